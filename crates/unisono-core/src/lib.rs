@@ -1,0 +1,1 @@
+//! The clock logic of unisono.
