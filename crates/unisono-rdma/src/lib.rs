@@ -1,0 +1,4 @@
+//! InfiniBand and RoCE for unisono. The system's libraries are loaded at run time,
+//! so one binary runs on hosts with and without them.
+
+pub mod verbs;

@@ -1,0 +1,1 @@
+//! Timestamped packets over libibverbs.
