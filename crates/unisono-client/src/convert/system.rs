@@ -1,0 +1,267 @@
+//! Between `CLOCK_REALTIME` and cluster time, by way of the counter.
+
+use std::iter;
+
+use crate::fit::{SystemSample, scale_down, scale_up};
+use crate::history::History;
+use crate::{Error, SystemInterval, Time};
+
+/// This much slack means a step.
+const STEP_NS: u64 = 100_000_000;
+
+/// A value and its bounds, in ticks or nanoseconds.
+#[derive(Clone, Copy)]
+struct Range {
+    low: i128,
+    best: i128,
+    high: i128,
+}
+
+/// The stretch between two samples.
+struct Stretch {
+    start: SystemSample,
+    end: SystemSample,
+}
+
+/// Cluster time when the system clock read `system_ns`. `live` is a sample taken just now.
+pub(crate) fn to_cluster(
+    history: &History,
+    live: SystemSample,
+    system_ns: i64,
+) -> Result<Time, Error> {
+    let slope = history
+        .entries()
+        .map(|entry| entry.fit.estimate.slope)
+        .next()
+        .ok_or(Error::OutOfRange)?;
+    let ns = i128::from(system_ns);
+    // After a step back, the same reading may have occurred in any stretch, so look at all of them.
+    let mut found: Option<(usize, Range)> = None;
+    for (index, stretch) in stretches(history, live, slope).enumerate() {
+        if !stretch.may_have_read(ns, slope) {
+            continue;
+        }
+        if stretch.stepped() || found.is_some_and(|(last, _)| last + 1 != index) {
+            return Err(Error::AmbiguousSystemTime);
+        }
+        let ticks = stretch.ticks_at(ns);
+        let is_inside = (stretch.start.system_ns..=stretch.end.system_ns).contains(&system_ns);
+        found = Some((index, ticks.union(found.map(|(_, other)| other), is_inside)));
+    }
+    let (_, ticks) = found.ok_or(Error::OutOfRange)?;
+    let time_at = |ticks| history.time_at(u64::try_from(ticks).map_err(|_| Error::OutOfRange)?);
+    let (low, best, high) = (
+        time_at(ticks.low)?,
+        time_at(ticks.best)?,
+        time_at(ticks.high)?,
+    );
+    if low.timeline != high.timeline {
+        return Err(Error::OutOfRange);
+    }
+    Ok(Time::widened(
+        low.earliest_ns,
+        best.estimate_ns,
+        high.latest_ns,
+        best.timeline,
+    ))
+}
+
+/// What the system clock read at the past instant that `time` holds.
+pub(crate) fn from_cluster(
+    history: &History,
+    live: SystemSample,
+    time: &Time,
+) -> Result<SystemInterval, Error> {
+    let fit = history
+        .unbroken_entries(time.timeline)
+        .find(|entry| entry.fit.latest.ns < time.earliest_ns)
+        .ok_or(Error::OutOfRange)?
+        .fit;
+    let first_age = |holds: &dyn Fn(u64) -> bool| {
+        let age = first_where(fit.expires, holds).ok_or(Error::OutOfRange)?;
+        Ok::<_, Error>(i128::from(fit.base) + i128::from(age))
+    };
+    let ticks = Range {
+        low: first_age(&|age| fit.latest_at(age) >= time.earliest_ns)?,
+        best: first_age(&|age| fit.estimate.floor(age) >= time.estimate_ns)?,
+        high: first_age(&|age| fit.earliest_at(age) > time.latest_ns)?,
+    };
+
+    let mut found = None;
+    for stretch in stretches(history, live, fit.estimate.slope) {
+        if i128::from(stretch.start.before) > ticks.high {
+            continue;
+        }
+        if stretch.stepped() {
+            return Err(Error::AmbiguousSystemTime);
+        }
+        let is_inside = (middle(&stretch.start)..=middle(&stretch.end)).contains(&ticks.best);
+        let ns = stretch.system_at(ticks).union(found, is_inside);
+        if i128::from(stretch.start.after) < ticks.low {
+            let narrow = |ns| i64::try_from(ns).map_err(|_| Error::OutOfRange);
+            return Ok(SystemInterval {
+                earliest_ns: narrow(ns.low.min(ns.best))?,
+                estimate_ns: narrow(ns.best)?,
+                latest_ns: narrow(ns.high.max(ns.best))?,
+            });
+        }
+        found = Some(ns);
+    }
+    Err(Error::OutOfRange)
+}
+
+/// Bisects `0..end` for an age at which `holds`, and just before which it does not.
+fn first_where(end: u64, holds: &dyn Fn(u64) -> bool) -> Option<u64> {
+    let (mut low, mut high) = (0, end);
+    while low < high {
+        let middle = low.midpoint(high);
+        if holds(middle) {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    (low < end).then_some(low)
+}
+
+/// Every stretch of the history, newest first, starting with the one that ends at `live`.
+fn stretches(history: &History, live: SystemSample, slope: u64) -> impl Iterator<Item = Stretch> {
+    let live = match pairs(history.system_samples()).next() {
+        Some(last) if !last.stepped() => {
+            let point = |sample: &SystemSample| (middle(sample), sample.system_ns.into());
+            let expected = interpolate(middle(&live), point(&last.start), point(&last.end));
+            with_slack(live, expected.0, &last.end, last.end.slack_ns, slope)
+        }
+        _ => history.system_samples().next().map_or(live, |last| {
+            let elapsed = scale_down(live.before.saturating_sub(last.before), slope);
+            with_slack(
+                live,
+                i128::from(last.system_ns) + i128::from(elapsed),
+                &last,
+                0,
+                slope,
+            )
+        }),
+    };
+    pairs(iter::once(live).chain(history.system_samples()))
+}
+
+/// Nobody watched the system clock since `last`. Had it changed its rate or stepped once,
+/// it would have strayed from the straight line by no more than it now differs from `expected_ns`.
+fn with_slack(
+    live: SystemSample,
+    expected_ns: i128,
+    last: &SystemSample,
+    usual_ns: u64,
+    slope: u64,
+) -> SystemSample {
+    let width_ns = |sample: &SystemSample| {
+        scale_up(sample.after.saturating_sub(sample.before), slope).unsigned_abs()
+    };
+    let deviation = u64::try_from(expected_ns.abs_diff(live.system_ns.into())).unwrap_or(u64::MAX);
+    let slack_ns = [usual_ns, width_ns(last), width_ns(&live)]
+        .into_iter()
+        .fold(deviation, u64::saturating_add);
+    SystemSample { slack_ns, ..live }
+}
+
+fn pairs(mut newest_first: impl Iterator<Item = SystemSample>) -> impl Iterator<Item = Stretch> {
+    let mut later = newest_first.next();
+    newest_first.filter_map(move |start| {
+        let end = later.replace(start)?;
+        // The entry that marks a withdrawal repeats the sample before it.
+        (start != end).then_some(Stretch { start, end })
+    })
+}
+
+impl Stretch {
+    fn stepped(&self) -> bool {
+        self.end.slack_ns >= STEP_NS
+            || self.end.system_ns < self.start.system_ns
+            || self.end.before < self.start.before
+    }
+
+    fn may_have_read(&self, ns: i128, slope: u64) -> bool {
+        let (start, end) = (
+            i128::from(self.start.system_ns),
+            i128::from(self.end.system_ns),
+        );
+        if !self.stepped() {
+            return (start - self.slack()..=end + self.slack()).contains(&ns);
+        }
+        // The clock ran on from the first sample until the step, and from there up to the second.
+        // An eighth more covers the fastest slew that Linux allows.
+        let length = i128::from(scale_up(
+            self.end.after.saturating_sub(self.start.before),
+            slope,
+        ));
+        let length = length + length / 8;
+        (start..=start + length).contains(&ns) || (end - length..=end).contains(&ns)
+    }
+
+    fn ticks_at(&self, ns: i128) -> Range {
+        let along = |ns, tick: fn(&SystemSample) -> i128| {
+            let point = |sample: &SystemSample| (sample.system_ns.into(), tick(sample));
+            let (start, end) = (point(&self.start), point(&self.end));
+            interpolate(within(ns, start.0, end.0), start, end)
+        };
+        Range {
+            low: along(ns - self.slack(), |sample| sample.before.into()).0,
+            best: along(ns, middle).0,
+            high: along(ns + self.slack(), past).1,
+        }
+    }
+
+    fn system_at(&self, ticks: Range) -> Range {
+        let along = |ticks, tick: fn(&SystemSample) -> i128| {
+            let point = |sample: &SystemSample| (tick(sample), sample.system_ns.into());
+            let (start, end) = (point(&self.start), point(&self.end));
+            interpolate(within(ticks, start.0, end.0), start, end)
+        };
+        Range {
+            low: along(ticks.low, past).0 - self.slack(),
+            best: along(ticks.best, middle).0,
+            high: along(ticks.high + 1, |sample| sample.before.into()).1 + self.slack(),
+        }
+    }
+
+    /// One more, since the system clock is read in whole nanoseconds.
+    fn slack(&self) -> i128 {
+        i128::from(self.end.slack_ns) + 1
+    }
+}
+
+impl Range {
+    fn union(self, other: Option<Self>, has_best: bool) -> Self {
+        other.map_or(self, |other| Self {
+            low: self.low.min(other.low),
+            best: if has_best { self.best } else { other.best },
+            high: self.high.max(other.high),
+        })
+    }
+}
+
+fn middle(sample: &SystemSample) -> i128 {
+    sample.before.midpoint(sample.after).into()
+}
+
+/// The first tick that certainly began after the sample.
+fn past(sample: &SystemSample) -> i128 {
+    i128::from(sample.after) + 1
+}
+
+/// Like `clamp`, which panics on the reversed limits that a damaged page can hold.
+fn within(value: i128, low: i128, high: i128) -> i128 {
+    value.max(low).min(high)
+}
+
+/// The line through two points at `x`, rounded down and up.
+fn interpolate(x: i128, (x0, y0): (i128, i128), (x1, y1): (i128, i128)) -> (i128, i128) {
+    if x1 <= x0 {
+        return (y0.min(y1), y0.max(y1));
+    }
+    // Only a damaged page comes near the limit.
+    let product = (x - x0).saturating_mul(y1 - y0).clamp(-1 << 120, 1 << 120);
+    let floor = y0 + product.div_euclid(x1 - x0);
+    (floor, floor + i128::from(product.rem_euclid(x1 - x0) != 0))
+}

@@ -1,0 +1,104 @@
+//! Straight-line maps from ticks to cluster time.
+//!
+//! Arithmetic wraps, because a damaged page must not make a reader panic. The writer publishes nothing that would.
+
+/// Slopes are nanoseconds per tick, with this many fraction bits.
+pub const SLOPE_SHIFT: u32 = 48;
+
+/// The whole nanoseconds in `ticks` at `slope`, rounded down.
+#[inline]
+pub(crate) fn scale_down(ticks: u64, slope: u64) -> i64 {
+    ((u128::from(ticks) * u128::from(slope)) >> SLOPE_SHIFT) as i64
+}
+
+/// The whole nanoseconds in `ticks` at `slope`, rounded up.
+#[inline]
+pub(crate) fn scale_up(ticks: u64, slope: u64) -> i64 {
+    ((u128::from(ticks) * u128::from(slope) + ((1 << SLOPE_SHIFT) - 1)) >> SLOPE_SHIFT) as i64
+}
+
+/// The line `ns + ((ticks - base) * slope >> SLOPE_SHIFT)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Line {
+    /// The value at the base.
+    pub ns: i64,
+    /// Nanoseconds per tick, with [`SLOPE_SHIFT`] fraction bits.
+    pub slope: u64,
+}
+
+impl Line {
+    #[inline]
+    pub(crate) fn floor(self, age: u64) -> i64 {
+        self.ns.wrapping_add(scale_down(age, self.slope))
+    }
+
+    #[inline]
+    pub(crate) fn ceil(self, age: u64) -> i64 {
+        self.ns.wrapping_add(scale_up(age, self.slope))
+    }
+}
+
+/// Cluster time and its bound, as functions of a counter.
+///
+/// The bound must hold for as long as the counter shows a value, so it includes one tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fit {
+    /// The lines hold from this tick on.
+    pub base: u64,
+    /// The lower bound.
+    pub earliest: Line,
+    /// The best guess.
+    pub estimate: Line,
+    /// The upper bound.
+    pub latest: Line,
+    /// Ticks after the base for which the lines hold as they are. A little under two publication periods is best.
+    pub horizon: u64,
+    /// The extra slope by which each side of the bound widens past the horizon.
+    pub tail_growth: u64,
+    /// Ticks after the base from which reads fail.
+    pub expires: u64,
+}
+
+impl Fit {
+    pub(crate) fn earliest_at(&self, age: u64) -> i64 {
+        self.earliest.floor(age).wrapping_sub(self.growth(age))
+    }
+
+    pub(crate) fn latest_at(&self, age: u64) -> i64 {
+        self.latest.ceil(age).wrapping_add(self.growth(age))
+    }
+
+    /// The age of `ticks`, if the fit holds there.
+    pub(crate) fn age_of(&self, ticks: u64) -> Option<u64> {
+        ticks
+            .checked_sub(self.base)
+            .filter(|&age| age < self.expires)
+    }
+
+    fn growth(&self, age: u64) -> i64 {
+        scale_up(age.saturating_sub(self.horizon), self.tail_growth)
+    }
+}
+
+/// Cluster time as a function of an adapter's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AdapterFit {
+    /// The fit, in raw adapter ticks.
+    pub fit: Fit,
+    /// The highest tick count, after which the clock wraps: a power of two, less one.
+    pub mask: u64,
+}
+
+/// A read of `CLOCK_REALTIME`, as readers see that clock, between two counter reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SystemSample {
+    /// The counter before the read.
+    pub before: u64,
+    /// The system clock, in nanoseconds since the Unix epoch.
+    pub system_ns: i64,
+    /// The counter after the read.
+    pub after: u64,
+    /// How far the system clock may have been from the straight line between the previous
+    /// publication's sample and this one. 100 ms or more means that it was stepped.
+    pub slack_ns: u64,
+}

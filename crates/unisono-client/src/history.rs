@@ -1,0 +1,105 @@
+//! Past publications, which conversions draw on.
+
+use crate::curve::Curve;
+use crate::fit::{AdapterFit, Fit, SystemSample};
+use crate::page::{Field, Page, layout};
+use crate::{Error, Time};
+
+// Word offsets in an entry, after its number.
+const FROM: usize = 0;
+const SYSTEM: usize = 1;
+const TIMELINE: usize = 5;
+const FIT: usize = 6;
+const CURVE: usize = 16;
+const ADAPTER: usize = 25;
+const IDENTITY: usize = 36;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Entry {
+    /// The entry supersedes older ones from this tick on.
+    pub from: u64,
+    pub system: SystemSample,
+    pub timeline: u64,
+    /// Expires at once in the entry that marks a withdrawal.
+    pub fit: Fit,
+    pub curve: Curve,
+    /// The mask is zero when there is no adapter clock.
+    pub adapter: AdapterFit,
+    pub identity: u64,
+}
+
+layout!(Entry {
+    from: FROM,
+    system: SYSTEM,
+    timeline: TIMELINE,
+    fit: FIT,
+    curve: CURVE,
+    adapter: ADAPTER,
+    identity: IDENTITY
+});
+
+/// The entries of one boot and counter, up to the one that was newest when this was made.
+pub(crate) struct History<'a> {
+    page: &'a Page,
+    identity: u64,
+    newest: u64,
+}
+
+impl<'a> History<'a> {
+    pub fn new(page: &'a Page, identity: u64) -> Self {
+        Self {
+            page,
+            identity,
+            newest: page.history.newest(),
+        }
+    }
+
+    /// Newest first.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.fields(0).map(|(_, entry)| entry)
+    }
+
+    /// The entries of `timeline` since the last withdrawal, newest first.
+    pub fn unbroken_entries(&self, timeline: u64) -> impl Iterator<Item = Entry> {
+        self.entries()
+            .take_while(move |entry| entry.timeline == timeline && entry.fit.expires > 0)
+    }
+
+    /// Newest first.
+    pub fn system_samples(&self) -> impl Iterator<Item = SystemSample> {
+        self.fields(SYSTEM).map(|(_, sample)| sample)
+    }
+
+    /// Cluster time when the counter read `ticks`.
+    pub fn time_at(&self, ticks: u64) -> Result<Time, Error> {
+        let time = || {
+            let (number, _) = self.fields::<u64>(FROM).find(|&(_, from)| from <= ticks)?;
+            let entry = self
+                .page
+                .history
+                .try_read(number, |words| Entry::load(words, 0))?;
+            let age = entry.fit.age_of(ticks)?;
+            let (earliest, latest) = (entry.fit.earliest_at(age), entry.fit.latest_at(age));
+            Some(Time::widened(
+                earliest,
+                entry.curve.at(ticks),
+                latest,
+                entry.timeline,
+            ))
+        };
+        time().ok_or(Error::OutOfRange)
+    }
+
+    /// One field of each entry, with the entry's number. Loading no more than that keeps a search short.
+    fn fields<T: Field>(&self, at: usize) -> impl Iterator<Item = (u64, T)> {
+        let identity = self.identity;
+        self.page
+            .history
+            .back_from(self.newest, move |words| {
+                (u64::load(words, IDENTITY), T::load(words, at))
+            })
+            .map_while(move |(number, (found, field))| {
+                (found == identity).then_some((number, field))
+            })
+    }
+}

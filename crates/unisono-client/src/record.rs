@@ -1,0 +1,128 @@
+//! The contents of a slot, and how a reader gets the time from them.
+
+use crate::counter::{Counter, zero_after};
+use crate::curve::{Curve, Segment};
+use crate::fit::{Fit, Line};
+use crate::identity::Boot;
+use crate::page::{Field, Page, layout};
+use crate::{Error, Time};
+
+/// A writer that publishes eight times a second cannot spoil this many reads in a row.
+const ATTEMPTS: usize = 1000;
+
+// Word offsets in a slot. All that a read needs lies in three cache lines.
+const FIT: usize = 0;
+const BASE: usize = FIT;
+const EARLIEST: usize = FIT + 1;
+const LATEST: usize = FIT + 5;
+const CURVE: usize = 10;
+const COMMITTED: usize = CURVE;
+const SLEW: usize = CURVE + 3;
+const PLAIN_SPAN: usize = 19;
+const TIMELINE: usize = 20;
+const STATE: usize = 21;
+const REACH: usize = 22;
+/// Last, so that a page cut short in the middle of a slot loses it.
+const IDENTITY: usize = 23;
+
+pub(crate) mod state {
+    pub const UNSYNCHRONIZED: u64 = 0;
+    pub const SERVING: u64 = 1;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub fit: Fit,
+    pub curve: Curve,
+    pub timeline: u64,
+    /// One of [`state`]. Any other value means withdrawn.
+    pub state: u64,
+    /// No reader was ever given more than the curve's value at this tick.
+    pub reach: u64,
+    pub identity: u64,
+}
+
+layout!(Record {
+    fit: FIT,
+    curve: CURVE,
+    timeline: TIMELINE,
+    state: STATE,
+    reach: REACH,
+    identity: IDENTITY
+});
+
+impl Record {
+    pub fn time_at(&self, ticks: u64) -> Result<Time, Error> {
+        self.check_serving()?;
+        let age = self.fit.age_of(ticks).ok_or(Error::Expired)?;
+        let (earliest, latest) = (self.fit.earliest_at(age), self.fit.latest_at(age));
+        Ok(Time::widened(
+            earliest,
+            self.curve.at(ticks),
+            latest,
+            self.timeline,
+        ))
+    }
+
+    fn check_serving(&self) -> Result<(), Error> {
+        match self.state {
+            state::SERVING => Ok(()),
+            state::UNSYNCHRONIZED => Err(Error::NotSynchronized),
+            _ => Err(Error::Withdrawn),
+        }
+    }
+
+    #[cfg(feature = "writer")]
+    pub fn to_words(self) -> [u64; crate::page::SLOT_WORDS] {
+        let mut words = [0; crate::page::SLOT_WORDS];
+        self.store(&mut words, 0);
+        if self.state == state::SERVING {
+            let before_tail = self.curve.tail.start.saturating_sub(self.fit.base);
+            words[PLAIN_SPAN] = self.fit.horizon.min(self.fit.expires).min(before_tail);
+        }
+        words
+    }
+}
+
+/// The time in the usual case: a serving record of `identity`, short of its horizon, its tail and its expiry.
+#[inline(always)]
+pub(crate) fn read_plain(
+    page: &Page,
+    identity: u64,
+    read_counter: impl FnOnce() -> u64,
+) -> Option<Time> {
+    page.slots.try_read(|slot| {
+        // Reading the counter first lets the loads and the read overlap. Any counter is safe to read.
+        let ticks = read_counter();
+        let age = ticks.wrapping_sub(u64::load(slot, BASE));
+        if u64::load(slot, IDENTITY) != identity || age >= u64::load(slot, PLAIN_SPAN) {
+            return None;
+        }
+        let segment = if ticks >= u64::load(slot, SLEW) {
+            Segment::load(slot, SLEW)
+        } else {
+            Segment::load(slot, COMMITTED)
+        };
+        let time = Time::widened(
+            Line::load(slot, EARLIEST).floor(age),
+            segment.at(ticks),
+            Line::load(slot, LATEST).ceil(age),
+            u64::load(slot, TIMELINE),
+        );
+        Some((time, zero_after(ticks)))
+    })
+}
+
+/// The current record and, if it is of this boot, its counter with a reading taken while the record was current.
+pub(crate) fn read_record(page: &Page, boot: Boot) -> Option<(Record, Option<(Counter, u64)>)> {
+    (0..ATTEMPTS).find_map(|_| {
+        page.slots.try_read(|slot| {
+            let record = Record::load(slot, 0);
+            let reading = boot
+                .counter_of(record.identity)
+                .map(|counter| (counter, counter.read()));
+            let zero = zero_after(reading.map_or(0, |(_, ticks)| ticks));
+            Some(((record, reading), zero))
+        })
+    })
+}

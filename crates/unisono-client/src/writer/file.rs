@@ -1,0 +1,102 @@
+//! Creates, locks and allocates the page's file.
+#![allow(unsafe_code)]
+
+use std::fs::{DirBuilder, File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use crate::mapping::Mapping;
+use crate::page::{FILE_NAME, Page, SIZE};
+use crate::{Error, check_run_dir};
+
+const MODE: u32 = 0o644;
+
+#[derive(Debug)]
+pub(super) struct PageFile {
+    /// Holds the lock.
+    file: File,
+    mapping: Mapping,
+}
+
+impl PageFile {
+    /// Also says whether the file had its full length already.
+    pub fn open(run_dir: &Path) -> Result<(Self, bool), Error> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o755)
+            .create(run_dir)
+            .map_err(Error::io(run_dir))?;
+        check_run_dir(run_dir)?;
+        let path = run_dir.join(FILE_NAME);
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(MODE)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(&path)
+            .map_err(Error::io(&path))?;
+        lock(&file).map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => Error::Locked(path.clone()),
+            _ => Error::io(&path)(error),
+        })?;
+        let prepare = || {
+            let was_whole = is_whole(&file)?;
+            // Also for a file of full length, which may have holes.
+            reserve_blocks(&file)?;
+            // The umask must not shut readers out.
+            file.set_permissions(Permissions::from_mode(MODE))?;
+            Ok((Mapping::writable(&file)?, was_whole))
+        };
+        let (mapping, was_whole) = prepare().map_err(Error::io(&path))?;
+        Ok((Self { file, mapping }, was_whole))
+    }
+
+    /// Restores the file's length, and says whether it had that already.
+    pub fn allocate(&self) -> io::Result<bool> {
+        let was_whole = is_whole(&self.file)?;
+        if !was_whole {
+            reserve_blocks(&self.file)?;
+        }
+        Ok(was_whole)
+    }
+
+    pub fn page(&self) -> &Page {
+        self.mapping.page()
+    }
+}
+
+impl Drop for PageFile {
+    fn drop(&mut self) {
+        // A child between fork and exec shares the descriptor, and would keep the lock after the close.
+        // SAFETY: the descriptor is open, and the call touches no memory.
+        unsafe { libc::flock(self.file.as_raw_fd(), libc::LOCK_UN) };
+    }
+}
+
+fn is_whole(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.len() >= SIZE as u64)
+}
+
+fn lock(file: &File) -> io::Result<()> {
+    // SAFETY: the descriptor is open, and the call touches no memory.
+    match unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// A store into a hole of a full file system would raise SIGBUS.
+fn reserve_blocks(file: &File) -> io::Result<()> {
+    loop {
+        // SAFETY: the descriptor is open, and the call touches no memory.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, SIZE as libc::off_t) } {
+            0 => return Ok(()),
+            libc::EINTR => {}
+            code => return Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+}

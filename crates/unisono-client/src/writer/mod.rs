@@ -1,0 +1,95 @@
+//! The daemon's side of the page.
+
+mod file;
+mod plan;
+mod publisher;
+
+use std::path::Path;
+
+use self::file::PageFile;
+use self::publisher::Publisher;
+use crate::Error;
+use crate::counter::Counter;
+pub use crate::fit::{AdapterFit, Fit, Line, SLOPE_SHIFT, SystemSample};
+use crate::identity::Boot;
+
+/// All that the daemon knows of the time at one instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Publication {
+    /// The timeline. One that has been replaced must not come back.
+    pub timeline: u64,
+    /// From the counter to cluster time. Its base lies shortly before the call, never after it.
+    pub fit: Fit,
+    /// From the adapter's clock to cluster time, if the adapter has one.
+    pub adapter: Option<AdapterFit>,
+    /// From the system clock to the counter.
+    pub system: SystemSample,
+}
+
+/// The one writer of a run directory's page.
+///
+/// Dropping it leaves the last publication to expire, so that readers hold over across a restart.
+#[derive(Debug)]
+pub struct PageWriter {
+    file: PageFile,
+    counter: Counter,
+    publisher: Publisher,
+}
+
+impl PageWriter {
+    /// Locks the page in `run_dir`, creating or mending both as needed.
+    ///
+    /// A record that is still valid stays readable, and the next publication continues its curve.
+    pub fn open(run_dir: &Path, counter: Counter) -> Result<Self, Error> {
+        let boot = Boot::current()?;
+        let (file, was_whole) = PageFile::open(run_dir)?;
+        let publisher = Publisher::take_over(
+            file.page(),
+            was_whole,
+            boot,
+            counter,
+            Counter::read_after_stores,
+        );
+        Ok(Self {
+            file,
+            counter,
+            publisher,
+        })
+    }
+
+    /// Gives readers a new bound, and steers their estimate to the new line. Does not allocate.
+    ///
+    /// It withdraws instead if the fit is malformed, or if readers may have seen a time well ahead of it.
+    pub fn publish(&mut self, publication: &Publication) {
+        if self.mend() {
+            self.publisher
+                .publish(self.file.page(), publication, &mut || {
+                    self.counter.read_after_stores()
+                });
+        }
+    }
+
+    /// Makes reads fail until the next publication, which cannot go below any time already read.
+    pub fn withdraw(&mut self) {
+        if self.mend() {
+            self.publisher
+                .withdraw(self.file.page(), &mut || self.counter.read_after_stores());
+        }
+    }
+
+    /// Whether a read would succeed now.
+    pub fn is_serving(&self) -> bool {
+        self.publisher.is_serving(self.counter.read())
+    }
+
+    /// Restores a page that something truncated under the daemon, and says whether it is safe to touch.
+    fn mend(&mut self) -> bool {
+        let Ok(was_whole) = self.file.allocate() else {
+            return false;
+        };
+        if !was_whole || !self.file.page().has_header() {
+            self.publisher.rewrite(self.file.page());
+        }
+        true
+    }
+}

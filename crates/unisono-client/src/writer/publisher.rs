@@ -1,0 +1,209 @@
+//! Turns publications into records and history entries.
+//!
+//! The caller supplies the page and the counter, so that tests can stall or kill the writer at each reading.
+//! Each reading must come after all earlier stores are visible.
+
+use super::Publication;
+use super::plan::{Plan, plan};
+use crate::counter::Counter;
+use crate::curve::{Curve, Segment};
+use crate::fit::{AdapterFit, Fit, Line};
+use crate::history::{Entry, History};
+use crate::identity::Boot;
+use crate::page::{ENTRY_WORDS, Field, MAGIC, Page, VERSION};
+use crate::record::{Record, state};
+use crate::sequenced::Word;
+
+const WITHDRAWN: u64 = 2;
+
+#[derive(Debug)]
+pub(super) struct Publisher {
+    current: Record,
+    counter: Counter,
+    /// Whether the newest entry holds the previous publication's system sample, to which the next slack refers.
+    has_previous_sample: bool,
+}
+
+impl Publisher {
+    /// Carries on from whatever the page holds.
+    pub fn take_over(
+        page: &Page,
+        is_whole: bool,
+        boot: Boot,
+        counter: Counter,
+        mut read: impl FnMut(Counter) -> u64,
+    ) -> Self {
+        let identity = boot.identity(counter);
+        let found = page
+            .slots
+            .try_read(|slot| Some((Record::load(slot, 0), 0)))
+            .filter(|_| page.has_header())
+            .and_then(|record| Some((record, boot.counter_of(record.identity)?)));
+        let (current, old_counter) = found.unwrap_or((
+            Record {
+                identity,
+                ..Record::default()
+            },
+            counter,
+        ));
+        let mut publisher = Self {
+            current,
+            counter,
+            has_previous_sample: false,
+        };
+        if old_counter != counter {
+            // Of a record in other ticks, only the floor carries over.
+            publisher.withdraw(page, &mut || read(old_counter));
+            publisher.current.identity = identity;
+        }
+        if found.is_none() || old_counter != counter || !is_whole {
+            publisher.rewrite(page);
+        }
+        page.counter.set(counter.code());
+        publisher
+    }
+
+    /// Writes the header and the current record over whatever is there, and drops the history.
+    pub fn rewrite(&mut self, page: &Page) {
+        page.history.clear();
+        self.has_previous_sample = false;
+        self.commit(page, self.current);
+        page.counter.set(self.counter.code());
+        page.version.set(VERSION);
+        page.magic.set(MAGIC);
+    }
+
+    pub fn is_serving(&self, now: u64) -> bool {
+        self.current.is_serving(now)
+    }
+
+    pub fn publish(
+        &mut self,
+        page: &Page,
+        publication: &Publication,
+        read: &mut impl FnMut() -> u64,
+    ) {
+        let mut shortened = None;
+        loop {
+            let now = read();
+            let Some(fit) = publication.fit.checked().filter(|fit| fit.base <= now) else {
+                break;
+            };
+            match plan(&self.current, publication.timeline, &fit, now, shortened) {
+                Plan::Serve { curve, reach } => {
+                    let (timeline, identity) = (publication.timeline, self.current.identity);
+                    let record = Record {
+                        fit,
+                        curve,
+                        timeline,
+                        state: state::SERVING,
+                        reach,
+                        identity,
+                    };
+                    // First, so that whatever `now` can return can also be converted.
+                    self.remember(page, &record, publication);
+                    return self.commit(page, record);
+                }
+                Plan::Shorten(expiry) => {
+                    let mut record = self.current;
+                    record.fit.expires = record.fit.expires.min(expiry - record.fit.base);
+                    self.commit(page, record);
+                    shortened = Some(expiry);
+                }
+                Plan::Withhold => break,
+            }
+        }
+        self.has_previous_sample = false;
+        self.withdraw(page, read);
+    }
+
+    pub fn withdraw(&mut self, page: &Page, read: &mut impl FnMut() -> u64) {
+        let is_settled = self.current.state != state::SERVING && self.current.reach == 0;
+        if is_settled {
+            return;
+        }
+        // The floor is known only once readers have stopped, so this takes two records.
+        self.commit(
+            page,
+            Record {
+                state: WITHDRAWN,
+                ..self.current
+            },
+        );
+        let now = read();
+        if let Some(last) = History::new(page, self.current.identity).entries().next() {
+            let fit = Fit {
+                expires: 0,
+                ..last.fit
+            };
+            push(
+                page,
+                &Entry {
+                    from: now,
+                    fit,
+                    adapter: AdapterFit::default(),
+                    ..last
+                },
+            );
+        }
+        let flat = Segment {
+            start: 0,
+            line: Line {
+                ns: self.current.floor(now),
+                slope: 0,
+            },
+        };
+        let curve = Curve {
+            committed: flat,
+            slew: flat,
+            tail: flat,
+        };
+        self.commit(
+            page,
+            Record {
+                fit: Fit::default(),
+                curve,
+                reach: 0,
+                ..self.current
+            },
+        );
+    }
+
+    fn remember(&mut self, page: &Page, record: &Record, publication: &Publication) {
+        let mut system = publication.system;
+        if !self.has_previous_sample {
+            system.slack_ns = u64::MAX;
+        }
+        self.has_previous_sample = true;
+        let adapter = publication
+            .adapter
+            .filter(|adapter| adapter.mask & adapter.mask.wrapping_add(1) == 0)
+            .and_then(|adapter| {
+                Some(AdapterFit {
+                    fit: adapter.fit.checked()?,
+                    ..adapter
+                })
+            });
+        let entry = Entry {
+            from: record.fit.base.max(record.curve.committed.start),
+            system,
+            timeline: record.timeline,
+            fit: record.fit,
+            curve: record.curve,
+            adapter: adapter.unwrap_or_default(),
+            identity: record.identity,
+        };
+        push(page, &entry);
+    }
+
+    fn commit(&mut self, page: &Page, record: Record) {
+        page.slots.write(&record.to_words());
+        self.current = record;
+    }
+}
+
+fn push(page: &Page, entry: &Entry) {
+    let mut words = [0; ENTRY_WORDS];
+    entry.store(&mut words, 0);
+    page.history.push(&words);
+}
