@@ -1,1 +1,37 @@
-//! Timestamped packets over libibverbs.
+//! Timestamped packets over libibverbs, on InfiniBand and RoCE.
+//!
+//! An [`Endpoint`] owns one unreliable-datagram (UD) queue pair on one port. Hosts swap their
+//! [`Endpoint::address`] by other means and [`Endpoint::connect`] to each other. The caller then
+//! waits on [`Endpoint::fds`] and calls [`Endpoint::poll`]. One-sided probing adds a [`Reliable`]
+//! connection (RC) for each peer.
+//!
+//! Stamps are raw ticks of the adapter's free-running counter, which no PTP daemon steers.
+//! [`TickUnwrapper`] turns them into nanoseconds. Without an adapter clock there are no stamps:
+//! read a host clock before sending and after polling.
+
+mod address;
+mod buffers;
+mod clock_check;
+mod completion_queue;
+mod device;
+mod endpoint;
+mod error;
+mod library;
+mod options;
+mod port;
+mod queue_pair;
+mod reliable;
+mod route;
+mod sys;
+mod ticks;
+
+pub use address::{ADDRESS_LEN, Address, LinkLayer};
+pub use endpoint::{Completion, Description, Endpoint};
+pub use error::Error;
+pub use options::{Options, PathHints};
+pub use reliable::{MAX_RELIABLE, RELIABLE_ENDPOINT_LEN, Reliable, ReliableId};
+pub use route::Peer;
+pub use ticks::{ClockSpec, TickUnwrapper};
+
+/// The longest payload, in bytes. It is the smallest MTU that a fabric can have.
+pub const MAX_PAYLOAD: usize = 256;

@@ -1,0 +1,136 @@
+//! The way to a peer.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use super::device::Device;
+use super::error::in_range;
+use super::library::{Owned, Zeroed};
+use super::sys::*;
+use super::{Address, Error, LinkLayer, PathHints};
+
+const HOP_LIMIT: u8 = 64;
+
+/// The local half of every route.
+pub struct Origin {
+    pub address: Address,
+    pub port: u8,
+    pub gid_index: u8,
+    pub partition_index: u16,
+    pub service_level: u8,
+    pub traffic_class: u8,
+}
+
+impl Origin {
+    pub fn route(&self, peer: &Address, hints: &PathHints) -> Result<ibv_ah_attr, Error> {
+        self.address.check_reaches(peer)?;
+        let mut route = ibv_ah_attr {
+            dlid: peer.lid,
+            sl: in_range(
+                "the service level",
+                hints.service_level.unwrap_or(self.service_level),
+                0,
+                15,
+            )?,
+            static_rate: hints.static_rate.unwrap_or(0),
+            port_num: self.port,
+            ..Zeroed::zeroed()
+        };
+        if peer.link_layer != LinkLayer::InfiniBand
+            || peer.needs_global_route
+            || self.address.needs_global_route
+        {
+            route.is_global = 1;
+            route.grh = ibv_global_route {
+                dgid: ibv_gid { raw: peer.gid },
+                flow_label: 0,
+                sgid_index: self.gid_index,
+                hop_limit: HOP_LIMIT,
+                traffic_class: self.traffic_class,
+            };
+        }
+        Ok(route)
+    }
+}
+
+/// Tries the route with its rate and then without, since drivers refuse rates newer than they are.
+/// Also gives the rate that was accepted.
+pub fn with_rate_fallback<T>(
+    route: ibv_ah_attr,
+    mut attempt: impl FnMut(ibv_ah_attr) -> io::Result<T>,
+) -> io::Result<(T, Option<u8>)> {
+    if route.static_rate != 0 {
+        match attempt(route) {
+            Ok(made) => return Ok((made, Some(route.static_rate))),
+            // Nobody answered for the peer's address, and asking again would only double the wait.
+            Err(cause) if cause.kind() == io::ErrorKind::TimedOut => return Err(cause),
+            Err(_) => {}
+        }
+    }
+    Ok((
+        attempt(ibv_ah_attr {
+            static_rate: 0,
+            ..route
+        })?,
+        None,
+    ))
+}
+
+/// Where datagrams go. Each send in flight holds a clone, so a peer can be dropped at any time.
+#[derive(Clone)]
+pub struct Peer(Arc<Destination>);
+
+struct Destination {
+    handle: Owned<ibv_ah>,
+    device: Arc<Device>,
+    address: Address,
+    static_rate: Option<u8>,
+}
+
+impl Peer {
+    pub(super) fn new(
+        device: Arc<Device>,
+        address: Address,
+        route: ibv_ah_attr,
+    ) -> Result<Self, Error> {
+        let library = &device.library;
+        let (handle, static_rate) = with_rate_fallback(route, |mut route| {
+            // SAFETY: the domain is alive, and the fields' order drops the handle before the device.
+            unsafe {
+                Owned::new(
+                    (library.ibv_create_ah)(device.domain.as_ptr(), &mut route),
+                    library.ibv_destroy_ah,
+                )
+            }
+        })
+        .map_err(Error::verb("find a route to the peer's RDMA address"))?;
+        Ok(Self(Arc::new(Destination {
+            handle,
+            device,
+            address,
+            static_rate,
+        })))
+    }
+
+    /// The rate code that the driver accepted, if it was given one and did.
+    pub fn static_rate(&self) -> Option<u8> {
+        self.0.static_rate
+    }
+
+    pub(super) fn is_on(&self, device: &Arc<Device>) -> bool {
+        Arc::ptr_eq(&self.0.device, device)
+    }
+
+    pub(super) fn address_request(&self, request: &mut ibv_send_wr) {
+        request.wr.ud.ah = self.0.handle.as_ptr();
+        request.wr.ud.remote_qpn = self.0.address.queue_pair;
+        request.wr.ud.remote_qkey = self.0.address.queue_key;
+    }
+}
+
+impl fmt::Debug for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Peer").field(&self.0.address).finish()
+    }
+}
