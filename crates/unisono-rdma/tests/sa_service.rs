@@ -55,7 +55,7 @@ fn a_missing_library_is_a_status_and_no_failure_to_start() {
         service
             .status()
             .to_string()
-            .contains("cannot load /nonexistent/libibumad.so")
+            .contains("cannot load libibumad: /nonexistent/libibumad.so")
     );
 }
 

@@ -10,10 +10,7 @@ use super::DecodeError;
 #[non_exhaustive]
 pub enum Error {
     /// libibumad is missing or lacks a function.
-    #[error(
-        "cannot load {}: {reason}; install libibumad (Debian: libibumad3), or give its path",
-        path.display()
-    )]
+    #[error("cannot load libibumad: {reason}; install it (Debian: libibumad3), or give its path")]
     NoLibrary {
         /// What was to be loaded.
         path: PathBuf,
