@@ -1,0 +1,75 @@
+//! An estimator together with the map to serve from it, through warm-up and quarantine.
+
+use super::{Estimator, Fit};
+use crate::map::ClockMap;
+use crate::settings::Settings;
+use crate::time::{Clock, Time};
+
+/// A map, and the last time at which evidence from both sides supported it.
+#[derive(Clone, Copy, Debug)]
+pub struct Tracked<F, T> {
+    /// The map.
+    pub map: ClockMap<F, T>,
+    /// When it was last confirmed.
+    pub confirmed: Time<F>,
+}
+
+/// Serves nothing until warm. After crossed constraints it cannot tell whether the old evidence or
+/// the new is wrong, so it serves a bound that covers both until the estimator is warm again.
+#[derive(Debug)]
+pub struct Tracker<F, T> {
+    /// Takes the constraints.
+    pub estimator: Estimator<F, T>,
+    trusted: Option<Tracked<F, T>>,
+    served: Option<Tracked<F, T>>,
+}
+
+impl<F: Clock, T: Clock> Tracker<F, T> {
+    /// A tracker that has seen nothing.
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            estimator: Estimator::new(settings),
+            trusted: None,
+            served: None,
+        }
+    }
+
+    /// The map to serve.
+    pub fn served(&self) -> Option<&Tracked<F, T>> {
+        self.served.as_ref()
+    }
+
+    /// Fits again. If constraints crossed, returns by how many nanoseconds.
+    pub fn refresh(&mut self) -> Option<i64> {
+        match self.estimator.fit() {
+            Fit::Empty => {}
+            Fit::Ready(map) => {
+                self.trusted = self
+                    .estimator
+                    .confirmed()
+                    .map(|confirmed| Tracked { map, confirmed });
+                self.served = self.trusted;
+            }
+            Fit::Warming(refilling) => {
+                self.served = self.trusted.and_then(|old| {
+                    Some(Tracked {
+                        map: old.map.or(&refilling)?,
+                        ..old
+                    })
+                });
+            }
+            Fit::Crossed { by_ns } => {
+                // The other clock may be anywhere within a bound's width of the offending point.
+                self.served = self.served.map(|old| {
+                    let width = old.map.bound.latest - old.map.bound.earliest;
+                    Tracked {
+                        map: old.map.widened(by_ns.saturating_add(width)),
+                        ..old
+                    }
+                });
+                return Some(by_ns);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,95 @@
+//! Joins the two stamps of each probe by its number, whatever order they come in.
+
+use crate::estimator::{Constraint, Side};
+use crate::time::{Local, Remote, Time};
+
+/// One of a probe's two stamps.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Half {
+    Here(Time<Local>),
+    There(Time<Remote>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Slot {
+    sequence: u32,
+    slack: u32,
+    waiting: Option<Half>,
+}
+
+/// The probes of one direction that still wait for a stamp.
+#[derive(Debug)]
+pub(super) struct Pairing {
+    side: Side,
+    slots: Box<[Slot]>,
+}
+
+impl Pairing {
+    /// Waits for a stamp while `capacity` later probes go by.
+    pub fn new(side: Side, capacity: usize) -> Self {
+        Self {
+            side,
+            slots: vec![Slot::default(); capacity.next_power_of_two()].into(),
+        }
+    }
+
+    /// Takes a stamp of probe `sequence`, which counts from 1. Of doubled stamps the first counts.
+    pub fn add(
+        &mut self,
+        sequence: u32,
+        half: Half,
+        slack: u32,
+    ) -> Option<Constraint<Local, Remote>> {
+        let slot = &mut self.slots[sequence as usize & (self.slots.len() - 1)];
+        if sequence > slot.sequence {
+            *slot = Slot {
+                sequence,
+                slack,
+                waiting: Some(half),
+            };
+            return None;
+        }
+        let (here, there) = match (slot.waiting.filter(|_| slot.sequence == sequence)?, half) {
+            (Half::Here(here), Half::There(there)) | (Half::There(there), Half::Here(here)) => {
+                (here, there)
+            }
+            _ => return None,
+        };
+        slot.waiting = None;
+        Some(Constraint {
+            side: self.side,
+            here,
+            there,
+            slack: slack.saturating_add(slot.slack),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairs_by_number_and_keeps_the_first_of_doubled_stamps() {
+        let mut pairing = Pairing::new(Side::Upper, 4);
+        let mut add = |sequence, half| {
+            pairing
+                .add(sequence, half, 1)
+                .map(|pair| (pair.here.nanos(), pair.there.nanos(), pair.slack))
+        };
+        let (here, there) = (
+            |ns| Half::Here(Time::new(ns)),
+            |ns| Half::There(Time::new(ns)),
+        );
+        assert_eq!(add(2, there(25)), None);
+        assert_eq!(add(1, here(10)), None);
+        assert_eq!(add(1, here(11)), None);
+        assert_eq!(add(2, here(20)), Some((20, 25, 2)));
+        assert_eq!(add(1, there(15)), Some((10, 15, 2)));
+        assert_eq!(add(1, there(15)), None);
+        // Probe 7 takes the slot of probe 3, whose late stamp must not meet it.
+        assert_eq!(add(7, here(70)), None);
+        assert_eq!(add(3, there(35)), None);
+        assert_eq!(add(7, there(75)), Some((70, 75, 2)));
+    }
+}

@@ -1,0 +1,96 @@
+//! What passes between a node and its driver.
+
+use std::collections::BTreeMap;
+
+use crate::roster::HostId;
+use crate::route::{RDMA_ADDRESS_LEN, Route, Transport};
+use crate::time::{Adapter, Cpu, Time};
+use crate::wire::Rejection;
+
+/// When a packet left this host or reached it.
+///
+/// A transmit stamp may be early and a receive stamp late by any amount. The other way round, they
+/// must be within the slack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LocalStamp {
+    /// On the CPU counter.
+    Cpu {
+        /// The stamp.
+        time: Time<Cpu>,
+        /// What carrying it over from another clock may have cost, in nanoseconds.
+        slack: u32,
+    },
+    /// On the adapter's counter.
+    Adapter(Time<Adapter>),
+}
+
+/// Where a batch of packets must go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transmit {
+    /// The recipient.
+    pub to: HostId,
+    /// What must carry them.
+    pub via: Transport,
+}
+
+/// Something that the driver must act on or should report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The node is about to send to this peer, so its UDP address is needed.
+    LinkOpened {
+        /// The peer.
+        peer: HostId,
+    },
+    /// The node is done with this peer.
+    LinkClosed {
+        /// The peer.
+        peer: HostId,
+    },
+    /// Probes to this peer follow.
+    SessionBegan {
+        /// The peer.
+        peer: HostId,
+        /// How they travel.
+        route: Route,
+        /// Where to, if over RDMA.
+        rdma_address: Option<[u8; RDMA_ADDRESS_LEN]>,
+    },
+    /// The two hosts offer no transport in common.
+    NoCommonRoute {
+        /// The peer.
+        peer: HostId,
+    },
+    /// The peer answers over UDP, but no probe came over RDMA.
+    RdmaSilent {
+        /// The peer.
+        peer: HostId,
+        /// Whether the edge moves to UDP.
+        falls_back: bool,
+    },
+    /// An edge's constraints crossed: an assumption broke. The edge is refilling.
+    Crossed {
+        /// The peer.
+        peer: HostId,
+        /// By how much.
+        by_ns: i64,
+    },
+    /// The adapter's counter jumped against the CPU's.
+    AdapterJumped {
+        /// By how much.
+        by_ns: i64,
+    },
+}
+
+/// Running totals.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Packets handed to the driver.
+    pub sent: u64,
+    /// Packets accepted.
+    pub received: u64,
+    /// Packets dropped, by cause.
+    pub rejected: BTreeMap<Rejection, u64>,
+    /// Times that an assumption was seen to break.
+    pub alarms: u64,
+}

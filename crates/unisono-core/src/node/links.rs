@@ -1,0 +1,80 @@
+//! A host's links, and the order in which they are due.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use super::Event;
+use crate::link::{Edge, Host, Link};
+use crate::roster::HostId;
+use crate::time::{Cpu, Time};
+
+#[derive(Debug, Default)]
+pub(super) struct Links {
+    by_peer: BTreeMap<HostId, Box<Link>>,
+    /// Entries that no longer match their link's `filed` are skipped.
+    wake_ups: BinaryHeap<Reverse<(Time<Cpu>, HostId)>>,
+}
+
+impl Links {
+    pub fn get(&self, peer: HostId) -> Option<&Link> {
+        self.by_peer.get(&peer).map(|link| &**link)
+    }
+
+    pub fn edge(&self, peer: HostId) -> Option<&Edge> {
+        self.get(peer)?.edge.as_ref()
+    }
+
+    pub fn peers(&self) -> impl Iterator<Item = HostId> {
+        self.by_peer.keys().copied()
+    }
+
+    pub fn open(&mut self, peer: HostId, host: &mut Host, now: Time<Cpu>) {
+        self.by_peer.entry(peer).or_insert_with(|| {
+            host.events.push_back(Event::LinkOpened { peer });
+            Box::new(Link::new(peer, host, now))
+        });
+    }
+
+    /// Changes one link, and files it again if it is now due sooner.
+    pub fn update<R>(&mut self, peer: HostId, change: impl FnOnce(&mut Link) -> R) -> Option<R> {
+        let link = self.by_peer.get_mut(&peer)?;
+        let result = change(link);
+        file(&mut self.wake_ups, peer, link);
+        Some(result)
+    }
+
+    /// Changes every link, and drops those for which `keep` returns false.
+    pub fn retain(&mut self, mut keep: impl FnMut(HostId, &mut Link) -> bool) {
+        self.by_peer.retain(|&peer, link| {
+            let kept = keep(peer, link);
+            file(&mut self.wake_ups, peer, link);
+            kept
+        });
+    }
+
+    pub fn next_due(&self) -> Time<Cpu> {
+        self.wake_ups
+            .peek()
+            .map_or(Time::MAX, |&Reverse((due, _))| due)
+    }
+
+    /// A link that may be due. It must be passed to [`update`](Self::update), to be filed again.
+    pub fn pop_due(&mut self, now: Time<Cpu>) -> Option<HostId> {
+        while self.next_due() <= now {
+            let Reverse((due, peer)) = self.wake_ups.pop()?;
+            if let Some(link) = self.by_peer.get_mut(&peer).filter(|link| link.filed == due) {
+                link.filed = Time::MAX;
+                return Some(peer);
+            }
+        }
+        None
+    }
+}
+
+fn file(wake_ups: &mut BinaryHeap<Reverse<(Time<Cpu>, HostId)>>, peer: HostId, link: &mut Link) {
+    let due = link.due();
+    if due < link.filed {
+        link.filed = due;
+        wake_ups.push(Reverse((due, peer)));
+    }
+}

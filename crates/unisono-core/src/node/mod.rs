@@ -1,0 +1,261 @@
+//! One host's state machine.
+
+mod event;
+mod links;
+mod mesh;
+mod source;
+mod view;
+
+pub use event::{Counters, Event, LocalStamp, Transmit};
+pub use view::{Observation, State, View};
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use crate::bridge::Bridge;
+use crate::link::{Host, Link};
+use crate::roster::{HostId, Roster};
+use crate::route::{Offer, Route, Transport};
+use crate::time::{Adapter, Cpu, Interval, System, Time};
+use crate::wire::{Body, Header, Hello, Packet, Rejection};
+use links::Links;
+use source::Source;
+
+/// One host's state machine.
+///
+/// The driver passes in packets, stamps and clock reads. After that, and at
+/// [`next_wake_up`](Self::next_wake_up), it calls [`refresh`](Self::refresh), then drains
+/// [`poll_event`](Self::poll_event) and [`poll_transmit`](Self::poll_transmit).
+#[derive(Debug)]
+pub struct Node {
+    roster: Arc<Roster>,
+    host: Host,
+    links: Links,
+    bridge: Option<Bridge>,
+    source: Source,
+    next_refresh: Time<Cpu>,
+    counters: Counters,
+}
+
+impl Node {
+    /// The host at `place` in the roster. `seed` must differ from every earlier start's.
+    ///
+    /// # Panics
+    /// If the roster has no such place.
+    pub fn new(roster: Arc<Roster>, place: usize, offer: Offer, seed: u64, now: Time<Cpu>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let hello = Hello {
+            boot: rng.u64(1..),
+            count: 0,
+            adapter: 0,
+            offer: Offer::default(),
+        };
+        let mut node = Self {
+            host: Host {
+                id: roster.members()[place].id,
+                hello,
+                rng,
+                events: VecDeque::new(),
+            },
+            links: Links::default(),
+            bridge: None,
+            source: Source::new(&roster, place),
+            next_refresh: now,
+            counters: Counters::default(),
+            roster,
+        };
+        node.set_offer(offer, now);
+        for (peer, rate) in node.source.followed(&node.roster) {
+            let interval = node.roster.settings().probes.burst_interval(rate);
+            node.links.open(peer, &mut node.host, now);
+            node.links
+                .update(peer, |link| link.follow(Some(interval), &node.roster));
+        }
+        node
+    }
+
+    /// Changes what this host can probe with. Call it too when the RDMA port was opened anew: the
+    /// adapter's counter is then taken for another clock.
+    pub fn set_offer(&mut self, offer: Offer, now: Time<Cpu>) {
+        self.host.hello.offer = offer;
+        self.host.hello.adapter = self.host.rng.u64(1..);
+        let tick_ns = offer.rdma.and_then(|rdma| rdma.tick_ns);
+        self.bridge = tick_ns.map(|tick_ns| Bridge::new(self.roster.settings(), tick_ns));
+        self.source.forget_adapter();
+        self.links.retain(|_, link| {
+            link.edge.take_if(|edge| edge.ends.on_adapter);
+            link.renegotiate(&mut self.host, now);
+            true
+        });
+    }
+
+    /// Takes a packet from the network, with its receive stamp if it has one.
+    pub fn handle_packet(
+        &mut self,
+        packet: &[u8],
+        via: Transport,
+        stamp: Option<LocalStamp>,
+        now: Time<Cpu>,
+    ) {
+        match self.accept(packet, via, stamp, now) {
+            Ok(()) => self.counters.received += 1,
+            Err(cause) => *self.counters.rejected.entry(cause).or_default() += 1,
+        }
+    }
+
+    fn accept(
+        &mut self,
+        packet: &[u8],
+        via: Transport,
+        stamp: Option<LocalStamp>,
+        now: Time<Cpu>,
+    ) -> Result<(), Rejection> {
+        let opened @ (header, body) = &self.roster.key().open(packet)?;
+        let peer = header.sender;
+        if header.recipient != self.host.id || peer == self.host.id {
+            return Err(Rejection::Misaddressed);
+        }
+        let handled = if let Body::Hello(hello) = body {
+            self.roster.place(peer).ok_or(Rejection::Stranger)?;
+            self.links.open(peer, &mut self.host, now);
+            self.links.update(peer, |link| {
+                link.receive_hello(header, hello, &mut self.host, &self.roster, now)
+            })
+        } else {
+            self.links.update(peer, |link| {
+                link.receive_probe(opened, via, stamp, &self.roster, now)
+            })
+        };
+        handled.ok_or(Rejection::NoSession)??;
+        if matches!(body, Body::Relay(_)) {
+            self.source.relayed(peer, &self.links, self.bridge.as_ref());
+        }
+        Ok(())
+    }
+
+    /// Takes the transmit stamp of a packet from [`poll_transmit`](Self::poll_transmit).
+    pub fn handle_sent(&mut self, header: &Header, stamp: LocalStamp) {
+        self.links
+            .update(header.recipient, |link| link.sent(header, stamp));
+    }
+
+    /// Takes a read of the adapter's counter, made between two reads of the CPU's.
+    pub fn handle_adapter_read(&mut self, during: Interval<Cpu>, value: Time<Adapter>) {
+        if let Some(bridge) = &mut self.bridge {
+            bridge.add_read(during, value);
+        }
+    }
+
+    /// When the driver must next call [`refresh`](Self::refresh) and poll.
+    pub fn next_wake_up(&self) -> Time<Cpu> {
+        self.next_refresh.min(self.links.next_due())
+    }
+
+    /// Fits every edge if a slice has passed, and returns whether it did.
+    /// `system` is what the system clock read at `now`.
+    pub fn refresh(&mut self, now: Time<Cpu>, system: Time<System>) -> bool {
+        if now < self.next_refresh {
+            return false;
+        }
+        self.next_refresh = now + self.roster.settings().estimator.slice();
+        if let Some(by_ns) = self.bridge.as_mut().and_then(Bridge::refresh) {
+            self.counters.alarms += 1;
+            self.host.events.push_back(Event::AdapterJumped { by_ns });
+            self.set_offer(self.host.hello.offer, now);
+        }
+        self.links.retain(|peer, link| {
+            if let Some(by_ns) = link.edge.as_mut().and_then(|edge| edge.tracker.refresh()) {
+                self.counters.alarms += 1;
+                self.host.events.push_back(Event::Crossed { peer, by_ns });
+            }
+            let kept = link.expire(&mut self.host, now);
+            self.host
+                .events
+                .extend((!kept).then_some(Event::LinkClosed { peer }));
+            kept
+        });
+        self.source.refresh(
+            &self.roster,
+            &mut self.host,
+            &self.links,
+            self.bridge.as_ref(),
+            (now, system),
+        );
+        true
+    }
+
+    /// Fills `out` with the next hello or burst that is due. Send it back to back.
+    pub fn poll_transmit(&mut self, now: Time<Cpu>, out: &mut Vec<Packet>) -> Option<Transmit> {
+        out.clear();
+        while let Some(to) = self.links.pop_due(now) {
+            let transmit = |link: &mut Link| {
+                link.transmit(&mut self.host, &self.roster, self.source.view(), now, out)
+            };
+            if let Some(via) = self.links.update(to, transmit).flatten() {
+                self.counters.sent += out.len() as u64;
+                return Some(Transmit { to, via });
+            }
+        }
+        None
+    }
+
+    /// The next event.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.host.events.pop_front()
+    }
+
+    /// Cluster time as this host knows it. Check its [`state`](View::state) before serving it.
+    pub fn view(&self) -> Option<View> {
+        self.source.view().map(|view| view.corrected())
+    }
+
+    /// The state at `now`.
+    pub fn state(&self, now: Time<Cpu>) -> State {
+        let holdover = &self.roster.settings().holdover;
+        self.source
+            .view()
+            .map_or(State::Starting, |view| view.state(now, holdover))
+    }
+
+    /// The host that this one follows, or will once it has time. The root has none.
+    pub fn parent(&self) -> Option<HostId> {
+        self.source.parent()
+    }
+
+    /// What this host can probe with.
+    pub fn offer(&self) -> &Offer {
+        &self.host.hello.offer
+    }
+
+    /// The peers that this host has links to.
+    pub fn peers(&self) -> impl Iterator<Item = HostId> {
+        self.links.peers()
+    }
+
+    /// How the edge to `peer` is probed, once probes flow.
+    pub fn route(&self, peer: HostId) -> Option<Route> {
+        self.links.get(peer)?.ends().map(|ends| ends.route)
+    }
+
+    /// What `peer` last said that it can probe with.
+    pub fn peer_offer(&self, peer: HostId) -> Option<Offer> {
+        self.links.get(peer)?.peer_offer
+    }
+
+    /// Whether the edge to `peer` avoids RDMA because nothing came over it.
+    pub fn rdma_is_paused(&self, peer: HostId) -> bool {
+        self.links.get(peer).is_some_and(Link::rdma_is_paused)
+    }
+
+    /// Half the shortest recent round trip to a followed `peer`, in nanoseconds.
+    pub fn margin(&self, peer: HostId) -> Option<f64> {
+        self.links.edge(peer)?.tracker.estimator.margin()
+    }
+
+    /// Running totals.
+    pub fn counters(&self) -> &Counters {
+        &self.counters
+    }
+}

@@ -1,0 +1,98 @@
+//! Cluster time itself: a virtual clock on the root's counter, steered toward its system clock.
+
+use crate::map::ClockMap;
+use crate::settings::Settings;
+use crate::time::{Cluster, FineTime, Interval, Local, Rate, SECOND, System, Time, nanos};
+
+/// A system clock further than this from the counter's rate is being stepped or slewed hard.
+const PLAUSIBLE_PPM: f64 = 250.0;
+/// The system clock's rate is measured over this long.
+const RATE_BASELINE: i64 = 16 * SECOND;
+/// A small distance from the system clock is closed with this time constant, in seconds.
+const APPROACH_SECONDS: f64 = 120.0;
+
+/// The system clock against the root's counter, at one instant.
+pub(crate) type SystemRead = (Time<Local>, Time<System>);
+
+#[derive(Debug)]
+pub(crate) struct RootClock {
+    at: Time<Local>,
+    /// Cluster time at `at`, exactly, with [`Rate::SHIFT`] fractional bits.
+    value: i128,
+    rate: Rate,
+    system_rate: f64,
+    baseline: SystemRead,
+    ramp: Rate,
+    max_steer: f64,
+    slice: i64,
+}
+
+impl RootClock {
+    /// Starts at the system clock's time and rate, once `first` and `last` span the warm-up.
+    pub fn start(first: SystemRead, last: SystemRead, settings: &Settings) -> Option<Self> {
+        if last.0 - first.0 < nanos(settings.estimator.warm_up).max(1) {
+            return None;
+        }
+        let system_rate = rate_between(first, last).unwrap_or(0.0);
+        Some(Self {
+            at: last.0,
+            value: i128::from(last.1.nanos()) << Rate::SHIFT,
+            rate: Rate::from_ppm(system_rate * 1e6),
+            system_rate,
+            baseline: first,
+            ramp: Rate::from_ppm(settings.clock.steer_ppb_per_s / 1e3),
+            max_steer: settings.clock.max_steer_ppm * 1e-6,
+            slice: settings.estimator.slice(),
+        })
+    }
+
+    /// Advances to the read, and turns the rate toward the system clock as far as is allowed.
+    pub fn steer(&mut self, read @ (now, system): SystemRead) {
+        let span = now - self.at;
+        if span <= 0 {
+            return;
+        }
+        self.value += i128::from(span) * i128::from((Rate::ONE + self.rate).0);
+        self.at = now;
+        if now - self.baseline.0 >= RATE_BASELINE {
+            self.system_rate = rate_between(self.baseline, read).unwrap_or(self.system_rate);
+            self.baseline = read;
+        }
+
+        let behind = (i128::from(system.nanos()) - (self.value >> Rate::SHIFT)) as f64 / 1e9;
+        // No faster than a speed that half the ramp can take back in time: no overshoot.
+        let braking = (self.ramp.ratio() * behind.abs()).sqrt();
+        let approach = (behind.abs() / APPROACH_SECONDS)
+            .min(braking)
+            .min(self.max_steer);
+        let wanted = Rate::from_ppm((self.system_rate + approach.copysign(behind)) * 1e6);
+        // Rounded down, so that the turns never add up to more than the ramp that was promised.
+        let most = -(-self.ramp).after(span.min(self.slice));
+        self.rate = wanted.clamp(self.rate - most, self.rate + most);
+    }
+
+    /// The promise: the value is exact, and the rate turns no faster than the ramp.
+    pub fn map(&self) -> ClockMap<Local, Cluster> {
+        let whole = Time::new((self.value >> Rate::SHIFT) as i64);
+        let fraction = Rate((self.value & i128::from(Rate::ONE.0 - 1)) as i64).ratio();
+        // Looking back, the last turn came all at once.
+        let turn = self.ramp.after(self.slice);
+        ClockMap {
+            at: self.at,
+            bound: Interval {
+                earliest: whole,
+                latest: whole + 1,
+            },
+            slowest: self.rate - turn,
+            fastest: self.rate + turn,
+            ramp: self.ramp,
+            estimate: FineTime { whole, fraction },
+            rate: self.rate.ratio(),
+        }
+    }
+}
+
+fn rate_between(first: SystemRead, last: SystemRead) -> Option<f64> {
+    let rate = (last.1 - first.1) as f64 / (last.0 - first.0) as f64 - 1.0;
+    (rate.abs() <= PLAUSIBLE_PPM * 1e-6).then_some(rate)
+}

@@ -1,0 +1,297 @@
+//! Every tunable of the clock, with its default and its limits.
+
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::estimator::Wander;
+use crate::layout::Shape;
+use crate::named_enum;
+use crate::route::Stamps;
+use crate::time::{Rate, SECOND, nanos};
+
+/// A host fits and publishes this many times an epoch.
+pub const SLICES_PER_EPOCH: i64 = 4;
+/// The most probes in one burst.
+pub const MAX_BURST: u32 = 16;
+
+/// A setting that makes no sense.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{key}` is {value}, but must be {expected}")]
+pub struct SettingError {
+    /// The setting, as `section.key`.
+    pub key: String,
+    /// What it was set to.
+    pub value: String,
+    /// What it may be.
+    pub expected: String,
+}
+
+/// Checks that the setting called `key` lies in `range`.
+pub fn check<V: PartialOrd + Debug>(
+    key: &str,
+    value: V,
+    range: RangeInclusive<V>,
+) -> Result<(), SettingError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let expected = format!("from {:?} to {:?}", range.start(), range.end());
+    Err(SettingError {
+        key: key.to_owned(),
+        value: format!("{value:?}"),
+        expected,
+    })
+}
+
+/// Defines a section of a strict settings file, with each key's default beside it.
+#[macro_export]
+macro_rules! section {
+    ($(#[$meta:meta])* $visibility:vis struct $name:ident {
+        $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr,)+
+    }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
+        $visibility struct $name {
+            $($(#[$key_meta])* pub $key: $type,)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)+ }
+            }
+        }
+    };
+}
+
+named_enum! {
+    /// Named assumptions about oscillators.
+    pub enum Profile {
+        /// Temperature-compensated oscillators, or a steady room and load.
+        Stable = "stable",
+        /// Ordinary crystals in ordinary servers.
+        Server = "server",
+        /// Crystals beside parts whose temperature swings quickly.
+        Harsh = "harsh",
+    }
+}
+
+section! {
+    /// What is assumed of the oscillators, and how the root steers.
+    pub struct ClockSettings {
+        /// Gives the next two their values, unless they are set.
+        profile: Profile = Profile::Server,
+        /// How far one clock's rate may change at once.
+        wander_ppm: Option<f64> = None,
+        /// How much further it may change per second.
+        ramp_ppb_per_s: Option<f64> = None,
+        /// How fast the root may change the rate of cluster time.
+        steer_ppb_per_s: f64 = 10.0,
+        /// How much faster or slower than the root's system clock cluster time may run.
+        max_steer_ppm: f64 = 20.0,
+    }
+}
+
+impl ClockSettings {
+    /// The wander of one clock, in ppm, and its ramp, in ppb per second.
+    pub fn assumed(&self) -> (f64, f64) {
+        let (wander, ramp) = match self.profile {
+            Profile::Stable => (0.2, 2.0),
+            Profile::Server => (1.0, 10.0),
+            Profile::Harsh => (5.0, 200.0),
+        };
+        (
+            self.wander_ppm.unwrap_or(wander),
+            self.ramp_ppb_per_s.unwrap_or(ramp),
+        )
+    }
+
+    /// The assumption for a pair of clocks, which may wander in opposite directions.
+    pub fn wander_between_two(&self) -> Wander {
+        let (wander, ramp) = self.assumed();
+        Wander {
+            step: Rate::from_ppm(2.0 * wander),
+            ramp: Rate::from_ppm(2.0 * ramp / 1e3),
+        }
+    }
+}
+
+section! {
+    /// How often edges are probed, and how far stamps are trusted.
+    pub struct ProbeSettings {
+        /// Probes a second, each way, to the parent.
+        rate: u32 = 1000,
+        /// The same to the backup parent.
+        backup_rate: u32 = 64,
+        /// Probes sent back to back.
+        burst: u32 = 4,
+        /// How far a hardware stamp may be on the wrong side of its event.
+        hardware_slack_ns: u32 = 50,
+        /// The same for a kernel stamp.
+        kernel_slack_ns: u32 = 50,
+        /// The same for a clock read by the daemon.
+        user_slack_ns: u32 = 0,
+    }
+}
+
+impl ProbeSettings {
+    /// Nanoseconds between bursts, for `rate` probes a second.
+    pub fn burst_interval(&self, rate: u32) -> i64 {
+        SECOND * i64::from(self.burst) / i64::from(rate)
+    }
+
+    /// The allowance for one stamp of this kind.
+    pub fn slack(&self, stamps: Stamps) -> u32 {
+        match stamps {
+            Stamps::Hardware => self.hardware_slack_ns,
+            Stamps::Kernel => self.kernel_slack_ns,
+            Stamps::User => self.user_slack_ns,
+        }
+    }
+}
+
+section! {
+    /// The estimator's windows.
+    pub struct EstimatorSettings {
+        /// The stretch of time that one hull covers.
+        #[serde(with = "humantime_serde")]
+        epoch: Duration = Duration::from_millis(500),
+        /// How long an edge is probed before it is used.
+        #[serde(with = "humantime_serde")]
+        warm_up: Duration = Duration::from_secs(1),
+        /// The longest window. It is rounded down to a power of two of epochs.
+        #[serde(with = "humantime_serde")]
+        longest_window: Duration = Duration::from_secs(16),
+    }
+}
+
+impl EstimatorSettings {
+    /// Nanoseconds between fits.
+    pub fn slice(&self) -> i64 {
+        nanos(self.epoch) / SLICES_PER_EPOCH
+    }
+}
+
+section! {
+    /// How the adapter's counter is tied to the CPU's.
+    pub struct AdapterSettings {
+        /// The time between reads of the adapter's counter.
+        #[serde(with = "humantime_serde")]
+        read_interval: Duration = Duration::from_millis(1),
+        /// The share of reads that is dropped for taking longest.
+        drop_widest: f64 = 0.2,
+    }
+}
+
+section! {
+    /// How long and how wide a host serves time without news from the root.
+    pub struct HoldoverSettings {
+        /// The age of its evidence at which a host reports holdover.
+        #[serde(with = "humantime_serde")]
+        after: Duration = Duration::from_secs(2),
+        /// The age at which reads fail.
+        #[serde(with = "humantime_serde")]
+        max_age: Duration = Duration::from_secs(60),
+        /// The half-width at which reads fail.
+        #[serde(with = "humantime_serde")]
+        max_bound: Duration = Duration::from_millis(50),
+    }
+}
+
+section! {
+    /// Who follows whom.
+    pub struct LayoutSettings {
+        /// The shape.
+        shape: Shape = Shape::Auto,
+        /// Children per host. The default depends on the shape.
+        degree: Option<u32> = None,
+        /// Extra neighbors per host in a mesh. Odd numbers are rounded up.
+        mesh_edges: u32 = 4,
+    }
+}
+
+/// All the tunables that the core acts on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Settings {
+    pub layout: LayoutSettings,
+    pub clock: ClockSettings,
+    pub probes: ProbeSettings,
+    pub estimator: EstimatorSettings,
+    pub adapter: AdapterSettings,
+    pub holdover: HoldoverSettings,
+}
+
+impl Settings {
+    /// Names the first setting that is out of range.
+    pub fn validate(&self) -> Result<(), SettingError> {
+        let (ms, secs) = (Duration::from_millis, Duration::from_secs);
+        let Self {
+            layout,
+            clock,
+            probes,
+            estimator,
+            adapter,
+            holdover,
+        } = self;
+        check("layout.degree", layout.degree.unwrap_or(1), 1..=1024)?;
+        check("layout.mesh_edges", layout.mesh_edges, 1..=32)?;
+
+        let (wander, ramp) = clock.assumed();
+        check("clock.wander_ppm", wander, 0.0..=500.0)?;
+        check("clock.ramp_ppb_per_s", ramp, 0.0..=10_000.0)?;
+        check("clock.steer_ppb_per_s", clock.steer_ppb_per_s, 0.0..=1000.0)?;
+        check("clock.max_steer_ppm", clock.max_steer_ppm, 0.0..=500.0)?;
+
+        let epoch = estimator.epoch;
+        check("estimator.epoch", epoch, ms(20)..=secs(10))?;
+        check("estimator.warm_up", estimator.warm_up, ms(0)..=secs(600))?;
+        check(
+            "estimator.longest_window",
+            estimator.longest_window,
+            2 * epoch..=1024 * epoch,
+        )?;
+
+        check("probes.burst", probes.burst, 1..=MAX_BURST)?;
+        // An edge needs two bursts in every epoch to stay confirmed.
+        let least = (2.0 * f64::from(probes.burst) / epoch.as_secs_f64()).ceil() as u32;
+        check("probes.rate", probes.rate, least..=20_000)?;
+        check("probes.backup_rate", probes.backup_rate, least..=20_000)?;
+        check(
+            "probes.hardware_slack_ns",
+            probes.hardware_slack_ns,
+            0..=10_000_000,
+        )?;
+        check(
+            "probes.kernel_slack_ns",
+            probes.kernel_slack_ns,
+            0..=10_000_000,
+        )?;
+        check("probes.user_slack_ns", probes.user_slack_ns, 0..=10_000_000)?;
+
+        check(
+            "adapter.read_interval",
+            adapter.read_interval,
+            Duration::from_micros(100)..=epoch / 8,
+        )?;
+        check("adapter.drop_widest", adapter.drop_widest, 0.0..=0.9)?;
+
+        check("holdover.after", holdover.after, epoch..=secs(3600))?;
+        check(
+            "holdover.max_age",
+            holdover.max_age,
+            holdover.after..=secs(3600),
+        )?;
+        check(
+            "holdover.max_bound",
+            holdover.max_bound,
+            Duration::from_nanos(100)..=secs(10),
+        )
+    }
+}

@@ -1,0 +1,315 @@
+//! What a packet carries after its header.
+
+use zerocopy::little_endian::{F32, F64, I64, U16, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, Unaligned};
+
+use super::BODY_LEN;
+use crate::map::ClockMap;
+use crate::roster::HostId;
+use crate::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
+use crate::time::{Cluster, FineTime, Interval, Rate, Remote, Time};
+
+/// The most stamps in one packet.
+pub const MAX_REPORTS: usize = BODY_LEN / size_of::<RawReport>();
+
+const HELLO: u8 = 1;
+const REPORTS: u8 = 2;
+const RELAY: u8 = 3;
+
+/// A packet's content. Times are on the sender's stamp clock, which is `Remote` to its reader.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Body {
+    /// Opens a session. It always travels over UDP, and is not a probe.
+    Hello(Hello),
+    /// A probe that carries the stamps of earlier ones.
+    Reports(Reports),
+    /// A probe that carries cluster time.
+    Relay(Relay),
+}
+
+/// A host's side of a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hello {
+    /// Drawn when the daemon starts. It also names the CPU counter's scale.
+    pub boot: u64,
+    /// Counts this boot's hellos.
+    pub count: u64,
+    /// Names the adapter's counter, and changes when that jumps.
+    pub adapter: u64,
+    /// What the host can probe with.
+    pub offer: Offer,
+}
+
+/// What happened to a probe at the reporting host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StampedEvent {
+    /// Its own probe left.
+    #[default]
+    Sent = 1,
+    /// The other host's probe arrived.
+    Received = 2,
+}
+
+/// One stamp.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// What was stamped.
+    pub event: StampedEvent,
+    /// The probe's number.
+    pub sequence: u32,
+    /// The stamp.
+    pub time: Time<Remote>,
+    /// How far it may be wrong, in nanoseconds. At most [`Report::MAX_SLACK`].
+    pub slack: u32,
+}
+
+impl Report {
+    /// The largest slack that can be reported: 16 ms.
+    pub const MAX_SLACK: u32 = (1 << 24) - 1;
+}
+
+/// A batch of stamps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reports {
+    all: [Report; MAX_REPORTS],
+    len: usize,
+}
+
+impl Reports {
+    /// The stamps.
+    pub fn as_slice(&self) -> &[Report] {
+        &self.all[..self.len]
+    }
+}
+
+/// Takes as many as fit, and no more.
+impl FromIterator<Report> for Reports {
+    fn from_iter<I: IntoIterator<Item = Report>>(reports: I) -> Self {
+        let mut batch = Self::default();
+        for report in reports.into_iter().take(MAX_REPORTS) {
+            batch.all[batch.len] = report;
+            batch.len += 1;
+        }
+        batch
+    }
+}
+
+/// Cluster time, as the sender knows it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Relay {
+    /// The timeline.
+    pub timeline: u64,
+    /// The timeline's root.
+    pub root: HostId,
+    /// The sender's hops from the root.
+    pub depth: u16,
+    /// When the whole path from the root was last confirmed. Relaying never renews it.
+    pub confirmed: Time<Remote>,
+    /// From the sender's stamp clock to cluster time.
+    pub map: ClockMap<Remote, Cluster>,
+    /// In a mesh, what loops say should be added to the sender's estimate, in nanoseconds.
+    pub correction: f32,
+    /// The same for the root, which every host subtracts from its own.
+    pub root_correction: f32,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct RawHello {
+    boot: U64,
+    count: U64,
+    adapter: U64,
+    udp: u8,
+    rdma: u8,
+    reserved: [u8; 2],
+    tick_ns: U32,
+    address: [u8; RDMA_ADDRESS_LEN],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct RawReport {
+    time: I64,
+    sequence: U32,
+    slack_and_event: U32,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct RawRelay {
+    timeline: U64,
+    root: U64,
+    confirmed: I64,
+    at: I64,
+    earliest: I64,
+    latest: I64,
+    slowest: I64,
+    fastest: I64,
+    ramp: I64,
+    estimate: F64,
+    rate: F64,
+    correction: F32,
+    root_correction: F32,
+    depth: U16,
+}
+
+const UDP_STAMPS: [Option<Stamps>; 4] = [
+    None,
+    Some(Stamps::User),
+    Some(Stamps::Kernel),
+    Some(Stamps::Hardware),
+];
+
+impl Body {
+    /// Writes over zeroes, and returns the packet's kind.
+    pub(super) fn encode(&self, out: &mut [u8; BODY_LEN]) -> u8 {
+        let mut write = |bytes: &[u8]| out[..bytes.len()].copy_from_slice(bytes);
+        match self {
+            Self::Hello(hello) => {
+                write(RawHello::encode(hello).as_bytes());
+                HELLO
+            }
+            Self::Reports(reports) => {
+                let mut raw = <[RawReport; MAX_REPORTS]>::new_zeroed();
+                for (raw, report) in raw.iter_mut().zip(reports.as_slice()) {
+                    *raw = RawReport::encode(report);
+                }
+                write(raw.as_bytes());
+                REPORTS
+            }
+            Self::Relay(relay) => {
+                write(RawRelay::encode(relay).as_bytes());
+                RELAY
+            }
+        }
+    }
+
+    pub(super) fn decode(kind: u8, bytes: &[u8; BODY_LEN]) -> Option<Self> {
+        fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
+            T::read_from_prefix(bytes).ok().map(|(raw, _)| raw)
+        }
+        match kind {
+            HELLO => read::<RawHello>(bytes)?.decode().map(Self::Hello),
+            REPORTS => {
+                let raw = read::<[RawReport; MAX_REPORTS]>(bytes)?;
+                Some(Self::Reports(
+                    raw.iter().filter_map(RawReport::decode).collect(),
+                ))
+            }
+            RELAY => read::<RawRelay>(bytes)?.decode().map(Self::Relay),
+            _ => None,
+        }
+    }
+}
+
+impl RawHello {
+    fn encode(
+        &Hello {
+            boot,
+            count,
+            adapter,
+            offer,
+        }: &Hello,
+    ) -> Self {
+        Self {
+            boot: boot.into(),
+            count: count.into(),
+            adapter: adapter.into(),
+            udp: offer.udp.map_or(0, |stamps| stamps as u8 + 1),
+            rdma: offer.rdma.is_some().into(),
+            reserved: [0; 2],
+            tick_ns: offer.rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(0).into(),
+            address: offer
+                .rdma
+                .map_or([0; RDMA_ADDRESS_LEN], |rdma| rdma.address),
+        }
+    }
+
+    fn decode(&self) -> Option<Hello> {
+        let tick_ns = Some(self.tick_ns.get()).filter(|&tick| tick != 0);
+        Some(Hello {
+            boot: self.boot.get(),
+            count: self.count.get(),
+            adapter: self.adapter.get(),
+            offer: Offer {
+                udp: *UDP_STAMPS.get(usize::from(self.udp))?,
+                rdma: (self.rdma != 0).then_some(RdmaOffer {
+                    address: self.address,
+                    tick_ns,
+                }),
+            },
+        })
+    }
+}
+
+impl RawReport {
+    fn encode(report: &Report) -> Self {
+        // A slack too large to state must not shrink: the entry is left empty instead.
+        let stated = (report.slack <= Report::MAX_SLACK)
+            .then_some((report.event as u32) << 24 | report.slack);
+        Self {
+            time: report.time.nanos().into(),
+            sequence: report.sequence.into(),
+            slack_and_event: stated.unwrap_or(0).into(),
+        }
+    }
+
+    fn decode(&self) -> Option<Report> {
+        let code = self.slack_and_event.get() >> 24;
+        let events = [StampedEvent::Sent, StampedEvent::Received];
+        Some(Report {
+            event: events.into_iter().find(|&event| event as u32 == code)?,
+            sequence: self.sequence.get(),
+            time: Time::new(self.time.get()),
+            slack: self.slack_and_event.get() & Report::MAX_SLACK,
+        })
+    }
+}
+
+impl RawRelay {
+    fn encode(relay: &Relay) -> Self {
+        let map = &relay.map;
+        Self {
+            timeline: relay.timeline.into(),
+            root: relay.root.0.into(),
+            confirmed: relay.confirmed.nanos().into(),
+            at: map.at.nanos().into(),
+            earliest: map.bound.earliest.nanos().into(),
+            latest: map.bound.latest.nanos().into(),
+            slowest: map.slowest.0.into(),
+            fastest: map.fastest.0.into(),
+            ramp: map.ramp.0.into(),
+            estimate: map.estimate.since(map.bound.earliest).into(),
+            rate: map.rate.into(),
+            correction: relay.correction.into(),
+            root_correction: relay.root_correction.into(),
+            depth: relay.depth.into(),
+        }
+    }
+
+    fn decode(&self) -> Option<Relay> {
+        let bound = Interval {
+            earliest: Time::new(self.earliest.get()),
+            latest: Time::new(self.latest.get()),
+        };
+        let map = ClockMap {
+            at: Time::new(self.at.get()),
+            bound,
+            slowest: Rate(self.slowest.get()),
+            fastest: Rate(self.fastest.get()),
+            ramp: Rate(self.ramp.get()),
+            estimate: FineTime::from(bound.earliest).plus(self.estimate.get()),
+            rate: self.rate.get(),
+        };
+        let finite = |value: F32| Some(value.get()).filter(|value| value.is_finite());
+        Some(Relay {
+            timeline: self.timeline.get(),
+            root: HostId(self.root.get()),
+            depth: self.depth.get(),
+            confirmed: Time::new(self.confirmed.get()),
+            map: map.checked()?,
+            correction: finite(self.correction)?,
+            root_correction: finite(self.root_correction)?,
+        })
+    }
+}
