@@ -3,6 +3,8 @@
 mod file;
 mod plan;
 mod publisher;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -140,3 +140,6 @@ fn set_all<W: Word>(target: &[W], words: &[u64]) {
         word.set(value);
     }
 }
+
+#[cfg(test)]
+mod model;
