@@ -65,7 +65,9 @@ impl Clock {
         {
             return Ok(time);
         }
-        self.now_in_general()
+        // Rebuilding the result keeps the usual one in registers, apart from this call's memory.
+        let time = self.now_in_general()?;
+        Ok(Time { ..time })
     }
 
     #[cold]

@@ -27,6 +27,24 @@ pub struct Line {
 }
 
 impl Line {
+    /// [`floor`](Self::floor) for an age below `1 << SLOPE_SHIFT`. Taking a product's high word saves a slow double shift.
+    #[inline]
+    pub(crate) fn floor_short(self, age: u64) -> i64 {
+        self.ns.wrapping_add((self.short_product(age) >> 64) as i64)
+    }
+
+    /// [`ceil`](Self::ceil) for an age below `1 << SLOPE_SHIFT`.
+    #[inline]
+    pub(crate) fn ceil_short(self, age: u64) -> i64 {
+        self.ns
+            .wrapping_add(((self.short_product(age) + u128::from(u64::MAX)) >> 64) as i64)
+    }
+
+    #[inline]
+    fn short_product(self, age: u64) -> u128 {
+        u128::from(age << (64 - SLOPE_SHIFT)) * u128::from(self.slope)
+    }
+
     #[inline]
     pub(crate) fn floor(self, age: u64) -> i64 {
         self.ns.wrapping_add(scale_down(age, self.slope))

@@ -77,8 +77,18 @@ impl Record {
         let mut words = [0; crate::page::SLOT_WORDS];
         self.store(&mut words, 0);
         if self.state == state::SERVING {
-            let before_tail = self.curve.tail.start.saturating_sub(self.fit.base);
-            words[PLAIN_SPAN] = self.fit.horizon.min(self.fit.expires).min(before_tail);
+            // The fast path multiplies only short ages.
+            let oldest = self.fit.base.min(self.curve.committed.start);
+            let end = self
+                .curve
+                .tail
+                .start
+                .min(oldest.saturating_add(1 << crate::fit::SLOPE_SHIFT));
+            words[PLAIN_SPAN] = self
+                .fit
+                .horizon
+                .min(self.fit.expires)
+                .min(end.saturating_sub(self.fit.base));
         }
         words
     }
@@ -92,21 +102,31 @@ pub(crate) fn read_plain(
     read_counter: impl FnOnce() -> u64,
 ) -> Option<Time> {
     page.slots.try_read(|slot| {
-        // Reading the counter first lets the loads and the read overlap. Any counter is safe to read.
-        let ticks = read_counter();
-        let age = ticks.wrapping_sub(u64::load(slot, BASE));
-        if u64::load(slot, IDENTITY) != identity || age >= u64::load(slot, PLAIN_SPAN) {
+        // Loaded first, so that little remains to do once the counter arrives.
+        let (base, span) = (u64::load(slot, BASE), u64::load(slot, PLAIN_SPAN));
+        let (earliest, latest) = (Line::load(slot, EARLIEST), Line::load(slot, LATEST));
+        if u64::load(slot, IDENTITY) != identity {
             return None;
         }
-        let segment = if ticks >= u64::load(slot, SLEW) {
-            Segment::load(slot, SLEW)
+        let ticks = read_counter();
+        let age = ticks.wrapping_sub(base);
+        if age >= span {
+            return None;
+        }
+        let along = |segment: Segment| {
+            segment
+                .line
+                .floor_short(ticks.saturating_sub(segment.start))
+        };
+        let estimate = if ticks >= u64::load(slot, SLEW) {
+            along(Segment::load(slot, SLEW))
         } else {
-            Segment::load(slot, COMMITTED)
+            along(Segment::load(slot, COMMITTED))
         };
         let time = Time::widened(
-            Line::load(slot, EARLIEST).floor(age),
-            segment.at(ticks),
-            Line::load(slot, LATEST).ceil(age),
+            earliest.floor_short(age),
+            estimate,
+            latest.ceil_short(age),
             u64::load(slot, TIMELINE),
         );
         Some((time, zero_after(ticks)))

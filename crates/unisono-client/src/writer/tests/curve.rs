@@ -280,6 +280,9 @@ fn a_malformed_fit_withdraws() {
         };
         publisher.publish(file.page(), &publication(fit), &mut || 1000);
         oscillator.assert_inside(&read(file.page(), 2000).unwrap(), 2000);
+        // Too old for the fast path's arithmetic.
+        let late = 1000 + (1 << SLOPE_SHIFT);
+        oscillator.assert_inside(&read(file.page(), late).unwrap(), late);
         flaw(&mut fit);
         publisher.publish(file.page(), &publication(fit), &mut || 1000);
         assert_eq!(read(file.page(), 2000), None);
