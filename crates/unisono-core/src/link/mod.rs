@@ -116,6 +116,10 @@ impl Link {
             .map(|session| session.ends)
     }
 
+    pub fn transport(&self) -> Option<Transport> {
+        self.session.as_ref().map(Session::transport)
+    }
+
     pub fn rdma_is_paused(&self) -> bool {
         self.rdma_paused_until.is_some()
     }

@@ -91,6 +91,16 @@ impl Node {
         });
     }
 
+    /// Makes all probes in flight over `via` count for nothing, because their stamps cannot be trusted.
+    pub fn discard_probes(&mut self, via: Transport, now: Time<Cpu>) {
+        self.links.retain(|_, link| {
+            if link.transport() == Some(via) {
+                link.renegotiate(&mut self.host, now);
+            }
+            true
+        });
+    }
+
     /// Takes a packet from the network, with its receive stamp if it has one.
     pub fn handle_packet(
         &mut self,

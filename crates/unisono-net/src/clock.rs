@@ -1,0 +1,195 @@
+//! This host's clocks as the daemon sees them, a deliberately wrong oscillator included.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use unisono_client::counter::Counter;
+use unisono_client::writer::SLOPE_SHIFT;
+use unisono_core::LocalStamp;
+use unisono_core::time::{Clock, Cpu, Interval, Rate, SECOND, System, Time};
+
+/// An error in the counter's nominal rate is just more drift, so a short measurement will do.
+const CALIBRATION: Duration = Duration::from_millis(20);
+/// A bracketed read is the narrowest of this many. The first one warms the caches.
+const TRIES: usize = 3;
+
+/// A wrong oscillator, with which daemons on one machine can be judged against the truth.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Skew {
+    /// How far ahead every clock reads.
+    pub offset_ns: i64,
+    /// How fast every clock runs.
+    pub rate: Rate,
+}
+
+impl Skew {
+    /// What a clock that should read `nanos` reads instead.
+    pub fn apply(&self, nanos: i64) -> i64 {
+        nanos + self.offset_ns + self.rate.gain(nanos)
+    }
+
+    /// The same for nanoseconds per tick, in fixed point.
+    pub fn apply_to_slope(&self, slope: u64) -> u64 {
+        slope.saturating_add_signed(self.rate.gain(slope as i64))
+    }
+}
+
+/// A counter's ticks against its clock `C`, near one instant.
+#[derive(Clone, Copy, Debug)]
+pub struct Ruler<C> {
+    /// A count.
+    pub ticks: u64,
+    /// When the counter reached it, to within [`Ruler::ROUNDING_NS`].
+    pub at: Time<C>,
+    /// Nanoseconds per tick, with [`SLOPE_SHIFT`] fractional bits, to within two units.
+    pub slope: u64,
+}
+
+impl<C: Clock> Ruler<C> {
+    /// How far `at` may be off.
+    pub const ROUNDING_NS: i64 = 3;
+
+    /// The length of a tick, rounded up.
+    pub fn tick_ns(&self) -> i64 {
+        (self.slope >> SLOPE_SHIFT) as i64 + 1
+    }
+
+    /// The whole ticks in `nanos`, or none if that is negative.
+    pub fn ticks_in(&self, nanos: i64) -> u64 {
+        (((nanos.max(0) as u128) << SLOPE_SHIFT) / u128::from(self.slope)) as u64
+    }
+
+    fn time(&self, ticks: u64) -> Time<C> {
+        let span = i128::from(ticks.wrapping_sub(self.ticks) as i64);
+        self.at + ((span * i128::from(self.slope)) >> SLOPE_SHIFT) as i64
+    }
+}
+
+/// A read of some other clock between two reads of the counter.
+#[derive(Clone, Copy, Debug)]
+pub struct Bracket<V> {
+    /// The counter before.
+    pub before: u64,
+    /// What was read.
+    pub value: V,
+    /// The counter after.
+    pub after: u64,
+}
+
+impl<V> Bracket<V> {
+    fn take(counter: Counter, read: impl FnOnce() -> V) -> Self {
+        Self {
+            before: counter.read(),
+            value: read(),
+            after: counter.read(),
+        }
+    }
+
+    fn narrowest(counter: Counter, read: impl Fn() -> V) -> Self {
+        let narrower = |best: Self, _| {
+            std::cmp::min_by_key(best, Self::take(counter, &read), |read| {
+                read.after.wrapping_sub(read.before)
+            })
+        };
+        (1..TRIES).fold(Self::take(counter, &read), narrower)
+    }
+}
+
+/// The CPU counter, scaled to nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct HostClock {
+    counter: Counter,
+    honest: Ruler<Cpu>,
+    skewed: Ruler<Cpu>,
+}
+
+impl HostClock {
+    /// Measures `counter` against `CLOCK_MONOTONIC_RAW`, which takes 20 ms.
+    pub fn calibrate(counter: Counter, skew: Skew) -> Self {
+        let sample = || {
+            let read = Bracket::narrowest(counter, || kernel_ns(ClockId::MonotonicRaw));
+            (read.before.midpoint(read.after), read.value)
+        };
+        let (first_ticks, first_ns) = sample();
+        sleep(CALIBRATION);
+        let (ticks, nanos) = sample();
+        let slope = ((((nanos - first_ns) as u128) << SLOPE_SHIFT)
+            / u128::from((ticks - first_ticks).max(1))) as u64;
+        Self {
+            counter,
+            honest: Ruler {
+                ticks,
+                at: Time::new(nanos),
+                slope,
+            },
+            skewed: Ruler {
+                ticks,
+                at: Time::new(skew.apply(nanos)),
+                slope: skew.apply_to_slope(slope),
+            },
+        }
+    }
+
+    /// The counter.
+    pub fn counter(&self) -> Counter {
+        self.counter
+    }
+
+    /// The time now, rounded down to a tick.
+    pub fn now(&self) -> Time<Cpu> {
+        self.skewed.time(self.counter.read())
+    }
+
+    /// The time now, as the stamp of a packet about to be sent or just received.
+    pub fn user_stamp(&self) -> LocalStamp {
+        LocalStamp::Cpu {
+            time: self.now(),
+            slack: self.skewed.tick_ns() as u32,
+        }
+    }
+
+    /// The counter's scale, `nanos` before now.
+    pub fn ruler_ago(&self, nanos: i64) -> Ruler<Cpu> {
+        let ticks = self
+            .counter
+            .read()
+            .saturating_sub(self.skewed.ticks_in(nanos));
+        Ruler {
+            ticks,
+            at: self.skewed.time(ticks),
+            slope: self.skewed.slope,
+        }
+    }
+
+    /// Calls `read` between two reads of the counter.
+    pub fn bracket<V>(&self, read: impl FnOnce() -> V) -> Bracket<V> {
+        Bracket::take(self.counter, read)
+    }
+
+    /// The stretch of time in which a bracketed read certainly took place.
+    pub fn during<V>(&self, read: &Bracket<V>) -> Interval<Cpu> {
+        Interval {
+            earliest: self.skewed.time(read.before),
+            latest: self.skewed.time(read.after) + self.skewed.tick_ns() + 1,
+        }
+    }
+
+    /// The real system clock, as kernel stamps and other programs see it.
+    pub fn read_system(&self) -> Bracket<i64> {
+        Bracket::narrowest(self.counter, || kernel_ns(ClockId::Realtime))
+    }
+
+    /// A read of the system clock, as a host with this oscillator would have seen it.
+    pub fn skewed_system(&self, read: &Bracket<i64>) -> (Time<Cpu>, Time<System>) {
+        let ticks = read.before.midpoint(read.after);
+        let now = self.skewed.time(ticks);
+        (now, Time::new(read.value) + (now - self.honest.time(ticks)))
+    }
+}
+
+/// Reads one of the kernel's clocks.
+pub fn kernel_ns(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
+    time.tv_sec * SECOND + time.tv_nsec
+}

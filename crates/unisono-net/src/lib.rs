@@ -1,0 +1,6 @@
+//! The host's clocks, and UDP with kernel timestamps.
+
+pub mod clock;
+pub mod steered;
+pub mod system;
+pub mod udp;

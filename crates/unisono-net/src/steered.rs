@@ -1,0 +1,217 @@
+//! Carries stamps from a clock that other programs slew and step over to the CPU counter.
+//!
+//! The clock is read often, and stamps are interpolated between reads. If its rate changes or it
+//! steps between two reads, the later read misses what the earlier ones predicted, and the
+//! interpolation is off by no more than that miss. So the miss goes into each stamp's slack.
+
+use std::collections::VecDeque;
+
+use unisono_core::LocalStamp;
+use unisono_core::time::{Cpu, Interval, MILLISECOND, Time};
+
+/// The clock must be read at least this often. Stamps from a longer gap are dropped.
+pub const LONGEST_GAP: i64 = 50 * MILLISECOND;
+/// Reads closer than this replace each other.
+const SPACING: i64 = MILLISECOND;
+/// Enough reads for stamps that come two seconds late.
+const CAPACITY: usize = 2048;
+/// A smaller step can move a stamp into a neighboring gap, so misses this far back count too.
+/// After a larger one, no earlier stamp can be placed at all.
+const STEP: i64 = 10 * MILLISECOND;
+/// Stamps near a miss larger than this, beyond the reads' own width, would spoil the estimate.
+const TOLERATED_MISS: i64 = 200;
+
+#[derive(Clone, Copy, Debug)]
+struct Knot {
+    at: Time<Cpu>,
+    value: i64,
+    half_width: i64,
+    /// How far the line from the previous knot may be off, or `None` if its stamps are of no use.
+    slack: Option<i64>,
+}
+
+impl Knot {
+    /// The value at `at`, on the line through this knot and `other`.
+    fn line_to(&self, other: &Self, at: Time<Cpu>) -> i64 {
+        let gained =
+            (other.value - self.value - (other.at - self.at)) as f64 / (other.at - self.at) as f64;
+        self.value + (at - self.at) + (gained * (at - self.at) as f64).round() as i64
+    }
+}
+
+/// The recent course of a steered clock.
+#[derive(Debug)]
+pub struct SteeredClock {
+    knots: VecDeque<Knot>,
+}
+
+impl Default for SteeredClock {
+    fn default() -> Self {
+        Self {
+            knots: VecDeque::with_capacity(CAPACITY),
+        }
+    }
+}
+
+impl SteeredClock {
+    /// Notes that the clock read `value` at some instant of `during`. Returns the size of a step,
+    /// if there was one: stamps of packets sent or received before now must then be discarded.
+    pub fn observe(&mut self, during: Interval<Cpu>, value: i64) -> Option<i64> {
+        let mut knot = Knot {
+            at: during.middle(),
+            value,
+            half_width: during.half_width(),
+            slack: None,
+        };
+        let count = self.knots.len();
+        let crowded = count >= 2 && self.knots[count - 1].at - self.knots[count - 2].at < SPACING;
+        if crowded && self.knots[count - 1].slack.is_some()
+            || self.knots.back().is_some_and(|last| last.at >= knot.at)
+        {
+            self.knots.pop_back();
+        } else if count == CAPACITY {
+            self.knots.pop_front();
+        }
+
+        let mut step = None;
+        if let Some(last) = self.knots.back() {
+            let gap = knot.at - last.at;
+            // A baseline as long as the gap keeps the reads' own errors from being magnified.
+            let baseline = self
+                .knots
+                .iter()
+                .rev()
+                .find(|earlier| last.at - earlier.at >= gap.max(1));
+            let miss =
+                value - baseline.map_or(last.value + gap, |earlier| last.line_to(earlier, knot.at));
+            if let Some(earlier) = baseline.filter(|_| gap <= LONGEST_GAP) {
+                let width = last.half_width.max(knot.half_width).max(earlier.half_width);
+                knot.slack =
+                    (miss.abs() <= TOLERATED_MISS + 4 * width).then_some(miss.abs() + 3 * width);
+            }
+            step = (miss.abs() > STEP).then_some(miss);
+        }
+        if step.is_some() {
+            self.knots.clear();
+        }
+        self.knots.push_back(knot);
+        step
+    }
+
+    /// When the clock read `stamp`, if that can be told. The clock must have been read since.
+    pub fn place(&self, stamp: i64) -> Option<LocalStamp> {
+        let after = self.knots.iter().rposition(|knot| knot.value <= stamp)? + 1;
+        let (left, right) = (self.knots[after - 1], *self.knots.get(after)?);
+        let gained = (right.at - left.at - (right.value - left.value)) as f64
+            / (right.value - left.value) as f64;
+        let time =
+            left.at + (stamp - left.value) + (gained * (stamp - left.value) as f64).round() as i64;
+
+        let mut slack = 0;
+        for knot in self
+            .knots
+            .iter()
+            .rev()
+            .take_while(|knot| knot.at >= time - 2 * STEP)
+        {
+            slack = slack.max(knot.slack?);
+        }
+        // An eighth more, for a clock that is slewed so hard that its nanoseconds are long.
+        Some(LocalStamp::Cpu {
+            time,
+            slack: u32::try_from(slack + slack / 8 + 1).ok()?,
+        })
+    }
+
+    /// How far the clock may have been from the straight line between its read at `since` and its
+    /// last read, if that is known.
+    pub fn straightness(&self, since: Interval<Cpu>, value: i64) -> Option<i64> {
+        let first = Knot {
+            at: since.middle(),
+            value,
+            half_width: since.half_width(),
+            slack: None,
+        };
+        let last = self.knots.back().filter(|last| last.at > first.at)?;
+        self.knots.front().filter(|oldest| oldest.at <= first.at)?;
+        let mut recent = self
+            .knots
+            .iter()
+            .rev()
+            .take_while(|knot| knot.at > first.at);
+        let (off, slack) = recent.try_fold((0, 0), |(off, slack): (i64, i64), knot| {
+            Some((
+                off.max((knot.value - first.line_to(last, knot.at)).abs()),
+                slack.max(knot.slack?),
+            ))
+        })?;
+        Some(off + 2 * slack + first.half_width)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: i64 = 1_800_000_000_000_000_000;
+    const READ_EVERY: i64 = 4 * MILLISECOND;
+
+    /// Reads `clock` for 400 ms and places ten stamps a gap, each 8 ms late.
+    /// Returns how many were placed and how many steps were reported.
+    fn run(clock: impl Fn(i64) -> i64) -> (usize, usize) {
+        let mut steered = SteeredClock::default();
+        let (mut placed, mut steps, mut valid_from) = (0, 0, 0);
+        for now in (1..=100).map(|read| read * READ_EVERY) {
+            let during = Interval {
+                earliest: Time::new(now - 10),
+                latest: Time::new(now + 30),
+            };
+            if steered.observe(during, clock(now)).is_some() {
+                (steps, valid_from) = (steps + 1, now);
+            }
+            for truth in (0..10).map(|tenth| now - 3 * READ_EVERY + tenth * READ_EVERY / 10) {
+                if let Some(LocalStamp::Cpu { time, slack }) =
+                    steered.place(clock(truth)).filter(|_| truth > valid_from)
+                {
+                    assert!(
+                        (time.nanos() - truth).abs() <= slack.into(),
+                        "{truth}: {time:?} ± {slack}"
+                    );
+                    placed += 1;
+                }
+            }
+        }
+        (placed, steps)
+    }
+
+    #[test]
+    fn a_slew_that_begins_between_reads_stays_inside_the_slack() {
+        for ppm in [20, -50, 500, -500, 83_333, -83_333] {
+            let (placed, steps) =
+                run(|now| START + now + (now - 201_300_000).max(0) * ppm / 1_000_000);
+            assert!(
+                placed > 780 && steps == 0,
+                "{ppm} ppm: {placed} placed, {steps} steps"
+            );
+        }
+    }
+
+    #[test]
+    fn no_stamp_is_misplaced_by_a_step_of_any_size() {
+        for size in [
+            100,
+            5_000,
+            3_000_000,
+            9_000_000,
+            11_000_000,
+            3_600_000_000_000,
+        ] {
+            for step in [size, -size] {
+                let (placed, steps) =
+                    run(|now| START + now + if now > 201_300_000 { step } else { 0 });
+                assert!(placed > 780, "{step} ns: {placed} placed");
+                assert_eq!(steps, usize::from(size > STEP), "{step} ns");
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The system clock, followed closely enough to place the kernel's stamps.
+
+use unisono_client::writer::SystemSample;
+use unisono_core::LocalStamp;
+use unisono_core::time::{Cpu, System, Time};
+
+use crate::clock::{Bracket, HostClock};
+use crate::steered::SteeredClock;
+
+/// The system clock's recent course.
+#[derive(Debug)]
+pub struct SystemClock {
+    host: HostClock,
+    course: SteeredClock,
+    last: Bracket<i64>,
+    last_sampled: Bracket<i64>,
+    step: Option<i64>,
+}
+
+impl SystemClock {
+    /// Starts following the clock.
+    pub fn new(host: HostClock) -> Self {
+        let last = host.read_system();
+        Self {
+            host,
+            course: SteeredClock::default(),
+            last,
+            last_sampled: last,
+            step: None,
+        }
+    }
+
+    /// The counter that the clock is followed on.
+    pub fn host(&self) -> &HostClock {
+        &self.host
+    }
+
+    /// Reads the clock, which must happen every [`LONGEST_GAP`](crate::steered::LONGEST_GAP).
+    pub fn read(&mut self) {
+        self.last = self.host.read_system();
+        self.step = self
+            .course
+            .observe(self.host.during(&self.last), self.last.value)
+            .or(self.step);
+    }
+
+    /// The last read.
+    pub fn last(&self) -> (Time<Cpu>, Time<System>) {
+        self.host.skewed_system(&self.last)
+    }
+
+    /// When the clock read `stamp`, if that can be told.
+    pub fn place(&self, stamp: i64) -> Option<LocalStamp> {
+        self.course.place(stamp).filter(|_| self.step.is_none())
+    }
+
+    /// The size of a step since the last call. No stamp is placed until it has been taken, and the
+    /// caller must then see to it that packets from before the step count for nothing.
+    pub fn take_step(&mut self) -> Option<i64> {
+        self.step.take()
+    }
+
+    /// The last read, for the page, with the clock's straightness since the previous such sample.
+    pub fn sample(&mut self) -> SystemSample {
+        let previous = std::mem::replace(&mut self.last_sampled, self.last);
+        let slack = self
+            .course
+            .straightness(self.host.during(&previous), previous.value);
+        let Bracket {
+            before,
+            value: system_ns,
+            after,
+        } = self.last;
+        SystemSample {
+            before,
+            system_ns,
+            after,
+            slack_ns: slack.map_or(u64::MAX, i64::unsigned_abs),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `unisono check`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::config::Config;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The file that `unisono init` wrote
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let config = Config::load(&args.config)?;
+    let name = |place: Option<usize>| place.map_or("-", |place| &config.hosts[place].name);
+    let row = |cells: [&str; 5]| {
+        let [host, address, port, parent, backup] = cells;
+        super::print(format_args!(
+            "{host:<15} {address:<15} {port:<5} {parent:<15} {backup}\n"
+        ))
+    };
+    row(["HOST", "ADDRESS", "PORT", "PARENT", "BACKUP"])?;
+    config
+        .hosts
+        .iter()
+        .zip(config.roster.layout().seats())
+        .try_for_each(|(host, seat)| {
+            row([
+                &host.name,
+                &host.address.host,
+                &host.address.port.to_string(),
+                name(seat.parent),
+                name(seat.backup),
+            ])
+        })
+}

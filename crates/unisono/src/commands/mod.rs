@@ -1,0 +1,85 @@
+//! The command line.
+
+mod check;
+mod demo;
+mod init;
+mod now;
+mod run;
+mod status;
+mod wait;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// One clock for every host of a cluster, with a guaranteed error bound.
+#[derive(Debug, clap::Parser)]
+#[command(name = "unisono", version)]
+pub enum Command {
+    /// Synchronize daemons with wrong clocks on this machine, and show their true errors
+    Demo(demo::Args),
+    /// Write the configuration and the key that all hosts share
+    Init(init::Args),
+    /// Check a configuration and its key, and show who follows whom
+    Check(check::Args),
+    /// Run this host's daemon
+    Run(run::Args),
+    /// Wait until the time can be read
+    Wait(wait::Args),
+    /// Print cluster time and its bound
+    Now(now::Args),
+    /// Show the daemon's state; fails unless it is synced or in holdover
+    Status(status::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Demo(args) => demo::run(args),
+            Self::Init(args) => init::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Run(args) => run::run(args),
+            Self::Wait(args) => wait::run(args),
+            Self::Now(args) => now::run(args),
+            Self::Status(args) => status::run(args),
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+struct RunDir {
+    /// The directory of the page and the control socket
+    /// [default: $UNISONO_RUN_DIR, else /run/unisono if it exists, else /dev/shm/unisono-UID]
+    #[arg(long, value_name = "DIR")]
+    run_dir: Option<PathBuf>,
+}
+
+impl RunDir {
+    fn path(&self) -> PathBuf {
+        self.run_dir
+            .clone()
+            .unwrap_or_else(unisono_client::default_run_dir)
+    }
+}
+
+/// Writes to standard output. Unlike `print!`, it survives a closed pipe.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(write!(std::io::stdout(), "{text}")?)
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string(value)? + "\n")
+}
+
+/// A flag that is set when the process is asked to end.
+fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let stop = Arc::default();
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+    }
+    Ok(stop)
+}

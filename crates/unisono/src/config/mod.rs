@@ -1,0 +1,188 @@
+//! The configuration file, which is the same on every host.
+
+pub mod hosts;
+pub mod key;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use unisono_core::roster::{Member, Roster};
+use unisono_core::route::Stamps;
+use unisono_core::settings::{
+    AdapterSettings, ClockSettings, EstimatorSettings, HoldoverSettings, LayoutSettings,
+    ProbeSettings, Settings, check,
+};
+use unisono_core::wire::Key;
+use unisono_core::{named_enum, section};
+
+use hosts::Host;
+
+/// The version of the file's format.
+pub const VERSION: u32 = 1;
+pub const DEFAULT_PORT: u16 = 7477;
+const LARGEST_FILE: u64 = 16 << 20;
+
+named_enum! {
+    /// What a host may probe over.
+    pub enum TransportChoice {
+        /// Whatever gives the best stamps at both ends of each edge.
+        Auto = "auto",
+        /// UDP only.
+        Udp = "udp",
+        /// RDMA only. Addresses are still exchanged over UDP.
+        Rdma = "rdma",
+    }
+}
+
+section! {
+    /// What carries the probes.
+    pub struct NetworkSettings {
+        transport: TransportChoice = TransportChoice::Auto,
+        /// The UDP port of hosts that give none.
+        port: u16 = DEFAULT_PORT,
+        /// An RDMA device or a network interface.
+        device: Option<String> = None,
+        /// The best stamps to try for.
+        timestamps: Stamps = Stamps::Hardware,
+    }
+}
+
+section! {
+    /// The RDMA port.
+    pub struct RdmaSettings {
+        verbs_library: PathBuf = unisono_rdma::verbs::Options::default().library,
+        port: Option<u8> = None,
+        gid_index: Option<u8> = None,
+        service_level: u8 = 0,
+        partition_key: Option<u16> = None,
+        traffic_class: u8 = 0,
+    }
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ConfigFile {
+    #[serde(rename = "version")]
+    _version: u32,
+    cluster: String,
+    key_file: PathBuf,
+    hosts: Vec<String>,
+    #[serde(default)]
+    network: NetworkSettings,
+    #[serde(default)]
+    rdma: RdmaSettings,
+    #[serde(default)]
+    layout: LayoutSettings,
+    #[serde(default)]
+    clock: ClockSettings,
+    #[serde(default)]
+    probes: ProbeSettings,
+    #[serde(default)]
+    estimator: EstimatorSettings,
+    #[serde(default)]
+    adapter: AdapterSettings,
+    #[serde(default)]
+    holdover: HoldoverSettings,
+}
+
+/// A checked configuration, with its key.
+#[derive(Debug)]
+pub struct Config {
+    /// In the roster's order.
+    pub hosts: Vec<Host>,
+    pub roster: Arc<Roster>,
+    pub network: NetworkSettings,
+    pub rdma: RdmaSettings,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text =
+            read_text(path).context("cannot read the configuration; `unisono init` writes one")?;
+        let read_key = |key_file: &Path| key::read(&path.with_file_name("").join(key_file));
+        Self::parse(&text, read_key).with_context(|| path.display().to_string())
+    }
+
+    pub fn parse(text: &str, read_key: impl FnOnce(&Path) -> Result<[u8; 32]>) -> Result<Self> {
+        // A later version may have other keys, so its number is the better complaint.
+        let version = toml::from_str::<Versioned>(text)?
+            .version
+            .context("`version` is missing; add `version = 1`")?;
+        ensure!(
+            version == VERSION,
+            "`version` is {version}, but this release of unisono reads version {VERSION}"
+        );
+        let file: ConfigFile = toml::from_str(text)?;
+        check("network.port", file.network.port, 1..=u16::MAX)?;
+        check("rdma.service_level", file.rdma.service_level, 0..=15)?;
+
+        let mut settings = Settings::default();
+        (settings.layout, settings.clock, settings.probes) = (file.layout, file.clock, file.probes);
+        (settings.estimator, settings.adapter, settings.holdover) =
+            (file.estimator, file.adapter, file.holdover);
+        let hosts = hosts::expand(&file.hosts, file.network.port)?;
+        let members = hosts
+            .iter()
+            .map(|host| Member::new(&host.name, host.rack.clone()))
+            .collect();
+        let key = Key::new(file.cluster.trim(), &read_key(&file.key_file)?);
+        Ok(Self {
+            roster: Arc::new(Roster::new(members, settings, key)?),
+            hosts,
+            network: file.network,
+            rdma: file.rdma,
+        })
+    }
+
+    /// The place of the host called `name`. A domain on one side only is no obstacle.
+    pub fn place_of(&self, name: &str) -> Result<usize> {
+        let name = name.trim();
+        let names = || self.hosts.iter().map(|host| host.name.as_str());
+        let shortens_to = |long: &str, short| {
+            long.split_once('.')
+                .is_some_and(|(first, _)| first.eq_ignore_ascii_case(short))
+        };
+        let alike = names()
+            .enumerate()
+            .filter(|(_, host)| shortens_to(host, name) || shortens_to(name, host));
+        let only_alike = <[_; 1]>::try_from(Vec::from_iter(alike))
+            .ok()
+            .map(|[(place, _)]| place);
+        names().position(|host| host.eq_ignore_ascii_case(name)).or(only_alike).with_context(|| {
+            let more = if self.hosts.len() > 8 { ", ..." } else { "" };
+            let listed = Vec::from_iter(names().take(8)).join(", ");
+            format!("no host is called {name:?}; add it to `hosts`, or pass --name with one of: {listed}{more}")
+        })
+    }
+}
+
+/// This machine's name.
+pub fn host_name() -> String {
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
+}
+
+/// Reads a text file of at most 16 MiB.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
+        .with_context(|| path.display().to_string())?;
+    ensure!(
+        text.len() as u64 <= LARGEST_FILE,
+        "{} is larger than the limit of 16 MiB",
+        path.display()
+    );
+    Ok(text)
+}

@@ -1,0 +1,142 @@
+//! Acts on the node's events, and logs what an operator should know.
+
+use tracing::info;
+use unisono_core::wire::Rejection;
+use unisono_core::{Event, State};
+
+use super::Daemon;
+use crate::units::duration;
+
+impl Daemon {
+    pub(super) fn handle_events(&mut self) {
+        while let Some(event) = self.node.poll_event() {
+            self.handle(event);
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        let (roster, warnings) = (&self.config.roster, &mut self.warnings);
+        match event {
+            Event::LinkOpened { peer } => self.ports.udp.add_peer(peer, &self.config, warnings),
+            Event::LinkClosed { peer } => {
+                self.ports.udp.remove_peer(peer);
+                self.ports
+                    .rdma
+                    .iter_mut()
+                    .for_each(|rdma| rdma.disconnect(peer));
+                self.logged_routes.remove(&peer);
+            }
+            Event::SessionBegan {
+                peer,
+                route,
+                rdma_address,
+            } => {
+                let name = roster.name(peer);
+                let connected = self
+                    .ports
+                    .rdma
+                    .as_mut()
+                    .zip(rdma_address)
+                    .map(|(rdma, address)| rdma.connect(peer, address));
+                if let Some(Err(error)) = connected {
+                    warnings.warn(
+                        "connect",
+                        Some(peer),
+                        format_args!("cannot reach {name} over RDMA: {error}"),
+                    );
+                }
+                if self.logged_routes.insert(peer, route) != Some(route) {
+                    info!(
+                        "probing {name} over {} with {} stamps; {}",
+                        route.transport,
+                        route.stamps,
+                        self.reason(Some(peer))
+                    );
+                }
+            }
+            Event::NoCommonRoute { peer } => {
+                let (name, reason) = (roster.name(peer), self.reason(Some(peer)));
+                let message = format_args!(
+                    "no transport in common with {name}; use the same --transport on both ({reason})"
+                );
+                self.warnings.warn("route", Some(peer), message);
+            }
+            Event::RdmaSilent { peer, falls_back } => {
+                let (name, next) = (
+                    roster.name(peer),
+                    if falls_back {
+                        "moving to UDP"
+                    } else {
+                        "trying again"
+                    },
+                );
+                let message = format_args!(
+                    "{name} answers over UDP but not over RDMA; check the fabric and its partitions; {next}"
+                );
+                warnings.warn("silent", Some(peer), message);
+            }
+            Event::Crossed { peer, by_ns } => {
+                let (name, by) = (roster.name(peer), duration(by_ns as f64));
+                let message = format_args!(
+                    "probes to {name} contradict each other by {by}: a clock wandered past `clock.wander_ppm`, or a stamp was wrong; holding over with a wider bound"
+                );
+                warnings.warn("crossed", Some(peer), message);
+            }
+            Event::AdapterJumped { by_ns } => {
+                let by = duration(by_ns as f64);
+                warnings.warn(
+                    "adapter",
+                    None,
+                    format_args!(
+                        "the adapter's clock jumped by {by} against the CPU's; starting over on it"
+                    ),
+                );
+            }
+        }
+    }
+
+    /// Logs changes of state, and rejections that point to a mistake in the set-up.
+    pub(super) fn log_changes(&mut self) {
+        let standing = (
+            self.state(),
+            self.node.parent(),
+            self.node.view().map(|view| view.timeline),
+        );
+        if standing != std::mem::replace(&mut self.logged_standing, standing) {
+            let (state, parent, timeline) = standing;
+            let role = parent.map_or("as the root".into(), |parent| {
+                format!("following {}", self.config.roster.name(parent))
+            });
+            let message = format!(
+                "{state}, {role}, on timeline {}",
+                timeline.unwrap_or_default()
+            );
+            if state == State::Synced {
+                info!("{message}")
+            } else {
+                tracing::warn!("{message}")
+            }
+        }
+        for (&cause, &count) in &self.node.counters().rejected {
+            let advice = match cause {
+                Rejection::Forged => {
+                    "were sealed with another key; give every host the same key file"
+                }
+                Rejection::OtherCluster => {
+                    "came from another cluster; give every host the same `cluster`"
+                }
+                Rejection::OtherVersion => {
+                    "came in another wire format; run the same release on every host"
+                }
+                Rejection::Stranger | Rejection::Misaddressed => {
+                    "name the wrong hosts; give every host the same `hosts`"
+                }
+                _ => continue,
+            };
+            if self.logged_rejections.insert(cause, count) != Some(count) {
+                self.warnings
+                    .warn(advice, None, format_args!("{count} packets {advice}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The probe loop: one thread that joins the core to clocks, sockets and the page.
+
+mod events;
+mod ports;
+mod publish;
+mod rdma;
+mod report;
+pub mod resolver;
+mod udp;
+mod warnings;
+
+use std::collections::HashMap;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use unisono_client::counter::Counter;
+use unisono_client::writer::{AdapterFit, PageWriter, Publication};
+use unisono_core::roster::HostId;
+use unisono_core::route::{Route, Stamps, Transport};
+use unisono_core::time::{Cpu, MILLISECOND, Time, nanos};
+use unisono_core::wire::{Packet, Rejection};
+use unisono_core::{Node, State};
+use unisono_net::clock::{HostClock, Skew};
+use unisono_net::system::SystemClock;
+
+use crate::config::Config;
+use crate::control::ControlServer;
+use crate::units::duration;
+use ports::Ports;
+use rdma::Rdma;
+use warnings::Warnings;
+
+/// Kernel stamps do not age, so arriving packets need not wake the loop. It looks when it is awake
+/// anyway, no more often than this.
+const DRAIN_INTERVAL: i64 = MILLISECOND;
+/// The loop wakes at least this often, to follow the system clock.
+const LONGEST_SLEEP: i64 = 10 * MILLISECOND;
+/// A publication's lines start this long ago, since another CPU's counter may lag a little.
+const PUBLICATION_LEAD: i64 = 100_000;
+
+#[derive(Debug)]
+pub struct Daemon {
+    config: Config,
+    place: usize,
+    node: Node,
+    clock: HostClock,
+    system: SystemClock,
+    ports: Ports,
+    // The socket goes before the page's lock does, or it might take a successor's with it.
+    control: ControlServer,
+    page: PageWriter,
+    burst: Vec<Packet>,
+    next_drain: Time<Cpu>,
+    next_adapter_read: Time<Cpu>,
+    warnings: Warnings,
+    logged_standing: (State, Option<HostId>, Option<u64>),
+    logged_routes: HashMap<HostId, Route>,
+    logged_rejections: HashMap<Rejection, u64>,
+}
+
+impl Daemon {
+    pub fn start(config: Config, place: usize, run_dir: &Path, skew: Skew) -> Result<Self> {
+        let counter = Counter::detect();
+        let page = PageWriter::open(run_dir, counter)?;
+        let ports = Ports::open(&config, place, skew)?;
+        let control = ControlServer::start(run_dir)?;
+        let clock = HostClock::calibrate(counter, skew);
+        let now = clock.now();
+        let node = Node::new(
+            config.roster.clone(),
+            place,
+            ports.offer(),
+            getrandom::u64()?,
+            now,
+        );
+        Ok(Self {
+            logged_standing: (State::Starting, node.parent(), None),
+            config,
+            place,
+            node,
+            clock,
+            system: SystemClock::new(clock),
+            ports,
+            control,
+            page,
+            burst: Vec::new(),
+            next_drain: now,
+            next_adapter_read: now,
+            warnings: Warnings::default(),
+            logged_routes: HashMap::new(),
+            logged_rejections: HashMap::new(),
+        })
+    }
+
+    /// Runs until `stop` is set. The page is left to expire, so readers hold over across a restart.
+    pub fn run(mut self, stop: &AtomicBool) {
+        tracing::info!(
+            "{} is starting; {}",
+            self.config.hosts[self.place].name,
+            self.reason(None)
+        );
+        while !stop.load(Ordering::Relaxed) {
+            self.serve_rdma();
+            let backlog = self.serve_udp();
+            let (now, system) = self.system.last();
+            if self.node.refresh(now, system) {
+                self.publish();
+                self.log_changes();
+                self.ports.reopen_rdma(now);
+            }
+            if self.ports.offer() != *self.node.offer() {
+                self.node.set_offer(self.ports.offer(), now);
+                tracing::info!("this host's ports changed; {}", self.reason(None));
+            }
+            self.handle_events();
+            self.ports
+                .udp
+                .take_answers(&self.config, &mut self.warnings);
+            self.transmit();
+            self.control.answer(|| self.status());
+            if !backlog {
+                self.sleep();
+            }
+        }
+    }
+
+    fn serve_rdma(&mut self) {
+        let Some(rdma) = &mut self.ports.rdma else {
+            return;
+        };
+        let mut changed = rdma.poll(&mut self.node, &self.clock);
+        let now = self.clock.now();
+        if now >= self.next_adapter_read {
+            self.next_adapter_read =
+                now + nanos(self.config.roster.settings().adapter.read_interval);
+            changed = rdma.read_clock(&mut self.node, &self.clock).and(changed);
+        }
+        match changed {
+            Ok(false) => return,
+            Ok(true) => self
+                .ports
+                .lose_rdma("the port changed, and is being opened again"),
+            Err(error) => self.ports.lose_rdma(error),
+        }
+        // The next port's counter may have another origin.
+        self.node.set_offer(self.ports.offer(), now);
+    }
+
+    /// Returns whether more packets wait.
+    fn serve_udp(&mut self) -> bool {
+        let now = self.clock.now();
+        let due = now >= self.next_drain || self.ports.udp.port.stamps() == Stamps::User;
+        let backlog = due && self.ports.udp.drain(&mut self.system, &mut self.node);
+        if due && !backlog {
+            self.next_drain = now + DRAIN_INTERVAL;
+        }
+        self.system.read();
+        if let Some(step) = self.system.take_step() {
+            let message = format_args!(
+                "the system clock was stepped by {}; cluster time is unaffected",
+                duration(step as f64)
+            );
+            self.warnings.warn("step", None, message);
+            self.node.discard_probes(Transport::Udp, now);
+        }
+        backlog
+    }
+
+    fn transmit(&mut self) {
+        // One reading of the time, so that the loop ends however slow the sends are.
+        let now = self.clock.now();
+        while let Some(transmit) = self.node.poll_transmit(now, &mut self.burst) {
+            let (to, burst, node) = (transmit.to, &self.burst, &mut self.node);
+            let name = || self.config.roster.name(to);
+            match (transmit.via, &mut self.ports.rdma) {
+                (Transport::Udp, _) => {
+                    if let Err(error) = self.ports.udp.send(to, burst, node, &self.clock) {
+                        self.warnings.warn(
+                            "udp",
+                            Some(to),
+                            format_args!("cannot send to {}: {error}", name()),
+                        );
+                    }
+                }
+                (Transport::Rdma, Some(rdma)) => {
+                    if let Err(error) = rdma.send(to, burst, node, &self.clock) {
+                        self.warnings.warn(
+                            "rdma",
+                            Some(to),
+                            format_args!("cannot send to {} over RDMA: {error}", name()),
+                        );
+                    }
+                }
+                (Transport::Rdma, None) => {}
+            }
+        }
+    }
+
+    fn publish(&mut self) {
+        let (settings, system) = (self.config.roster.settings(), self.system.sample());
+        // Until the node has a view, whatever an earlier daemon published still stands.
+        let Some(view) = self.node.view() else { return };
+        let adapter = self
+            .ports
+            .rdma
+            .as_mut()
+            .and_then(Rdma::ruler)
+            .and_then(|(ruler, mask)| {
+                Some(AdapterFit {
+                    fit: publish::fit(&view.adapter?, ruler, settings)?,
+                    mask,
+                })
+            });
+        match publish::fit(&view.cpu, self.clock.ruler_ago(PUBLICATION_LEAD), settings) {
+            Some(fit) => self.page.publish(&Publication {
+                timeline: view.timeline,
+                fit,
+                adapter,
+                system,
+            }),
+            None => self.page.withdraw(),
+        }
+    }
+
+    fn sleep(&self) {
+        let mut wake_up = self.node.next_wake_up();
+        if self.ports.rdma.as_ref().is_some_and(Rdma::has_clock) {
+            wake_up = wake_up.min(self.next_adapter_read);
+        }
+        let timeout = Timespec {
+            tv_sec: 0,
+            tv_nsec: (wake_up - self.clock.now()).clamp(0, LONGEST_SLEEP),
+        };
+
+        let udp = self.ports.udp.port.as_fd();
+        let [completions, events] = self.ports.rdma.as_ref().map_or([udp; 2], Rdma::fds);
+        let mut watched =
+            [udp, completions, events].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let first = usize::from(self.ports.udp.port.stamps() != Stamps::User);
+        let last = if self.ports.rdma.is_some() {
+            watched.len()
+        } else {
+            1
+        };
+        // A signal cuts the sleep short, which is all that an error here can mean.
+        let _ = rustix::event::poll(&mut watched[first..last], Some(&timeout));
+    }
+}

@@ -1,0 +1,113 @@
+//! Chooses and opens this host's ports, and keeps the RDMA one open through link flaps.
+
+use std::fmt::Display;
+
+use anyhow::{Context, Result, ensure};
+use unisono_core::route::{Offer, Stamps};
+use unisono_core::time::{Cpu, SECOND, Time};
+use unisono_net::clock::Skew;
+use unisono_rdma::verbs::{Error, Options};
+
+use super::rdma::Rdma;
+use super::resolver::look_up;
+use super::udp::Udp;
+use crate::config::{Config, TransportChoice};
+
+/// How long a lost RDMA port rests between attempts to open it.
+const REOPEN: i64 = SECOND;
+
+#[derive(Debug)]
+pub struct Ports {
+    pub udp: Udp,
+    pub rdma: Option<Rdma>,
+    /// Why there is no RDMA port.
+    pub rdma_absence: String,
+    pub choice: TransportChoice,
+    options: Options,
+    skew: Skew,
+    reopen_at: Option<Time<Cpu>>,
+}
+
+impl Ports {
+    pub fn open(config: &Config, place: usize, skew: Skew) -> Result<Self> {
+        let (choice, device) = (config.network.transport, config.network.device.clone());
+        let interface = device
+            .clone()
+            .filter(|name| unisono_net::udp::interface_exists(name));
+        if let Some(name) = device.as_ref().filter(|_| choice == TransportChoice::Udp) {
+            ensure!(
+                interface.is_some(),
+                "there is no network interface called {name:?}; `ip link` lists them"
+            );
+        }
+
+        let own_addresses = look_up(&config.hosts[place].address).unwrap_or_default();
+        let options = Options {
+            library: config.rdma.verbs_library.clone(),
+            device: device.filter(|_| interface.is_none()),
+            port: config.rdma.port,
+            gid_index: config.rdma.gid_index,
+            ip: own_addresses
+                .iter()
+                .map(|address| address.ip())
+                .find(|ip| !ip.is_loopback()),
+            hardware_timestamps: config.network.timestamps == Stamps::Hardware,
+            service_level: config.rdma.service_level,
+            partition_key: config.rdma.partition_key,
+            traffic_class: config.rdma.traffic_class,
+        };
+        let udp = Udp::open(config, place, interface)?;
+        let rdma_absence = "the transport is set to udp".into();
+        let mut ports = Self {
+            udp,
+            rdma: None,
+            rdma_absence,
+            choice,
+            options,
+            skew,
+            reopen_at: None,
+        };
+        if choice == TransportChoice::Udp {
+            return Ok(ports);
+        }
+        match (Rdma::open(&ports.options, skew), &ports.options.device) {
+            (Ok(rdma), _) => ports.rdma = Some(rdma),
+            (Err(error), Some(name)) => {
+                return Err(error).with_context(|| format!("cannot use the device {name:?}"));
+            }
+            (Err(error), None) if choice == TransportChoice::Rdma => {
+                return Err(error).context("cannot use RDMA");
+            }
+            (Err(error), None) => {
+                // A port that is merely down may come up later.
+                ports.reopen_at = matches!(error, Error::PortDown { .. }).then_some(Time::MIN);
+                ports.rdma_absence = error.to_string();
+            }
+        }
+        Ok(ports)
+    }
+
+    pub fn offer(&self) -> Offer {
+        Offer {
+            udp: (self.choice != TransportChoice::Rdma).then(|| self.udp.port.stamps()),
+            rdma: self.rdma.as_ref().map(Rdma::offer),
+        }
+    }
+
+    /// Closes the RDMA port, to be opened again shortly.
+    pub fn lose_rdma(&mut self, cause: impl Display) {
+        self.rdma_absence = cause.to_string();
+        (self.rdma, self.reopen_at) = (None, Some(Time::MIN));
+    }
+
+    pub fn reopen_rdma(&mut self, now: Time<Cpu>) {
+        if self.reopen_at.is_some_and(|due| due <= now) {
+            match Rdma::open(&self.options, self.skew) {
+                Ok(rdma) => (self.rdma, self.reopen_at) = (Some(rdma), None),
+                Err(error) => {
+                    (self.rdma_absence, self.reopen_at) = (error.to_string(), Some(now + REOPEN))
+                }
+            }
+        }
+    }
+}

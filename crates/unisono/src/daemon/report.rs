@@ -1,0 +1,113 @@
+//! The daemon's account of itself.
+
+use unisono_core::State;
+use unisono_core::roster::HostId;
+use unisono_core::route::{Route, Stamps, Transport};
+
+use super::Daemon;
+use crate::config::TransportChoice;
+use crate::status::{LinkStatus, Status};
+
+impl Daemon {
+    /// The node's state, unless the page refuses to serve what the node believes.
+    pub(super) fn state(&self) -> State {
+        match self.node.state(self.clock.now()) {
+            State::Synced | State::Holdover if !self.page.is_serving() => State::Stale,
+            state => state,
+        }
+    }
+
+    pub(super) fn status(&self) -> Status {
+        let (roster, node) = (&self.config.roster, &self.node);
+        let (now, (system_at, system)) = (self.clock.now(), self.system.last());
+        let (view, name) = (node.view(), |id| roster.name(id).to_owned());
+        let map = view.map(|view| view.cpu.map);
+        // The root has no parent, and speaks of its best edge instead.
+        let main_peer = node
+            .parent()
+            .or_else(|| node.peers().max_by_key(|&peer| node.route(peer)));
+        let route = main_peer
+            .and_then(|peer| node.route(peer))
+            .or(node.offer().best_route(node.offer()));
+        let route = route.unwrap_or(Route {
+            stamps: Stamps::User,
+            transport: Transport::Rdma,
+        });
+        let link = |peer| LinkStatus {
+            peer: name(peer),
+            transport: node.route(peer).map(|route| route.transport),
+            timestamps: node.route(peer).map(|route| route.stamps),
+            round_trip_ns: node
+                .margin(peer)
+                .map(|margin| (2.0 * margin).round() as i64),
+        };
+        let mut links = Vec::from_iter(node.peers().map(link));
+        links.sort_by(|one, other| one.peer.cmp(&other.peer));
+        Status {
+            name: self.config.hosts[self.place].name.clone(),
+            state: self.state(),
+            root: name(view.map_or(roster.members()[0].id, |view| view.root)),
+            parent: node.parent().map(name),
+            transport: route.transport,
+            timestamps: route.stamps,
+            reason: self.reason(main_peer),
+            bound_ns: map
+                .and_then(|map| map.bound_at(now))
+                .map(|bound| bound.half_width()),
+            timeline: view.map(|view| view.timeline),
+            depth: view.map(|view| view.depth),
+            drift_ppm: map.map(|map| -map.rate / (1.0 + map.rate) * 1e6),
+            system_offset_ns: map.map(|map| {
+                system
+                    .nanos()
+                    .saturating_sub(map.estimate_at(system_at).rounded().nanos())
+            }),
+            age_ns: view.map(|view| now - view.cpu.confirmed),
+            counter: self.clock.counter().name().into(),
+            links,
+            packets: node.counters().clone(),
+        }
+    }
+
+    /// What each transport has to give on the edge to `peer`. The best stamps win.
+    pub(super) fn reason(&self, peer: Option<HostId>) -> String {
+        let theirs = peer
+            .and_then(|peer| Some((self.config.roster.name(peer), self.node.peer_offer(peer)?)));
+        let usable = |transport, own: Stamps, cause: Option<&str>| {
+            let here = cause.map_or(format!("{own} stamps"), |cause| {
+                format!("{own} stamps ({cause})")
+            });
+            match theirs.map(|(name, offer)| (name, offer.stamps(transport))) {
+                Some((name, None)) => format!("not offered by {name}"),
+                Some((name, Some(stamps))) if stamps < own => {
+                    format!("{name} has only {stamps} stamps")
+                }
+                _ => here,
+            }
+        };
+        let udp = match self.ports.choice {
+            TransportChoice::Rdma => "the transport is set to rdma".into(),
+            _ => usable(
+                Transport::Udp,
+                self.ports.udp.port.stamps(),
+                self.ports.udp.port.stamps_reason(),
+            ),
+        };
+        let rdma = match (&self.ports.rdma, self.node.offer().stamps(Transport::Rdma)) {
+            _ if peer.is_some_and(|peer| self.node.rdma_is_paused(peer)) => {
+                "no probe came through".into()
+            }
+            (Some(rdma), Some(own)) => {
+                let port = rdma.describe();
+                format!(
+                    "{} port {}, {}",
+                    port.device,
+                    port.port,
+                    usable(Transport::Rdma, own, port.no_clock_reason.as_deref())
+                )
+            }
+            _ => self.ports.rdma_absence.clone(),
+        };
+        format!("udp: {udp}; rdma: {rdma}")
+    }
+}

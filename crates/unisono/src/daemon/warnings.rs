@@ -1,0 +1,26 @@
+//! Warnings that may recur thousands of times a second, logged once in a while.
+
+use std::collections::HashMap;
+use std::fmt::Arguments;
+use std::time::{Duration, Instant};
+
+use unisono_core::roster::HostId;
+
+const REPEAT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub struct Warnings(HashMap<(&'static str, Option<HostId>), Instant>);
+
+impl Warnings {
+    /// Logs `message`, unless one on this topic and peer was logged in the last minute.
+    pub fn warn(&mut self, topic: &'static str, peer: Option<HostId>, message: Arguments<'_>) {
+        if self
+            .0
+            .get(&(topic, peer))
+            .is_none_or(|logged| logged.elapsed() >= REPEAT)
+        {
+            self.0.insert((topic, peer), Instant::now());
+            tracing::warn!("{message}");
+        }
+    }
+}

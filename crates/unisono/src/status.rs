@@ -1,0 +1,124 @@
+//! What a daemon says about itself.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use unisono_core::route::{Stamps, Transport};
+use unisono_core::{Counters, State};
+
+use crate::units::duration;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub name: String,
+    pub state: State,
+    pub root: String,
+    pub parent: Option<String>,
+    pub transport: Transport,
+    pub timestamps: Stamps,
+    /// Why this transport and these stamps.
+    pub reason: String,
+    pub bound_ns: Option<i64>,
+    pub timeline: Option<u64>,
+    pub depth: Option<u16>,
+    /// How fast this host's counter runs against cluster time.
+    pub drift_ppm: Option<f64>,
+    /// How far this host's system clock is ahead of cluster time.
+    pub system_offset_ns: Option<i64>,
+    /// The time since the whole path from the root was confirmed.
+    pub age_ns: Option<i64>,
+    pub counter: String,
+    pub links: Vec<LinkStatus>,
+    pub packets: Counters,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LinkStatus {
+    pub peer: String,
+    pub transport: Option<Transport>,
+    pub timestamps: Option<Stamps>,
+    /// The shortest recent round trip, on edges that this host follows.
+    pub round_trip_ns: Option<i64>,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut row = |label: &str, value: Option<String>| {
+            value.map_or(Ok(()), |value| writeln!(out, "{label:<14}{value}"))
+        };
+        let span = |nanos: i64| duration(nanos as f64);
+        row("name", Some(self.name.clone()))?;
+        row("state", Some(self.state.to_string()))?;
+        row("root", Some(self.root.clone()))?;
+        row("parent", self.parent.clone())?;
+        row(
+            "transport",
+            Some(format!(
+                "{}, {} timestamps",
+                self.transport, self.timestamps
+            )),
+        )?;
+        row("why", Some(self.reason.clone()))?;
+        row(
+            "bound",
+            self.bound_ns.map(|bound| format!("±{}", span(bound))),
+        )?;
+        row(
+            "confirmed",
+            self.age_ns.map(|age| format!("{} ago", span(age))),
+        )?;
+        row(
+            "timeline",
+            self.timeline.map(|timeline| timeline.to_string()),
+        )?;
+        row(
+            "counter",
+            self.drift_ppm
+                .map(|drift| format!("{}, {drift:+.3} ppm", self.counter)),
+        )?;
+        let side = |offset: i64| if offset < 0 { "behind" } else { "ahead of" };
+        row(
+            "system clock",
+            self.system_offset_ns.map(|offset| {
+                format!(
+                    "{} {} cluster time",
+                    span(offset.saturating_abs()),
+                    side(offset)
+                )
+            }),
+        )?;
+        row(
+            "packets",
+            Some(format!(
+                "{} sent, {} received",
+                self.packets.sent, self.packets.received
+            )),
+        )?;
+        let rejected = Vec::from_iter(
+            self.packets
+                .rejected
+                .iter()
+                .map(|(cause, count)| format!("{count} {cause}")),
+        );
+        row(
+            "rejected",
+            (!rejected.is_empty()).then(|| rejected.join(", ")),
+        )?;
+        row(
+            "alarms",
+            (self.packets.alarms > 0)
+                .then(|| format!("{}; see the daemon's log", self.packets.alarms)),
+        )?;
+        for link in &self.links {
+            let route = link
+                .transport
+                .zip(link.timestamps)
+                .map_or("silent".into(), |(via, stamps)| format!("{via}, {stamps}"));
+            let round_trip = link.round_trip_ns.map_or(String::new(), |nanos| {
+                format!(", round trip {}", span(nanos))
+            });
+            row("link", Some(format!("{}: {route}{round_trip}", link.peer)))?;
+        }
+        Ok(())
+    }
+}
