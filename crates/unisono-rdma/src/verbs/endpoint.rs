@@ -247,7 +247,7 @@ impl Endpoint {
         )
     }
 
-    /// Posts a reliable send, and never blocks. The connection fails if eight tries go unanswered.
+    /// Posts a reliable send, and never blocks. The connection fails if seven tries go unanswered.
     pub fn send_reliable(&mut self, connection: &Reliable, payload: &[u8]) -> Result<(), Error> {
         connection.send(&self.completions, payload)
     }

@@ -31,7 +31,8 @@ pub(super) const SHAPE: Shape = Shape {
 const VERSION: u8 = 1;
 const SEQUENCE_MASK: u32 = 0xff_ffff;
 const DEFAULT_TIMEOUT_EXPONENT: u8 = 14;
-const RETRIES: u8 = 7;
+/// Not the most, 7, which rxe takes to mean forever.
+const RETRIES: u8 = 6;
 /// A peer that is slow to post receives is waited for: its sender sees a full queue, not a failure.
 const RETRY_FOREVER: u8 = 7;
 /// The code for asking a sender to wait 1.28 ms when no receive is posted.
