@@ -1,0 +1,592 @@
+/* A modeled adapter: a stand-in for libibverbs that needs no device, guest or root. For tests only.
+ *
+ *   cc -shared -fPIC -O2 -o model_hca.so model_hca.c -lm        (needs libibverbs-dev's headers)
+ *
+ * Give a program the result as its libibverbs. It sees one device, model0, with one port, and can
+ * send UD and RC packets of up to 256 bytes to every process that has the same MODEL_HCA_DIR.
+ *
+ * Stamps come from a model, not from when the scheduler ran. True time is CLOCK_MONOTONIC_RAW, and
+ * hca_counter.h defines the adapter's counter as an exact function of it, so that an outside judge
+ * knows every adapter's ticks at every instant. For a packet posted at t:
+ *
+ *   UD sent        t
+ *   received       t + delay
+ *   RC completed   t + delay + another delay + RC_EXTRA_NS
+ *
+ * Each delay is the sender's DELAY_NS plus an exponential with mean JITTER_NS. An RC packet or
+ * acknowledgement also waits for the one before it. A stamp is the counter at its instant plus
+ * noise, and no completion is delivered before its stamp's time.
+ *
+ * Settings are environment variables with the prefix MODEL_HCA_, read when devices are listed.
+ * The counter's are KHZ, BITS, PPM, START, EPOCH_NS and CLAIMED_KHZ. The others:
+ *
+ *   DIR           the fabric: a directory that exists (required)
+ *   LINK          ib or roce (ib)
+ *   LID           (from the process id) on RoCE it only seeds the defaults
+ *   IP            the RoCE port's IPv4 or IPv6 address (198.18.0.0 plus LID)
+ *   SPEED, WIDTH  active_speed and active_width, as verbs codes them (32 and 2: 4x EDR)
+ *   DELAY_NS (2000), JITTER_NS (500), RC_EXTRA_NS (0)
+ *   NOISE_NS      each stamp is off by up to this much either way, uniformly (2)
+ *   SEED          with LID, seeds delays, noise and loss (1)
+ *
+ * Faults:
+ *
+ *   CLAIMED_KHZ   156 or 156250000 is a claim that is 1000 times off
+ *   REFUSE        any of timestamp-cq, timestamp-qp, clock-read, static-rate and inline, with commas
+ *   LOSS          the fraction of packets that this adapter loses on sending (0)
+ *   PORT_STATE    1 down, 2 waiting for a subnet manager, 4 active (4)
+ *   GRH_REQUIRED  1: InfiniBand routes need a global header, as on a virtual function
+ *   GID_HOLES     1: IP is at index 9 instead of 3, behind holes, its RoCE v1 twin, and a dead
+ *                 address that differs from it in one bit of the last byte
+ *   FLAP_AT_NS    the instant at which the link drops, for FLAP_NS (100000000). Events announce
+ *                 both ends. On RoCE, IP comes back four indexes later, and the old index is dead
+ *
+ * The port is in partitions 0x7fff and 5. Misuse that a real adapter would punish in obscure ways,
+ * such as overrunning a queue or freeing objects out of order, ends the process with a message.
+ *
+ * Not modeled: serialization and rates, partition checks, lost acknowledgements, and a flap at the
+ * receiving end of an RC packet. Every send is signaled and has at most one segment, a queue pair
+ * has one completion queue, and a device has one of those at a time.
+ */
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <limits.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define PREFIX "MODEL_HCA_"
+#include "hca_counter.h"
+#include "model_hca/port.h"
+#include "model_hca/wire.h"
+
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+/* One lock serves everything. LOCKED holds it to the end of the block. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void unlock(int *unused)
+{
+	(void)unused;
+	pthread_mutex_unlock(&lock);
+}
+#define LOCKED __attribute__((cleanup(unlock), unused)) int held = pthread_mutex_lock(&lock)
+
+static void *refuse(int error)
+{
+	errno = error;
+	return NULL;
+}
+
+static void *new_object(struct ibv_context *context, size_t size)
+{
+	__atomic_add_fetch(&adapter_of(context)->objects, 1, __ATOMIC_RELAXED);
+	return allocate(size);
+}
+
+static int free_object(struct ibv_context *context, void *object)
+{
+	__atomic_sub_fetch(&adapter_of(context)->objects, 1, __ATOMIC_RELAXED);
+	free(object);
+	return 0;
+}
+
+/* Completion queues */
+
+static struct completion_queue *new_queue(struct ibv_context *context, int size, struct ibv_comp_channel *channel)
+{
+	if (size < 1 || !channel)
+		return refuse(EINVAL);
+	struct completion_queue *queue = new_object(context, sizeof *queue + size * sizeof *queue->ring);
+	queue->verbs = (struct ibv_cq_ex){ .context = context, .channel = channel, .cqe = size };
+	if (channel->refcnt++)
+		die("a channel serves one completion queue");
+	watch(channel->fd, EPOLL_CTL_ADD, adapter_of(context)->wire, 0, NULL);
+	((struct channel *)channel)->queue = queue;
+	return queue;
+}
+
+static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+{
+	LOCKED;
+	struct completion_queue *queue = (struct completion_queue *)verbs;
+	if (attr->comp_mask)
+		return EINVAL;
+	if (queue->head == queue->tail)
+		catch_up(adapter_of(verbs->context));
+	if (queue->head == queue->tail)
+		return ENOENT;
+	queue->current = queue->ring[queue->head++ % verbs->cqe];
+	if (queue->current.sender)
+		queue->current.sender->sends--;
+	verbs->wr_id = queue->current.verbs.wr_id;
+	verbs->status = queue->current.verbs.status;
+	return 0;
+}
+
+static int next_poll(struct ibv_cq_ex *verbs)
+{
+	return start_poll(verbs, &(struct ibv_poll_cq_attr){ 0 });
+}
+
+static void end_poll(struct ibv_cq_ex *verbs)
+{
+	((struct completion_queue *)verbs)->current = (struct completion){ 0 };
+}
+
+static uint32_t read_byte_len(struct ibv_cq_ex *verbs)
+{
+	return ((struct completion_queue *)verbs)->current.verbs.byte_len;
+}
+
+static uint64_t read_completion_ts(struct ibv_cq_ex *verbs)
+{
+	return ((struct completion_queue *)verbs)->current.ticks;
+}
+
+static int poll_cq(struct ibv_cq *verbs, int room, struct ibv_wc *entries)
+{
+	struct completion_queue *queue = (struct completion_queue *)verbs;
+	int count = 0;
+	while (count < room && !next_poll(&queue->verbs))
+		entries[count++] = queue->current.verbs;
+	return count;
+}
+
+static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	LOCKED;
+	set_armed((struct completion_queue *)verbs, true);
+	return solicited_only ? EINVAL : 0;
+}
+
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+{
+	uint64_t supported = IBV_WC_EX_WITH_BYTE_LEN;
+	if (!refuses(&adapter_of(context)->device, "timestamp-cq"))
+		supported |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+	if (attr->wc_flags & ~supported)
+		return refuse(EOPNOTSUPP);
+	struct completion_queue *queue = new_queue(context, attr->cqe, attr->channel);
+	if (!queue)
+		return NULL;
+	queue->timestamped = attr->wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+	queue->verbs.start_poll = start_poll;
+	queue->verbs.next_poll = next_poll;
+	queue->verbs.end_poll = end_poll;
+	queue->verbs.read_byte_len = attr->wc_flags & IBV_WC_EX_WITH_BYTE_LEN ? read_byte_len : NULL;
+	queue->verbs.read_completion_ts = queue->timestamped ? read_completion_ts : NULL;
+	return &queue->verbs;
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *user_data, struct ibv_comp_channel *channel,
+			     int vector)
+{
+	return user_data || vector ? refuse(EOPNOTSUPP) : new_queue(context, size, channel);
+}
+
+int ibv_destroy_cq(struct ibv_cq *verbs)
+{
+	if (((struct completion_queue *)verbs)->pairs || ((struct channel *)verbs->channel)->unacknowledged)
+		die("a completion queue was destroyed with queue pairs or unacknowledged events");
+	watch(verbs->channel->fd, EPOLL_CTL_DEL, adapter_of(verbs->context)->wire, 0, NULL);
+	verbs->channel->refcnt--;
+	return free_object(verbs->context, verbs);
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+{
+	struct channel *channel = new_object(context, sizeof *channel);
+	channel->verbs = (struct ibv_comp_channel){ .context = context, .fd = must(epoll_create1(EPOLL_CLOEXEC)) };
+	channel->events = must(eventfd(0, EFD_NONBLOCK | EFD_SEMAPHORE | EFD_CLOEXEC));
+	watch(channel->verbs.fd, EPOLL_CTL_ADD, channel->events, EPOLLIN, NULL);
+	return &channel->verbs;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *verbs)
+{
+	if (verbs->refcnt)
+		die("a channel was destroyed before its completion queue");
+	close(verbs->fd);
+	close(((struct channel *)verbs)->events);
+	return free_object(verbs->context, verbs);
+}
+
+int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **queue, void **user_data)
+{
+	LOCKED;
+	struct channel *channel = (struct channel *)verbs;
+	eventfd_t one;
+	catch_up(adapter_of(verbs->context));
+	if (eventfd_read(channel->events, &one))
+		return -1;
+	channel->unacknowledged++;
+	*queue = (struct ibv_cq *)channel->queue;
+	*user_data = NULL;
+	return 0;
+}
+
+void ibv_ack_cq_events(struct ibv_cq *verbs, unsigned int count)
+{
+	LOCKED;
+	((struct channel *)verbs->channel)->unacknowledged -= count;
+}
+
+/* Memory and routes */
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+	struct ibv_pd *domain = new_object(context, sizeof *domain);
+	domain->context = context;
+	return domain;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *domain)
+{
+	return free_object(domain->context, domain);
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *domain, void *start, size_t length, int access)
+{
+	if (access != IBV_ACCESS_LOCAL_WRITE)
+		return refuse(EOPNOTSUPP);
+	struct ibv_mr *region = new_object(domain->context, sizeof *region);
+	*region = (struct ibv_mr){ .context = domain->context, .pd = domain, .addr = start, .length = length };
+	return region;
+}
+
+int ibv_dereg_mr(struct ibv_mr *region)
+{
+	return free_object(region->context, region);
+}
+
+struct address_handle {
+	struct ibv_ah verbs;
+	struct ibv_ah_attr route;
+};
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *route)
+{
+	int flaw = route_flaw(&adapter_of(domain->context)->device, route);
+	if (flaw)
+		return refuse(flaw);
+	struct address_handle *handle = new_object(domain->context, sizeof *handle);
+	*handle = (struct address_handle){ { .context = domain->context, .pd = domain }, *route };
+	return &handle->verbs;
+}
+
+int ibv_destroy_ah(struct ibv_ah *handle)
+{
+	return free_object(handle->context, handle);
+}
+
+/* Queue pairs */
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *attr)
+{
+	LOCKED;
+	const struct device *device = &adapter_of(domain->context)->device;
+	struct completion_queue *queue = (struct completion_queue *)attr->send_cq;
+	if (attr->recv_cq != attr->send_cq || (attr->qp_type != IBV_QPT_UD && attr->qp_type != IBV_QPT_RC) ||
+	    (queue->timestamped && refuses(device, "timestamp-qp")))
+		return refuse(EOPNOTSUPP);
+	if (attr->cap.max_inline_data && refuses(device, "inline"))
+		return refuse(EINVAL);
+	struct queue_pair *pair = new_object(domain->context, sizeof *pair + attr->cap.max_recv_wr * sizeof *pair->receives);
+	uint32_t number;
+	must(getrandom(&number, sizeof number, 0));
+	pair->verbs = (struct ibv_qp){ .context = domain->context, .pd = domain, .qp_num = 2 + number % 0xfffffd,
+				       .send_cq = attr->send_cq, .recv_cq = attr->recv_cq, .qp_type = attr->qp_type };
+	pair->capacity = attr->cap;
+	pair->pipe = -1;
+	queue->pairs++;
+	return &pair->verbs;
+}
+
+/* What each step from RESET to RTS must set, by ibv_modify_qp(3). Nothing optional is supported. */
+static int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state)
+{
+	bool reliable = type == IBV_QPT_RC;
+	switch (state) {
+	case IBV_QPS_INIT:
+		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | (reliable ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY);
+	case IBV_QPS_RTR:
+		return reliable * (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+	case IBV_QPS_RTS:
+		return IBV_QP_SQ_PSN |
+		       reliable * (IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT);
+	default:
+		return -1;
+	}
+}
+
+int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
+{
+	LOCKED;
+	struct queue_pair *pair = (struct queue_pair *)verbs;
+	struct ibv_qp_attr *kept = &pair->attributes;
+	if (attr->qp_state != verbs->state + 1 || mask != (IBV_QP_STATE | required_attributes(verbs->qp_type, attr->qp_state)))
+		return EINVAL;
+	if (mask & IBV_QP_QKEY) {
+		if (attr->qkey >> 31)
+			return EPERM;
+		kept->qkey = attr->qkey;
+	}
+	if (mask & IBV_QP_AV) {
+		int flaw = route_flaw(&adapter_of(verbs->context)->device, &attr->ah_attr);
+		if (flaw)
+			return flaw;
+		kept->ah_attr = attr->ah_attr;
+		kept->dest_qp_num = attr->dest_qp_num;
+	}
+	if (mask & IBV_QP_TIMEOUT) {
+		kept->sq_psn = attr->sq_psn;
+		kept->timeout = attr->timeout & 31;
+		kept->retry_cnt = attr->retry_cnt;
+	}
+	if (attr->qp_state == IBV_QPS_RTR)
+		start_receiving(pair, verbs->qp_type == IBV_QPT_RC ? attr->rq_psn : kept->qkey);
+	verbs->state = attr->qp_state;
+	return 0;
+}
+
+/* As on rxe, the pair's completions stay in the queue. */
+int ibv_destroy_qp(struct ibv_qp *verbs)
+{
+	LOCKED;
+	struct queue_pair *pair = (struct queue_pair *)verbs;
+	struct completion_queue *queue = (struct completion_queue *)verbs->send_cq;
+	stop(pair, false);
+	for (uint64_t i = queue->head; i != queue->tail; i++)
+		if (queue->ring[i % queue->verbs.cqe].sender == pair)
+			queue->ring[i % queue->verbs.cqe].sender = NULL;
+	queue->pairs--;
+	return free_object(verbs->context, pair);
+}
+
+static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *request, struct ibv_send_wr **bad)
+{
+	LOCKED;
+	int64_t now = raw_now();
+	struct adapter *adapter = adapter_of(verbs->context);
+	struct queue_pair *pair = (struct queue_pair *)verbs;
+	uint32_t length = request->num_sge ? request->sg_list->length : 0;
+	*bad = request;
+	if (verbs->state < IBV_QPS_RTS || request->next || request->opcode != IBV_WR_SEND || request->num_sge > 1 ||
+	    !(request->send_flags & IBV_SEND_SIGNALED) || length > MAX_PAYLOAD ||
+	    (request->send_flags & IBV_SEND_INLINE && length > pair->capacity.max_inline_data))
+		return EINVAL;
+	if (pair->sends == pair->capacity.max_send_wr)
+		return ENOMEM;
+	pair->sends++;
+	struct step *step = allocate(sizeof *step);
+	*step = (struct step){ .kind = TRY_RELIABLE, .due = pair->next_try, .pair = pair, .id = request->wr_id,
+			       .packet = { .source = verbs->qp_num, .length = length } };
+	if (length)
+		memcpy(step->packet.payload, (void *)request->sg_list->addr, length);
+	if (verbs->qp_type == IBV_QPT_UD) {
+		step->kind = COMPLETE_SEND;
+		step->due = now;
+		step->packet.arrival = now + wire_delay(adapter);
+		transmit(adapter, &((struct address_handle *)request->wr.ud.ah)->route, request->wr.ud.remote_qpn,
+			 request->wr.ud.remote_qkey, &step->packet, now);
+	}
+	schedule(adapter, step);
+	if (verbs->state == IBV_QPS_ERR)
+		stop(pair, true);
+	catch_up(adapter);
+	return 0;
+}
+
+static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *request, struct ibv_recv_wr **bad)
+{
+	LOCKED;
+	struct queue_pair *pair = (struct queue_pair *)verbs;
+	*bad = request;
+	if (verbs->state == IBV_QPS_RESET || request->next || request->num_sge != 1)
+		return EINVAL;
+	if (pair->tail - pair->head == pair->capacity.max_recv_wr)
+		return ENOMEM;
+	pair->receives[pair->tail++ % pair->capacity.max_recv_wr] = (struct receive){ request->wr_id, *request->sg_list };
+	if (verbs->state == IBV_QPS_ERR)
+		stop(pair, true);
+	return 0;
+}
+
+/* The device */
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+	*attr = (struct ibv_device_attr){ .node_guid = htobe64(adapter_of(context)->device.lid), .phys_port_cnt = 1 };
+	return 0;
+}
+
+static int query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+			   struct ibv_device_attr_ex *attr, size_t size)
+{
+	const struct counter *counter = &adapter_of(context)->device.counter;
+	struct ibv_device_attr_ex all = { .hca_core_clock = counter->claimed_khz, .completion_timestamp_mask = counter->mask };
+	ibv_query_device(context, &all.orig_attr);
+	memcpy(attr, &all, MIN(size, sizeof all));
+	return input && input->comp_mask ? EINVAL : 0;
+}
+
+static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	const struct device *device = &adapter_of(context)->device;
+	if (refuses(device, "clock-read")) {
+		values->comp_mask = 0;
+		return EOPNOTSUPP;
+	}
+	if (values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK)
+		values->raw_clock = (struct timespec){ .tv_nsec = counter_at(&device->counter, raw_now()) };
+	return 0;
+}
+
+static const uint16_t partition_keys[] = { 0xffff, 0, 0x0005, 0x8005 };
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size)
+{
+	const struct device *device = &adapter_of(context)->device;
+	struct ibv_port_attr all = {
+		.state = port_state(device, raw_now()),
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = device->roce ? IBV_MTU_1024 : IBV_MTU_4096,
+		.gid_tbl_len = GID_TABLE_LENGTH,
+		.pkey_tbl_len = sizeof partition_keys / sizeof *partition_keys,
+		.lid = device->roce ? 0 : device->lid,
+		.active_width = device->width,
+		.active_speed = device->speed,
+		.link_layer = device->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
+		.flags = device->roce || device->grh_required ? IBV_QPF_GRH_REQUIRED : 0,
+	};
+	memcpy(attr, &all, MIN(size, sizeof all));
+	return port == 1 ? 0 : EINVAL;
+}
+
+int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr)
+{
+	return query_port(context, port, (struct ibv_port_attr *)attr, offsetof(struct ibv_port_attr, flags));
+}
+
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry,
+		      uint32_t flags, size_t size)
+{
+	if (port != 1 || index >= GID_TABLE_LENGTH || flags || size < sizeof *entry)
+		return EINVAL;
+	return gid_at(&adapter_of(context)->device, index, entry) ? 0 : ENODATA;
+}
+
+int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *key)
+{
+	(void)context;
+	if (port != 1 || (size_t)index >= sizeof partition_keys / sizeof *partition_keys)
+		return errno = EINVAL, -1;
+	*key = htons(partition_keys[index]);
+	return 0;
+}
+
+static const enum ibv_event_type flap_events[] = { IBV_EVENT_PORT_ERR, IBV_EVENT_PORT_ACTIVE, IBV_EVENT_GID_CHANGE };
+
+static int64_t next_flap_event(const struct adapter *adapter)
+{
+	if (adapter->flap_events_past == (adapter->device.roce ? 3 : 2))
+		return NEVER;
+	return adapter->flap_events_past ? adapter->device.flap_end : adapter->device.flap_start;
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	LOCKED;
+	struct adapter *adapter = adapter_of(context);
+	uint64_t expirations;
+	if (read(context->async_fd, &expirations, sizeof expirations) < 0)
+		return -1;
+	bool due = next_flap_event(adapter) <= raw_now();
+	if (due)
+		*event = (struct ibv_async_event){ .element.port_num = 1, .event_type = flap_events[adapter->flap_events_past++] };
+	set_timer(context->async_fd, next_flap_event(adapter));
+	return due ? 0 : (errno = EAGAIN, -1);
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	(void)event;
+}
+
+struct ibv_device **ibv_get_device_list(int *count)
+{
+	LOCKED;
+	struct ibv_device **list = allocate(2 * sizeof *list);
+	struct device device = device_from_environment();
+	list[0] = memcpy(allocate(sizeof device), &device, sizeof device);
+	if (count)
+		*count = 1;
+	return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+	free(list[0]);
+	free(list);
+}
+
+const char *ibv_get_device_name(struct ibv_device *device)
+{
+	return device->name;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct adapter *adapter = allocate(sizeof *adapter);
+	adapter->device = *(struct device *)device;
+	adapter->verbs = (struct verbs_context){
+		.query_port = query_port,
+		.query_rt_values = query_rt_values,
+		.create_cq_ex = create_cq_ex,
+		.query_device_ex = query_device_ex,
+		.sz = sizeof adapter->verbs,
+		.context = {
+			.device = &adapter->device.verbs,
+			.ops = { .poll_cq = poll_cq, .req_notify_cq = req_notify_cq, .post_send = post_send, .post_recv = post_recv },
+			.cmd_fd = -1,
+			.async_fd = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)),
+			.num_comp_vectors = 1,
+			.abi_compat = __VERBS_ABI_IS_EXTENDED,
+		},
+	};
+	TAILQ_INIT(&adapter->agenda);
+	adapter->wire = must(epoll_create1(EPOLL_CLOEXEC));
+	adapter->timer = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+	watch(adapter->wire, EPOLL_CTL_ADD, adapter->timer, EPOLLIN, NULL);
+	/* Folding the product keeps neighboring seeds from giving related sequences. */
+	adapter->random = (adapter->device.seed << 16 | adapter->device.lid) * 0x9e3779b97f4a7c15ULL;
+	adapter->random ^= adapter->random >> 31;
+	while (next_flap_event(adapter) <= raw_now())
+		adapter->flap_events_past++;
+	set_timer(adapter->verbs.context.async_fd, next_flap_event(adapter));
+	return &adapter->verbs.context;
+}
+
+int ibv_close_device(struct ibv_context *context)
+{
+	struct adapter *adapter = adapter_of(context);
+	if (adapter->objects)
+		die("a device was closed before its objects were freed");
+	close(context->async_fd);
+	close(adapter->timer);
+	close(adapter->wire);
+	free(adapter);
+	return 0;
+}
