@@ -35,3 +35,9 @@ pub use ticks::{ClockSpec, TickUnwrapper};
 
 /// The longest payload, in bytes. It is the smallest MTU that a fabric can have.
 pub const MAX_PAYLOAD: usize = 256;
+
+// A daemon opens and connects on one thread, and may probe on another.
+const _: () = {
+    const fn is_send<T: Send>() {}
+    is_send::<(Endpoint, Peer, Reliable)>();
+};

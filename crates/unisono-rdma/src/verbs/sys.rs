@@ -1,4 +1,4 @@
-//! Types and constants of libibverbs, written by `generate-bindings`. Do not edit.
+//! Types and constants of libibverbs, written by the script generate-bindings. Do not edit.
 #![allow(
     dead_code,
     non_camel_case_types,
