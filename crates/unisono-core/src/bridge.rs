@@ -49,7 +49,7 @@ impl Bridge {
                 });
             }
         }
-        let crossed = self.tracker.refresh();
+        let crossed = self.tracker.refresh().crossed_by();
         self.inverse = self.to_adapter().and_then(ClockMap::inverse);
         crossed
     }

@@ -18,4 +18,4 @@ pub mod settings;
 pub mod time;
 pub mod wire;
 
-pub use node::{Counters, Event, LocalStamp, Node, Observation, State, Transmit, View};
+pub use node::{Counters, EdgeRecord, Event, LocalStamp, Node, Observation, State, Transmit, View};

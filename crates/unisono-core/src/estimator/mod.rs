@@ -58,6 +58,16 @@ pub enum Fit<F, T> {
     },
 }
 
+impl<F, T> Fit<F, T> {
+    /// How far constraints crossed, if they did.
+    pub fn crossed_by(&self) -> Option<i64> {
+        match *self {
+            Self::Crossed { by_ns } => Some(by_ns),
+            _ => None,
+        }
+    }
+}
+
 /// Estimates and bounds clock `T` in terms of clock `F`.
 #[derive(Debug)]
 pub struct Estimator<F, T> {

@@ -39,9 +39,10 @@ impl<F: Clock, T: Clock> Tracker<F, T> {
         self.served.as_ref()
     }
 
-    /// Fits again. If constraints crossed, returns by how many nanoseconds.
-    pub fn refresh(&mut self) -> Option<i64> {
-        match self.estimator.fit() {
+    /// Fits again.
+    pub fn refresh(&mut self) -> Fit<F, T> {
+        let fit = self.estimator.fit();
+        match fit {
             Fit::Empty => {}
             Fit::Ready(map) => {
                 self.trusted = self
@@ -67,9 +68,8 @@ impl<F: Clock, T: Clock> Tracker<F, T> {
                         ..old
                     }
                 });
-                return Some(by_ns);
             }
         }
-        None
+        fit
     }
 }

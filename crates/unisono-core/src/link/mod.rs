@@ -1,22 +1,24 @@
 //! Everything between this host and one peer: the handshake, the probes and the edge's map.
 
+mod edge;
 mod handshake;
 mod pairing;
 mod replay;
 mod session;
 
+pub(crate) use edge::Edge;
 pub(crate) use session::Ends;
 
 use std::collections::VecDeque;
 
 use fastrand::Rng;
 
-use crate::estimator::{Constraint, Tracker};
+use crate::estimator::Constraint;
 use crate::node::{Event, LocalStamp, View};
 use crate::roster::{HostId, Roster};
 use crate::route::{Offer, Transport};
 use crate::time::{Cpu, Local, MILLISECOND, Remote, SECOND, Time};
-use crate::wire::{Body, Header, Hello, Packet, Rejection, Relay, StampedEvent};
+use crate::wire::{Body, Header, Hello, Packet, Rejection, StampedEvent};
 use handshake::Handshake;
 use session::Session;
 
@@ -43,14 +45,7 @@ pub(crate) struct Host {
     pub hello: Hello,
     pub rng: Rng,
     pub events: VecDeque<Event>,
-}
-
-/// What a follower has learned from its peer.
-#[derive(Debug)]
-pub(crate) struct Edge {
-    pub ends: Ends,
-    pub tracker: Tracker<Local, Remote>,
-    pub relay: Option<Relay>,
+    pub recording: bool,
 }
 
 #[derive(Debug)]
@@ -227,6 +222,7 @@ impl Link {
         (header, body): &(Header, Body),
         via: Transport,
         stamp: Option<LocalStamp>,
+        host: &Host,
         roster: &Roster,
         now: Time<Cpu>,
     ) -> Result<(), Rejection> {
@@ -252,12 +248,7 @@ impl Link {
                 .as_ref()
                 .is_none_or(|edge| edge.ends != session.ends)
         {
-            let tracker = Tracker::new(roster.settings());
-            self.edge = Some(Edge {
-                ends: session.ends,
-                tracker,
-                relay: None,
-            });
+            self.edge = Some(Edge::new(session.ends, roster.settings(), host.recording));
         }
         let ends = session.ends;
         let own =
@@ -390,10 +381,12 @@ impl Link {
 }
 
 fn learn(edge: &mut Option<Edge>, ends: Ends, constraint: Option<Constraint<Local, Remote>>) {
-    if let (Some(edge), Some(constraint)) =
-        (edge.as_mut().filter(|edge| edge.ends == ends), constraint)
+    if let Some((edge, constraint)) = edge
+        .as_mut()
+        .filter(|edge| edge.ends == ends)
+        .zip(constraint)
     {
-        edge.tracker.estimator.add(constraint);
+        edge.add(constraint);
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::estimator::{Constraint, Fit};
 use crate::roster::HostId;
 use crate::route::{RDMA_ADDRESS_LEN, Route, Transport};
-use crate::time::{Adapter, Cpu, Time};
+use crate::time::{Adapter, Cpu, Local, Remote, Time};
 use crate::wire::Rejection;
 
 /// When a packet left this host or reached it.
@@ -33,9 +34,27 @@ pub struct Transmit {
     pub via: Transport,
 }
 
+/// One step in the life of an edge. Replayed in order, the steps give the same fits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EdgeRecord {
+    /// A new estimator began, on this route.
+    Began(Route),
+    /// It took a probe's two stamps.
+    Probe(Constraint<Local, Remote>),
+    /// It was fitted, with this outcome.
+    Fit(Fit<Local, Remote>),
+}
+
 /// Something that the driver must act on or should report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event {
+    /// A step of the edge to a followed peer, while recording.
+    Recorded {
+        /// The peer.
+        peer: HostId,
+        /// The step.
+        record: EdgeRecord,
+    },
     /// The node is about to send to this peer, so its UDP address is needed.
     LinkOpened {
         /// The peer.

@@ -6,7 +6,7 @@ mod mesh;
 mod source;
 mod view;
 
-pub use event::{Counters, Event, LocalStamp, Transmit};
+pub use event::{Counters, EdgeRecord, Event, LocalStamp, Transmit};
 pub use view::{Observation, State, View};
 
 use std::collections::VecDeque;
@@ -58,6 +58,7 @@ impl Node {
                 hello,
                 rng,
                 events: VecDeque::new(),
+                recording: false,
             },
             links: Links::default(),
             bridge: None,
@@ -74,6 +75,11 @@ impl Node {
                 .update(peer, |link| link.follow(Some(interval), &node.roster));
         }
         node
+    }
+
+    /// Reports every probe and fit as an [`Event::Recorded`]. Call it before the first packet.
+    pub fn start_recording(&mut self) {
+        self.host.recording = true;
     }
 
     /// Changes what this host can probe with. Call it too when the RDMA port was opened anew: the
@@ -135,7 +141,7 @@ impl Node {
             })
         } else {
             self.links.update(peer, |link| {
-                link.receive_probe(opened, via, stamp, &self.roster, now)
+                link.receive_probe(opened, via, stamp, &self.host, &self.roster, now)
             })
         };
         handled.ok_or(Rejection::NoSession)??;
@@ -176,9 +182,8 @@ impl Node {
             self.set_offer(self.host.hello.offer, now);
         }
         self.links.retain(|peer, link| {
-            if let Some(by_ns) = link.edge.as_mut().and_then(|edge| edge.tracker.refresh()) {
-                self.counters.alarms += 1;
-                self.host.events.push_back(Event::Crossed { peer, by_ns });
+            if let Some(edge) = &mut link.edge {
+                self.counters.alarms += u64::from(edge.refresh(peer, &mut self.host.events));
             }
             let kept = link.expire(&mut self.host, now);
             self.host

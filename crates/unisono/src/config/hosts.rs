@@ -4,7 +4,6 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
-use hostlist_iter::Hostlist;
 use unisono_core::roster::MAX_HOSTS;
 
 const LONGEST_NAME: usize = 253;
@@ -108,22 +107,45 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
     if let Some((name, address)) = first.split_once('=') {
         return add(name, parse_address(address, default_port)?);
     }
+    // The parser expands ranges at once, however long they are.
     ensure!(
-        first.len() <= 1 << 20,
-        "a host list has at most 1 MiB of text"
+        most_names(first) <= MAX_HOSTS as u64,
+        "a cluster has at most {MAX_HOSTS} hosts"
     );
-    let mut names = Hostlist::new(first).ok().filter(|names| !names.is_empty()).context(
+    let names = hostlist_parser::parse(first).ok().filter(|names| !names.is_empty()).context(
         "write `name`, `name=address`, `name=address:port` or a host list such as `gpu[001-128]`",
     )?;
-    names.try_for_each(|name| {
+    names.iter().try_for_each(|name| {
         add(
-            &name,
+            name,
             Address {
                 host: name.clone(),
                 port: default_port,
             },
         )
     })
+}
+
+/// How many names a host list stands for, not counting plain ones.
+fn most_names(list: &str) -> u64 {
+    let size = |range: &str| {
+        let ends = range
+            .split_once('-')
+            .map(|(first, last)| (first.parse::<u64>(), last.parse::<u64>()));
+        match ends {
+            Some((Ok(first), Ok(last))) => first.abs_diff(last).saturating_add(1),
+            _ => 1,
+        }
+    };
+    let (mut total, mut item) = (0u64, 1u64);
+    for (index, part) in list.split(['[', ']']).enumerate() {
+        if index % 2 == 1 {
+            item = item.saturating_mul(part.split(',').map(size).fold(0, u64::saturating_add));
+        } else if part.contains(',') {
+            total = total.saturating_add(std::mem::replace(&mut item, 1));
+        }
+    }
+    total.saturating_add(item)
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -251,7 +273,7 @@ mod tests {
             "a=1.2.3",
             "a=b:0",
             "a=0.0.0.0",
-            "n[3-1]",
+            "n[1-99999999999999999999]",
             "n[1-",
             "<b>",
         ]

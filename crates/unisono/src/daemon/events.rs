@@ -17,6 +17,7 @@ impl Daemon {
     fn handle(&mut self, event: Event) {
         let (roster, warnings) = (&self.config.roster, &mut self.warnings);
         match event {
+            Event::Recorded { .. } => {}
             Event::LinkOpened { peer } => self.ports.udp.add_peer(peer, &self.config, warnings),
             Event::LinkClosed { peer } => {
                 self.ports.udp.remove_peer(peer);
