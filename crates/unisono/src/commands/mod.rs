@@ -2,6 +2,7 @@
 
 mod check;
 mod demo;
+mod fabric;
 mod init;
 mod now;
 mod run;
@@ -34,6 +35,8 @@ pub enum Command {
     Now(now::Args),
     /// Show the daemon's state; fails unless it is synced or in holdover
     Status(status::Args),
+    /// Ask the InfiniBand subnet administrator, or explain its codes
+    Fabric(fabric::Args),
 }
 
 impl Command {
@@ -46,6 +49,7 @@ impl Command {
             Self::Wait(args) => wait::run(args),
             Self::Now(args) => now::run(args),
             Self::Status(args) => status::run(args),
+            Self::Fabric(args) => fabric::run(args),
         }
     }
 }
