@@ -5,6 +5,7 @@ mod demo;
 mod fabric;
 mod init;
 mod now;
+mod replay;
 mod run;
 mod status;
 mod wait;
@@ -35,6 +36,8 @@ pub enum Command {
     Now(now::Args),
     /// Show the daemon's state; fails unless it is synced or in holdover
     Status(status::Args),
+    /// Run a record or a CSV of probes through the estimator, and draw it
+    Replay(replay::Args),
     /// Ask the InfiniBand subnet administrator, or explain its codes
     Fabric(fabric::Args),
 }
@@ -49,6 +52,7 @@ impl Command {
             Self::Wait(args) => wait::run(args),
             Self::Now(args) => now::run(args),
             Self::Status(args) => status::run(args),
+            Self::Replay(args) => replay::run(args),
             Self::Fabric(args) => fabric::run(args),
         }
     }

@@ -33,6 +33,8 @@ pub struct Args {
     /// The RDMA device or network interface to use [default: network.device]
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
+    #[command(flatten)]
+    record: crate::record::Options,
     /// For tests: make every clock of this daemon read ahead by this much, such as -3ms
     #[arg(long, value_name = "DURATION", value_parser = parse_signed_duration, allow_hyphen_values = true)]
     skew_offset: Option<i64>,
@@ -80,7 +82,8 @@ pub fn run(args: Args) -> Result<()> {
         offset_ns: args.skew_offset.unwrap_or(0),
         rate: Rate::from_ppm(args.skew_ppm.unwrap_or(0.0)),
     };
-    let daemon = Daemon::start(config, place, &args.run_dir.path(), skew)?;
+    let mut daemon = Daemon::start(config, place, &args.run_dir.path(), skew)?;
+    daemon.record(&args.record)?;
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)

@@ -17,7 +17,11 @@ impl Daemon {
     fn handle(&mut self, event: Event) {
         let (roster, warnings) = (&self.config.roster, &mut self.warnings);
         match event {
-            Event::Recorded { .. } => {}
+            Event::Recorded { peer, record } => {
+                if let Some(recorder) = &mut self.recorder {
+                    recorder.take(peer, roster, record);
+                }
+            }
             Event::LinkOpened { peer } => self.ports.udp.add_peer(peer, &self.config, warnings),
             Event::LinkClosed { peer } => {
                 self.ports.udp.remove_peer(peer);

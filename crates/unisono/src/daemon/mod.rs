@@ -28,6 +28,7 @@ use unisono_net::system::SystemClock;
 
 use crate::config::Config;
 use crate::control::ControlServer;
+use crate::record::{self, Recorder};
 use crate::units::duration;
 use ports::Ports;
 use rdma::Rdma;
@@ -55,6 +56,7 @@ pub struct Daemon {
     burst: Vec<Packet>,
     next_drain: Time<Cpu>,
     next_adapter_read: Time<Cpu>,
+    recorder: Option<Recorder>,
     warnings: Warnings,
     logged_standing: (State, Option<HostId>, Option<u64>),
     logged_routes: HashMap<HostId, Route>,
@@ -89,10 +91,21 @@ impl Daemon {
             burst: Vec::new(),
             next_drain: now,
             next_adapter_read: now,
+            recorder: None,
             warnings: Warnings::default(),
             logged_routes: HashMap::new(),
             logged_rejections: HashMap::new(),
         })
+    }
+
+    /// Records every probe and fit, if `options` ask for that.
+    pub fn record(&mut self, options: &record::Options) -> Result<()> {
+        let name = &self.config.hosts[self.place].name;
+        self.recorder = Recorder::start(options, name, self.config.roster.settings())?;
+        if self.recorder.is_some() {
+            self.node.start_recording();
+        }
+        Ok(())
     }
 
     /// Runs until `stop` is set. The page is left to expire, so readers hold over across a restart.

@@ -1,0 +1,201 @@
+//! `unisono replay`
+
+mod capture;
+mod edges;
+mod plot;
+mod sketch;
+mod sort;
+mod summary;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use unisono_core::settings::Settings;
+use unisono_core::time::nanos;
+
+use crate::config::{self, Config};
+use crate::record::Reader;
+use crate::record::format::Step;
+use edges::{Edge, Replay};
+use summary::{RecordSummary, Summary, printable};
+
+const MOST_DRAWN: usize = 6;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A record from `unisono run --record`, or a CSV with the columns direction,tx_ns,rx_ns
+    file: PathBuf,
+    /// Only the edges to this peer
+    #[arg(long, value_name = "NAME")]
+    peer: Option<String>,
+    /// Report from this long after the input's start, such as 90s
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    from: Option<Duration>,
+    /// Report up to this long after the input's start
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    to: Option<Duration>,
+    /// Use this configuration's settings in place of the recorded ones. No key is needed
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Draw the probes, the estimate and the bound to this file
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    ensure!(
+        args.from.unwrap_or_default() < args.to.unwrap_or(Duration::MAX),
+        "--to must be later than --from"
+    );
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    if let Some(picture) = args.svg.as_deref().and_then(identity) {
+        let mut inputs = args.config.iter().chain([&args.file]);
+        ensure!(
+            inputs.all(|input| identity(input) != Some(picture)),
+            "--svg would overwrite an input; name another file"
+        );
+    }
+    let settings = args
+        .config
+        .as_deref()
+        .map(|path| read_settings(path).context("--config"))
+        .transpose()?;
+    let (record, edges) =
+        replay(&args, settings).with_context(|| args.file.display().to_string())?;
+
+    if let Some(path) = &args.svg {
+        let mut drawn = Vec::from_iter(&edges);
+        if drawn.len() > MOST_DRAWN {
+            eprintln!(
+                "unisono: drawing the {MOST_DRAWN} of {} edges with the most probes; choose others with --peer, --from and --to",
+                drawn.len()
+            );
+            drawn.sort_by_key(|edge| Reverse(edge.summary.probes()));
+            drawn.truncate(MOST_DRAWN);
+        }
+        fs::write(path, plot::draw(&drawn)?)
+            .with_context(|| format!("cannot write {}; pass another --svg", path.display()))?;
+    }
+    let summary = Summary {
+        version: summary::VERSION,
+        record,
+        edges: edges.iter().map(|edge| &edge.summary).collect(),
+    };
+    if args.json {
+        super::print_json(&summary)
+    } else {
+        super::print(summary)
+    }
+}
+
+/// Takes a whole configuration, or only its sections of settings.
+fn read_settings(path: &Path) -> Result<Settings> {
+    let text = config::read_text(path)?;
+    if text.parse::<toml::Table>()?.contains_key("version") {
+        return Ok(Config::parse(&text, |_| Ok([0; 32]))?
+            .roster
+            .settings()
+            .clone());
+    }
+    let settings: Settings = toml::from_str(&text)?;
+    settings.validate()?;
+    Ok(settings)
+}
+
+fn replay(args: &Args, settings: Option<Settings>) -> Result<(Option<RecordSummary>, Vec<Edge>)> {
+    let mut input = BufReader::new(File::open(&args.file)?);
+    if input.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
+        input.consume(BYTE_ORDER_MARK.len());
+    }
+    let start = input.fill_buf()?;
+    ensure!(
+        !start.iter().take(64).contains(&0),
+        "line 1 is not UTF-8 text; unpack the file, or save it as UTF-8"
+    );
+    if !start.starts_with(b"{") {
+        let settings = settings.unwrap_or_default();
+        return Ok((
+            None,
+            select(args, &settings, |take| {
+                capture::read(input, &settings, take)
+            })?,
+        ));
+    }
+
+    let (mut reader, header) = Reader::open(input)?;
+    let (settings, unknown_settings) = match settings {
+        Some(settings) => (settings, Vec::new()),
+        None => header
+            .settings()
+            .context("line 1 has unusable settings; pass others with --config")?,
+    };
+    let edges = select(args, &settings, |take| {
+        while let Some(step) = reader.next_step()? {
+            take(step);
+        }
+        Ok(())
+    })?;
+    let record = RecordSummary {
+        host: header.host,
+        release: header.release,
+        started: header.started,
+        lost_steps: reader.end.as_ref().map(|end| end.lost_steps),
+        end: reader.end.map_or("cut".into(), |end| end.cause),
+        unknown_settings,
+    };
+    Ok((Some(record), edges))
+}
+
+/// Replays those steps from `read` that the flags ask for, or says why there are none.
+fn select(
+    args: &Args,
+    settings: &Settings,
+    read: impl FnOnce(&mut dyn FnMut(Step)) -> Result<()>,
+) -> Result<Vec<Edge>> {
+    let [from, to] = [
+        args.from.unwrap_or_default(),
+        args.to.unwrap_or(Duration::MAX),
+    ]
+    .map(|time| nanos(time).unsigned_abs());
+    let mut replay = Replay::new(settings, from..=to);
+    let (mut other_peers, mut span) = (BTreeSet::new(), None);
+    read(&mut |step| {
+        if args
+            .peer
+            .as_ref()
+            .is_none_or(|peer| peer.trim().eq_ignore_ascii_case(&step.peer))
+        {
+            let at = summary::seconds(&step);
+            span.get_or_insert((at, at)).1 = at;
+            replay.take(&step);
+        } else {
+            other_peers.insert(step.peer);
+        }
+    })?;
+    match (span, &args.peer) {
+        _ if !replay.edges.is_empty() => Ok(replay.edges),
+        (Some((first, last)), _) => bail!(
+            "no fit lies between --from and --to; the fits run from {first:.3} s to {last:.3} s"
+        ),
+        (None, Some(peer)) if !other_peers.is_empty() => {
+            bail!(
+                "there is no edge to {peer:?}; pass --peer with one of: {}",
+                printable(&other_peers.iter().join(", "))
+            )
+        }
+        _ => bail!(
+            "the record holds no probes; record on a host that follows another, since the root follows none"
+        ),
+    }
+}

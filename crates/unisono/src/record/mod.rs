@@ -1,0 +1,9 @@
+//! Records of a daemon's probes and fits. docs/replay.md specifies the format.
+
+mod file;
+pub mod format;
+mod reader;
+mod recorder;
+
+pub use reader::Reader;
+pub use recorder::{Options, Recorder};
