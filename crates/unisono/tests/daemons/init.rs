@@ -1,0 +1,93 @@
+//! `unisono init`, as `unisono check` reads its work back.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::support::command::unisono;
+
+/// The name, address, port and parent of each host.
+fn checked(directory: &Path, config: &str) -> Vec<String> {
+    let table = unisono(directory, &["check", "--config", config]).succeeded();
+    let row = |line: &str| Vec::from_iter(line.split_whitespace().take(4)).join(" ");
+    table.stdout.lines().skip(1).map(row).collect()
+}
+
+fn initialized(args: &[&str], hostfile: &str) -> Vec<String> {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("hosts"), hostfile).unwrap();
+    unisono(directory.path(), &[&["init"], args].concat()).succeeded();
+    checked(directory.path(), "cluster.toml")
+}
+
+#[test]
+fn every_form_of_host() {
+    let forms = ["z", "a=10.0.0.1", "b=[fd00::2]:9000", "gpu[009-010]"];
+    let expected = [
+        "z z 7477 -",
+        "a 10.0.0.1 7477 z",
+        "b fd00::2 9000 z",
+        "gpu009 gpu009 7477 z",
+        "gpu010 gpu010 7477 z",
+    ];
+    assert_eq!(initialized(&forms, ""), expected);
+    let file = "# hosts\r\na = 10.0.0.1\r\n\r\nb=[fd00::2]:9000 slots=8\r\ngpu[009-010] # two";
+    assert_eq!(initialized(&["--hostfile", "hosts", "z"], file), expected);
+}
+
+#[test]
+fn every_layout() {
+    for (layout, count, parent) in [
+        ("auto", 32, "n1"),
+        ("auto", 34, "n2"),
+        ("star", 128, "n1"),
+        ("tree", 13, "n4"),
+        ("mesh", 5, "n2"),
+    ] {
+        let hosts = initialized(&["--layout", layout, &format!("n[1-{count}]")], "");
+        assert_eq!(hosts.len(), count);
+        assert_eq!(hosts[count - 1], format!("n{count} n{count} 7477 {parent}"));
+    }
+}
+
+#[test]
+fn no_host_means_this_machine() {
+    let name = rustix::system::uname().nodename().to_owned();
+    let name = name.to_str().unwrap();
+    assert_eq!(initialized(&[], ""), [format!("{name} {name} 7477 -")]);
+}
+
+#[test]
+fn the_key_is_private_fresh_and_never_replaced() {
+    let directory = tempfile::tempdir().unwrap();
+    let directory = directory.path();
+    let key = directory.join("etc/a.key");
+    unisono(directory, &["init", "--out", "etc/a.toml", "a"]).succeeded();
+    assert_eq!(key.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let secret = fs::read(&key).unwrap();
+
+    unisono(directory, &["init", "--out", "etc/a.toml", "b"]).refused(&["--force"]);
+    assert_eq!(checked(directory, "etc/a.toml"), ["a a 7477 -"]);
+    unisono(directory, &["init", "--out", "etc/a.toml", "--force", "b"]).succeeded();
+    assert_eq!(checked(directory, "etc/a.toml"), ["b b 7477 -"]);
+    assert_eq!(fs::read(&key).unwrap(), secret);
+
+    unisono(directory, &["init", "a"]).succeeded();
+    assert_ne!(fs::read(directory.join("cluster.key")).unwrap(), secret);
+}
+
+#[test]
+fn bad_hosts_leave_no_file() {
+    let directory = tempfile::tempdir().unwrap();
+    for (args, word) in [
+        (&["init", "a", "A"][..], "twice"),
+        (&["init", "a=10.0.0.1", "b=10.0.0.1"], "same address"),
+        (&["init", "a=10.0.0.1:70000"], "65535"),
+        (&["init", "gpu[1-"], "gpu[1-"),
+        (&["init", "n[1-4000000000]"], "at most"),
+        (&["init", "--hostfile", "absent"], "absent"),
+    ] {
+        unisono(directory.path(), args).refused(&[word]);
+        assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+    }
+}

@@ -1,0 +1,13 @@
+//! Real daemons on loopback, and the command line. Nothing here needs root or limits a time.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod agreement;
+mod conversions;
+mod demo;
+mod init;
+mod interface;
+mod judge;
+mod outages;
+mod refusals;

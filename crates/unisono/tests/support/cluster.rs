@@ -1,0 +1,121 @@
+//! A configuration that `unisono init` wrote, and the daemons that share it.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+use toml::{Table, Value};
+
+use super::command::unisono;
+use super::host::Host;
+use super::judge::Judge;
+use super::network::{Network, Site, Testnet};
+use super::truth::Skew;
+
+/// Dropping it ends the daemons, then removes their network and their files.
+#[derive(Debug)]
+pub struct Cluster {
+    /// Called `h0`, `h1` and so on. The first is the preferred root.
+    pub hosts: Vec<Host>,
+    site: Site,
+    directory: TempDir,
+}
+
+impl Cluster {
+    /// Hosts with wrong clocks, none of them started yet.
+    pub fn new(network: Network, count: usize) -> Self {
+        Self::with_layout(network, count, "auto")
+    }
+
+    pub fn with_layout(network: Network, count: usize, layout: &str) -> Self {
+        let (site, directory) = (Site::new(network, count), tempfile::tempdir().unwrap());
+        let host = |place: usize| Host {
+            name: format!("h{place}"),
+            address: site.addresses[place],
+            skew: Skew::of_host(place),
+            flags: Vec::new(),
+            environment: Vec::new(),
+            config: directory.path().join("cluster.toml"),
+            directory: directory.path().join(format!("h{place}")),
+            namespace: site.testnet.as_ref().map(|net| net.namespace(place)),
+            daemon: None,
+        };
+        let hosts = Vec::from_iter((0..count).map(host));
+        let mut entries = Vec::new();
+        for host in &hosts {
+            fs::create_dir(&host.directory).unwrap();
+            entries.push(format!("{}={}", host.name, host.address));
+        }
+        let mut args = vec!["init", "--layout", layout];
+        args.extend(entries.iter().map(String::as_str));
+        unisono(directory.path(), &args).succeeded();
+        let cluster = Self {
+            hosts,
+            site,
+            directory,
+        };
+        match network {
+            Network::Guest => cluster,
+            // A real adapter in this machine would carry the probes out of the test's network.
+            _ => cluster.configured("network.transport = 'udp'"),
+        }
+    }
+
+    /// Merges TOML such as `holdover.max_age = '5s'` into the configuration.
+    pub fn configured(self, settings: &str) -> Self {
+        let text = fs::read_to_string(self.config()).unwrap();
+        let mut config: Table = text.parse().unwrap();
+        merge(&mut config, settings.parse().unwrap());
+        fs::write(self.config(), config.to_string()).unwrap();
+        self
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.directory.path().join("cluster.toml")
+    }
+
+    pub fn key(&self) -> PathBuf {
+        self.config().with_extension("key")
+    }
+
+    pub fn testnet(&self) -> &Testnet {
+        self.site.testnet.as_ref().expect("not on rigs/testnet")
+    }
+
+    /// Starts every host, and waits until each one's time can be read.
+    #[track_caller]
+    pub fn started(mut self) -> Self {
+        self.hosts.iter_mut().for_each(Host::start);
+        self.hosts.iter_mut().for_each(Host::await_time);
+        self
+    }
+
+    /// A judge of all hosts' pages. It keeps them open, and does not borrow the cluster.
+    pub fn judge(&self) -> Judge {
+        let mut judge = Judge::new(self.hosts[0].skew);
+        for host in &self.hosts {
+            let clock = host.clock();
+            judge.add(&host.name, move || clock.now());
+        }
+        judge
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for host in &self.hosts {
+                eprintln!("--- the log of {}\n{}", host.name, host.log());
+            }
+        }
+    }
+}
+
+fn merge(into: &mut Table, from: Table) {
+    for (key, value) in from {
+        match (into.get_mut(&key), value) {
+            (Some(Value::Table(into)), Value::Table(from)) => merge(into, from),
+            (_, value) => drop(into.insert(key, value)),
+        }
+    }
+}

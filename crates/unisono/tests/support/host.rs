@@ -1,0 +1,162 @@
+//! One daemon of a cluster.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use unisono_client::Clock;
+
+use super::command::{Outcome, Process, UNISONO, unisono};
+use super::eventually;
+use super::network::in_namespace;
+use super::truth::Skew;
+
+/// Changes to the public fields take effect at the next start.
+#[derive(Debug)]
+pub struct Host {
+    pub name: String,
+    pub address: SocketAddr,
+    pub skew: Skew,
+    /// More arguments of `unisono run`.
+    pub flags: Vec<String>,
+    pub environment: Vec<(String, String)>,
+    pub config: PathBuf,
+    /// Holds `run`, `state` and `log`.
+    pub directory: PathBuf,
+    pub(super) namespace: Option<String>,
+    pub(super) daemon: Option<Process>,
+}
+
+impl Host {
+    pub fn flag(&mut self, flag: impl Into<String>) -> &mut Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    pub fn env(&mut self, name: &str, value: impl ToString) -> &mut Self {
+        self.environment.push((name.into(), value.to_string()));
+        self
+    }
+
+    pub fn run_dir(&self) -> PathBuf {
+        self.directory.join("run")
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.directory.join("state")
+    }
+
+    /// Runs `program` on this host's network.
+    pub fn command(&self, program: &str) -> Command {
+        match &self.namespace {
+            Some(namespace) => in_namespace(namespace, program),
+            None => Command::new(program),
+        }
+    }
+
+    /// The command that runs this host's daemon. The daemon ends with the thread that starts it.
+    pub fn daemon_command(&self) -> Command {
+        let mut command = self.command(UNISONO);
+        command
+            .args(["run", "--stop-with-parent", "--name", &self.name])
+            .args([Path::new("--config"), &self.config])
+            .args([Path::new("--run-dir"), &self.run_dir()])
+            .args([Path::new("--state-dir"), &self.state_dir()])
+            .arg(format!("--skew-offset={}ns", self.skew.offset_ns))
+            .arg(format!("--skew-ppm={}", self.skew.ppm))
+            .args(&self.flags)
+            .envs(self.environment.iter().cloned());
+        command
+    }
+
+    pub fn start(&mut self) {
+        assert!(self.daemon.is_none(), "{} runs already", self.name);
+        let path = self.directory.join("log");
+        let log = File::options().create(true).append(true).open(path);
+        let daemon = self
+            .daemon_command()
+            .stdin(Stdio::null())
+            .stderr(log.unwrap())
+            .spawn();
+        self.daemon = Some(Process(daemon.unwrap()));
+    }
+
+    /// Ends the daemon with SIGKILL.
+    pub fn kill(&mut self) {
+        self.daemon = None;
+    }
+
+    /// Ends the daemon with SIGTERM, and gives its exit status.
+    pub fn stop(&mut self) -> Option<i32> {
+        self.signal(Signal::TERM);
+        self.daemon.take()?.wait()
+    }
+
+    pub fn restart(&mut self) {
+        self.kill();
+        self.start();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.daemon.as_ref().expect("the daemon is not started").0)
+    }
+
+    /// Runs a command such as `["now", "--json"]` against this host's daemon.
+    #[track_caller]
+    pub fn unisono(&self, args: &[&str]) -> Outcome {
+        unisono(&self.directory, args)
+    }
+
+    /// The status, in whatever state.
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        self.unisono(&["status", "--json"]).json()
+    }
+
+    /// Waits until the daemon answers with `state`, and gives that answer.
+    #[track_caller]
+    pub fn await_state(&self, state: &str) -> Outcome {
+        eventually(&format!("{} to be {state}", self.name), || {
+            let outcome = self.unisono(&["status", "--json"]);
+            (!outcome.stdout.is_empty() && outcome.json()["state"] == state).then_some(outcome)
+        })
+    }
+
+    /// Waits until the daemon's time can be read.
+    #[track_caller]
+    pub fn await_time(&mut self) {
+        let (name, run_dir) = (&self.name, self.run_dir());
+        let daemon = &mut self.daemon.as_mut().expect("the daemon is not started").0;
+        eventually(&format!("the time on {name}"), || {
+            assert_eq!(daemon.try_wait().unwrap(), None, "{name} ended");
+            Clock::open(&run_dir).and_then(|clock| clock.now()).ok()
+        });
+    }
+
+    /// Opens the page, once there is one.
+    #[track_caller]
+    pub fn clock(&self) -> Clock {
+        eventually("a page", || Clock::open(self.run_dir()).ok())
+    }
+
+    /// What all of this host's daemons have logged.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.directory.join("log")).unwrap_or_default()
+    }
+
+    /// The most memory that the daemon has had resident.
+    pub fn peak_resident_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero()));
+        let status = status.unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kibibytes = line.unwrap().trim_end_matches("kB").trim().parse::<u64>();
+        kibibytes.unwrap() * 1024
+    }
+}

@@ -1,0 +1,148 @@
+//! Reads all hosts' clocks from one thread, so that the order of the reads is known.
+
+use std::collections::HashMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use unisono_client::{Error, Time};
+
+use super::PATIENCE;
+use super::report::{Report, Tally};
+use super::truth::Skew;
+
+const ROUND_INTERVAL: Duration = Duration::from_millis(2);
+/// An error is taken from the narrowest of this many brackets.
+const BRACKETS: usize = 5;
+
+type Reader = Box<dyn Fn() -> Result<Time, Error> + Send>;
+
+pub struct Judge {
+    /// The host that errors are measured against.
+    pub root: usize,
+    /// The system clock that cluster time should follow.
+    pub system_clock: Skew,
+    readers: Vec<Reader>,
+    /// For each timeline, the highest `earliest` so far and its host.
+    floors: HashMap<u64, (i64, usize)>,
+    /// For each host and timeline, the last estimate.
+    estimates: HashMap<(usize, u64), i64>,
+    report: Report,
+}
+
+impl Judge {
+    pub fn new(system_clock: Skew) -> Self {
+        Self {
+            root: 0,
+            system_clock,
+            readers: Vec::new(),
+            floors: HashMap::new(),
+            estimates: HashMap::new(),
+            report: Report::default(),
+        }
+    }
+
+    pub fn add(&mut self, name: &str, read: impl Fn() -> Result<Time, Error> + Send + 'static) {
+        self.readers.push(Box::new(read));
+        self.report.hosts.push(Tally::new(name));
+    }
+
+    pub fn watch(&mut self, duration: Duration) -> &mut Self {
+        let began = Instant::now();
+        while {
+            self.round();
+            began.elapsed() < duration
+        } {
+            sleep(ROUND_INTERVAL);
+        }
+        self
+    }
+
+    /// Watches until `done`, which is asked between rounds.
+    #[track_caller]
+    pub fn watch_until(&mut self, what: &str, mut done: impl FnMut() -> bool) -> &mut Self {
+        let began = Instant::now();
+        while !done() {
+            assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+            self.watch(5 * ROUND_INTERVAL);
+        }
+        self
+    }
+
+    /// What was seen since the last report. Later reads are still held to the earlier ones.
+    pub fn report(&mut self) -> Report {
+        let mut next = Report::default();
+        next.hosts
+            .extend(self.report.hosts.iter().map(|host| Tally::new(&host.name)));
+        std::mem::replace(&mut self.report, next)
+    }
+
+    /// Reads every host against the root and against the system clock.
+    pub fn round(&mut self) {
+        for host in 0..self.readers.len() {
+            self.compare_with_system_clock(host);
+            if host != self.root {
+                self.compare_with_root(host);
+            }
+        }
+    }
+
+    fn compare_with_system_clock(&mut self, host: usize) {
+        let before = self.system_clock.system_ns();
+        let read = self.readers[host]();
+        let after = self.system_clock.system_ns();
+        if let Some(time) = self.record(host, read) {
+            let distance = (time.earliest_ns - after).max(before - time.latest_ns);
+            let tally = &mut self.report.hosts[host];
+            tally.system_distance_ns = tally.system_distance_ns.max(distance);
+            tally
+                .half_widths
+                .push((time.latest_ns - time.earliest_ns) / 2);
+        }
+    }
+
+    fn compare_with_root(&mut self, host: usize) {
+        let order = [self.root, host, self.root];
+        let brackets = [(); BRACKETS].map(|()| order.map(|host| (host, self.readers[host]())));
+        let narrowest = brackets
+            .into_iter()
+            .filter_map(|reads| {
+                let [before, time, after] = reads.map(|(host, read)| self.record(host, read));
+                let (before, time, after) = (before?, time?, after?);
+                let middle = before.estimate_ns.midpoint(after.estimate_ns);
+                let width = after.estimate_ns - before.estimate_ns;
+                (before.timeline == time.timeline && time.timeline == after.timeline)
+                    .then(|| (width, (time.estimate_ns - middle).abs()))
+            })
+            .min_by_key(|&(width, _)| width);
+        if let Some((_, error)) = narrowest {
+            self.report.hosts[host].errors.push(error);
+        }
+    }
+
+    /// Holds a read to all that were recorded before it.
+    fn record(&mut self, host: usize, read: Result<Time, Error>) -> Option<Time> {
+        let report = &mut self.report;
+        let tally = &mut report.hosts[host];
+        tally.reads += 1;
+        let time = read.map_err(|error| tally.fail(&error)).ok()?;
+        report.timelines.insert(time.timeline);
+
+        if !(time.earliest_ns..=time.latest_ns).contains(&time.estimate_ns) {
+            report.violate(host, format!("the estimate is outside {time:?}"));
+        }
+        let floor = self.floors.entry(time.timeline).or_insert((i64::MIN, host));
+        if time.latest_ns < floor.0 {
+            let (gap, other) = (floor.0 - time.latest_ns, &report.hosts[floor.1].name);
+            report.violate(host, format!("{gap} ns before an earlier read on {other}"));
+        }
+        *floor = (*floor).max((time.earliest_ns, host));
+        let last = self
+            .estimates
+            .insert((host, time.timeline), time.estimate_ns);
+        if let Some(last) = last.filter(|&last| last > time.estimate_ns) {
+            let step = last - time.estimate_ns;
+            report.violate(host, format!("the estimate went back by {step} ns"));
+        }
+        Some(time)
+    }
+}

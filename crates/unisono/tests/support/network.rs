@@ -1,0 +1,140 @@
+//! Where a cluster's daemons live.
+
+use std::io::{BufRead, BufReader};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{eventually, guest, rig};
+
+const PORT: u16 = 7477;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// Ports of 127.0.0.1.
+    Loopback,
+    /// Ports of ::1.
+    LoopbackV6,
+    /// A namespace of rigs/testnet for each host. Needs root.
+    Testnet,
+    /// The two Soft-RoCE devices, inside [`guest::run`].
+    Guest,
+}
+
+/// A network that is set up, until this is dropped.
+#[derive(Debug)]
+pub struct Site {
+    pub addresses: Vec<SocketAddr>,
+    pub testnet: Option<Testnet>,
+    reservations: Vec<TcpListener>,
+}
+
+impl Site {
+    pub fn new(network: Network, count: usize) -> Self {
+        let numbered = |[a, b, c]: [u8; 3], testnet| Self {
+            addresses: Vec::from_iter((1..=count as u8).map(|d| ([a, b, c, d], PORT).into())),
+            testnet,
+            reservations: Vec::new(),
+        };
+        match network {
+            Network::Loopback => Self::loopback(Ipv4Addr::LOCALHOST.into(), count),
+            Network::LoopbackV6 => Self::loopback(Ipv6Addr::LOCALHOST.into(), count),
+            Network::Testnet => numbered([10, 77, 0], Some(Testnet::up(count))),
+            Network::Guest => {
+                assert!(guest::is_inside() && count <= 2, "the guest has two hosts");
+                numbered([192, 0, 2], None)
+            }
+        }
+    }
+
+    /// Holding the TCP port of the same number keeps other tests off a UDP port, across restarts too.
+    fn loopback(ip: IpAddr, count: usize) -> Self {
+        let reserve = || {
+            let listener = TcpListener::bind((ip, 0)).unwrap();
+            // A port that was tried by binding it could linger in another thread's forked child.
+            let number = format!(":{:04X} ", listener.local_addr().unwrap().port());
+            let taken = ["/proc/net/udp", "/proc/net/udp6"]
+                .iter()
+                .any(|table| std::fs::read_to_string(table).is_ok_and(|t| t.contains(&number)));
+            (!taken).then_some(listener)
+        };
+        let reservations = Vec::from_iter((0..count).map(|_| eventually("a free port", reserve)));
+        Self {
+            addresses: Vec::from_iter(reservations.iter().map(|each| each.local_addr().unwrap())),
+            testnet: None,
+            reservations,
+        }
+    }
+}
+
+pub fn has_ipv6() -> bool {
+    UdpSocket::bind((Ipv6Addr::LOCALHOST, 0)).is_ok()
+}
+
+/// An instance of rigs/testnet under a prefix of its own.
+#[derive(Debug)]
+pub struct Testnet {
+    prefix: String,
+    /// Takes the network down when its input closes, so also when the test is killed.
+    keeper: Child,
+}
+
+impl Testnet {
+    fn up(count: usize) -> Self {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let (process, serial) = (std::process::id(), SERIAL.fetch_add(1, Ordering::Relaxed));
+        // The rig takes letters only.
+        let letter = |digit: char| {
+            digit
+                .to_digit(10)
+                .map_or(digit, |n| (b'a' + n as u8).into())
+        };
+        let prefix = String::from_iter(format!("un{process}x{serial}").chars().map(letter));
+        let script = r#"trap '' PIPE; "$0" up "$1" || exit; echo up; read -r _; "$0" down"#;
+        let mut keeper = Command::new("sh")
+            .args(["-c", script])
+            .arg(rig("testnet"))
+            .arg(count.to_string())
+            .env("TESTNET_PREFIX", &prefix)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        let answer = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
+        let testnet = Self { prefix, keeper };
+        assert!(answer.is_some(), "rigs/testnet needs root and iproute2");
+        testnet
+    }
+
+    /// The namespace of a host, counted from 0. Its interface is `eth0`.
+    pub fn namespace(&self, place: usize) -> String {
+        format!("{}{}", self.prefix, place + 1)
+    }
+
+    /// Runs `program` beside the bridge, whose port `p1` leads to host 0.
+    pub fn on_switch(&self, program: &str) -> Command {
+        in_namespace(&format!("{}sw", self.prefix), program)
+    }
+
+    /// rigs/testnet itself, as for `congest`. It counts hosts from 1.
+    pub fn rig(&self) -> Command {
+        let mut command = Command::new(rig("testnet"));
+        command.env("TESTNET_PREFIX", &self.prefix);
+        command
+    }
+}
+
+impl Drop for Testnet {
+    fn drop(&mut self) {
+        // Waiting closes the keeper's input first.
+        let _ = self.keeper.wait();
+    }
+}
+
+pub fn in_namespace(namespace: &str, program: &str) -> Command {
+    let mut command = Command::new("ip");
+    command.args(["netns", "exec", namespace, program]);
+    command
+}

@@ -1,0 +1,126 @@
+//! What the judge saw, and the verdicts on it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// Far below the skews that hosts are given, and far above what NTP does in a test's time.
+const NEAR_SYSTEM_CLOCK_NS: i64 = 20_000_000;
+const EXAMPLES: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub struct Samples(Vec<i64>);
+
+impl Samples {
+    pub fn push(&mut self, value: i64) {
+        self.0.push(value);
+    }
+
+    /// By nearest rank.
+    pub fn percentile(&self, percent: usize) -> Option<i64> {
+        let rank = (self.0.len() * percent).div_ceil(100).checked_sub(1)?;
+        Some(*self.0.clone().select_nth_unstable(rank).1)
+    }
+}
+
+/// What was seen of one host.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub name: String,
+    pub reads: u64,
+    pub failed_reads: u64,
+    /// The distinct messages of the failed reads.
+    pub failures: BTreeSet<String>,
+    /// Distances from the root's estimate. The root has none.
+    pub errors: Samples,
+    pub half_widths: Samples,
+    /// The furthest that an interval lay from the system clock that the root was given.
+    pub system_distance_ns: i64,
+}
+
+impl Tally {
+    pub(super) fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn fail(&mut self, error: &unisono_client::Error) {
+        self.failed_reads += 1;
+        self.failures.insert(error.to_string());
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub hosts: Vec<Tally>,
+    pub timelines: BTreeSet<u64>,
+    /// Reads that broke the promise.
+    pub violations: u64,
+    /// The first few of those.
+    pub examples: Vec<String>,
+}
+
+impl Report {
+    pub(super) fn violate(&mut self, host: usize, how: String) {
+        self.violations += 1;
+        if self.examples.len() < EXAMPLES {
+            self.examples
+                .push(format!("{}: {how}", self.hosts[host].name));
+        }
+    }
+
+    /// All that an undisturbed cluster should not show.
+    pub fn faults(&self) -> Vec<String> {
+        let mut faults = self.examples.clone();
+        if self.timelines.len() != 1 {
+            faults.push(format!("{} timelines", self.timelines.len()));
+        }
+        for host in &self.hosts {
+            let name = &host.name;
+            faults.extend(host.failures.iter().map(|why| format!("{name}: {why}")));
+            if host.system_distance_ns > NEAR_SYSTEM_CLOCK_NS {
+                faults.push(format!("{name}: far from the root's system clock"));
+            }
+        }
+        faults
+    }
+
+    /// Reads may fail and timelines may change, but some reads succeeded and none lied.
+    #[track_caller]
+    pub fn assert_promise_kept(&self) {
+        println!("{self}");
+        assert!(!self.timelines.is_empty(), "no read succeeded");
+        assert_eq!(self.violations, 0, "{:#?}", self.examples);
+    }
+
+    #[track_caller]
+    pub fn assert_faultless(&self) {
+        self.assert_promise_kept();
+        assert_eq!(self.faults(), [""; 0]);
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            out,
+            "host       reads    failed     error       p99 half-width off system  (ns)"
+        )?;
+        for host in &self.hosts {
+            let [median, p99, half_width] = [
+                host.errors.percentile(50),
+                host.errors.percentile(99),
+                host.half_widths.percentile(50),
+            ]
+            .map(|value| value.map_or("-".into(), |value| value.to_string()));
+            writeln!(
+                out,
+                "{:<6}{:>10}{:>10}{median:>10}{p99:>10}{half_width:>11}{:>11}",
+                host.name, host.reads, host.failed_reads, host.system_distance_ns
+            )?;
+        }
+        let (violations, timelines) = (self.violations, self.timelines.len());
+        writeln!(out, "violations: {violations}, timelines: {timelines}")
+    }
+}
