@@ -1,5 +1,7 @@
 //! The lines of a record, each one JSON object.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,6 +26,17 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn new(host: &str, settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            release: env!("CARGO_PKG_VERSION").into(),
+            host: host.into(),
+            started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            settings: serde_json::to_value(settings)?,
+        })
+    }
+
     /// The recorded settings, and the names of those that this release lacks.
     pub fn settings(&self) -> Result<(Settings, Vec<String>)> {
         let (mut recorded, mut unknown) = (self.settings.clone(), Vec::new());

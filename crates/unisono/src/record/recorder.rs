@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -14,7 +14,7 @@ use unisono_core::settings::Settings;
 use unisono_core::time::nanos;
 
 use super::file::{Losses, RecordFile};
-use super::format::{FORMAT, Header, Step, VERSION};
+use super::format::{Header, Step};
 
 /// Sixteen seconds of a parent and a backup, at the default settings.
 const QUEUED_STEPS: usize = 256;
@@ -61,14 +61,7 @@ impl Recorder {
         };
         // Past `ulimit -f`, a write must fail rather than end the daemon.
         signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
-        let header = Header {
-            format: FORMAT.into(),
-            version: VERSION,
-            release: env!("CARGO_PKG_VERSION").into(),
-            host: host.into(),
-            started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
-            settings: serde_json::to_value(settings)?,
-        };
+        let header = Header::new(host, settings)?;
         Self::writing_to(RecordFile::create(path, options.record_limit, &header)?).map(Some)
     }
 
@@ -138,5 +131,44 @@ impl Drop for Recorder {
     fn drop(&mut self) {
         self.queue = None;
         let _ = self.closed.recv_timeout(CLOSING_TIME);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unisono_core::estimator::Fit;
+    use unisono_core::route::{Route, Stamps, Transport};
+
+    use super::*;
+    use crate::config::Config;
+    use crate::record::Reader;
+
+    #[test]
+    fn a_stalled_disk_costs_steps_and_the_record_says_which() {
+        let config = "version = 1\ncluster = 'c'\nkey_file = 'k'\nhosts = ['a', 'b']";
+        let roster = Config::parse(config, |_| Ok([0; 32])).unwrap().roster;
+        let (queue, steps) = mpsc::sync_channel(2);
+        let mut recorder = Recorder::new(queue, mpsc::channel().1);
+        let mut take = |record| recorder.take(HostId::of("a"), &roster, record);
+        take(EdgeRecord::Began(Route {
+            stamps: Stamps::User,
+            transport: Transport::Udp,
+        }));
+        (0..5).for_each(|_| take(EdgeRecord::Fit(Fit::Empty)));
+        let mut written = Vec::from_iter(steps.try_iter());
+        take(EdgeRecord::Fit(Fit::Empty));
+        written.extend(steps.try_iter());
+
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("record");
+        let header = Header::new("b", roster.settings()).unwrap();
+        RecordFile::create(&path, SMALLEST_LIMIT, &header)
+            .unwrap()
+            .fill(written, &recorder.losses);
+        let bytes = std::fs::read(path).unwrap();
+        let (mut reader, _) = Reader::open(&bytes[..]).unwrap();
+        let numbers = std::iter::from_fn(|| Some(reader.next_step().unwrap()?.number));
+        assert_eq!(Vec::from_iter(numbers), [0, 1, 5]);
+        assert_eq!(reader.end.unwrap().lost_steps, 3);
     }
 }

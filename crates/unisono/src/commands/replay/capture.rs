@@ -90,6 +90,10 @@ struct Columns {
 
 impl Columns {
     fn find(header: &ByteRecord) -> Result<Self> {
+        ensure!(
+            !header.iter().any(|name| name.contains(&b'\r')),
+            "lines end in a bare CR; save the file with LF or CRLF"
+        );
         let mut places = [0; 3];
         for (place, name) in places.iter_mut().zip(COLUMNS) {
             let mut found = (0..header.len())

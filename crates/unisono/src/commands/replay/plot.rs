@@ -133,7 +133,16 @@ fn draw_estimate(area: &Area, sketch: &Sketch, times: Range<f64>) -> Result<()> 
         let span = (fitted.map.at - first.at) as f64;
         (span, fitted.map.estimate.since(first.estimate) - span)
     };
-    let (intercept, slope) = least_squares(&Vec::from_iter(fits.iter().map(gained)));
+    let columns = Vec::from_iter(sketch.columns());
+    let runs = columns
+        .split(|column| column.crossed_s.is_some())
+        .map(|run| {
+            Vec::from_iter(
+                run.iter()
+                    .filter_map(|column| column.fitted.as_ref().map(gained)),
+            )
+        });
+    let (intercept, slope) = steady_line(&Vec::from_iter(runs));
     let residual = |fitted: &Fitted| {
         let (span, gain) = gained(fitted);
         gain - intercept - slope * span
@@ -216,16 +225,37 @@ fn padded(values: impl Iterator<Item = f64>, share: f64, least: f64) -> Range<f6
     low - pad..high + pad
 }
 
-/// The intercept and the slope.
-fn least_squares(points: &[Point]) -> (f64, f64) {
-    let mean =
-        |of: &dyn Fn(&Point) -> f64| points.iter().map(of).sum::<f64>() / points.len() as f64;
-    let (x, y) = (mean(&|point| point.0), mean(&|point| point.1));
-    let spread = mean(&|point| (point.0 - x).powi(2));
+/// The least-squares slope that `runs` share, each with an offset of its own, and the first's
+/// intercept. A step between runs is then not mistaken for drift.
+fn steady_line(runs: &[Vec<Point>]) -> (f64, f64) {
+    let (mut spread, mut covariance, mut first_center) = (0.0, 0.0, None);
+    for run in runs.iter().filter(|run| !run.is_empty()) {
+        let mean = |of: fn(&Point) -> f64| run.iter().map(of).sum::<f64>() / run.len() as f64;
+        let center = (mean(|point| point.0), mean(|point| point.1));
+        first_center.get_or_insert(center);
+        for (x, y) in run {
+            spread += (x - center.0).powi(2);
+            covariance += (x - center.0) * (y - center.1);
+        }
+    }
     let slope = if spread > 0.0 {
-        mean(&|point| (point.0 - x) * (point.1 - y)) / spread
+        covariance / spread
     } else {
         0.0
     };
+    let (x, y) = first_center.unwrap_or_default();
     (y - slope * x, slope)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_step_is_not_drift() {
+        let runs = [
+            vec![],
+            vec![(0.0, 1.0), (1.0, 3.0)],
+            vec![(2.0, 105.0), (3.0, 107.0)],
+        ];
+        assert_eq!(super::steady_line(&runs), (1.0, 2.0));
+    }
 }

@@ -11,6 +11,8 @@ use crate::record::format::Step;
 
 const MOST_COLUMNS: usize = 400;
 const NARROWEST_COLUMN_S: f64 = 1e-4;
+/// Longer than any slice. Lines break across such a wait between fits.
+const SILENCE_S: f64 = 3.0;
 
 /// Seconds into the input, and nanoseconds from the estimate.
 pub type Point = (f64, f64);
@@ -28,7 +30,7 @@ pub struct Column {
     pub lower: Option<Point>,
     pub fitted: Option<Fitted>,
     pub crossed_s: Option<f64>,
-    /// Whether the bound lapsed here, or the record did.
+    /// Whether some of the stretch had no fresh, ready fit.
     pub lapsed: bool,
 }
 
@@ -53,6 +55,7 @@ impl Column {
 pub struct Sketch {
     columns: BTreeMap<i64, Column>,
     doublings: i32,
+    last_step_s: Option<f64>,
     last_map: Option<ClockMap<Local, Remote>>,
 }
 
@@ -63,7 +66,20 @@ impl Sketch {
 
     pub fn add(&mut self, step: &Step, fit: &Fit<Local, Remote>) {
         let (at_s, mut column) = (seconds(step), Column::default());
+        if let Some(last_s) = self.last_step_s.replace(at_s)
+            && at_s - last_s > SILENCE_S
+        {
+            self.insert(
+                last_s,
+                Column {
+                    lapsed: true,
+                    ..column
+                },
+            );
+        }
         match *fit {
+            // Without probes a fit only restates an earlier instant, whose bound no longer holds.
+            Fit::Ready(_) if step.probes.is_empty() => {}
             Fit::Ready(map) => {
                 self.last_map = Some(map);
                 column.fitted = Some(Fitted { at_s, map });
