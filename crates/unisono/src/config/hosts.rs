@@ -4,6 +4,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
 
 const LONGEST_NAME: usize = 253;
@@ -58,12 +59,14 @@ pub fn expand(entries: &[String], default_port: u16) -> Result<Vec<Host>> {
     Ok(hosts)
 }
 
-/// The entries of a host file: one to a line, with `#` comments.
+/// The entries of a host file: one to a line, with `#` comments. Schedulers repeat a host's line
+/// for each of its tasks, so only the first counts.
 pub fn entries_of_file(text: &str) -> Vec<String> {
     let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
     lines
         .map(|line| tidy(line.split('#').next().unwrap_or(line)))
         .filter(|entry| !entry.is_empty())
+        .unique()
         .collect()
 }
 

@@ -31,7 +31,7 @@ fn every_form_of_host() {
         "gpu010 gpu010 7477 z",
     ];
     assert_eq!(initialized(&forms, ""), expected);
-    let file = "# hosts\r\na = 10.0.0.1\r\n\r\nb=[fd00::2]:9000 slots=8\r\ngpu[009-010] # two";
+    let file = "# hosts\r\na = 10.0.0.1\r\na=10.0.0.1\r\n\r\nb=[fd00::2]:9000 slots=8\r\ngpu[009-010] # two";
     assert_eq!(initialized(&["--hostfile", "hosts", "z"], file), expected);
 }
 
