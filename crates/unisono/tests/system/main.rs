@@ -1,0 +1,8 @@
+//! Real daemons on the rigs, and the installed program. scripts/system-tests runs these.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod install;
+mod softroce;
+mod testnet;
