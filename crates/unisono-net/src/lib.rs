@@ -1,6 +1,7 @@
-//! The host's clocks, and UDP with kernel timestamps.
+//! The host's clocks, and UDP with kernel and hardware timestamps.
 
 pub mod clock;
+mod ptp;
 pub mod steered;
 pub mod system;
 pub mod udp;

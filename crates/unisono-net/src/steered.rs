@@ -104,6 +104,10 @@ impl SteeredClock {
         let (left, right) = (self.knots[after - 1], *self.knots.get(after)?);
         let gained = (right.at - left.at - (right.value - left.value)) as f64
             / (right.value - left.value) as f64;
+        // A PTP clock can be slowed by more than the slack below allows for.
+        if gained > 1.0 / 8.0 {
+            return None;
+        }
         let time =
             left.at + (stamp - left.value) + (gained * (stamp - left.value) as f64).round() as i64;
 

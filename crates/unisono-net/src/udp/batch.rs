@@ -15,31 +15,25 @@ use unisono_core::wire::Packet;
 pub const BATCH: usize = 32;
 /// A transmit stamp comes back with its whole frame, tunnel headers included.
 const DATAGRAM_ROOM: usize = 512;
-/// Room for a timestamp and an extended error, in words so that it is aligned.
-const CONTROL_WORDS: usize = 24;
+/// Room for timestamps, interfaces and an extended error, in words so that it is aligned.
+const CONTROL_WORDS: usize = 32;
 
-/// Sets the socket's `SO_TIMESTAMPING` flags.
-pub fn set_timestamping(socket: &Socket, flags: u32) -> io::Result<()> {
-    let (level, name, size) = (
-        libc::SOL_SOCKET,
-        libc::SO_TIMESTAMPING,
-        size_of_val(&flags) as _,
-    );
-    // SAFETY: the pointer and size describe `flags`, which outlives the call.
-    let status = unsafe {
-        libc::setsockopt(
-            socket.as_raw_fd(),
-            level,
-            name,
-            (&raw const flags).cast(),
-            size,
-        )
+/// Sets the socket's `SO_TIMESTAMPING` flags. With `OPT_CMSG`, packets also name their interfaces.
+pub fn set_timestamping(socket: &Socket, ipv6: bool, flags: u32) -> io::Result<()> {
+    let set = |level, name, value: u32| {
+        let (fd, size) = (socket.as_raw_fd(), size_of_val(&value) as _);
+        // SAFETY: the pointer and size describe `value`, which outlives the call.
+        match unsafe { libc::setsockopt(fd, level, name, (&raw const value).cast(), size) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
     };
-    if status == 0 {
-        Ok(())
-    } else {
-        Err(io::Error::last_os_error())
+    let named = u32::from(flags & libc::SOF_TIMESTAMPING_OPT_CMSG != 0);
+    match ipv6 {
+        true => set(libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO, named)?,
+        false => set(libc::IPPROTO_IP, libc::IP_PKTINFO, named)?,
     }
+    set(libc::SOL_SOCKET, libc::SO_TIMESTAMPING, flags)
 }
 
 /// Sends up to a burst of packets back to back, and returns how many left.
@@ -69,8 +63,20 @@ pub fn send(socket: &Socket, to: &SockAddr, packets: &[Packet]) -> io::Result<us
 pub struct Datagram {
     room: [u8; DATAGRAM_ROOM],
     len: usize,
+    pub notes: Notes,
+}
+
+/// What the kernel says about a datagram.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Notes {
     /// The kernel's stamp, on the system clock.
     pub kernel_stamp: Option<i64>,
+    /// An adapter's stamp, on its own clock.
+    pub hardware_stamp: Option<i64>,
+    /// The interface that it came in at, or the port that it left through.
+    pub interface: Option<u32>,
+    /// The port that it came in through.
+    pub receiving_port: Option<u32>,
 }
 
 impl Datagram {
@@ -92,7 +98,7 @@ impl Default for Inbox {
         let empty = Datagram {
             room: [0; DATAGRAM_ROOM],
             len: 0,
-            kernel_stamp: None,
+            notes: Notes::default(),
         };
         Self {
             datagrams: vec![empty; BATCH].into(),
@@ -137,7 +143,7 @@ impl Inbox {
         for (datagram, header) in self.datagrams.iter_mut().zip(&headers[..count]) {
             datagram.len = (header.msg_len as usize).min(DATAGRAM_ROOM);
             // SAFETY: the kernel has just filled this header's control buffer.
-            datagram.kernel_stamp = unsafe { kernel_stamp(&header.msg_hdr) };
+            datagram.notes = unsafe { notes(&header.msg_hdr) };
         }
         &self.datagrams[..count]
     }
@@ -145,23 +151,84 @@ impl Inbox {
 
 /// # Safety
 /// `header` must describe a live control buffer that the kernel filled.
-unsafe fn kernel_stamp(header: &libc::msghdr) -> Option<i64> {
-    // SAFETY: the macros stay inside the buffer, and the length is checked before the read.
+unsafe fn notes(header: &libc::msghdr) -> Notes {
+    let nanos = |time: libc::timespec| {
+        let nanos = time.tv_sec.checked_mul(SECOND)?.checked_add(time.tv_nsec);
+        nanos.filter(|&nanos| nanos > 0)
+    };
+    let known = |index: &u32| *index != 0;
+    let mut notes = Notes::default();
+    // SAFETY: the macros stay inside the buffer, and each payload is read as its kind's C type.
     unsafe {
-        let wanted = libc::CMSG_LEN(size_of::<[libc::timespec; 3]>() as _) as usize;
         let mut next = libc::CMSG_FIRSTHDR(header);
         while let Some(message) = next.as_ref() {
-            let kind = (message.cmsg_level, message.cmsg_type);
-            if kind == (libc::SOL_SOCKET, libc::SCM_TIMESTAMPING)
-                && message.cmsg_len as usize >= wanted
-            {
-                let time = libc::CMSG_DATA(next)
-                    .cast::<libc::timespec>()
-                    .read_unaligned();
-                return Some(time.tv_sec * SECOND + time.tv_nsec).filter(|&stamp| stamp != 0);
+            match (message.cmsg_level, message.cmsg_type) {
+                (libc::SOL_SOCKET, libc::SCM_TIMESTAMPING) => {
+                    if let Some([kernel, _, hardware]) = payload::<[libc::timespec; 3]>(next) {
+                        (notes.kernel_stamp, notes.hardware_stamp) =
+                            (nanos(kernel), nanos(hardware));
+                    }
+                }
+                // `struct scm_ts_pktinfo` begins with the index.
+                (libc::SOL_SOCKET, libc::SCM_TIMESTAMPING_PKTINFO) => {
+                    notes.receiving_port = payload::<u32>(next).filter(known);
+                }
+                (libc::IPPROTO_IP, libc::IP_PKTINFO) => {
+                    let info = payload::<libc::in_pktinfo>(next);
+                    notes.interface = info.map(|info| info.ipi_ifindex as u32).filter(known);
+                }
+                (libc::IPPROTO_IPV6, libc::IPV6_PKTINFO) => {
+                    let info = payload::<libc::in6_pktinfo>(next);
+                    notes.interface = info.map(|info| info.ipi6_ifindex).filter(known);
+                }
+                _ => {}
             }
             next = libc::CMSG_NXTHDR(header, next);
         }
-        None
+    }
+    notes
+}
+
+/// # Safety
+/// `message` must be a live control message, and any bytes must be a valid `T`.
+unsafe fn payload<T>(message: *const libc::cmsghdr) -> Option<T> {
+    // SAFETY: the length is checked before the read.
+    unsafe {
+        let whole = (*message).cmsg_len >= libc::CMSG_LEN(size_of::<T>() as _) as _;
+        whole.then(|| libc::CMSG_DATA(message).cast::<T>().read_unaligned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{SocketAddr, UdpSocket};
+    use std::time::Duration;
+
+    use super::*;
+    use crate::udp::stamper::{HARDWARE_FLAGS, KERNEL_FLAGS};
+
+    /// Hardware stamps come back by the same path as these.
+    #[test]
+    fn the_kernel_names_the_interface_beside_stamps_of_both_directions() {
+        for address in ["127.0.0.1:0", "[::1]:0", "[::ffff:127.0.0.1]:0"] {
+            let address: SocketAddr = address.parse().unwrap();
+            let socket = match UdpSocket::bind(address) {
+                Err(_) if address.is_ipv6() => continue,
+                bound => Socket::from(bound.unwrap()),
+            };
+            set_timestamping(&socket, address.is_ipv6(), KERNEL_FLAGS | HARDWARE_FLAGS).unwrap();
+            socket
+                .set_read_timeout(Some(Duration::from_secs(20)))
+                .unwrap();
+            socket.send_to(b"x", &socket.local_addr().unwrap()).unwrap();
+            socket.peek_sender().unwrap();
+            let loopback = rustix::net::netdevice::name_to_index(&socket, "lo").unwrap();
+            for queue in [libc::MSG_ERRQUEUE, 0] {
+                let notes = Inbox::default().receive(&socket, queue)[0].notes;
+                assert_eq!(notes.interface, Some(loopback), "{address}");
+                assert_eq!(notes.hardware_stamp, None);
+                assert!(queue == 0 || notes.kernel_stamp.is_some());
+            }
+        }
     }
 }

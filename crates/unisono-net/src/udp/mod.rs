@@ -1,6 +1,7 @@
 //! A UDP socket whose packets come with stamps on the CPU counter.
 
 mod batch;
+mod stamper;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -12,15 +13,15 @@ use unisono_core::route::Stamps;
 use unisono_core::wire::{Header, PACKET_LEN, Packet};
 
 use crate::clock::HostClock;
+use crate::ptp::Clues;
 use crate::system::SystemClock;
 use batch::{BATCH, Inbox};
+use stamper::Stamper;
 
 /// The kernel grants no more than `net.core.rmem_max`. Waiting transmit stamps count against it.
 const RECEIVE_BUFFER: usize = 2 << 20;
 /// The most batches taken from each queue at once, so that a flood cannot hold up the probes.
 const BATCHES_PER_DRAIN: usize = 8;
-/// If this many probes bring back not one transmit stamp, the driver gives none.
-const PROBES_UNTIL_FALLBACK: u32 = 256;
 
 /// What a socket has to report.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +37,8 @@ pub enum Traffic<'a> {
 pub struct UdpOptions {
     /// The local address. Without one, every address of both families.
     pub ip: Option<IpAddr>,
+    /// What this host's name stands for. Without `ip`, these point to the interface that stamps.
+    pub known_as: Vec<IpAddr>,
     /// The port.
     pub port: u16,
     /// The one network interface to use.
@@ -55,11 +58,9 @@ pub fn interface_exists(name: &str) -> bool {
 pub struct UdpPort {
     socket: Socket,
     local: IpAddr,
-    inbox: Inbox,
-    stamps: Stamps,
-    stamps_reason: Option<String>,
-    /// Probes sent, until the first transmit stamp comes.
-    unstamped: Option<u32>,
+    sent: Inbox,
+    received: Inbox,
+    stamper: Stamper,
 }
 
 impl UdpPort {
@@ -88,43 +89,35 @@ impl UdpPort {
         socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
         socket.bind(&SocketAddr::new(local, options.port).into())?;
 
-        let (inbox, stamps, stamps_reason, unstamped) =
-            (Inbox::default(), Stamps::Kernel, None, Some(0));
-        let mut port = Self {
+        let named = options.known_as.iter().filter(|ip| !ip.is_loopback());
+        let clues = Clues {
+            interface: options.interface.clone(),
+            addresses: options.ip.iter().chain(named).copied().collect(),
+            peer: None,
+        };
+        Ok(Self {
+            stamper: Stamper::start(&socket, local.is_ipv6(), options.stamps, clues),
             socket,
             local,
-            inbox,
-            stamps,
-            stamps_reason,
-            unstamped,
-        };
-        // Stamps come back with their packets, and are matched by content. The kernel's own
-        // counter can slip when a send fails, and a mispaired stamp could narrow the bound.
-        let flags = libc::SOF_TIMESTAMPING_SOFTWARE
-            | libc::SOF_TIMESTAMPING_RX_SOFTWARE
-            | libc::SOF_TIMESTAMPING_TX_SOFTWARE;
-        if options.stamps == Stamps::User {
-            port.fall_back("the configuration asks for user stamps".into());
-        } else if let Err(error) = batch::set_timestamping(&port.socket, flags) {
-            port.fall_back(format!("the kernel refuses timestamps: {error}"));
-        }
-        Ok(port)
+            sent: Inbox::default(),
+            received: Inbox::default(),
+        })
     }
 
-    fn fall_back(&mut self, reason: String) {
-        // Stamps that still come are drained and ignored.
-        let _ = batch::set_timestamping(&self.socket, 0);
-        (self.stamps, self.stamps_reason, self.unstamped) = (Stamps::User, Some(reason), None);
-    }
-
-    /// The stamps in use. They can get worse while the port is open.
+    /// The stamps in use. They can get worse or better at the end of any [`Self::drain`].
     pub fn stamps(&self) -> Stamps {
-        self.stamps
+        self.stamper.stamps()
     }
 
-    /// Why the stamps are no better.
+    /// Why the stamps are no better, or where hardware stamps come from.
     pub fn stamps_reason(&self) -> Option<&str> {
-        self.stamps_reason.as_deref()
+        self.stamper.reason()
+    }
+
+    /// The size of a step of the adapter's clock since the last call. No hardware stamp is placed
+    /// until it has been taken, and packets from before the step must then count for nothing.
+    pub fn take_step(&mut self) -> Option<i64> {
+        self.stamper.take_step()
     }
 
     /// `peer` in the form that this socket can send to, unless it is of the wrong family.
@@ -145,67 +138,47 @@ impl UdpPort {
         clock: &HostClock,
         mut on: impl FnMut(Traffic<'_>),
     ) -> io::Result<()> {
-        let to = to.into();
-        if self.stamps == Stamps::User {
-            return packets.iter().try_for_each(|packet| {
+        let address = to.into();
+        let sent = if self.stamps() == Stamps::User {
+            for packet in packets {
                 let stamp = clock.user_stamp();
-                self.socket.send_to(packet, &to)?;
+                self.socket.send_to(packet, &address)?;
                 Header::of_own(packet)
                     .into_iter()
                     .for_each(|header| on(Traffic::Sent(header, stamp)));
-                Ok(())
-            });
-        }
-        let sent = batch::send(&self.socket, &to, packets)?;
-        if let Some(unstamped) = &mut self.unstamped {
-            // A hello may be waiting for an address that never answers. A probe's peer is alive.
-            let probes = packets[..sent]
-                .iter()
-                .filter_map(|packet| Header::of_own(packet))
-                .filter(|header| header.sequence != 0);
-            *unstamped += probes.count() as u32;
-        }
+            }
+            packets.len()
+        } else {
+            batch::send(&self.socket, &address, packets)?
+        };
+        self.stamper.note_sent(to, &packets[..sent], clock.now());
         Ok(())
     }
 
     /// Reports what waits, in bounded time. Returns whether more does.
+    /// Call it every [`LONGEST_GAP`](crate::steered::LONGEST_GAP) at least.
     pub fn drain(&mut self, system: &mut SystemClock, mut on: impl FnMut(Traffic<'_>)) -> bool {
-        let mut more = false;
-        for queue in [libc::MSG_ERRQUEUE, 0] {
-            more |= (0..BATCHES_PER_DRAIN).all(|_| {
-                let datagrams = self.inbox.receive(&self.socket, queue);
-                if datagrams.is_empty() {
-                    return false;
+        let more = (0..BATCHES_PER_DRAIN).all(|_| {
+            // Both queues first, so that one read of the clocks serves them both.
+            let sent = self.sent.receive(&self.socket, libc::MSG_ERRQUEUE);
+            let received = self.received.receive(&self.socket, 0);
+            let polled = system.host().user_stamp();
+            self.stamper.follow(system, sent.iter().chain(received));
+            for datagram in sent {
+                let own = datagram.bytes().last_chunk::<PACKET_LEN>();
+                if let Some(header) = own.and_then(|own| Header::of_own(own))
+                    && let Some(stamp) = self.stamper.of_sent(&header, datagram.notes, system)
+                {
+                    on(Traffic::Sent(header, stamp));
                 }
-                let polled = system.host().user_stamp();
-                system.read();
-                for datagram in datagrams {
-                    let stamp = match self.stamps {
-                        Stamps::User => Some(polled).filter(|_| queue == 0),
-                        _ => datagram.kernel_stamp.and_then(|stamp| system.place(stamp)),
-                    };
-                    if queue == 0 {
-                        on(Traffic::Received(datagram.bytes(), stamp));
-                    } else if let Some(header) = datagram
-                        .bytes()
-                        .last_chunk::<PACKET_LEN>()
-                        .and_then(|own| Header::of_own(own))
-                    {
-                        self.unstamped = None;
-                        stamp
-                            .into_iter()
-                            .for_each(|stamp| on(Traffic::Sent(header, stamp)));
-                    }
-                }
-                datagrams.len() == BATCH
-            });
-        }
-        if self
-            .unstamped
-            .is_some_and(|probes| probes >= PROBES_UNTIL_FALLBACK)
-        {
-            self.fall_back("the kernel returns no transmit stamps; check the driver and net.core.tstamp_allow_data".into());
-        }
+            }
+            for datagram in received {
+                let stamp = self.stamper.of_received(datagram, polled, system);
+                on(Traffic::Received(datagram.bytes(), stamp));
+            }
+            sent.len() == BATCH || received.len() == BATCH
+        });
+        self.stamper.review(&self.socket, system.host().now());
         more
     }
 }

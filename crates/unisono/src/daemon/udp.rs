@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result};
 use unisono_core::Node;
 use unisono_core::roster::HostId;
-use unisono_core::route::Transport;
+use unisono_core::route::{Stamps, Transport};
 use unisono_core::wire::Packet;
 use unisono_net::clock::HostClock;
 use unisono_net::system::SystemClock;
@@ -15,13 +15,15 @@ use unisono_net::udp::{Traffic, UdpOptions, UdpPort};
 
 use super::resolver::{self, Answer, Resolver};
 use super::warnings::Warnings;
-use crate::config::Config;
+use crate::config::{Config, TransportChoice};
+use crate::units::duration;
 
 #[derive(Debug)]
 pub struct Udp {
     pub port: UdpPort,
     resolver: Resolver,
     peers: HashMap<HostId, Option<SocketAddr>>,
+    steps: Warnings,
 }
 
 impl Udp {
@@ -29,11 +31,18 @@ impl Udp {
     pub fn open(config: &Config, place: usize, interface: Option<String>) -> Result<Self> {
         let (name, address) = (&config.hosts[place].name, &config.hosts[place].address);
         let ip = address.literal().map(|address| address.ip());
+        let known_as = resolver::look_up(address).unwrap_or_default();
+        let stamps = match config.network.transport {
+            // No probe will use this port, so its adapter is left alone.
+            TransportChoice::Rdma => config.network.timestamps.min(Stamps::Kernel),
+            _ => config.network.timestamps,
+        };
         let options = UdpOptions {
             ip,
+            known_as: known_as.iter().map(SocketAddr::ip).collect(),
             port: address.port,
             interface,
-            stamps: config.network.timestamps,
+            stamps,
         };
         let port = UdpPort::open(&options).map_err(|error| {
             let (host, port) = (&address.host, address.port);
@@ -49,6 +58,7 @@ impl Udp {
             port,
             resolver: Resolver::start().context("cannot start a thread")?,
             peers: HashMap::new(),
+            steps: Warnings::default(),
         })
     }
 
@@ -110,8 +120,21 @@ impl Udp {
     /// Returns whether more waits.
     pub fn drain(&mut self, system: &mut SystemClock, node: &mut Node) -> bool {
         let clock = *system.host();
-        self.port
-            .drain(system, |traffic| deliver(traffic, node, &clock))
+        let more = self
+            .port
+            .drain(system, |traffic| deliver(traffic, node, &clock));
+        if let Some(step) = self.port.take_step() {
+            let size = duration(step as f64);
+            self.steps.warn(
+                "step",
+                None,
+                format_args!(
+                    "the adapter's PTP clock was stepped by {size}; cluster time is unaffected"
+                ),
+            );
+            node.discard_probes(Transport::Udp, clock.now());
+        }
+        more
     }
 }
 

@@ -1,0 +1,126 @@
+//! Tells whether hardware stamps keep coming, for every peer and in both directions.
+//!
+//! Losing most transmit stamps is normal, since many adapters hold one at a time. Losing all of one
+//! peer's is not: its probes may take another interface, and its edge would starve.
+
+use std::collections::HashMap;
+
+use unisono_core::roster::HostId;
+use unisono_core::time::{Cpu, SECOND, Time};
+
+/// Stamps have stopped once this many probes in a row, over this long, have brought none.
+const PROBES: u32 = 64;
+const PATIENCE: i64 = 2 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Transmit,
+    Receive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Every live peer has had stamps both ways of late.
+    Flowing,
+    Unknown,
+    Stopped(Direction),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Flow {
+    stamped: Option<Time<Cpu>>,
+    /// Probes since the last stamp, and when the first and the last of them were.
+    unstamped: u32,
+    first: Time<Cpu>,
+    last: Time<Cpu>,
+}
+
+#[derive(Debug, Default)]
+pub struct Watch(HashMap<HostId, [Flow; 2]>);
+
+impl Watch {
+    /// Notes a probe. Only peers that this host probes are watched, since anyone can send a packet.
+    pub fn probe(&mut self, peer: HostId, direction: Direction, now: Time<Cpu>) {
+        let flows = match direction {
+            Direction::Transmit => Some(self.0.entry(peer).or_default()),
+            Direction::Receive => self.0.get_mut(&peer),
+        };
+        if let Some(flow) = flows.map(|flows| &mut flows[direction as usize]) {
+            if flow.unstamped == 0 {
+                flow.first = now;
+            }
+            (flow.unstamped, flow.last) = (flow.unstamped.saturating_add(1), now);
+        }
+    }
+
+    pub fn stamp(&mut self, peer: HostId, direction: Direction, now: Time<Cpu>) {
+        if let Some(flows) = self.0.get_mut(&peer) {
+            let flow = &mut flows[direction as usize];
+            (flow.unstamped, flow.stamped) = (0, Some(now));
+        }
+    }
+
+    pub fn verdict(&mut self, now: Time<Cpu>) -> Verdict {
+        let recent = |time| now - time < PATIENCE;
+        self.0.retain(|_, [sent, _]| recent(sent.last));
+        // Probes to a silent peer may never have left.
+        let live = || {
+            (self.0.values()).filter(|[_, heard]| {
+                (heard.unstamped > 0 || heard.stamped.is_some()) && recent(heard.last)
+            })
+        };
+        for direction in [Direction::Transmit, Direction::Receive] {
+            let mut flows = live().map(|flows| &flows[direction as usize]);
+            if flows.any(|flow| flow.unstamped >= PROBES && flow.last - flow.first > PATIENCE) {
+                return Verdict::Stopped(direction);
+            }
+        }
+        let flowing = |flow: &Flow| flow.stamped.is_some_and(recent);
+        match live().next().is_some() && live().flatten().all(flowing) {
+            true => Verdict::Flowing,
+            false => Verdict::Unknown,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unisono_core::time::MILLISECOND;
+
+    use super::Direction::{Receive, Transmit};
+    use super::*;
+
+    /// The verdict after 3 s with two peers. `fate` says if a probe happens, and if it is stamped.
+    fn verdict(fate: impl Fn(u8, Direction, i64) -> Option<bool>) -> Verdict {
+        let mut watch = Watch::default();
+        for (tick, peer) in (0..3000).flat_map(|tick| [(tick, 1), (tick, 2)]) {
+            for direction in [Transmit, Receive] {
+                let (id, now) = (HostId(peer.into()), Time::new(tick * MILLISECOND));
+                if let Some(stamped) = fate(peer, direction, tick) {
+                    watch.probe(id, direction, now);
+                    if stamped {
+                        watch.stamp(id, direction, now);
+                    }
+                }
+            }
+        }
+        watch.verdict(Time::new(3 * SECOND))
+    }
+
+    #[test]
+    fn heavy_loss_and_a_dead_peer_are_no_fault() {
+        let sparse = verdict(|_, _, tick| Some(tick % 200 == 0));
+        assert_eq!(sparse, Verdict::Flowing);
+        let dead = verdict(|peer, way, _| (peer == 1 || way == Transmit).then_some(peer == 1));
+        assert_eq!(dead, Verdict::Flowing);
+        assert_eq!(verdict(|_, _, _| None), Verdict::Unknown);
+    }
+
+    #[test]
+    fn one_starved_direction_of_one_peer_is() {
+        for starved in [Transmit, Receive] {
+            let found = verdict(|peer, way, tick| Some(peer == 1 || way != starved || tick < 500));
+            assert_eq!(found, Verdict::Stopped(starved));
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Chooses among hardware, kernel and user stamps, and uses one kind at a time.
+
+use std::net::SocketAddr;
+
+use socket2::Socket;
+use unisono_core::LocalStamp;
+use unisono_core::route::Stamps;
+use unisono_core::time::{Cpu, SECOND, Time};
+use unisono_core::wire::{Header, Packet};
+
+use super::batch::{self, Datagram, Notes};
+use crate::ptp::{Clues, Direction, Hardware, Origin};
+use crate::system::SystemClock;
+
+// Stamps come back with their packets, and are matched by content. The kernel's own counter can
+// slip when a send fails, and a mispaired stamp could narrow the bound.
+pub const KERNEL_FLAGS: u32 = libc::SOF_TIMESTAMPING_SOFTWARE
+    | libc::SOF_TIMESTAMPING_RX_SOFTWARE
+    | libc::SOF_TIMESTAMPING_TX_SOFTWARE;
+/// `OPT_CMSG` and `OPT_PKTINFO` name the port behind each stamp. Without `OPT_TX_SWHW`, a packet
+/// that waits for a hardware stamp gets none from the kernel.
+pub const HARDWARE_FLAGS: u32 = libc::SOF_TIMESTAMPING_RAW_HARDWARE
+    | libc::SOF_TIMESTAMPING_RX_HARDWARE
+    | libc::SOF_TIMESTAMPING_TX_HARDWARE
+    | libc::SOF_TIMESTAMPING_OPT_CMSG
+    | libc::SOF_TIMESTAMPING_OPT_PKTINFO
+    | libc::SOF_TIMESTAMPING_OPT_TX_SWHW;
+/// If this many probes bring back not one transmit stamp, the driver gives none.
+const PROBES_UNTIL_FALLBACK: u32 = 256;
+/// The wait after the kernel has refused a set of flags.
+const RETRY: i64 = 10 * SECOND;
+
+#[derive(Debug)]
+pub struct Stamper {
+    ipv6: bool,
+    best: Stamps,
+    stamps: Stamps,
+    hardware: Option<Hardware>,
+    /// The socket's flags.
+    flags: u32,
+    /// Why the flags are not the wanted ones, and when to ask again.
+    refusal: Option<(String, Time<Cpu>)>,
+    /// Probes that asked for a kernel stamp, until the first one comes.
+    unstamped: Option<u32>,
+}
+
+impl Stamper {
+    pub fn start(socket: &Socket, ipv6: bool, best: Stamps, clues: Clues) -> Self {
+        let mut stamper = Self {
+            ipv6,
+            best,
+            stamps: Stamps::User,
+            hardware: (best == Stamps::Hardware).then(|| Hardware::start(clues)),
+            flags: 0,
+            refusal: None,
+            unstamped: Some(0),
+        };
+        stamper.choose(socket, Time::MIN);
+        stamper
+    }
+
+    pub fn stamps(&self) -> Stamps {
+        self.stamps
+    }
+
+    pub fn reason(&self) -> Option<&str> {
+        match (&self.refusal, self.stamps) {
+            (Some((refusal, _)), _) => Some(refusal),
+            _ if self.best == Stamps::User => Some("the configuration asks for user stamps"),
+            (_, Stamps::User) => Some(
+                "the kernel returns no transmit stamps; check the driver and net.core.tstamp_allow_data",
+            ),
+            _ => self.hardware.as_ref().map(Hardware::account),
+        }
+    }
+
+    pub fn take_step(&mut self) -> Option<i64> {
+        self.hardware.as_mut()?.take_step()
+    }
+
+    pub fn note_sent(&mut self, to: SocketAddr, packets: &[Packet], now: Time<Cpu>) {
+        if let Some(hardware) = &mut self.hardware {
+            hardware.note_peer(to);
+        }
+        for header in packets.iter().filter_map(|packet| probe(packet)) {
+            if self.stamps == Stamps::Kernel {
+                self.unstamped = self.unstamped.map(|probes| probes.saturating_add(1));
+            }
+            if let Some(hardware) = self.hardware.as_mut().filter(|it| it.is_ready()) {
+                (hardware.watch).probe(header.recipient, Direction::Transmit, now);
+            }
+        }
+    }
+
+    /// Reads the clocks that the stamps of these datagrams are on.
+    pub fn follow<'a>(
+        &mut self,
+        system: &mut SystemClock,
+        mut datagrams: impl Iterator<Item = &'a Datagram> + Clone,
+    ) {
+        if datagrams.clone().next().is_some() {
+            system.read();
+        }
+        if let Some(hardware) = &mut self.hardware {
+            let have_stamps = datagrams.any(|datagram| datagram.notes.hardware_stamp.is_some());
+            hardware.follow(system, have_stamps);
+        }
+    }
+
+    pub fn of_sent(
+        &mut self,
+        header: &Header,
+        notes: Notes,
+        system: &SystemClock,
+    ) -> Option<LocalStamp> {
+        if notes.kernel_stamp.is_some() {
+            self.unstamped = None;
+        }
+        let from_hardware = self.hardware.as_mut().and_then(|hardware| {
+            let origin = Origin::Sent {
+                port: notes.interface,
+            };
+            let stamp = hardware.place(notes.hardware_stamp?, origin)?;
+            (hardware.watch).stamp(header.recipient, Direction::Transmit, system.last().0);
+            Some(stamp)
+        });
+        match self.stamps {
+            Stamps::Hardware => from_hardware,
+            Stamps::Kernel => system.place(notes.kernel_stamp?),
+            Stamps::User => None,
+        }
+    }
+
+    pub fn of_received(
+        &mut self,
+        datagram: &Datagram,
+        polled: LocalStamp,
+        system: &SystemClock,
+    ) -> Option<LocalStamp> {
+        let (notes, hardware) = (datagram.notes, self.hardware.as_mut());
+        let from_hardware = hardware.filter(|it| it.is_ready()).and_then(|hardware| {
+            let (peer, now) = (probe(datagram.bytes())?.sender, system.last().0);
+            hardware.watch.probe(peer, Direction::Receive, now);
+            let origin = Origin::Received {
+                interface: notes.interface,
+                port: notes.receiving_port,
+            };
+            let stamp = hardware.place(notes.hardware_stamp?, origin)?;
+            hardware.watch.stamp(peer, Direction::Receive, now);
+            Some(stamp)
+        });
+        match self.stamps {
+            Stamps::Hardware => from_hardware,
+            Stamps::Kernel => system.place(notes.kernel_stamp?),
+            Stamps::User => Some(polled),
+        }
+    }
+
+    /// Moves to the best stamps that work now.
+    pub fn review(&mut self, socket: &Socket, now: Time<Cpu>) {
+        if let Some(hardware) = &mut self.hardware {
+            hardware.review(now);
+        }
+        self.choose(socket, now);
+    }
+
+    fn choose(&mut self, socket: &Socket, now: Time<Cpu>) {
+        // Better stamps than those in use are still asked for, to see when they come.
+        let wanted = match &self.hardware {
+            _ if self.best == Stamps::User => 0,
+            Some(hardware) if hardware.is_in_use() => HARDWARE_FLAGS,
+            Some(hardware) if hardware.is_ready() => HARDWARE_FLAGS | KERNEL_FLAGS,
+            _ => KERNEL_FLAGS,
+        };
+        if wanted == self.flags {
+            self.refusal = None;
+        } else if self.refusal.as_ref().is_none_or(|&(_, due)| now >= due) {
+            let set = |flags| batch::set_timestamping(socket, self.ipv6, flags).map(|()| flags);
+            (self.flags, self.refusal) = match set(wanted) {
+                Ok(flags) => (flags, None),
+                Err(error) => (
+                    set(KERNEL_FLAGS).unwrap_or(0),
+                    Some((
+                        format!("the kernel refuses timestamps: {error}"),
+                        now + RETRY,
+                    )),
+                ),
+            };
+        }
+        let kernel_works = self.flags & KERNEL_FLAGS != 0
+            && (self.unstamped).is_none_or(|probes| probes < PROBES_UNTIL_FALLBACK);
+        self.stamps = match (self.flags, kernel_works) {
+            (HARDWARE_FLAGS, _) => Stamps::Hardware,
+            (_, true) => Stamps::Kernel,
+            (_, false) => Stamps::User,
+        };
+    }
+}
+
+/// The unchecked header of a probe. A hello is none: it may wait for an address that never answers.
+fn probe(packet: &[u8]) -> Option<Header> {
+    Header::of_own(packet).filter(|header| header.sequence != 0)
+}
