@@ -16,18 +16,32 @@ pub struct Point {
 struct Slope(i64, i64);
 
 impl Slope {
+    #[inline]
     fn between(left: Point, right: Point) -> Self {
         Self(right.y.saturating_sub(left.y), right.x - left.x)
     }
 
+    #[inline]
     fn is_below(self, other: Self) -> bool {
         i128::from(self.0) * i128::from(other.1) < i128::from(other.0) * i128::from(self.1)
     }
 }
 
 /// Whether `middle` lies strictly under the chord from `left` to `right`.
+#[inline]
 fn is_corner(left: Point, middle: Point, right: Point) -> bool {
     Slope::between(left, middle).is_below(Slope::between(middle, right))
+}
+
+/// How many of `corners` are still corners once a later `point` joins them.
+#[inline]
+fn corners_before(mut corners: &[Point], point: Point) -> usize {
+    while let [.., left, middle] = *corners
+        && !is_corner(left, middle, point)
+    {
+        corners = &corners[..corners.len() - 1];
+    }
+    corners.len()
 }
 
 /// The lower convex hull of a set of points, in order of time.
@@ -41,28 +55,33 @@ impl Hull {
     }
 
     /// Adds a point, in any order. Points in order of time take constant time.
+    #[inline]
     pub fn insert(&mut self, point: Point) {
+        if self.0.last().is_some_and(|last| last.x >= point.x) {
+            return self.insert_late(point);
+        }
+        let kept = corners_before(&self.0, point);
+        self.0.truncate(kept);
+        self.0.push(point);
+    }
+
+    #[cold]
+    fn insert_late(&mut self, point: Point) {
         let points = &mut self.0;
-        let mut place = points.len();
-        if points.last().is_some_and(|last| last.x >= point.x) {
-            place = points.partition_point(|corner| corner.x < point.x);
-            if points[place].x == point.x {
-                if points[place].y <= point.y {
-                    return;
-                }
-                points.remove(place);
-            } else if place > 0 && !is_corner(points[place - 1], point, points[place]) {
+        let place = points.partition_point(|corner| corner.x < point.x);
+        let mut next = place;
+        if points[place].x == point.x {
+            if points[place].y <= point.y {
                 return;
             }
-            while place + 1 < points.len() && !is_corner(point, points[place], points[place + 1]) {
-                points.remove(place);
-            }
+            next += 1;
+        } else if place > 0 && !is_corner(points[place - 1], point, points[place]) {
+            return;
         }
-        while place >= 2 && !is_corner(points[place - 2], points[place - 1], point) {
-            place -= 1;
-            points.remove(place);
+        while next + 1 < points.len() && !is_corner(point, points[next], points[next + 1]) {
+            next += 1;
         }
-        points.insert(place, point);
+        points.splice(corners_before(&points[..place], point)..next, [point]);
     }
 
     /// How far the closest point lies above the line through `(x, y)` with this slope.

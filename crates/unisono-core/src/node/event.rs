@@ -100,6 +100,13 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// Whether it says that an assumption broke.
+    pub fn is_alarm(&self) -> bool {
+        matches!(self, Self::Crossed { .. } | Self::AdapterJumped { .. })
+    }
+}
+
 /// Running totals.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]

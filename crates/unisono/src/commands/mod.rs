@@ -7,6 +7,7 @@ mod init;
 mod now;
 mod replay;
 mod run;
+mod sim;
 mod status;
 mod wait;
 
@@ -38,6 +39,8 @@ pub enum Command {
     Status(status::Args),
     /// Run a record or a CSV of probes through the estimator, and draw it
     Replay(replay::Args),
+    /// Simulate a cluster, and show its true errors
+    Sim(sim::Args),
     /// Ask the InfiniBand subnet administrator, or explain its codes
     Fabric(fabric::Args),
 }
@@ -53,6 +56,7 @@ impl Command {
             Self::Now(args) => now::run(args),
             Self::Status(args) => status::run(args),
             Self::Replay(args) => replay::run(args),
+            Self::Sim(args) => sim::run(args),
             Self::Fabric(args) => fabric::run(args),
         }
     }

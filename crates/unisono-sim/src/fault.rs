@@ -1,0 +1,113 @@
+//! Things that go wrong at a set time.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use unisono_core::named_enum;
+use unisono_core::settings::{SettingError, check};
+use unisono_core::time::nanos;
+
+use crate::Scenario;
+
+named_enum! {
+    /// What befalls the hosts of a fault.
+    pub enum FaultKind {
+        /// Their daemons die, and start again afterwards. Their pages stay readable.
+        Crash = "crash",
+        /// Their daemons get no CPU time.
+        Stall = "stall",
+        /// Nothing passes between them and the other hosts.
+        Partition = "partition",
+        /// Nothing from the other hosts reaches them.
+        Deaf = "deaf",
+        /// `amount` of the packets to and from them are lost.
+        Loss = "loss",
+        /// Packets to them take `amount` nanoseconds longer.
+        Delay = "delay",
+        /// They get no transmit stamps.
+        NoStamps = "no_stamps",
+        /// Their CPU counters jump by `amount` nanoseconds, which breaks an assumption.
+        CpuStep = "cpu_step",
+        /// Their adapters' counters do.
+        AdapterStep = "adapter_step",
+        /// Their system clocks do.
+        SystemStep = "system_step",
+    }
+}
+
+/// One fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    /// What happens.
+    pub kind: FaultKind,
+    /// To whom, counting from 0, the preferred root.
+    pub hosts: Vec<usize>,
+    /// When it begins.
+    #[serde(with = "humantime_serde")]
+    pub at: Duration,
+    /// How long it lasts. Without this, to the end.
+    #[serde(default, with = "humantime_serde")]
+    pub lasts: Option<Duration>,
+    /// How much, for the kinds that say so.
+    #[serde(default)]
+    pub amount: f64,
+}
+
+impl Fault {
+    pub(crate) fn validate(&self, scenario: &Scenario) -> Result<(), SettingError> {
+        use FaultKind::*;
+        check("hosts.length", self.hosts.len(), 1..=scenario.nodes)?;
+        self.hosts
+            .iter()
+            .try_for_each(|&host| check("hosts", host, 0..=scenario.nodes - 1))?;
+        check("at", self.at, Duration::ZERO..=scenario.duration)?;
+        let range = match self.kind {
+            Loss => 0.001..=1.0,
+            Delay => 1.0..=1e8,
+            CpuStep | AdapterStep | SystemStep => -1e13..=1e13,
+            Crash | Stall | Partition | Deaf | NoStamps => 0.0..=0.0,
+        };
+        check("amount", self.amount, range)
+    }
+
+    pub(crate) fn begins(&self) -> i64 {
+        nanos(self.at)
+    }
+
+    pub(crate) fn ends(&self) -> i64 {
+        self.begins()
+            .saturating_add(self.lasts.map_or(i64::MAX, nanos))
+    }
+
+    pub(crate) fn hits(&self, host: usize) -> bool {
+        self.hosts.contains(&host)
+    }
+}
+
+/// The faults in force.
+#[derive(Debug, Default)]
+pub(crate) struct Active(pub Vec<Fault>);
+
+impl Active {
+    pub fn any(&self, kind: FaultKind, host: usize) -> bool {
+        self.0
+            .iter()
+            .any(|fault| fault.kind == kind && fault.hits(host))
+    }
+
+    /// The share of packets from one host to another that get through, and their extra delay.
+    pub fn passage(&self, from: usize, to: usize) -> (f64, f64) {
+        self.0.iter().fold((1.0, 0.0), |(share, delay), fault| {
+            match (fault.kind, fault.hits(from), fault.hits(to)) {
+                (FaultKind::Partition, true, false)
+                | (FaultKind::Partition | FaultKind::Deaf, false, true) => (0.0, delay),
+                (FaultKind::Loss, true, _) | (FaultKind::Loss, _, true) => {
+                    (share * (1.0 - fault.amount), delay)
+                }
+                (FaultKind::Delay, _, true) => (share, delay + fault.amount),
+                _ => (share, delay),
+            }
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! One simulated machine: its clocks, and the daemon that may be running on it.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use fastrand_contrib::RngExt;
+use unisono_core::roster::Roster;
+use unisono_core::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps, Transport};
+use unisono_core::time::{Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, Time, nanos};
+use unisono_core::wire::{Header, Packet};
+use unisono_core::{LocalStamp, Node, View};
+use unisono_rdma::verbs::{ClockSpec, TickUnwrapper};
+
+use crate::Scenario;
+use crate::oscillator::{Oscillator, exponential};
+use crate::scenario::Stamping;
+
+/// What system clocks read when the simulation begins: some day in 2026.
+const EPOCH: i64 = 1_780_000_000 * SECOND;
+/// Adapter reads are made up for at most this far back, as after a stall.
+const CATCH_UP: i64 = 20 * MILLISECOND;
+
+/// A stamp as the hardware gives it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum RawStamp {
+    Cpu(Time<Cpu>),
+    Ticks(u64),
+}
+
+/// Something that waits for a daemon.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mail {
+    Sent(Header),
+    Received(Packet, Transport),
+}
+
+#[derive(Debug)]
+struct AdapterCounter {
+    oscillator: Oscillator,
+    spec: ClockSpec,
+    /// The count when the oscillator reads zero.
+    origin: u64,
+    pcie_lean: f64,
+}
+
+impl AdapterCounter {
+    /// The whole ticks at true time `time`, and the nanoseconds since the last of them.
+    fn ticks(&mut self, time: f64) -> (u64, f64) {
+        let reading = self.oscillator.read::<Adapter>(time);
+        let (khz, whole) = (self.spec.khz as i64, reading.whole.nanos());
+        let (millis, rest) = (whole.div_euclid(MILLISECOND), whole.rem_euclid(MILLISECOND));
+        let rest = (rest as f64 + reading.fraction) * khz as f64 / 1e6;
+        let ticks = self.origin.wrapping_add_signed(millis * khz + rest as i64);
+        (ticks & self.spec.mask, rest.fract() * 1e6 / khz as f64)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    cpu: Oscillator,
+    adapter: Option<AdapterCounter>,
+    system_offset: i64,
+    rng: Rng,
+    pub node: Option<Node>,
+    /// The daemon's way from ticks to nanoseconds. Its page still uses it once it is dead.
+    line: Option<TickUnwrapper>,
+    /// What the page holds.
+    pub published: Option<View>,
+    inbox: Vec<(f64, RawStamp, Mail)>,
+    next_adapter_read: i64,
+}
+
+impl Host {
+    pub fn new(scenario: &Scenario, mut rng: Rng) -> Self {
+        let (stamps, cpu) = (
+            &scenario.stamps,
+            Oscillator::new(&scenario.oscillators, rng.fork()),
+        );
+        let adapter = (stamps.kind == Stamps::Hardware).then(|| {
+            let mut counter = AdapterCounter {
+                oscillator: Oscillator::new(&scenario.oscillators, rng.fork()),
+                spec: ClockSpec {
+                    khz: stamps.counter_khz,
+                    mask: u64::MAX >> (64 - stamps.counter_bits),
+                },
+                origin: 0,
+                pcie_lean: (rng.f64() - 0.5) * stamps.pcie_asymmetry_ns,
+            };
+            let until_wrap =
+                rng.f64() * scenario.duration.as_secs_f64() * 1e3 * stamps.counter_khz as f64;
+            counter.origin = (counter.ticks(0.0).0.wrapping_add(until_wrap as u64)).wrapping_neg();
+            counter
+        });
+        let system_offset = EPOCH + rng.i64(-SECOND..SECOND);
+        Self {
+            cpu,
+            adapter,
+            system_offset,
+            rng,
+            node: None,
+            line: None,
+            published: None,
+            inbox: Vec::new(),
+            next_adapter_read: 0,
+        }
+    }
+
+    pub fn start(&mut self, roster: Arc<Roster>, place: usize, stamps: Stamps, now: i64) {
+        self.line = self
+            .adapter
+            .as_mut()
+            .map(|counter| TickUnwrapper::new(counter.spec, counter.ticks(now as f64).0));
+        let tick_ns = self.line.as_ref().map(|line| line.tick_nanos() as u32);
+        let offer = Offer {
+            udp: Some(stamps.min(Stamps::Kernel)),
+            rdma: tick_ns.map(|_| RdmaOffer {
+                address: [0; RDMA_ADDRESS_LEN],
+                tick_ns,
+            }),
+        };
+        let cpu_now = self.cpu_at(now as f64).whole;
+        self.node = Some(Node::new(roster, place, offer, self.rng.u64(..), cpu_now));
+        if let Some(view) = &mut self.published {
+            view.adapter = None;
+        }
+        self.inbox.clear();
+    }
+
+    pub fn cpu_at(&mut self, time: f64) -> FineTime<Cpu> {
+        self.cpu.read(time)
+    }
+
+    /// The adapter's clock on the daemon's own scale, with no granularity.
+    pub fn adapter_at(&mut self, time: f64) -> Option<FineTime<Adapter>> {
+        let (counter, line) = self.adapter.as_mut().zip(self.line.as_mut())?;
+        let (ticks, since) = counter.ticks(time);
+        Some(FineTime::from(Time::new(line.nanos(ticks))).plus(since))
+    }
+
+    pub fn step_cpu(&mut self, nanos: i64) {
+        self.cpu.step(nanos);
+    }
+
+    pub fn step_adapter(&mut self, nanos: i64) {
+        self.adapter
+            .iter_mut()
+            .for_each(|counter| counter.oscillator.step(nanos));
+    }
+
+    pub fn step_system(&mut self, nanos: i64) {
+        self.system_offset += nanos;
+    }
+
+    pub fn forget_before(&mut self, now: i64) {
+        let time = (now - 4 * CATCH_UP) as f64;
+        self.cpu.forget_before(time);
+        self.adapter
+            .iter_mut()
+            .for_each(|counter| counter.oscillator.forget_before(time));
+    }
+
+    /// Stamps something at true time `time`, and leaves it for the daemon from `ready` on.
+    pub fn post(&mut self, mail: Mail, via: Transport, time: f64, ready: f64, model: &Stamping) {
+        if self.node.is_none() {
+            return;
+        }
+        let time = time + self.rng.f64_normal_approx(0.0, model.noise_ns);
+        let stamp = match self.adapter.as_mut().filter(|_| via == Transport::Rdma) {
+            Some(counter) => RawStamp::Ticks(counter.ticks(time).0),
+            None => RawStamp::Cpu(self.cpu.read(time).whole),
+        };
+        self.inbox.push((ready, stamp, mail));
+    }
+
+    /// Does what the daemon does on waking, up to sending. Returns the CPU's time.
+    pub fn wake(&mut self, now: i64, scenario: &Scenario) -> Time<Cpu> {
+        let cpu_now = self.cpu_at(now as f64).whole;
+        self.read_adapter(now, scenario);
+        let Some(node) = &mut self.node else {
+            return cpu_now;
+        };
+        for (_, raw, mail) in self
+            .inbox
+            .extract_if(.., |(ready, ..)| *ready <= now as f64)
+        {
+            let stamp = match raw {
+                RawStamp::Cpu(time) => Some(LocalStamp::Cpu { time, slack: 1 }),
+                RawStamp::Ticks(ticks) => self
+                    .line
+                    .as_mut()
+                    .map(|line| LocalStamp::Adapter(Time::new(line.nanos(ticks)))),
+            };
+            match (mail, stamp) {
+                (Mail::Received(packet, via), _) => {
+                    node.handle_packet(&packet, via, stamp, cpu_now)
+                }
+                (Mail::Sent(header), Some(stamp)) => node.handle_sent(&header, stamp),
+                (Mail::Sent(_), None) => {}
+            }
+        }
+        // The system clock is kept to true time by some other program.
+        let system = Time::new(self.system_offset + now + self.rng.i64(-10..=10));
+        if node.refresh(cpu_now, system) {
+            self.published = node.view().or(self.published);
+        }
+        cpu_now
+    }
+
+    /// Makes the reads that the daemon would have woken for since it last ran.
+    fn read_adapter(&mut self, now: i64, scenario: &Scenario) {
+        let (Some(counter), Some(line), Some(node)) =
+            (&mut self.adapter, &mut self.line, &mut self.node)
+        else {
+            return;
+        };
+        let model = &scenario.stamps;
+        self.next_adapter_read = self.next_adapter_read.max(now - CATCH_UP);
+        while self.next_adapter_read < now {
+            let mut way =
+                |lean| model.pcie_ns + lean + exponential(&mut self.rng, model.pcie_jitter_ns);
+            let (there, back) = (way(counter.pcie_lean), way(-counter.pcie_lean));
+            let ended = self.next_adapter_read as f64;
+            let during = Interval {
+                earliest: self.cpu.read(ended - back - there).whole,
+                latest: self.cpu.read(ended).whole + 1,
+            };
+            node.handle_adapter_read(during, Time::new(line.nanos(counter.ticks(ended - back).0)));
+            self.next_adapter_read += nanos(scenario.settings.adapter.read_interval);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Reads every host's page at one true instant, and holds the readings against each other.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use unisono_core::roster::Roster;
+use unisono_core::time::{Clock, Cluster, FineTime, Interval, Time};
+use unisono_core::{Observation, State};
+
+use crate::host::Host;
+use crate::scenario::Limits;
+
+/// A summary of absolute values, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Spread {
+    pub median: f64,
+    pub p99: f64,
+    pub max: f64,
+    pub rms: f64,
+}
+
+impl Spread {
+    /// The summary of `values`, unless there are none.
+    pub fn of(values: &mut [f32]) -> Option<Self> {
+        let last = values.len().checked_sub(1)?;
+        values.iter_mut().for_each(|value| *value = value.abs());
+        let rms = (values
+            .iter()
+            .map(|&value| f64::from(value).powi(2))
+            .sum::<f64>()
+            / values.len() as f64)
+            .sqrt();
+        let mut percentile = |percent: usize| {
+            f64::from(
+                *values
+                    .select_nth_unstable_by(last * percent / 100, f32::total_cmp)
+                    .1,
+            )
+        };
+        Some(Self {
+            median: percentile(50),
+            p99: percentile(99),
+            max: percentile(100),
+            rms,
+        })
+    }
+}
+
+/// What a run showed. Spreads are over all hosts but the root, after the warm-up.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Each stamp clock's estimate against the root's.
+    pub error: Option<Spread>,
+    /// Each CPU's estimate against the root's stamp clock.
+    pub cpu_error: Option<Spread>,
+    /// The half-width that programs read.
+    pub bound: Option<Spread>,
+    /// Intervals that ended before an earlier or simultaneous one on their timeline began.
+    pub violations: u64,
+    /// Reads after the warm-up that failed.
+    pub failed_reads: u64,
+    /// Timelines seen.
+    pub timelines: usize,
+    /// Times that a daemon noticed a broken assumption.
+    pub alarms: u64,
+    /// The true time from which every running host was synced on one timeline to the end.
+    pub synced_from_ns: Option<i64>,
+    /// The host that handled the most packets.
+    pub busiest_host: usize,
+    /// Its packets a second, sent and received.
+    pub busiest_packet_rate: f64,
+}
+
+impl Outcome {
+    /// The limits that were exceeded, each as its key, the figure and the limit.
+    pub fn misses(&self, limits: &Limits) -> Vec<(&'static str, f64, f64)> {
+        let figure =
+            |spread: Option<Spread>, pick: fn(Spread) -> f64| spread.map_or(f64::INFINITY, pick);
+        let all = [
+            (
+                "violations",
+                self.violations as f64,
+                Some(limits.violations as f64),
+            ),
+            (
+                "p99_error_ns",
+                figure(self.error, |error| error.p99),
+                limits.p99_error_ns,
+            ),
+            (
+                "rms_error_ns",
+                figure(self.error, |error| error.rms),
+                limits.rms_error_ns,
+            ),
+            (
+                "median_bound_ns",
+                figure(self.bound, |bound| bound.median),
+                limits.median_bound_ns,
+            ),
+        ];
+        all.into_iter()
+            .filter_map(|(key, value, limit)| {
+                Some((key, value, limit.filter(|&limit| value > limit)?))
+            })
+            .collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Reading {
+    bound: Interval<Cluster>,
+    estimate: FineTime<Cluster>,
+}
+
+impl Reading {
+    fn of<C: Clock>(observation: &Observation<C>, time: FineTime<C>) -> Option<Self> {
+        // The instant lies between two whole nanoseconds of the clock.
+        let (before, after) = (
+            observation.map.bound_at(time.whole)?,
+            observation.map.bound_at(time.whole + 1)?,
+        );
+        Some(Self {
+            bound: Interval {
+                earliest: before.earliest,
+                latest: after.latest,
+            },
+            estimate: observation.map.estimate_at(time),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Page {
+    timeline: u64,
+    root: Option<usize>,
+    synced: bool,
+    cpu: Reading,
+    /// The adapter's, or the CPU's again.
+    stamp: Reading,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Judge {
+    pages: Vec<Option<Page>>,
+    /// The highest `earliest` so far on each timeline.
+    floors: HashMap<u64, Time<Cluster>>,
+    errors: Vec<f32>,
+    cpu_errors: Vec<f32>,
+    bounds: Vec<f32>,
+    outcome: Outcome,
+}
+
+impl Judge {
+    /// Checks the promise at `now`.
+    pub fn check(&mut self, hosts: &mut [Host], roster: &Roster, now: i64) {
+        self.pages.clear();
+        self.pages
+            .extend(hosts.iter_mut().map(|host| read_page(host, roster, now)));
+        for page in self.pages.iter().flatten() {
+            let floor = self.floors.entry(page.timeline).or_insert(Time::MIN);
+            *floor = (*floor)
+                .max(page.cpu.bound.earliest)
+                .max(page.stamp.bound.earliest);
+        }
+        let broken = |page: &&Page| {
+            page.cpu.bound.latest.min(page.stamp.bound.latest) < self.floors[&page.timeline]
+        };
+        self.outcome.violations += self.pages.iter().flatten().filter(broken).count() as u64;
+
+        let mut running = self
+            .pages
+            .iter()
+            .zip(&*hosts)
+            .filter(|(_, host)| host.node.is_some())
+            .map(|(page, _)| page);
+        let standing = |page: &Option<Page>| {
+            page.filter(|page| page.synced)
+                .map(|page| (page.timeline, page.root))
+        };
+        let agreed = running
+            .next()
+            .and_then(standing)
+            .is_some_and(|first| running.all(|page| standing(page) == Some(first)));
+        self.outcome.synced_from_ns = self.outcome.synced_from_ns.or(Some(now)).filter(|_| agreed);
+    }
+
+    /// Adds the pages of the last check to the figures.
+    pub fn measure(&mut self) {
+        for (place, page) in self.pages.iter().enumerate() {
+            let Some(page) = page else {
+                self.outcome.failed_reads += 1;
+                continue;
+            };
+            let root = page
+                .root
+                .filter(|&root| root != place)
+                .and_then(|root| self.pages[root]);
+            if let Some(root) = root.filter(|root| root.timeline == page.timeline) {
+                self.errors
+                    .push(page.stamp.estimate.since(root.stamp.estimate) as f32);
+                self.cpu_errors
+                    .push(page.cpu.estimate.since(root.stamp.estimate) as f32);
+                self.bounds.push(page.cpu.bound.half_width() as f32);
+            }
+        }
+    }
+
+    pub fn outcome(&mut self) -> Outcome {
+        Outcome {
+            error: Spread::of(&mut self.errors),
+            cpu_error: Spread::of(&mut self.cpu_errors),
+            bound: Spread::of(&mut self.bounds),
+            timelines: self.floors.len(),
+            ..self.outcome.clone()
+        }
+    }
+}
+
+fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
+    host.forget_before(now);
+    let (view, cpu_now) = (host.published?, host.cpu_at(now as f64));
+    let state = view.state(cpu_now.whole, &roster.settings().holdover);
+    let cpu = Reading::of(&view.cpu, cpu_now).filter(|_| state != State::Stale)?;
+    let on_adapter = view
+        .adapter
+        .zip(host.adapter_at(now as f64))
+        .and_then(|(adapter, time)| Reading::of(&adapter, time));
+    let (timeline, root) = (view.timeline, roster.place(view.root));
+    Some(Page {
+        timeline,
+        root,
+        synced: state == State::Synced,
+        cpu,
+        stamp: on_adapter.unwrap_or(cpu),
+    })
+}

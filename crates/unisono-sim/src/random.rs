@@ -1,0 +1,154 @@
+//! Random scenarios, each decided by its seed, that push the assumptions as far as they go.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use unisono_core::layout::Shape;
+use unisono_core::route::Stamps;
+
+use crate::{Fault, FaultKind, Scenario};
+
+/// Spread evenly over the decades from `low` to `high`.
+fn decades(rng: &mut Rng, low: f64, high: f64) -> f64 {
+    low * (high / low).powf(rng.f64())
+}
+
+/// Zero half of the time.
+fn maybe(rng: &mut Rng, low: f64, high: f64) -> f64 {
+    if rng.bool() {
+        0.0
+    } else {
+        decades(rng, low, high)
+    }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn fault(
+    rng: &mut Rng,
+    kinds: &[FaultKind],
+    nodes: usize,
+    latest_start: Duration,
+    longest: f64,
+) -> Fault {
+    let kind = pick(rng, kinds);
+    let amount = match kind {
+        FaultKind::Loss => decades(rng, 0.1, 0.9),
+        FaultKind::Delay => decades(rng, 100.0, 1e6),
+        FaultKind::CpuStep | FaultKind::AdapterStep | FaultKind::SystemStep => {
+            decades(rng, 1e3, 1e12) * pick(rng, &[-1.0, 1.0])
+        }
+        _ => 0.0,
+    };
+    let mut hosts = Vec::from_iter(0..nodes);
+    rng.shuffle(&mut hosts);
+    hosts.truncate(if rng.bool() { 1 } else { rng.usize(1..=nodes) });
+    let lasts = Some(Duration::from_secs_f64(decades(rng, 0.05, longest)));
+    Fault {
+        kind,
+        hosts,
+        at: latest_start.mul_f64(rng.f64()),
+        lasts,
+        amount,
+    }
+}
+
+/// A small cluster whose oscillators use up nearly all the wander that its settings allow, on a
+/// network that may be as fast, lopsided and lossy as it likes.
+pub fn within_assumptions(seed: u64) -> Scenario {
+    let rng = &mut Rng::with_seed(seed);
+    let mut scenario = Scenario {
+        seed,
+        nodes: rng.usize(2..=6),
+        duration: Duration::from_secs(7),
+        ..Scenario::default()
+    };
+    let Scenario {
+        oscillators,
+        stamps,
+        fabric,
+        settings,
+        ..
+    } = &mut scenario;
+
+    let (wander, ramp) = (decades(rng, 0.1, 20.0), maybe(rng, 1.0, 500.0));
+    (settings.clock.wander_ppm, settings.clock.ramp_ppb_per_s) = (Some(wander), Some(ramp));
+    settings.clock.steer_ppb_per_s = maybe(rng, 1.0, 1000.0);
+    settings.layout.shape = pick(rng, &[Shape::Star, Shape::Tree, Shape::Tree, Shape::Mesh]);
+    (settings.layout.degree, settings.layout.mesh_edges) = (Some(rng.u32(1..=3)), 2);
+    settings.probes.burst = rng.u32(1..=4);
+    settings.probes.rate = decades(rng, 64.0, 400.0) as u32;
+    (
+        settings.probes.hardware_slack_ns,
+        settings.probes.kernel_slack_ns,
+    ) = (12, 12);
+    settings.adapter.read_interval = Duration::from_millis(5);
+
+    // The walk, and the steps in which a ramp is modeled, share the last eighth of the allowance.
+    (oscillators.jump_ppm, oscillators.ramp_ppb_per_s) = (wander * 0.875, ramp);
+    oscillators.walk_ppb = rng.f64() * wander;
+    oscillators.drift_ppm = decades(rng, 1.0, 500.0);
+    oscillators.jump_time = Duration::from_secs_f64(decades(rng, 0.1, 10.0));
+    oscillators.ramp_time = Duration::from_secs_f64(decades(rng, 0.5, 20.0));
+
+    stamps.kind = pick(rng, &[Stamps::Hardware, Stamps::Kernel]);
+    (stamps.counter_khz, stamps.counter_bits) = (
+        pick(rng, &[156_250, 427_000, 1_000_000]),
+        pick(rng, &[36, 48, 63]),
+    );
+    stamps.pcie_ns = decades(rng, 5.0, 1000.0);
+    stamps.pcie_asymmetry_ns = rng.f64() * stamps.pcie_ns;
+    (stamps.late, stamps.loss) = (
+        Duration::from_secs_f64(maybe(rng, 0.001, 0.5)),
+        maybe(rng, 0.01, 0.3),
+    );
+
+    // With next to no delay in one direction, the truth lies at the very edge of the bound.
+    (fabric.delay_ns, fabric.jitter_ns) =
+        (decades(rng, 5.0, 50_000.0), decades(rng, 1.0, 20_000.0));
+    fabric.pair_asymmetry_ns = maybe(rng, 0.1, 4.0) * fabric.delay_ns;
+    (fabric.rack_size, fabric.cable_spread_ns) = (rng.usize(1..=6), maybe(rng, 10.0, 1000.0));
+    (fabric.load, fabric.loss, fabric.duplication) = (
+        maybe(rng, 0.3, 0.95),
+        maybe(rng, 0.01, 0.4),
+        maybe(rng, 0.01, 0.3),
+    );
+
+    use FaultKind::*;
+    let kinds = [
+        Crash, Stall, Partition, Deaf, Loss, Delay, NoStamps, SystemStep,
+    ];
+    scenario.faults = (0..rng.usize(..=3))
+        .map(|_| fault(rng, &kinds, scenario.nodes, scenario.duration, 4.0))
+        .collect();
+    scenario
+}
+
+/// The same, but the oscillators jump by 2 to 100 times the allowance, or a counter steps.
+pub fn beyond_assumptions(seed: u64) -> Scenario {
+    let (rng, mut scenario) = (&mut Rng::with_seed(!seed), within_assumptions(seed));
+    if rng.bool() {
+        scenario.oscillators.jump_ppm *= decades(rng, 2.3, 100.0);
+    } else {
+        let mut step = fault(
+            rng,
+            &[FaultKind::CpuStep],
+            scenario.nodes,
+            Duration::from_secs(2),
+            1.0,
+        );
+        step.at += Duration::from_secs(3);
+        step.hosts.truncate(1);
+        scenario.faults.push(step);
+    }
+    scenario
+}
+
+/// `scenario` with daemons that assume perfect oscillators. It shows that the judge can fail.
+pub fn without_allowance(mut scenario: Scenario) -> Scenario {
+    let clock = &mut scenario.settings.clock;
+    (clock.wander_ppm, clock.ramp_ppb_per_s) = (Some(0.0), Some(0.0));
+    scenario
+}

@@ -1,0 +1,52 @@
+//! A seeded sample of the random scenarios. `cargo bench --bench random` runs 10,000.
+
+use unisono_sim::{Outcome, Scenario, Simulation, random};
+
+fn run(scenario: Scenario) -> Outcome {
+    Simulation::new(scenario).unwrap().run()
+}
+
+#[test]
+fn the_promise_holds_within_the_assumptions_and_no_false_alarm_is_raised() {
+    let mut served = 0;
+    for seed in 0..150 {
+        let outcome = run(random::within_assumptions(seed));
+        assert_eq!((outcome.violations, outcome.alarms), (0, 0), "seed {seed}");
+        served += usize::from(outcome.bound.is_some());
+    }
+    assert!(served > 135, "only {served} scenarios served any time");
+}
+
+#[test]
+fn without_the_wander_allowance_the_judge_finds_violations() {
+    let broken = (0..20).filter(|&seed| {
+        run(random::without_allowance(random::within_assumptions(seed))).violations > 0
+    });
+    assert!(broken.count() >= 5);
+}
+
+#[test]
+fn most_broken_promises_raise_an_alarm() {
+    let broken = Vec::from_iter(
+        (0..40)
+            .map(|seed| run(random::beyond_assumptions(seed)))
+            .filter(|run| run.violations > 0),
+    );
+    let noticed = broken.iter().filter(|run| run.alarms > 0).count();
+    assert!(
+        broken.len() >= 10 && noticed * 10 >= broken.len() * 8,
+        "{noticed} of {}",
+        broken.len()
+    );
+}
+
+#[test]
+fn one_seed_gives_one_run() {
+    let with_seed = |seed| {
+        let mut scenario = random::within_assumptions(3);
+        scenario.seed = seed;
+        run(scenario)
+    };
+    assert_eq!(with_seed(1), with_seed(1));
+    assert_ne!(with_seed(1), with_seed(2));
+}

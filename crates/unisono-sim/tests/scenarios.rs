@@ -1,0 +1,107 @@
+//! Scenario files, the built-in ones, and what the layouts give.
+
+use unisono_sim::scenario::BUILT_IN;
+use unisono_sim::{Outcome, Scenario, Simulation};
+
+fn run(text: &str) -> Outcome {
+    let outcome = Simulation::new(Scenario::parse(text).unwrap())
+        .unwrap()
+        .run();
+    assert_eq!(outcome.violations, 0);
+    outcome
+}
+
+#[test]
+fn built_in_scenarios_keep_their_limits_on_a_few_hosts() {
+    for (name, _) in BUILT_IN {
+        let mut scenario = Scenario::built_in(name).unwrap();
+        scenario.nodes = 4;
+        let outcome = Simulation::new(scenario.clone()).unwrap().run();
+        assert_eq!(
+            (
+                outcome.misses(&scenario.limits),
+                outcome.failed_reads,
+                outcome.alarms
+            ),
+            (vec![], 0, 0),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_scenario_that_makes_no_sense_names_the_key() {
+    for (text, key) in [
+        ("nodes = 1", "`nodes`"),
+        ("nodes = -3", "nodes"),
+        ("version = 2", "`version`"),
+        ("warm_up = '13s'", "`warm_up`"),
+        ("duration = 'soon'", "duration"),
+        ("fabric.lod = 0.5", "`lod`"),
+        ("fabric.load = 90", "`fabric.load`"),
+        ("fabric.delay_ns = nan", "`fabric.delay_ns`"),
+        ("stamps.counter_bits = 16", "`stamps.counter_bits`"),
+        ("stamps.kind = 'magic'", "kind"),
+        ("settings.probes.rate = 0", "`settings.probes.rate`"),
+        (
+            "faults = [{ kind = 'crash', hosts = [100], at = '1s' }]",
+            "`faults[0].hosts`",
+        ),
+        (
+            "faults = [{ kind = 'loss', hosts = [1], at = '1s' }]",
+            "`faults[0].amount`",
+        ),
+    ] {
+        let error = Scenario::parse(text)
+            .and_then(|scenario| Ok(scenario.validate()?))
+            .unwrap_err();
+        assert!(error.to_string().contains(key), "{text}: {error}");
+    }
+}
+
+#[test]
+fn bounds_add_up_along_a_chain() {
+    let widest = |nodes: usize| {
+        let text = format!(
+            "nodes = {nodes}\nduration = '6s'\nstamps.kind = 'kernel'\nsettings.layout = {{ shape = 'tree', degree = 1 }}"
+        );
+        run(&text).bound.unwrap().max
+    };
+    // No hop can be known to better than its 2 µs of delay.
+    assert!((2000.0..3000.0).contains(&widest(2)));
+    assert!((10_000.0..15_000.0).contains(&widest(6)));
+}
+
+#[test]
+fn nobody_serves_time_before_the_root_does() {
+    let outcome = run("nodes = 2\nfaults = [{ kind = 'crash', hosts = [0], at = '0s' }]");
+    assert_eq!((outcome.timelines, outcome.bound), (0, None));
+}
+
+#[test]
+fn a_mesh_cuts_independent_asymmetry_and_leaves_the_bound_alone() {
+    let with_shape = |shape: &str| {
+        run(&format!(
+            "nodes = 40\nduration = '8s'\nwarm_up = '7s'\nstamps.kind = 'kernel'\nfabric.pair_asymmetry_ns = 400\n\
+             settings = {{ layout.shape = '{shape}', probes.rate = 200 }}"
+        ))
+    };
+    let (tree, mesh) = (with_shape("tree"), with_shape("mesh"));
+    assert!(
+        mesh.error.unwrap().rms < 0.6 * tree.error.unwrap().rms,
+        "{mesh:?} {tree:?}"
+    );
+    assert!((mesh.bound.unwrap().median / tree.bound.unwrap().median - 1.0).abs() < 0.05);
+}
+
+#[test]
+fn rack_labels_narrow_the_bound() {
+    let widest = |labels: bool| {
+        let text = format!(
+            "nodes = 40\nduration = '5s'\nsettings = {{ layout.shape = 'tree', probes.rate = 100 }}\n\
+             fabric = {{ rack_size = 10, spine_ns = 10000, label_racks = {labels} }}"
+        );
+        run(&text).bound.unwrap().max
+    };
+    assert!(widest(true) < 0.8 * widest(false));
+}

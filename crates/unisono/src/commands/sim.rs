@@ -1,0 +1,172 @@
+//! `unisono sim`
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use unisono_core::layout::Shape;
+use unisono_core::time::{MILLISECOND, nanos};
+use unisono_sim::scenario::BUILT_IN;
+use unisono_sim::{Outcome, Scenario, Simulation, Spread};
+
+use crate::units::duration;
+
+const PROGRESS_STEP: i64 = 20 * MILLISECOND;
+/// Where there is no terminal to draw on, progress is a line this often.
+const PROGRESS_LINE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[arg(help = format!("A TOML file, or one of: {}", built_in_names()))]
+    scenario: String,
+    /// The number of hosts [default: the scenario's]
+    #[arg(long, value_name = "N")]
+    nodes: Option<usize>,
+    /// The seed of every random draw [default: the scenario's]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Who follows whom: auto, star, tree or mesh [default: the scenario's]
+    #[arg(long)]
+    layout: Option<Shape>,
+    /// The simulated time [default: the scenario's]
+    #[arg(long)]
+    duration: Option<humantime::Duration>,
+    /// Print the scenario with every key, as a file to start from, and do not run it
+    #[arg(long, conflicts_with = "json")]
+    print: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+fn built_in_names() -> String {
+    Vec::from_iter(BUILT_IN.iter().map(|(name, _)| *name)).join(", ")
+}
+
+fn load(args: &Args) -> Result<Scenario> {
+    let mut scenario = match Scenario::built_in(&args.scenario) {
+        Some(scenario) => scenario,
+        None => {
+            let text = crate::config::read_text(Path::new(&args.scenario));
+            let text = text
+                .with_context(|| format!("give a scenario file or one of: {}", built_in_names()))?;
+            Scenario::parse(&text).with_context(|| args.scenario.clone())?
+        }
+    };
+    scenario.nodes = args.nodes.unwrap_or(scenario.nodes);
+    scenario.seed = args.seed.unwrap_or(scenario.seed);
+    scenario.settings.layout.shape = args.layout.unwrap_or(scenario.settings.layout.shape);
+    scenario.duration = args.duration.map_or(scenario.duration, Into::into);
+    scenario.validate().with_context(|| args.scenario.clone())?;
+    Ok(scenario)
+}
+
+fn simulate(scenario: &Scenario) -> Result<Outcome> {
+    let mut simulation = Simulation::new(scenario.clone())?;
+    let end = nanos(scenario.duration);
+    let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left")?;
+    let bar = ProgressBar::new(end as u64).with_style(style);
+    let (mut time, mut last_line) = (0, Instant::now());
+    while simulation.advance(time, |_, _| {}) {
+        bar.set_position(time as u64);
+        if !std::io::stderr().is_terminal() && last_line.elapsed() >= PROGRESS_LINE {
+            last_line = Instant::now();
+            eprintln!("simulated {}%", time * 100 / end);
+        }
+        time += PROGRESS_STEP;
+    }
+    bar.finish_and_clear();
+    Ok(simulation.outcome())
+}
+
+fn json(scenario: &Scenario, outcome: &Outcome) -> serde_json::Value {
+    let figure = |spread: Option<Spread>, pick: fn(Spread) -> f64| {
+        spread.map(|spread| (pick(spread) * 100.0).round() / 100.0)
+    };
+    serde_json::json!({
+        "nodes": scenario.nodes,
+        "seed": scenario.seed,
+        "median_error_ns": figure(outcome.error, |error| error.median),
+        "p99_error_ns": figure(outcome.error, |error| error.p99),
+        "max_error_ns": figure(outcome.error, |error| error.max),
+        "rms_error_ns": figure(outcome.error, |error| error.rms),
+        "median_cpu_error_ns": figure(outcome.cpu_error, |error| error.median),
+        "p99_cpu_error_ns": figure(outcome.cpu_error, |error| error.p99),
+        "max_cpu_error_ns": figure(outcome.cpu_error, |error| error.max),
+        "median_bound_ns": figure(outcome.bound, |bound| bound.median),
+        "max_bound_ns": figure(outcome.bound, |bound| bound.max),
+        "violations": outcome.violations,
+        "failed_reads": outcome.failed_reads,
+        "alarms": outcome.alarms,
+        "timelines": outcome.timelines,
+        "synced_from_ns": outcome.synced_from_ns,
+        "busiest_packet_rate": outcome.busiest_packet_rate.round(),
+    })
+}
+
+fn table(scenario: &Scenario, outcome: &Outcome) -> String {
+    let row = |label: &str, [median, p99, max, rms]: [String; 4]| {
+        format!("{label:<18}{median:>10}{p99:>10}{max:>10}{rms:>10}\n")
+    };
+    let cells = |spread: Option<Spread>| {
+        spread.map_or(
+            ["-"; 4].map(String::from),
+            |Spread {
+                 median,
+                 p99,
+                 max,
+                 rms,
+             }| [median, p99, max, rms].map(duration),
+        )
+    };
+    let Outcome {
+        violations,
+        failed_reads,
+        alarms,
+        timelines,
+        busiest_packet_rate,
+        ..
+    } = outcome;
+    let (nodes, shape, seed) = (
+        scenario.nodes,
+        scenario.settings.layout.shape,
+        scenario.seed,
+    );
+    let synced = outcome
+        .synced_from_ns
+        .map_or("not at the end".into(), |time| {
+            format!("from {}", duration(time as f64))
+        });
+    [
+        format!("Simulated {nodes} hosts for {:?}, layout {shape}, seed {seed}.\n\n", scenario.duration),
+        row("", ["median", "p99", "max", "rms"].map(String::from)),
+        row("stamp clock error", cells(outcome.error)),
+        row("CPU error", cells(outcome.cpu_error)),
+        row("bound", cells(outcome.bound)),
+        format!("\nviolations {violations}, failed reads {failed_reads}, alarms {alarms}, timelines {timelines}\n"),
+        format!("all synced {synced}; the busiest host handles {busiest_packet_rate:.0} packets a second\n"),
+    ]
+    .concat()
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let scenario = load(&args)?;
+    if args.print {
+        return super::print(toml::to_string(&scenario)?);
+    }
+    let outcome = simulate(&scenario)?;
+    if args.json {
+        super::print_json(&json(&scenario, &outcome))?
+    } else {
+        super::print(table(&scenario, &outcome))?
+    }
+    let misses = outcome.misses(&scenario.limits).into_iter();
+    let misses =
+        Vec::from_iter(misses.map(|(key, value, limit)| {
+            format!("{key} is {value:.1}, over `limits.{key}` = {limit}")
+        }));
+    ensure!(misses.is_empty(), "{}", misses.join("; "));
+    Ok(())
+}
