@@ -4,6 +4,8 @@ use crate::named_enum;
 
 /// The length of an RDMA address, which only the driver understands.
 pub const RDMA_ADDRESS_LEN: usize = 48;
+/// The length of one end of a reliable connection, likewise.
+pub const RELIABLE_ENDPOINT_LEN: usize = 16;
 
 named_enum! {
     /// What carries probes.

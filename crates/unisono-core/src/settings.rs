@@ -120,6 +120,18 @@ impl ClockSettings {
     }
 }
 
+named_enum! {
+    /// How an RDMA edge with hardware stamps is probed.
+    pub enum Mode {
+        /// Datagrams in both directions.
+        TwoWay = "two-way",
+        /// The child sends datagrams and reliable probes. The parent only reports their arrival.
+        OneSided = "one-sided",
+        /// Two-way, with reliable probes beside it to measure `rc_compensation_ns`.
+        Calibrate = "calibrate",
+    }
+}
+
 section! {
     /// How often edges are probed, and how far stamps are trusted.
     pub struct ProbeSettings {
@@ -129,6 +141,10 @@ section! {
         backup_rate: u32 = 64,
         /// Probes sent back to back.
         burst: u32 = 4,
+        /// How RDMA edges are probed.
+        mode: Mode = Mode::TwoWay,
+        /// How much longer an acknowledgement takes than a datagram. It moves only the estimate.
+        rc_compensation_ns: i32 = 0,
         /// How far a hardware stamp may be on the wrong side of its event.
         hardware_slack_ns: u32 = 50,
         /// The same for a kernel stamp.
@@ -258,6 +274,11 @@ impl Settings {
             2 * epoch..=1024 * epoch,
         )?;
 
+        check(
+            "probes.rc_compensation_ns",
+            probes.rc_compensation_ns,
+            -100_000..=100_000,
+        )?;
         check("probes.burst", probes.burst, 1..=MAX_BURST)?;
         // An edge needs two bursts in every epoch to stay confirmed.
         let least = (2.0 * f64::from(probes.burst) / epoch.as_secs_f64()).ceil() as u32;

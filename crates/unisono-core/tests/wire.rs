@@ -60,6 +60,7 @@ fn bodies() -> [Body; 3] {
             count: 11,
             adapter: 12,
             offer,
+            mode: unisono_core::settings::Mode::OneSided,
         }),
         Body::Reports((0..).map(report).collect()),
         Body::Relay(Relay {

@@ -3,42 +3,74 @@
 use std::collections::VecDeque;
 
 use super::Ends;
-use crate::estimator::{Constraint, Tracker};
+use super::stamps::{Paired, Way};
+use crate::estimator::{Estimator, Fit, Tracker};
 use crate::node::{EdgeRecord, Event};
 use crate::roster::HostId;
-use crate::settings::Settings;
+use crate::settings::{Mode, Settings};
 use crate::time::{Local, Remote};
 use crate::wire::Relay;
+
+/// A one-sided estimate beside the two-way one, and the running mean of their difference.
+#[derive(Debug)]
+struct Calibration {
+    one_sided: Estimator<Local, Remote>,
+    sum: f64,
+    fits: u32,
+}
 
 #[derive(Debug)]
 pub(crate) struct Edge {
     pub ends: Ends,
     pub tracker: Tracker<Local, Remote>,
     pub relay: Option<Relay>,
+    compensation: i32,
+    calibration: Option<Box<Calibration>>,
     /// What happened since the last fit, if that is being recorded.
     records: Option<Vec<EdgeRecord>>,
 }
 
 impl Edge {
     pub fn new(ends: Ends, settings: &Settings, recording: bool) -> Self {
-        let records = recording.then(|| vec![EdgeRecord::Began(ends.route)]);
+        let calibration = || {
+            Box::new(Calibration {
+                one_sided: Estimator::new(settings),
+                sum: 0.0,
+                fits: 0,
+            })
+        };
         Self {
             ends,
             tracker: Tracker::new(settings),
             relay: None,
-            records,
+            compensation: settings.probes.rc_compensation_ns,
+            calibration: (ends.mode == Mode::Calibrate).then(calibration),
+            records: recording.then(|| vec![EdgeRecord::Began(ends.route)]),
         }
     }
 
-    pub fn add(&mut self, constraint: Constraint<Local, Remote>) {
+    pub fn add(&mut self, (way, mut constraint): Paired) {
+        if let Some(calibration) = self.calibration.as_mut().filter(|_| way != Way::In) {
+            calibration.one_sided.add(constraint);
+        }
+        if way == Way::Acknowledged {
+            if self.calibration.is_some() {
+                return;
+            }
+            // What the estimate gains, the slack gives back, so the bound never rests on the setting.
+            constraint.there = constraint.there + i64::from(self.compensation);
+            constraint.slack = constraint
+                .slack
+                .saturating_add_signed(self.compensation.max(0));
+        }
         self.tracker.estimator.add(constraint);
         if let Some(records) = &mut self.records {
             records.push(EdgeRecord::Probe(constraint));
         }
     }
 
-    /// Fits again. Returns whether constraints crossed.
-    pub fn refresh(&mut self, peer: HostId, events: &mut VecDeque<Event>) -> bool {
+    /// Fits again.
+    pub fn refresh(&mut self, peer: HostId, events: &mut VecDeque<Event>) {
         let fit = self.tracker.refresh();
         if let Some(records) = &mut self.records {
             records.push(EdgeRecord::Fit(fit));
@@ -49,6 +81,20 @@ impl Edge {
             );
         }
         events.extend(fit.crossed_by().map(|by_ns| Event::Crossed { peer, by_ns }));
-        fit.crossed_by().is_some()
+        if let Some(calibration) = &mut self.calibration
+            && let (Fit::Ready(two_way), Fit::Ready(one_sided)) = (fit, calibration.one_sided.fit())
+        {
+            calibration.sum += two_way.estimate.since(one_sided.estimate_at(two_way.at));
+            calibration.fits += 1;
+        }
+    }
+
+    /// The compensation that would make one-sided probing agree with two-way probing.
+    pub fn measured_compensation(&self) -> Option<f64> {
+        // The midpoint is off by half the difference of the two delays.
+        self.calibration
+            .as_ref()
+            .filter(|calibration| calibration.fits > 0)
+            .map(|calibration| 2.0 * calibration.sum / f64::from(calibration.fits))
     }
 }

@@ -5,22 +5,26 @@ mod handshake;
 mod pairing;
 mod replay;
 mod session;
+mod stamps;
+mod transmit;
 
 pub(crate) use edge::Edge;
 pub(crate) use session::Ends;
+pub(crate) use stamps::Stamped;
 
 use std::collections::VecDeque;
 
 use fastrand::Rng;
 
-use crate::estimator::Constraint;
-use crate::node::{Event, LocalStamp, View};
+use crate::node::{Event, LocalStamp};
 use crate::roster::{HostId, Roster};
-use crate::route::{Offer, Transport};
-use crate::time::{Cpu, Local, MILLISECOND, Remote, SECOND, Time};
-use crate::wire::{Body, Header, Hello, Packet, Rejection, StampedEvent};
+use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Transport};
+use crate::settings::Mode;
+use crate::time::{Cpu, MILLISECOND, SECOND, Time};
+use crate::wire::{Body, Header, Hello, Rejection, StampedEvent};
 use handshake::Handshake;
 use session::Session;
+use stamps::Paired;
 
 /// The time between hellos while a follower hears nothing.
 const HELLO_INTERVAL: i64 = 100 * MILLISECOND;
@@ -32,8 +36,6 @@ const FIRST_PROBE: i64 = 2 * SECOND;
 const ABANDONED: i64 = 3 * SECOND;
 /// How long an edge stays on UDP after RDMA carried nothing.
 const RDMA_PAUSE: i64 = 600 * SECOND;
-/// Cluster time is relayed this many times a slice, since every hop adds its wait to the age.
-const RELAYS_PER_SLICE: i64 = 5;
 /// No peer can ask for bursts closer than this.
 const SHORTEST_INTERVAL: i64 = 50_000;
 
@@ -46,6 +48,14 @@ pub(crate) struct Host {
     pub rng: Rng,
     pub events: VecDeque<Event>,
     pub recording: bool,
+}
+
+/// How a packet came.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Arrival {
+    pub via: Transport,
+    pub event: StampedEvent,
+    pub stamp: Option<LocalStamp>,
 }
 
 #[derive(Debug)]
@@ -92,7 +102,9 @@ impl Link {
         self.interval = interval;
         self.edge = self.edge.take().filter(|_| interval.is_some());
         if let Some(session) = &mut self.session {
-            session.follow(interval, &roster.settings().probes);
+            session
+                .stamps
+                .follow(interval, session.ends.mode, &roster.settings().probes);
         }
     }
 
@@ -150,13 +162,6 @@ impl Link {
         self.interval.is_some() || self.session.is_some() || now - self.last_hello_heard < ABANDONED
     }
 
-    fn offer(&self, host: &Host) -> Offer {
-        Offer {
-            rdma: host.hello.offer.rdma.filter(|_| !self.rdma_is_paused()),
-            ..host.hello.offer
-        }
-    }
-
     fn burst_interval(&self, session: &Session) -> Option<i64> {
         [self.interval, session.peer_interval]
             .into_iter()
@@ -176,10 +181,7 @@ impl Link {
         roster: &Roster,
         now: Time<Cpu>,
     ) -> Result<(), Rejection> {
-        let running = self
-            .session
-            .as_ref()
-            .map(|session| [session.nonce, session.peer_nonce]);
+        let running = self.session.as_ref().map(Session::nonces);
         let bound = self
             .handshake
             .receive(header, hello, running, &mut host.rng)?;
@@ -188,10 +190,12 @@ impl Link {
 
         let probes = &roster.settings().probes;
         let changed = self.peer_offer.replace(hello.offer) != Some(hello.offer);
-        self.session = Session::new(nonces, &self.offer(host), hello, probes, now);
+        self.session = Session::new(nonces, &self.own_hello(host), hello, probes, now);
         match &mut self.session {
             Some(session) => {
-                session.follow(self.interval, probes);
+                session
+                    .stamps
+                    .follow(self.interval, session.ends.mode, probes);
                 let rdma = hello
                     .offer
                     .rdma
@@ -200,6 +204,7 @@ impl Link {
                     peer: self.peer,
                     route: session.ends.route,
                     rdma_address: rdma.map(|rdma| rdma.address),
+                    reliable: session.ends.mode != Mode::TwoWay,
                 });
                 self.next_burst = now + MILLISECOND;
             }
@@ -217,18 +222,17 @@ impl Link {
         Ok(())
     }
 
+    /// Takes a probe that came over the session's datagrams, or over its reliable connection.
     pub fn receive_probe(
         &mut self,
         (header, body): &(Header, Body),
-        via: Transport,
-        stamp: Option<LocalStamp>,
-        host: &Host,
+        Arrival { via, event, stamp }: Arrival,
+        host: &mut Host,
         roster: &Roster,
         now: Time<Cpu>,
     ) -> Result<(), Rejection> {
         let current = |session: &&mut Session| {
-            (session.peer_nonce, session.nonce, session.transport())
-                == (header.nonce, header.echo, via)
+            session.nonces() == [header.echo, header.nonce] && session.transport() == via
         };
         let session = self
             .session
@@ -242,32 +246,36 @@ impl Link {
         let wanted = i64::from(header.wanted_interval_us) * 1000;
         session.peer_interval = (wanted > 0).then_some(wanted.max(SHORTEST_INTERVAL));
 
-        if self.interval.is_some()
-            && self
-                .edge
-                .as_ref()
-                .is_none_or(|edge| edge.ends != session.ends)
-        {
-            self.edge = Some(Edge::new(session.ends, roster.settings(), host.recording));
-        }
         let ends = session.ends;
-        let own =
-            stamp.and_then(|stamp| session.stamped(StampedEvent::Received, header.sequence, stamp));
+        if self.interval.is_some() && self.edge.as_ref().is_none_or(|edge| edge.ends != ends) {
+            self.edge = Some(Edge::new(ends, roster.settings(), host.recording));
+        }
+        let own = stamp
+            .and_then(|stamp| session.stamped(Stamped::Reportable(event), header.sequence, stamp));
         learn(&mut self.edge, ends, own);
-        match (body, &mut self.edge) {
-            (Body::Reports(reports), edge) => {
-                reports
-                    .as_slice()
-                    .iter()
-                    .for_each(|report| learn(edge, ends, session.reported(report)));
+        match *body {
+            Body::Reports(ref reports) => {
+                reports.as_slice().iter().for_each(|report| {
+                    learn(&mut self.edge, ends, session.stamps.reported(report))
+                });
             }
-            (Body::Relay(relay), Some(edge)) => {
+            Body::Relay(relay) => {
                 // Reordering must not put an older statement in place of a newer one.
-                if edge
-                    .relay
-                    .is_none_or(|known| known.confirmed <= relay.confirmed)
-                {
-                    edge.relay = Some(*relay);
+                let newer = |edge: &&mut Edge| {
+                    edge.relay
+                        .is_none_or(|known| known.confirmed <= relay.confirmed)
+                };
+                if let Some(edge) = self.edge.as_mut().filter(newer) {
+                    edge.relay = Some(relay);
+                }
+            }
+            Body::Connect { endpoint, ready } if session.reliable.endpoint.is_some() => {
+                session.reliable.peer_is_ready |= ready;
+                if !std::mem::replace(&mut session.reliable.has_peer_end, true) {
+                    host.events.push_back(Event::ReliableOffered {
+                        peer: self.peer,
+                        endpoint,
+                    });
                 }
             }
             _ => {}
@@ -275,122 +283,32 @@ impl Link {
         Ok(())
     }
 
-    /// Takes the transmit stamp of one of this host's probes.
-    pub fn sent(&mut self, header: &Header, stamp: LocalStamp) {
+    /// Takes a stamp of one of this host's own probes.
+    pub fn stamped(&mut self, what: Stamped, header: &Header, stamp: LocalStamp) {
         let current =
             |session: &&mut Session| session.nonce == header.nonce && header.sequence != 0;
         if let Some(session) = self.session.as_mut().filter(current) {
             learn(
                 &mut self.edge,
                 session.ends,
-                session.stamped(StampedEvent::Sent, header.sequence, stamp),
+                session.stamped(what, header.sequence, stamp),
             );
         }
     }
 
-    fn hello_due(&self) -> Time<Cpu> {
-        match (&self.session, self.interval) {
-            _ if self.handshake.owed.is_some() => Time::MIN,
-            (_, None) => Time::MAX,
-            (Some(session), _) if session.confirmed => {
-                self.next_hello.max(session.heard + self.patience(session))
-            }
-            _ => self.next_hello,
-        }
-    }
-
-    fn burst_due(&self) -> Time<Cpu> {
-        let wanted = self
+    pub fn set_reliable_endpoint(&mut self, endpoint: [u8; RELIABLE_ENDPOINT_LEN]) {
+        if let Some(session) = self
             .session
-            .as_ref()
-            .and_then(|session| self.burst_interval(session));
-        wanted.map_or(Time::MAX, |_| self.next_burst)
-    }
-
-    /// When [`transmit`](Self::transmit) next has something to send.
-    pub fn due(&self) -> Time<Cpu> {
-        self.hello_due().min(self.burst_due())
-    }
-
-    /// Appends a hello or a burst to `out` if one is due, and says what must carry it.
-    pub fn transmit(
-        &mut self,
-        host: &mut Host,
-        roster: &Roster,
-        view: Option<&View>,
-        now: Time<Cpu>,
-        out: &mut Vec<Packet>,
-    ) -> Option<Transport> {
-        let wanted_interval_us = self.interval.map_or(0, |interval| (interval / 1000) as u32);
-        let mut header = Header {
-            sender: host.id,
-            recipient: self.peer,
-            nonce: 0,
-            echo: 0,
-            sequence: 0,
-            wanted_interval_us,
-        };
-        if self.hello_due() <= now {
-            let unconfirmed = self.session.as_ref().filter(|session| !session.confirmed);
-            [header.nonce, header.echo] = (self.handshake.owed.take())
-                .or(unconfirmed.map(|session| [session.nonce, session.peer_nonce]))
-                .unwrap_or(self.handshake.opening());
-            self.next_hello = self
-                .next_hello
-                .max(now + jittered(HELLO_INTERVAL, &mut host.rng));
-            host.hello.count += 1;
-            out.push(roster.key().seal(
-                &header,
-                &Body::Hello(Hello {
-                    offer: self.offer(host),
-                    ..host.hello
-                }),
-            ));
-            return Some(Transport::Udp);
+            .as_mut()
+            .filter(|session| session.ends.mode != Mode::TwoWay)
+        {
+            session.reliable.endpoint = Some(endpoint);
         }
-        if self.burst_due() > now {
-            return None;
-        }
-        let interval = self.burst_interval(self.session.as_ref()?)?;
-        let session = self.session.as_mut()?;
-        self.next_burst = now + jittered(interval, &mut host.rng);
-        (header.nonce, header.echo) = (session.nonce, session.peer_nonce);
-
-        let settings = roster.settings();
-        let mut relay = None;
-        if session.peer_interval.is_some() && self.next_relay <= now {
-            relay = view.and_then(|view| view.relay(session.ends.on_adapter));
-            // Even bursts of one must leave room for stamps between two relays.
-            let room = if settings.probes.burst == 1 {
-                2 * interval
-            } else {
-                0
-            };
-            self.next_relay = now + room.max(settings.estimator.slice() / RELAYS_PER_SLICE);
-        }
-        for _ in 0..settings.probes.burst {
-            session.last_sequence += 1;
-            header.sequence = session.last_sequence;
-            let body = relay
-                .take()
-                .map_or_else(|| Body::Reports(session.take_reports()), Body::Relay);
-            out.push(roster.key().seal(&header, &body));
-        }
-        Some(session.transport())
     }
 }
 
-fn learn(edge: &mut Option<Edge>, ends: Ends, constraint: Option<Constraint<Local, Remote>>) {
-    if let Some((edge, constraint)) = edge
-        .as_mut()
-        .filter(|edge| edge.ends == ends)
-        .zip(constraint)
-    {
-        edge.add(constraint);
+fn learn(edge: &mut Option<Edge>, ends: Ends, paired: Option<Paired>) {
+    if let Some((edge, paired)) = edge.as_mut().filter(|edge| edge.ends == ends).zip(paired) {
+        edge.add(paired);
     }
-}
-
-/// From half to one and a half times `interval`, so that no two timers stay in step.
-fn jittered(interval: i64, rng: &mut Rng) -> i64 {
-    interval / 2 + rng.i64(0..=interval)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::estimator::{Constraint, Fit};
 use crate::roster::HostId;
-use crate::route::{RDMA_ADDRESS_LEN, Route, Transport};
+use crate::route::{RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Route, Transport};
 use crate::time::{Adapter, Cpu, Local, Remote, Time};
 use crate::wire::Rejection;
 
@@ -32,6 +32,8 @@ pub struct Transmit {
     pub to: HostId,
     /// What must carry them.
     pub via: Transport,
+    /// Whether they go over the session's reliable connection.
+    pub reliable: bool,
 }
 
 /// One step in the life of an edge. Replayed in order, the steps give the same fits.
@@ -73,6 +75,16 @@ pub enum Event {
         route: Route,
         /// Where to, if over RDMA.
         rdma_address: Option<[u8; RDMA_ADDRESS_LEN]>,
+        /// Whether the driver must open a new reliable connection, and pass its end to
+        /// [`Node::set_reliable_endpoint`](super::Node::set_reliable_endpoint).
+        reliable: bool,
+    },
+    /// The driver must join the session's reliable connection to the peer's end.
+    ReliableOffered {
+        /// The peer.
+        peer: HostId,
+        /// Its end.
+        endpoint: [u8; RELIABLE_ENDPOINT_LEN],
     },
     /// The two hosts offer no transport in common.
     NoCommonRoute {

@@ -15,11 +15,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use crate::bridge::Bridge;
-use crate::link::{Host, Link};
+use crate::link::{Arrival, Host, Link, Stamped};
 use crate::roster::{HostId, Roster};
-use crate::route::{Offer, Route, Transport};
+use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Route, Transport};
+use crate::settings::Mode;
 use crate::time::{Adapter, Cpu, Interval, System, Time};
-use crate::wire::{Body, Header, Hello, Packet, Rejection};
+use crate::wire::{Body, Header, Hello, Packet, Rejection, StampedEvent};
 use links::Links;
 use source::Source;
 
@@ -51,6 +52,7 @@ impl Node {
             count: 0,
             adapter: 0,
             offer: Offer::default(),
+            mode: roster.settings().probes.mode,
         };
         let mut node = Self {
             host: Host {
@@ -115,19 +117,43 @@ impl Node {
         stamp: Option<LocalStamp>,
         now: Time<Cpu>,
     ) {
-        match self.accept(packet, via, stamp, now) {
+        self.receive(
+            packet,
+            Arrival {
+                via,
+                event: StampedEvent::Received,
+                stamp,
+            },
+            now,
+        );
+    }
+
+    /// Takes a packet that came over a reliable connection.
+    pub fn handle_reliable_packet(
+        &mut self,
+        packet: &[u8],
+        stamp: Option<LocalStamp>,
+        now: Time<Cpu>,
+    ) {
+        self.receive(
+            packet,
+            Arrival {
+                via: Transport::Rdma,
+                event: StampedEvent::ReceivedReliable,
+                stamp,
+            },
+            now,
+        );
+    }
+
+    fn receive(&mut self, packet: &[u8], arrival: Arrival, now: Time<Cpu>) {
+        match self.accept(packet, arrival, now) {
             Ok(()) => self.counters.received += 1,
             Err(cause) => *self.counters.rejected.entry(cause).or_default() += 1,
         }
     }
 
-    fn accept(
-        &mut self,
-        packet: &[u8],
-        via: Transport,
-        stamp: Option<LocalStamp>,
-        now: Time<Cpu>,
-    ) -> Result<(), Rejection> {
+    fn accept(&mut self, packet: &[u8], arrival: Arrival, now: Time<Cpu>) -> Result<(), Rejection> {
         let opened @ (header, body) = &self.roster.key().open(packet)?;
         let peer = header.sender;
         if header.recipient != self.host.id || peer == self.host.id {
@@ -141,7 +167,7 @@ impl Node {
             })
         } else {
             self.links.update(peer, |link| {
-                link.receive_probe(opened, via, stamp, &self.host, &self.roster, now)
+                link.receive_probe(opened, arrival, &mut self.host, &self.roster, now)
             })
         };
         handled.ok_or(Rejection::NoSession)??;
@@ -153,8 +179,28 @@ impl Node {
 
     /// Takes the transmit stamp of a packet from [`poll_transmit`](Self::poll_transmit).
     pub fn handle_sent(&mut self, header: &Header, stamp: LocalStamp) {
+        self.links.update(header.recipient, |link| {
+            link.stamped(Stamped::Reportable(StampedEvent::Sent), header, stamp)
+        });
+    }
+
+    /// Takes the stamp of a reliable probe's acknowledgement.
+    pub fn handle_acknowledged(&mut self, header: &Header, stamp: LocalStamp) {
+        self.links.update(header.recipient, |link| {
+            link.stamped(Stamped::Acknowledged, header, stamp)
+        });
+    }
+
+    /// Takes this host's end of the connection that an [`Event::SessionBegan`] asked for.
+    pub fn set_reliable_endpoint(&mut self, peer: HostId, endpoint: [u8; RELIABLE_ENDPOINT_LEN]) {
         self.links
-            .update(header.recipient, |link| link.sent(header, stamp));
+            .update(peer, |link| link.set_reliable_endpoint(endpoint));
+    }
+
+    /// Begins a new session with `peer`, as when their reliable connection has failed.
+    pub fn restart_session(&mut self, peer: HostId, now: Time<Cpu>) {
+        self.links
+            .update(peer, |link| link.renegotiate(&mut self.host, now));
     }
 
     /// Takes a read of the adapter's counter, made between two reads of the CPU's.
@@ -177,13 +223,12 @@ impl Node {
         }
         self.next_refresh = now + self.roster.settings().estimator.slice();
         if let Some(by_ns) = self.bridge.as_mut().and_then(Bridge::refresh) {
-            self.counters.alarms += 1;
             self.host.events.push_back(Event::AdapterJumped { by_ns });
             self.set_offer(self.host.hello.offer, now);
         }
         self.links.retain(|peer, link| {
             if let Some(edge) = &mut link.edge {
-                self.counters.alarms += u64::from(edge.refresh(peer, &mut self.host.events));
+                edge.refresh(peer, &mut self.host.events);
             }
             let kept = link.expire(&mut self.host, now);
             self.host
@@ -208,9 +253,9 @@ impl Node {
             let transmit = |link: &mut Link| {
                 link.transmit(&mut self.host, &self.roster, self.source.view(), now, out)
             };
-            if let Some(via) = self.links.update(to, transmit).flatten() {
+            if let Some(transmit) = self.links.update(to, transmit).flatten() {
                 self.counters.sent += out.len() as u64;
-                return Some(Transmit { to, via });
+                return Some(transmit);
             }
         }
         None
@@ -218,7 +263,10 @@ impl Node {
 
     /// The next event.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.host.events.pop_front()
+        self.host
+            .events
+            .pop_front()
+            .inspect(|event| self.counters.alarms += u64::from(event.is_alarm()))
     }
 
     /// Cluster time as this host knows it. Check its [`state`](View::state) before serving it.
@@ -267,6 +315,16 @@ impl Node {
     /// Half the shortest recent round trip to a followed `peer`, in nanoseconds.
     pub fn margin(&self, peer: HostId) -> Option<f64> {
         self.links.edge(peer)?.tracker.estimator.margin()
+    }
+
+    /// How the edge to `peer` is probed over RDMA, once probes flow.
+    pub fn mode(&self, peer: HostId) -> Option<Mode> {
+        self.links.get(peer)?.ends().map(|ends| ends.mode)
+    }
+
+    /// In calibration, the `rc_compensation_ns` that the edge to a followed `peer` calls for.
+    pub fn measured_compensation(&self, peer: HostId) -> Option<f64> {
+        self.links.edge(peer)?.measured_compensation()
     }
 
     /// Running totals.

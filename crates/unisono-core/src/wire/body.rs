@@ -6,7 +6,8 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, Unaligned};
 use super::BODY_LEN;
 use crate::map::ClockMap;
 use crate::roster::HostId;
-use crate::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
+use crate::route::{Offer, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, RdmaOffer, Stamps};
+use crate::settings::Mode;
 use crate::time::{Cluster, FineTime, Interval, Rate, Remote, Time};
 
 /// The most stamps in one packet.
@@ -15,6 +16,7 @@ pub const MAX_REPORTS: usize = BODY_LEN / size_of::<RawReport>();
 const HELLO: u8 = 1;
 const REPORTS: u8 = 2;
 const RELAY: u8 = 3;
+const CONNECT: u8 = 4;
 
 /// A packet's content. Times are on the sender's stamp clock, which is `Remote` to its reader.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +27,13 @@ pub enum Body {
     Reports(Reports),
     /// A probe that carries cluster time.
     Relay(Relay),
+    /// A probe that carries one end of the session's reliable connection.
+    Connect {
+        /// The sender's end.
+        endpoint: [u8; RELIABLE_ENDPOINT_LEN],
+        /// Whether the sender has the other end, and so can take reliable probes.
+        ready: bool,
+    },
 }
 
 /// A host's side of a session.
@@ -38,6 +47,8 @@ pub struct Hello {
     pub adapter: u64,
     /// What the host can probe with.
     pub offer: Offer,
+    /// How it wants RDMA edges probed. Hosts that differ probe two-way.
+    pub mode: Mode,
 }
 
 /// What happened to a probe at the reporting host.
@@ -48,6 +59,8 @@ pub enum StampedEvent {
     Sent = 1,
     /// The other host's probe arrived.
     Received = 2,
+    /// The other host's reliable probe arrived.
+    ReceivedReliable = 3,
 }
 
 /// One stamp.
@@ -121,7 +134,8 @@ struct RawHello {
     adapter: U64,
     udp: u8,
     rdma: u8,
-    reserved: [u8; 2],
+    mode: u8,
+    reserved: u8,
     tick_ns: U32,
     address: [u8; RDMA_ADDRESS_LEN],
 }
@@ -153,6 +167,13 @@ struct RawRelay {
     depth: U16,
 }
 
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct RawConnect {
+    endpoint: [u8; RELIABLE_ENDPOINT_LEN],
+    ready: u8,
+}
+
 const UDP_STAMPS: [Option<Stamps>; 4] = [
     None,
     Some(Stamps::User),
@@ -181,6 +202,16 @@ impl Body {
                 write(RawRelay::encode(relay).as_bytes());
                 RELAY
             }
+            &Self::Connect { endpoint, ready } => {
+                write(
+                    RawConnect {
+                        endpoint,
+                        ready: ready.into(),
+                    }
+                    .as_bytes(),
+                );
+                CONNECT
+            }
         }
     }
 
@@ -197,6 +228,10 @@ impl Body {
                 ))
             }
             RELAY => read::<RawRelay>(bytes)?.decode().map(Self::Relay),
+            CONNECT => read(bytes).map(|RawConnect { endpoint, ready }| Self::Connect {
+                endpoint,
+                ready: ready != 0,
+            }),
             _ => None,
         }
     }
@@ -209,6 +244,7 @@ impl RawHello {
             count,
             adapter,
             offer,
+            mode,
         }: &Hello,
     ) -> Self {
         Self {
@@ -217,7 +253,8 @@ impl RawHello {
             adapter: adapter.into(),
             udp: offer.udp.map_or(0, |stamps| stamps as u8 + 1),
             rdma: offer.rdma.is_some().into(),
-            reserved: [0; 2],
+            mode: mode as u8,
+            reserved: 0,
             tick_ns: offer.rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(0).into(),
             address: offer
                 .rdma
@@ -231,6 +268,7 @@ impl RawHello {
             boot: self.boot.get(),
             count: self.count.get(),
             adapter: self.adapter.get(),
+            mode: *[Mode::TwoWay, Mode::OneSided, Mode::Calibrate].get(usize::from(self.mode))?,
             offer: Offer {
                 udp: *UDP_STAMPS.get(usize::from(self.udp))?,
                 rdma: (self.rdma != 0).then_some(RdmaOffer {
@@ -256,7 +294,11 @@ impl RawReport {
 
     fn decode(&self) -> Option<Report> {
         let code = self.slack_and_event.get() >> 24;
-        let events = [StampedEvent::Sent, StampedEvent::Received];
+        let events = [
+            StampedEvent::Sent,
+            StampedEvent::Received,
+            StampedEvent::ReceivedReliable,
+        ];
         Some(Report {
             event: events.into_iter().find(|&event| event as u32 == code)?,
             sequence: self.sequence.get(),

@@ -22,6 +22,7 @@ impl Daemon {
                     recorder.take(peer, roster, record);
                 }
             }
+            Event::ReliableOffered { .. } => {}
             Event::LinkOpened { peer } => self.ports.udp.add_peer(peer, &self.config, warnings),
             Event::LinkClosed { peer } => {
                 self.ports.udp.remove_peer(peer);
@@ -35,6 +36,7 @@ impl Daemon {
                 peer,
                 route,
                 rdma_address,
+                ..
             } => {
                 let name = roster.name(peer);
                 let connected = self

@@ -1,0 +1,112 @@
+//! The stamps of one session: those owed to a follower, and those that a follower pairs.
+
+use std::collections::VecDeque;
+
+use super::pairing::{Half, Pairing};
+use crate::estimator::{Constraint, Side};
+use crate::settings::{Mode, ProbeSettings};
+use crate::time::{Local, Remote, SECOND, Time};
+use crate::wire::{Report, Reports, StampedEvent};
+
+/// Stamps wait this long for their other half.
+const PAIRING_TIME: i64 = SECOND;
+/// The most stamps that wait to be reported. Past it the oldest are dropped.
+const MAX_UNREPORTED: usize = 256;
+
+/// What this host stamped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stamped {
+    Reportable(StampedEvent),
+    /// The acknowledgement of its reliable probe.
+    Acknowledged,
+}
+
+/// The way that a probe went, as its follower sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    Out,
+    In,
+    /// Out over the reliable connection. Its acknowledgement left after it arrived, so the pair of
+    /// stamps limits the offset as a probe coming in does.
+    Acknowledged,
+}
+
+/// A probe with both its stamps.
+pub(crate) type Paired = (Way, Constraint<Local, Remote>);
+
+#[derive(Debug, Default)]
+pub(super) struct StampBook {
+    unreported: VecDeque<Report>,
+    /// By [`Way`].
+    pairings: [Option<Pairing>; 3],
+}
+
+impl StampBook {
+    /// Starts pairing stamps for bursts `interval` apart, or stops.
+    pub fn follow(&mut self, interval: Option<i64>, mode: Mode, settings: &ProbeSettings) {
+        let ways = [
+            (Side::Upper, true),
+            (Side::Lower, mode != Mode::OneSided),
+            (Side::Lower, mode != Mode::TwoWay),
+        ];
+        // Reliable probes take their numbers from the same count.
+        let numbers = settings.burst as usize * if mode == Mode::TwoWay { 1 } else { 2 };
+        self.pairings = ways.map(|(side, used)| {
+            let bursts = (PAIRING_TIME / interval.filter(|_| used)? + 1) as usize;
+            Some(Pairing::new(side, bursts * numbers))
+        });
+    }
+
+    /// Keeps one of this host's stamps for the peer.
+    pub fn owe(&mut self, report: Report) {
+        if self.unreported.len() == MAX_UNREPORTED {
+            self.unreported.pop_front();
+        }
+        self.unreported.push_back(report);
+    }
+
+    pub fn owes(&self) -> bool {
+        !self.unreported.is_empty()
+    }
+
+    /// As many waiting stamps as fit in a packet.
+    pub fn take_reports(&mut self) -> Reports {
+        std::iter::from_fn(|| self.unreported.pop_front()).collect()
+    }
+
+    /// Pairs one of this host's stamps.
+    pub fn own(
+        &mut self,
+        what: Stamped,
+        sequence: u32,
+        time: Time<Local>,
+        slack: u32,
+    ) -> Option<Paired> {
+        let way = match what {
+            Stamped::Reportable(StampedEvent::Sent) => Way::Out,
+            Stamped::Reportable(StampedEvent::Received) => Way::In,
+            Stamped::Reportable(StampedEvent::ReceivedReliable) => return None,
+            Stamped::Acknowledged => Way::Acknowledged,
+        };
+        self.pair(way, sequence, Half::Here(time), slack)
+    }
+
+    /// Pairs one of the peer's stamps.
+    pub fn reported(&mut self, report: &Report) -> Option<Paired> {
+        let way = match report.event {
+            StampedEvent::Sent => Way::In,
+            StampedEvent::Received => Way::Out,
+            StampedEvent::ReceivedReliable => Way::Acknowledged,
+        };
+        self.pair(way, report.sequence, Half::There(report.time), report.slack)
+    }
+
+    fn pair(&mut self, way: Way, sequence: u32, half: Half, slack: u32) -> Option<Paired> {
+        Some((
+            way,
+            self.pairings[way as usize]
+                .as_mut()?
+                .add(sequence, half, slack)?,
+        ))
+    }
+}
