@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use unisono_core::route::{Stamps, Transport};
 use unisono_core::{Counters, State};
 
+use crate::daemon::RdmaLinkStatus;
 use crate::units::duration;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +40,7 @@ pub struct LinkStatus {
     pub timestamps: Option<Stamps>,
     /// The shortest recent round trip, on edges that this host follows.
     pub round_trip_ns: Option<i64>,
+    pub rdma: Option<RdmaLinkStatus>,
 }
 
 impl fmt::Display for Status {
@@ -118,6 +120,9 @@ impl fmt::Display for Status {
                 format!(", round trip {}", span(nanos))
             });
             row("link", Some(format!("{}: {route}{round_trip}", link.peer)))?;
+            for (label, value) in link.rdma.iter().flat_map(RdmaLinkStatus::rows) {
+                row(label, value)?;
+            }
         }
         Ok(())
     }

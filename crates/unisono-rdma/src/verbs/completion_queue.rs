@@ -11,9 +11,6 @@ use super::device::{Device, nothing_waits, set_nonblocking};
 use super::library::{Owned, Zeroed, provided, status};
 use super::sys::*;
 
-/// The most completions that can wait. Providers add one and round up to a power of two.
-pub const CAPACITY: usize = 4095;
-
 /// One completion. Only `id` and `status` mean anything when it failed.
 pub struct Entry {
     pub id: u64,
@@ -27,12 +24,14 @@ pub struct CompletionQueue {
     pub queue: Owned<ibv_cq>,
     channel: Owned<ibv_comp_channel>,
     pub device: Arc<Device>,
+    /// The most completions that can wait.
+    pub capacity: usize,
     timestamped: bool,
 }
 
 impl CompletionQueue {
     /// Makes an armed queue.
-    pub fn new(device: Arc<Device>, timestamped: bool) -> Result<Self, Error> {
+    pub fn new(device: Arc<Device>, capacity: usize, timestamped: bool) -> Result<Self, Error> {
         let (library, context) = (device.library, device.context.as_ptr());
         // SAFETY: the context is open, and the fields' order drops queue, channel and device in turn.
         let channel = unsafe {
@@ -45,7 +44,7 @@ impl CompletionQueue {
         let queue = if timestamped {
             // Only raw stamps: wallclock stamps are steered by ptp4l, and not linear on every adapter.
             device.create_extended_queue(&mut ibv_cq_init_attr_ex {
-                cqe: CAPACITY as u32,
+                cqe: capacity as u32,
                 channel: channel.as_ptr(),
                 wc_flags: (IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP).into(),
                 ..Zeroed::zeroed()
@@ -55,7 +54,7 @@ impl CompletionQueue {
             unsafe {
                 let queue = (library.ibv_create_cq)(
                     context,
-                    CAPACITY as i32,
+                    capacity as i32,
                     ptr::null_mut(),
                     channel.as_ptr(),
                     0,
@@ -68,6 +67,7 @@ impl CompletionQueue {
             queue,
             channel,
             device,
+            capacity,
             timestamped,
         };
         set_nonblocking(this.fd())

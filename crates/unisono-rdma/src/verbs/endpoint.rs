@@ -5,18 +5,18 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::clock_check::{self, Verdict};
-use super::completion_queue::{CAPACITY, CompletionQueue, Entry};
+use super::completion_queue::{CompletionQueue, Entry};
 use super::device::Event;
 use super::error::in_range;
 use super::library::Zeroed;
 use super::port::Port;
 use super::queue_pair::{Outcome, QueuePair, Shape, tag_of};
-use super::reliable::{self, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN};
+use super::reliable::{self, LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN};
 use super::route::Origin;
 use super::sys::*;
 use super::{
-    ADDRESS_LEN, Address, ClockSpec, Error, LinkLayer, Options, PathHints, Peer, Reliable,
-    ReliableId,
+    ADDRESS_LEN, Address, ClockSpec, Connector, Error, LinkLayer, Options, PathHints, Peer,
+    Reliable, ReliableId,
 };
 
 /// For 32 children at 1,000 packets a second: a burst of eight to each, and 32 ms of arrivals.
@@ -29,14 +29,6 @@ const DATAGRAM_TAG: u64 = 0;
 /// Any key does whose top bit is clear; a set one needs privilege.
 const QUEUE_KEY: u32 = u32::from_be_bytes(*b"unis");
 const EVENTS_PER_POLL: usize = 64;
-
-// An overrun would break the completion queue.
-const _: () = assert!(
-    DATAGRAMS.sends
-        + DATAGRAMS.receives
-        + MAX_RELIABLE * (reliable::SHAPE.sends + reliable::SHAPE.receives)
-        <= CAPACITY
-);
 
 /// The port that an endpoint runs on, as it was at opening.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,7 +106,9 @@ pub enum Completion<'a> {
 /// A place on the fabric to send from and receive at.
 pub struct Endpoint {
     datagrams: QueuePair,
+    /// In the order of their ids.
     connections: Vec<(ReliableId, Weak<Mutex<QueuePair>>)>,
+    room: usize,
     completions: Arc<CompletionQueue>,
     origin: Origin,
     clock: Option<ClockSpec>,
@@ -124,6 +118,12 @@ pub struct Endpoint {
 impl Endpoint {
     /// Opens a port. Checking its clock takes 10 ms, or up to 310 ms where the clock is slow to read.
     pub fn open(options: &Options) -> Result<Self, Error> {
+        Self::open_with_room(options, MAX_RELIABLE)
+    }
+
+    /// Opens a port that can hold `room` reliable connections, or [`LARGEST_ROOM`] if that is fewer.
+    pub fn open_with_room(options: &Options, room: usize) -> Result<Self, Error> {
+        let room = room.min(LARGEST_ROOM);
         let service_level = in_range("the service level", options.service_level, 0, 15)?;
         let port = Port::choose(options)?;
         let (partition_index, partition_key) = port.partition(options.partition_key)?;
@@ -134,13 +134,13 @@ impl Endpoint {
         };
         // A refusal of timestamps can come as late as the queue pair.
         let (completions, datagrams) =
-            match open_queues(&port, partition_index, verdict.clock.is_ok()) {
+            match open_queues(&port, partition_index, room, verdict.clock.is_ok()) {
                 Err(cause) if verdict.clock.is_ok() => {
                     verdict.clock = Err(format!(
                         "{} refuses timestamped queues ({cause})",
                         port.device.name
                     ));
-                    open_queues(&port, partition_index, false)?
+                    open_queues(&port, partition_index, room, false)?
                 }
                 queues => queues?,
             };
@@ -157,6 +157,7 @@ impl Endpoint {
         Ok(Self {
             datagrams,
             connections: Vec::new(),
+            room,
             completions,
             origin: Origin {
                 address,
@@ -202,12 +203,15 @@ impl Endpoint {
         address: &[u8; ADDRESS_LEN],
         path: &PathHints,
     ) -> Result<Peer, Error> {
-        let address = Address::decode(address)?;
-        Peer::new(
-            self.completions.device.clone(),
-            address,
-            self.origin.route(&address, path)?,
-        )
+        self.connector().connect(address, path)
+    }
+
+    /// A way to connect on another thread, so that this one need not wait.
+    pub fn connector(&self) -> Connector {
+        Connector {
+            device: self.completions.device.clone(),
+            origin: self.origin.clone(),
+        }
     }
 
     /// Posts a datagram, and never blocks. After an error, nothing was sent and no completion follows.
@@ -222,7 +226,7 @@ impl Endpoint {
     /// [`Reliable::endpoint`], and each calls [`connect_reliable`](Self::connect_reliable).
     pub fn open_reliable(&mut self) -> Result<Reliable, Error> {
         self.connections.retain(|(_, pair)| pair.strong_count() > 0);
-        if self.connections.len() >= MAX_RELIABLE {
+        if self.connections.len() >= self.room {
             return Err(Error::TooManyConnections);
         }
         let connection = Reliable::open(self.completions.clone(), &self.origin)?;
@@ -284,7 +288,7 @@ impl Endpoint {
     }
 
     fn drain(&mut self, on: &mut impl FnMut(Completion<'_>)) -> std::io::Result<()> {
-        for _ in 0..CAPACITY {
+        for _ in 0..self.completions.capacity {
             let Some(entry) = self.completions.next()? else {
                 break;
             };
@@ -308,8 +312,10 @@ impl Endpoint {
             });
         }
         let connection = ReliableId(tag_of(entry));
-        let known = self.connections.iter().find(|(id, _)| *id == connection);
-        if let Some(pair) = known.and_then(|(_, pair)| pair.upgrade()) {
+        let known = self
+            .connections
+            .binary_search_by_key(&connection.0, |(id, _)| id.0);
+        if let Some(pair) = known.ok().and_then(|at| self.connections[at].1.upgrade()) {
             reliable::lock(&pair).complete(entry, |outcome| {
                 on(match outcome {
                     Outcome::Sent(payload) => Completion::Acknowledged { payload, ticks },
@@ -354,9 +360,17 @@ impl fmt::Debug for Endpoint {
 fn open_queues(
     port: &Port,
     partition_index: u16,
+    room: usize,
     timestamped: bool,
 ) -> Result<(Arc<CompletionQueue>, QueuePair), Error> {
-    let completions = Arc::new(CompletionQueue::new(port.device.clone(), timestamped)?);
+    // An overrun would break the queue. Providers add one entry and round up to a power of two.
+    let work = |shape: Shape| shape.sends + shape.receives;
+    let capacity = (work(DATAGRAMS) + room * work(reliable::SHAPE) + 1).next_power_of_two() - 1;
+    let completions = Arc::new(CompletionQueue::new(
+        port.device.clone(),
+        capacity,
+        timestamped,
+    )?);
     let mut pair = QueuePair::new(completions.clone(), DATAGRAMS, DATAGRAM_TAG)?;
     let attributes = ibv_qp_attr {
         pkey_index: partition_index,

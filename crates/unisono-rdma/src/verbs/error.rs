@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::{LinkLayer, MAX_PAYLOAD, MAX_RELIABLE};
+use super::{LinkLayer, MAX_PAYLOAD};
 
 /// A failure of the verbs transport. Each message is complete: it has no further source to print.
 #[derive(Debug, thiserror::Error)]
@@ -109,7 +109,7 @@ pub enum Error {
     AlreadyConnected,
 
     #[error(
-        "an endpoint holds at most {MAX_RELIABLE} reliable connections; drop one, or use a layout with fewer children"
+        "the endpoint has no room for more reliable connections; use a layout with fewer children"
     )]
     TooManyConnections,
 

@@ -29,8 +29,8 @@ pub use address::{ADDRESS_LEN, Address, LinkLayer};
 pub use endpoint::{Completion, Description, Endpoint};
 pub use error::Error;
 pub use options::{Options, PathHints};
-pub use reliable::{MAX_RELIABLE, RELIABLE_ENDPOINT_LEN, Reliable, ReliableId};
-pub use route::Peer;
+pub use reliable::{LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN, Reliable, ReliableId};
+pub use route::{Connector, Peer};
 pub use ticks::{ClockSpec, TickUnwrapper};
 
 /// The longest payload, in bytes. It is the smallest MTU that a fabric can have.
@@ -39,5 +39,5 @@ pub const MAX_PAYLOAD: usize = 256;
 // A daemon opens and connects on one thread, and may probe on another.
 const _: () = {
     const fn is_send<T: Send>() {}
-    is_send::<(Endpoint, Peer, Reliable)>();
+    is_send::<(Connector, Endpoint, Peer, Reliable)>();
 };

@@ -19,8 +19,10 @@ use super::{Address, Error, PathHints};
 
 /// The length of [`Reliable::endpoint`].
 pub const RELIABLE_ENDPOINT_LEN: usize = 16;
-/// The most reliable connections that one endpoint holds at a time.
+/// The most reliable connections that an endpoint holds at a time, unless it was opened with more room.
 pub const MAX_RELIABLE: usize = 64;
+/// The most room for reliable connections. Their completions then fit the 32,767 that Soft-RoCE allows.
+pub const LARGEST_ROOM: usize = 768;
 
 pub(super) const SHAPE: Shape = Shape {
     kind: IBV_QPT_RC,

@@ -8,11 +8,12 @@ use super::device::Device;
 use super::error::in_range;
 use super::library::{Owned, Zeroed};
 use super::sys::*;
-use super::{Address, Error, LinkLayer, PathHints};
+use super::{ADDRESS_LEN, Address, Error, LinkLayer, PathHints};
 
 const HOP_LIMIT: u8 = 64;
 
 /// The local half of every route.
+#[derive(Clone)]
 pub struct Origin {
     pub address: Address,
     pub port: u8,
@@ -77,6 +78,33 @@ pub fn with_rate_fallback<T>(
     ))
 }
 
+/// Makes an endpoint's peers, on any thread.
+#[derive(Clone)]
+pub struct Connector {
+    pub(super) device: Arc<Device>,
+    pub(super) origin: Origin,
+}
+
+impl Connector {
+    /// Does what [`Endpoint::connect`](super::Endpoint::connect) does, and may wait as long.
+    pub fn connect(&self, address: &[u8; ADDRESS_LEN], path: &PathHints) -> Result<Peer, Error> {
+        let address = Address::decode(address)?;
+        Peer::new(
+            self.device.clone(),
+            address,
+            self.origin.route(&address, path)?,
+        )
+    }
+}
+
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connector")
+            .field(&self.origin.address)
+            .finish()
+    }
+}
+
 /// Where datagrams go. Each send in flight holds a clone, so a peer can be dropped at any time.
 #[derive(Clone)]
 pub struct Peer(Arc<Destination>);
@@ -89,11 +117,7 @@ struct Destination {
 }
 
 impl Peer {
-    pub(super) fn new(
-        device: Arc<Device>,
-        address: Address,
-        route: ibv_ah_attr,
-    ) -> Result<Self, Error> {
+    fn new(device: Arc<Device>, address: Address, route: ibv_ah_attr) -> Result<Self, Error> {
         let library = &device.library;
         let (handle, static_rate) = with_rate_fallback(route, |mut route| {
             // SAFETY: the domain is alive, and the fields' order drops the handle before the device.

@@ -18,6 +18,7 @@ use unisono_core::settings::{
 };
 use unisono_core::wire::Key;
 use unisono_core::{named_enum, section};
+use unisono_rdma::rate::RateLimit;
 
 use hosts::Host;
 
@@ -60,6 +61,20 @@ section! {
         service_level: u8 = 0,
         partition_key: Option<u16> = None,
         traffic_class: u8 = 0,
+        /// Whether to ask the subnet administrator for paths, on InfiniBand.
+        query_administrator: bool = true,
+        umad_library: PathBuf = unisono_rdma::sa::Options::DEFAULT_LIBRARY.into(),
+        /// The highest rate code that the driver is given.
+        max_rate_enum: Option<u8> = None,
+        /// A `max_rate_enum` of 18.
+        use_original_extended_sa_rates_only: bool = false,
+    }
+}
+
+impl RdmaSettings {
+    pub fn rate_limit(&self) -> Result<RateLimit> {
+        RateLimit::new(self.max_rate_enum, self.use_original_extended_sa_rates_only)
+            .context("in [rdma]")
     }
 }
 
@@ -124,6 +139,7 @@ impl Config {
         let file: ConfigFile = toml::from_str(text)?;
         check("network.port", file.network.port, 1..=u16::MAX)?;
         check("rdma.service_level", file.rdma.service_level, 0..=15)?;
+        file.rdma.rate_limit()?;
 
         let mut settings = Settings::default();
         (settings.layout, settings.clock, settings.probes) = (file.layout, file.clock, file.probes);

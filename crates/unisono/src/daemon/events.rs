@@ -22,7 +22,7 @@ impl Daemon {
                     recorder.take(peer, roster, record);
                 }
             }
-            Event::ReliableOffered { .. } => {}
+            Event::ReliableOffered { peer, endpoint } => self.join_reliable(peer, endpoint),
             Event::LinkOpened { peer } => self.ports.udp.add_peer(peer, &self.config, warnings),
             Event::LinkClosed { peer } => {
                 self.ports.udp.remove_peer(peer);
@@ -36,22 +36,10 @@ impl Daemon {
                 peer,
                 route,
                 rdma_address,
-                ..
+                reliable,
             } => {
-                let name = roster.name(peer);
-                let connected = self
-                    .ports
-                    .rdma
-                    .as_mut()
-                    .zip(rdma_address)
-                    .map(|(rdma, address)| rdma.connect(peer, address));
-                if let Some(Err(error)) = connected {
-                    warnings.warn(
-                        "connect",
-                        Some(peer),
-                        format_args!("cannot reach {name} over RDMA: {error}"),
-                    );
-                }
+                self.begin_rdma_session(peer, rdma_address, reliable);
+                let name = self.config.roster.name(peer);
                 if self.logged_routes.insert(peer, route) != Some(route) {
                     info!(
                         "probing {name} over {} with {} stamps; {}",

@@ -9,6 +9,8 @@ pub mod resolver;
 mod udp;
 mod warnings;
 
+pub use rdma::RdmaLinkStatus;
+
 use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -123,6 +125,7 @@ impl Daemon {
                 self.publish();
                 self.log_changes();
                 self.ports.reopen_rdma(now);
+                self.tend_rdma();
             }
             if self.ports.offer() != *self.node.offer() {
                 self.node.set_offer(self.ports.offer(), now);
@@ -199,7 +202,7 @@ impl Daemon {
                     }
                 }
                 (Transport::Rdma, Some(rdma)) => {
-                    if let Err(error) = rdma.send(to, burst, node, &self.clock) {
+                    if let Err(error) = rdma.send(transmit, burst, node, &self.clock) {
                         self.warnings.warn(
                             "rdma",
                             Some(to),

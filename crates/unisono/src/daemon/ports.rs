@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use unisono_core::route::{Offer, Stamps};
+use unisono_core::settings::Mode;
 use unisono_core::time::{Cpu, SECOND, Time};
 use unisono_net::clock::Skew;
-use unisono_rdma::verbs::{Error, Options};
+use unisono_rdma::verbs::{Error, LARGEST_ROOM, Options};
 
-use super::rdma::Rdma;
+use super::rdma::{Paths, Rdma};
 use super::resolver::look_up;
 use super::udp::Udp;
 use crate::config::{Config, TransportChoice};
@@ -23,13 +24,31 @@ pub struct Ports {
     /// Why there is no RDMA port.
     pub rdma_absence: String,
     pub choice: TransportChoice,
+    pub paths: Paths,
     options: Options,
+    /// How many reliable connections the RDMA port must hold.
+    connections: usize,
     skew: Skew,
     reopen_at: Option<Time<Cpu>>,
 }
 
 impl Ports {
     pub fn open(config: &Config, place: usize, skew: Skew) -> Result<Self> {
+        let ports = Self::open_any(config, place, skew)?;
+        let mode = config.roster.settings().probes.mode;
+        let no_stamps = match &ports.rdma {
+            Some(rdma) => rdma.describe().no_clock_reason.as_ref(),
+            None => Some(&ports.rdma_absence),
+        };
+        if let Some(cause) = no_stamps.filter(|_| mode != Mode::TwoWay) {
+            bail!(
+                "`probes.mode` is {mode}, which needs hardware stamps on RDMA; mend that, or use two-way: {cause}"
+            );
+        }
+        Ok(ports)
+    }
+
+    fn open_any(config: &Config, place: usize, skew: Skew) -> Result<Self> {
         let (choice, device) = (config.network.transport, config.network.device.clone());
         let interface = device
             .clone()
@@ -63,15 +82,17 @@ impl Ports {
             rdma: None,
             rdma_absence,
             choice,
+            paths: Paths::new(&config.rdma)?,
             options,
+            connections: connections(config, place)?,
             skew,
             reopen_at: None,
         };
         if choice == TransportChoice::Udp {
             return Ok(ports);
         }
-        match (Rdma::open(&ports.options, skew), &ports.options.device) {
-            (Ok(rdma), _) => ports.rdma = Some(rdma),
+        match (ports.open_rdma(), &ports.options.device) {
+            (Ok(()), _) => {}
             (Err(error), Some(name)) => {
                 return Err(error).with_context(|| format!("cannot use the device {name:?}"));
             }
@@ -79,12 +100,21 @@ impl Ports {
                 return Err(error).context("cannot use RDMA");
             }
             (Err(error), None) => {
-                // A port that is merely down may come up later.
-                ports.reopen_at = matches!(error, Error::PortDown { .. }).then_some(Time::MIN);
+                // A port that is merely down, or waits for a subnet manager, may come up later.
+                ports.reopen_at =
+                    matches!(error, Error::PortDown { .. } | Error::PortInactive { .. })
+                        .then_some(Time::MIN);
                 ports.rdma_absence = error.to_string();
             }
         }
         Ok(ports)
+    }
+
+    fn open_rdma(&mut self) -> Result<(), Error> {
+        let rdma = Rdma::open(&self.options, self.connections, self.skew)?;
+        self.paths.port_opened(rdma.describe());
+        (self.rdma, self.reopen_at) = (Some(rdma), None);
+        Ok(())
     }
 
     pub fn offer(&self) -> Offer {
@@ -101,13 +131,31 @@ impl Ports {
     }
 
     pub fn reopen_rdma(&mut self, now: Time<Cpu>) {
-        if self.reopen_at.is_some_and(|due| due <= now) {
-            match Rdma::open(&self.options, self.skew) {
-                Ok(rdma) => (self.rdma, self.reopen_at) = (Some(rdma), None),
-                Err(error) => {
-                    (self.rdma_absence, self.reopen_at) = (error.to_string(), Some(now + REOPEN))
-                }
-            }
+        if self.reopen_at.is_some_and(|due| due <= now)
+            && let Err(error) = self.open_rdma()
+        {
+            (self.rdma_absence, self.reopen_at) = (error.to_string(), Some(now + REOPEN));
         }
     }
+}
+
+/// The most reliable connections that the host at `place` can need: one for each of its links.
+fn connections(config: &Config, place: usize) -> Result<usize> {
+    let roster = &config.roster;
+    let mode = roster.settings().probes.mode;
+    if mode == Mode::TwoWay {
+        return Ok(0);
+    }
+    let seats = roster.layout().seats();
+    let follows = |one: usize, other| {
+        let seat = &seats[one];
+        [seat.parent, seat.backup].contains(&Some(other)) || seat.neighbors.contains(&other)
+    };
+    let linked = |&other: &usize| follows(place, other) || follows(other, place);
+    let links = (0..seats.len()).filter(linked).count();
+    ensure!(
+        links <= LARGEST_ROOM,
+        "`probes.mode` is {mode}, which serves at most {LARGEST_ROOM} links a host, and this host has {links}; use two-way, or a layout with fewer children"
+    );
+    Ok(links)
 }

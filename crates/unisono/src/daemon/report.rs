@@ -40,6 +40,7 @@ impl Daemon {
             round_trip_ns: node
                 .margin(peer)
                 .map(|margin| (2.0 * margin).round() as i64),
+            rdma: self.rdma_status(peer),
         };
         let mut links = Vec::from_iter(node.peers().map(link));
         links.sort_by(|one, other| one.peer.cmp(&other.peer));
