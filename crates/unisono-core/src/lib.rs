@@ -18,4 +18,8 @@ pub mod settings;
 pub mod time;
 pub mod wire;
 
-pub use node::{Counters, EdgeRecord, Event, LocalStamp, Node, Observation, State, Transmit, View};
+pub use node::{
+    Allowance, Counters, EdgeRecord, Event, LocalStamp, Node, Observation, Origin, State, Transmit,
+    View,
+};
+pub use root::Ballot;

@@ -72,6 +72,8 @@ pub struct Roster {
     settings: Settings,
     layout: Layout,
     key: Key,
+    council_id: u64,
+    fingerprint: u64,
 }
 
 impl Roster {
@@ -88,13 +90,51 @@ impl Roster {
             }
         }
         let layout = Layout::new(&members, &settings.layout);
-        Ok(Self {
+        let mut roster = Self {
             members,
             places,
             settings,
             layout,
             key,
-        })
+            council_id: 0,
+            fingerprint: 0,
+        };
+        let mut rules = Vec::from_iter(roster.candidates().map(|id| id.0 as i64));
+        rules.sort_unstable();
+        let allowance = roster.settings.failover.allowance();
+        rules.extend([roster.settings.lease(), allowance.rate.0, allowance.ramp.0]);
+        roster.council_id = hash_to_u64(&Vec::from_iter(
+            rules.into_iter().flat_map(i64::to_le_bytes),
+        ));
+        Ok(roster)
+    }
+
+    /// Notes the configuration that this came from, so that hosts can tell when theirs differ.
+    pub fn with_fingerprint_of(self, configuration: &[u8]) -> Self {
+        Self {
+            fingerprint: hash_to_u64(configuration),
+            ..self
+        }
+    }
+
+    /// A hash of the configuration.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// The hosts that may become the root: the first one, three or five.
+    pub fn candidates(&self) -> impl DoubleEndedIterator<Item = HostId> + ExactSizeIterator {
+        let most = self
+            .members
+            .len()
+            .min(self.settings.failover.candidates as usize);
+        let odd = most - usize::from(most.is_multiple_of(2));
+        self.members[..odd].iter().map(|member| member.id)
+    }
+
+    /// A hash of the candidates and of the settings that their safety rests on.
+    pub fn council_id(&self) -> u64 {
+        self.council_id
     }
 
     /// The hosts, in the order given.

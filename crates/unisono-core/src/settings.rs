@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::estimator::Wander;
 use crate::layout::Shape;
 use crate::named_enum;
+use crate::node::Allowance;
 use crate::route::Stamps;
 use crate::time::{Rate, SECOND, nanos};
 
@@ -108,6 +109,11 @@ impl ClockSettings {
             self.wander_ppm.unwrap_or(wander),
             self.ramp_ppb_per_s.unwrap_or(ramp),
         )
+    }
+
+    /// How fast the root may turn its rate, per second.
+    pub fn steering_ramp(&self) -> Rate {
+        Rate::from_ppm(self.steer_ppb_per_s / 1e3)
     }
 
     /// The assumption for a pair of clocks, which may wander in opposite directions.
@@ -219,6 +225,34 @@ section! {
 }
 
 section! {
+    /// How another host takes over from a root that fails.
+    pub struct FailoverSettings {
+        /// How many of the first hosts may become the root: 1, 3 or 5. Small clusters have fewer.
+        candidates: u32 = 3,
+        /// How long a majority's confirmation holds. The default is an epoch and a half.
+        #[serde(with = "humantime_serde")]
+        lease: Option<Duration> = None,
+        /// How long candidates wait for a silent root. The default is an epoch and a half.
+        #[serde(with = "humantime_serde")]
+        election_timeout: Option<Duration> = None,
+        /// How fast a successor may move cluster time, and so how fast bounds grow past a lease.
+        allowance_ppm: f64 = 2.0,
+        /// How fast that rate may itself grow.
+        allowance_ppb_per_s: f64 = 1000.0,
+    }
+}
+
+impl FailoverSettings {
+    /// What every promise leaves to later roots.
+    pub fn allowance(&self) -> Allowance {
+        Allowance {
+            rate: Rate::from_ppm(self.allowance_ppm),
+            ramp: Rate::from_ppm(self.allowance_ppb_per_s / 1e3),
+        }
+    }
+}
+
+section! {
     /// Who follows whom.
     pub struct LayoutSettings {
         /// The shape.
@@ -242,9 +276,24 @@ pub struct Settings {
     pub estimator: EstimatorSettings,
     pub adapter: AdapterSettings,
     pub holdover: HoldoverSettings,
+    pub failover: FailoverSettings,
 }
 
 impl Settings {
+    /// The lease, in nanoseconds.
+    pub fn lease(&self) -> i64 {
+        nanos(self.failover.lease.unwrap_or(self.estimator.epoch * 3 / 2))
+    }
+
+    /// The election timeout, in nanoseconds.
+    pub fn election_timeout(&self) -> i64 {
+        nanos(
+            self.failover
+                .election_timeout
+                .unwrap_or(self.estimator.epoch * 3 / 2),
+        )
+    }
+
     /// Names the first setting that is out of range.
     pub fn validate(&self) -> Result<(), SettingError> {
         let (ms, secs) = (Duration::from_millis, Duration::from_secs);
@@ -255,6 +304,7 @@ impl Settings {
             estimator,
             adapter,
             holdover,
+            failover,
         } = self;
         check("layout.degree", layout.degree.unwrap_or(1), 1..=1024)?;
         check("layout.mesh_edges", layout.mesh_edges, 1..=32)?;
@@ -302,6 +352,35 @@ impl Settings {
             Duration::from_micros(100)..=epoch / 8,
         )?;
         check("adapter.drop_widest", adapter.drop_widest, 0.0..=0.9)?;
+
+        if ![1, 3, 5].contains(&failover.candidates) {
+            let value = failover.candidates.to_string();
+            return Err(SettingError {
+                key: "failover.candidates".into(),
+                value,
+                expected: "1, 3 or 5".into(),
+            });
+        }
+        check(
+            "failover.lease",
+            failover.lease.unwrap_or(epoch),
+            epoch..=secs(60),
+        )?;
+        check(
+            "failover.election_timeout",
+            failover.election_timeout.unwrap_or(epoch),
+            epoch..=secs(60),
+        )?;
+        check(
+            "failover.allowance_ppm",
+            failover.allowance_ppm,
+            0.01..=1000.0,
+        )?;
+        check(
+            "failover.allowance_ppb_per_s",
+            failover.allowance_ppb_per_s,
+            1.0..=100_000.0,
+        )?;
 
         check("holdover.after", holdover.after, epoch..=secs(3600))?;
         check(

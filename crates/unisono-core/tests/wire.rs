@@ -5,6 +5,7 @@ use unisono_core::roster::HostId;
 use unisono_core::route::{Offer, RdmaOffer, Stamps};
 use unisono_core::time::{FineTime, Interval, Rate, Time};
 use unisono_core::wire::*;
+use unisono_core::{Allowance, Observation, Origin};
 
 const HEADER: Header = Header {
     sender: HostId(1),
@@ -19,7 +20,7 @@ fn key() -> Key {
     Key::new("cluster", &[7; 32])
 }
 
-fn bodies() -> [Body; 3] {
+fn bodies() -> [Body; 5] {
     let offer = Offer {
         udp: Some(Stamps::Kernel),
         rdma: Some(RdmaOffer {
@@ -60,17 +61,41 @@ fn bodies() -> [Body; 3] {
             count: 11,
             adapter: 12,
             offer,
+            config: 15,
             mode: unisono_core::settings::Mode::OneSided,
         }),
         Body::Reports((0..).map(report).collect()),
         Body::Relay(Relay {
-            timeline: 13,
-            root: HostId(14),
+            origin: Origin {
+                timeline: 13,
+                root: HostId(14),
+                term: 16,
+                council: 17,
+            },
             depth: 2,
-            confirmed: Time::new(-99),
-            map,
+            observation: Observation {
+                map,
+                confirmed: Time::new(-99),
+                lease_end: Time::new(18),
+                expires: Time::new(19),
+                allowance: Allowance {
+                    rate: Rate(20),
+                    ramp: Rate(21),
+                },
+            },
             correction: 1.5,
             root_correction: -2.0,
+        }),
+        Body::Connect {
+            endpoint: [3; 16],
+            ready: true,
+        },
+        Body::Motion(Motion {
+            council: 1,
+            kind: MotionKind::VoteReply,
+            term: 2,
+            refused: true,
+            question: Some([4; 8]),
         }),
     ]
 }
@@ -117,11 +142,19 @@ fn another_key_or_cluster_cannot_open_a_packet() {
 }
 
 #[test]
+fn a_key_in_rotation_opens_both_and_seals_with_the_first() {
+    let (next, body) = (Key::new("cluster", &[8; 32]), bodies()[0]);
+    let both = key().also_opening(&[8; 32]);
+    assert!(both.open(&next.seal(&HEADER, &body)).is_ok());
+    assert_eq!(both.seal(&HEADER, &body), key().seal(&HEADER, &body));
+}
+
+#[test]
 fn what_cannot_be_stated_soundly_is_not_stated() {
-    let [_, _, Body::Relay(mut relay)] = bodies() else {
+    let [_, _, Body::Relay(mut relay), ..] = bodies() else {
         unreachable!()
     };
-    relay.map.slowest = relay.map.fastest + Rate(1);
+    relay.observation.map.slowest = relay.observation.map.fastest + Rate(1);
     assert_eq!(
         key().open(&key().seal(&HEADER, &Body::Relay(relay))),
         Err(Rejection::Malformed)

@@ -9,8 +9,11 @@ use unisono_client::writer::SLOPE_SHIFT;
 use unisono_core::LocalStamp;
 use unisono_core::time::{Clock, Cpu, Interval, Rate, SECOND, System, Time};
 
-/// An error in the counter's nominal rate is just more drift, so a short measurement will do.
+/// The counter is measured for this long at a time, until its scale is good to one part in
+/// `CALIBRATED` or the rounds are used up. An error in the scale is just more drift.
 const CALIBRATION: Duration = Duration::from_millis(20);
+const CALIBRATED: u64 = 50_000;
+const CALIBRATION_ROUNDS: usize = 20;
 /// A bracketed read is the narrowest of this many. The first one warms the caches.
 const TRIES: usize = 3;
 
@@ -40,7 +43,7 @@ impl Skew {
 pub struct Ruler<C> {
     /// A count.
     pub ticks: u64,
-    /// When the counter reached it, to within [`Ruler::ROUNDING_NS`].
+    /// When the counter reached it, to within three nanoseconds.
     pub at: Time<C>,
     /// Nanoseconds per tick, with [`SLOPE_SHIFT`] fractional bits, to within two units.
     pub slope: u64,
@@ -48,7 +51,7 @@ pub struct Ruler<C> {
 
 impl<C: Clock> Ruler<C> {
     /// How far `at` may be off.
-    pub const ROUNDING_NS: i64 = 3;
+    const ROUNDING_NS: i64 = 3;
 
     /// The length of a tick, rounded up.
     pub fn tick_ns(&self) -> i64 {
@@ -58,6 +61,17 @@ impl<C: Clock> Ruler<C> {
     /// The whole ticks in `nanos`, or none if that is negative.
     pub fn ticks_in(&self, nanos: i64) -> u64 {
         (((nanos.max(0) as u128) << SLOPE_SHIFT) / u128::from(self.slope)) as u64
+    }
+
+    /// All the time in which the counter may be showing `ticks` more than this ruler's count.
+    pub fn showing(&self, ticks: u64) -> Interval<C> {
+        let at = self.time(self.ticks.wrapping_add(ticks));
+        let error = Self::ROUNDING_NS + 2 + (ticks >> (SLOPE_SHIFT - 1)) as i64;
+        Interval {
+            earliest: at,
+            latest: at + self.tick_ns(),
+        }
+        .widened(error)
     }
 
     fn time(&self, ticks: u64) -> Time<C> {
@@ -96,6 +110,57 @@ impl<V> Bracket<V> {
     }
 }
 
+/// A counter against `CLOCK_MONOTONIC_RAW`.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Calibration {
+    ticks: u64,
+    nanos: i64,
+    slope: u64,
+}
+
+impl Calibration {
+    /// Takes 20 ms, or up to 400 ms where clocks are slow to read.
+    pub fn measure(counter: Counter) -> Self {
+        let mut calibration = Self {
+            ticks: 0,
+            nanos: 0,
+            slope: 1 << SLOPE_SHIFT,
+        };
+        if counter == Counter::MONOTONIC_RAW {
+            return calibration;
+        }
+        let read = || Bracket::narrowest(counter, || kernel_ns(ClockId::MonotonicRaw));
+        let first = read();
+        for _ in 0..CALIBRATION_ROUNDS {
+            sleep(CALIBRATION);
+            let last = read();
+            let (ticks, nanos) = (last.before.midpoint(last.after), last.value);
+            let span = ticks
+                .saturating_sub(first.before.midpoint(first.after))
+                .max(1);
+            let slope =
+                ((((nanos - first.value) as u128) << SLOPE_SHIFT) / u128::from(span)) as u64;
+            calibration = Self {
+                ticks,
+                nanos,
+                slope,
+            };
+            let widths = [first, last].map(|read| read.after.wrapping_sub(read.before));
+            if widths[0].max(widths[1]) < span / CALIBRATED {
+                break;
+            }
+        }
+        calibration
+    }
+
+    /// Itself, if it could have been measured: for a counter from 1 MHz to 64 GHz.
+    pub fn checked(self) -> Option<Self> {
+        let plausible = (1 << (SLOPE_SHIFT - 6)..=1 << (SLOPE_SHIFT + 10)).contains(&self.slope)
+            && (0..1 << 60).contains(&self.nanos);
+        plausible.then_some(self)
+    }
+}
+
 /// The CPU counter, scaled to nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct HostClock {
@@ -105,17 +170,16 @@ pub struct HostClock {
 }
 
 impl HostClock {
-    /// Measures `counter` against `CLOCK_MONOTONIC_RAW`, which takes 20 ms.
-    pub fn calibrate(counter: Counter, skew: Skew) -> Self {
-        let sample = || {
-            let read = Bracket::narrowest(counter, || kernel_ns(ClockId::MonotonicRaw));
-            (read.before.midpoint(read.after), read.value)
-        };
-        let (first_ticks, first_ns) = sample();
-        sleep(CALIBRATION);
-        let (ticks, nanos) = sample();
-        let slope = ((((nanos - first_ns) as u128) << SLOPE_SHIFT)
-            / u128::from((ticks - first_ticks).max(1))) as u64;
+    /// The counter on the scale of `calibration`.
+    pub fn new(
+        counter: Counter,
+        Calibration {
+            ticks,
+            nanos,
+            slope,
+        }: Calibration,
+        skew: Skew,
+    ) -> Self {
         Self {
             counter,
             honest: Ruler {

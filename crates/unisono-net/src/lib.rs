@@ -5,3 +5,4 @@ mod ptp;
 pub mod steered;
 pub mod system;
 pub mod udp;
+pub mod watch;

@@ -2,18 +2,16 @@
 
 use std::process::ExitCode;
 
+use unisono_core::Node;
 use unisono_sim::{Outcome, Scenario, Simulation, random};
 
 /// Runs the scenarios of seeds below `count`, on every core.
-fn sweep(count: u64, scenario: impl Fn(u64) -> Scenario + Sync) -> Vec<(u64, Outcome)> {
+fn sweep(count: u64, scenario: fn(u64) -> Scenario, prepare: fn(&mut Node)) -> Vec<(u64, Outcome)> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let run = |seed| {
-        (
-            seed,
-            Simulation::new(scenario(seed))
-                .expect("a valid scenario")
-                .run(),
-        )
+        let mut simulation = Simulation::new(scenario(seed)).expect("a valid scenario");
+        simulation.on_start(prepare);
+        (seed, simulation.run())
     };
     std::thread::scope(|scope| {
         let share =
@@ -37,7 +35,7 @@ fn seeds(outcomes: &[(u64, Outcome)], pick: impl Fn(&Outcome) -> bool) -> Vec<u6
 fn main() -> ExitCode {
     let count = std::env::var("SCENARIOS").map_or(10_000, |count| count.parse().expect("a number"));
 
-    let within = sweep(count, random::within_assumptions);
+    let within = sweep(count, random::within_assumptions, |_| {});
     let (violated, alarmed) = (
         seeds(&within, |run| run.violations > 0),
         seeds(&within, |run| run.alarms > 0),
@@ -47,16 +45,18 @@ fn main() -> ExitCode {
         "within the assumptions: {count} scenarios, {served} served time, violations in {violated:?}, alarms in {alarmed:?}"
     );
 
-    let unguarded = sweep(count / 10, |seed| {
-        random::without_allowance(random::within_assumptions(seed))
-    });
+    let unguarded = sweep(
+        count / 10,
+        |seed| random::without_allowance(random::within_assumptions(seed)),
+        |_| {},
+    );
     let caught = seeds(&unguarded, |run| run.violations > 0).len();
     println!(
         "with no wander allowance: violations in {caught} of {}",
         unguarded.len()
     );
 
-    let beyond = sweep(count / 10, random::beyond_assumptions);
+    let beyond = sweep(count / 10, random::beyond_assumptions, |_| {});
     let broken = seeds(&beyond, |run| run.violations > 0).len();
     let noticed = seeds(&beyond, |run| run.violations > 0 && run.alarms > 0).len();
     let alarms = seeds(&beyond, |run| run.alarms > 0).len();
@@ -65,7 +65,42 @@ fn main() -> ExitCode {
         beyond.len()
     );
 
-    ExitCode::from(u8::from(
-        !violated.is_empty() || !alarmed.is_empty() || caught == 0,
-    ))
+    let failing = sweep(count, random::with_failures, |_| {});
+    let (lied, unsynced) = (
+        seeds(&failing, |run| run.violations > 0),
+        seeds(&failing, |run| run.synced_from_ns.is_none()),
+    );
+    let slowest = failing
+        .iter()
+        .filter_map(|(_, run)| run.synced_from_ns)
+        .max()
+        .unwrap_or(0) as f64
+        / 1e9
+        - random::CALM_FROM.as_secs_f64();
+    let moved = seeds(&failing, |run| run.root != Some(0)).len();
+    let renewed = seeds(&failing, |run| run.timelines > 1).len();
+    println!(
+        "with failures: {count} schedules, {moved} ended on another root, {renewed} on a new timeline, violations in {lied:?}"
+    );
+    println!(
+        "  not synced 5 s after the last fault: {unsynced:?}; the slowest of the rest took {slowest:.1} s"
+    );
+
+    let hasty = sweep(
+        count / 10,
+        random::with_failures,
+        Node::skip_wait_for_old_lease,
+    );
+    let exposed = seeds(&hasty, |run| run.violations > 0);
+    println!(
+        "when a new root skips its wait: violations in {} of {}, first {:?}",
+        exposed.len(),
+        hasty.len(),
+        exposed.first()
+    );
+
+    let sound = [violated, alarmed, lied, unsynced]
+        .iter()
+        .all(Vec::is_empty);
+    ExitCode::from(u8::from(!sound || caught == 0 || exposed.is_empty()))
 }

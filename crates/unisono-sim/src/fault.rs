@@ -14,6 +14,8 @@ named_enum! {
     pub enum FaultKind {
         /// Their daemons die, and start again afterwards. Their pages stay readable.
         Crash = "crash",
+        /// The same, but their pages are lost. Their disks are not.
+        Reboot = "reboot",
         /// Their daemons get no CPU time.
         Stall = "stall",
         /// Nothing passes between them and the other hosts.
@@ -66,7 +68,7 @@ impl Fault {
             Loss => 0.001..=1.0,
             Delay => 1.0..=1e8,
             CpuStep | AdapterStep | SystemStep => -1e13..=1e13,
-            Crash | Stall | Partition | Deaf | NoStamps => 0.0..=0.0,
+            Crash | Reboot | Stall | Partition | Deaf | NoStamps => 0.0..=0.0,
         };
         check("amount", self.amount, range)
     }

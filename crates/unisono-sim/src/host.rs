@@ -8,7 +8,7 @@ use unisono_core::roster::Roster;
 use unisono_core::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps, Transport};
 use unisono_core::time::{Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, Time, nanos};
 use unisono_core::wire::{Header, Packet};
-use unisono_core::{LocalStamp, Node, View};
+use unisono_core::{Ballot, LocalStamp, Node, View};
 use unisono_rdma::verbs::{ClockSpec, TickUnwrapper};
 
 use crate::Scenario;
@@ -19,6 +19,8 @@ use crate::scenario::Stamping;
 const EPOCH: i64 = 1_780_000_000 * SECOND;
 /// Adapter reads are made up for at most this far back, as after a stall.
 const CATCH_UP: i64 = 20 * MILLISECOND;
+/// The longest that a ballot takes to reach the disk.
+const DISK_LATENCY: i64 = 20 * MILLISECOND;
 
 /// A stamp as the hardware gives it.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +68,12 @@ pub(crate) struct Host {
     line: Option<TickUnwrapper>,
     /// What the page holds.
     pub published: Option<View>,
+    /// What the run directory holds beside it.
+    testament: Option<Packet>,
+    /// What the disk holds.
+    ballot: Ballot,
+    /// A ballot on its way there, and when it arrives.
+    storing: Option<(Ballot, i64)>,
     inbox: Vec<(f64, RawStamp, Mail)>,
     next_adapter_read: i64,
 }
@@ -100,6 +108,9 @@ impl Host {
             node: None,
             line: None,
             published: None,
+            testament: None,
+            ballot: Ballot::default(),
+            storing: None,
             inbox: Vec::new(),
             next_adapter_read: 0,
         }
@@ -119,11 +130,27 @@ impl Host {
             }),
         };
         let cpu_now = self.cpu_at(now as f64).whole;
-        self.node = Some(Node::new(roster, place, offer, self.rng.u64(..), cpu_now));
+        let node = self
+            .node
+            .insert(Node::new(roster, place, offer, self.rng.u64(..), cpu_now));
+        node.restore_ballot(self.ballot, cpu_now);
+        self.testament
+            .iter()
+            .for_each(|testament| node.inherit(testament, cpu_now));
+        self.storing = None;
         if let Some(view) = &mut self.published {
             view.adapter = None;
         }
         self.inbox.clear();
+    }
+
+    /// The daemon is gone, and so are its page and run directory.
+    pub fn reboot(&mut self) {
+        (self.node, self.published, self.testament) = (None, None, None);
+    }
+
+    pub fn store(&mut self, ballot: Ballot, now: i64) {
+        self.storing = Some((ballot, now + self.rng.i64(0..DISK_LATENCY)));
     }
 
     pub fn cpu_at(&mut self, time: f64) -> FineTime<Cpu> {
@@ -198,10 +225,15 @@ impl Host {
                 (Mail::Sent(_), None) => {}
             }
         }
+        if let Some((ballot, _)) = self.storing.take_if(|(_, due)| *due <= now) {
+            self.ballot = ballot;
+            node.ballot_stored(ballot);
+        }
         // The system clock is kept to true time by some other program.
         let system = Time::new(self.system_offset + now + self.rng.i64(-10..=10));
         if node.refresh(cpu_now, system) {
             self.published = node.view().or(self.published);
+            self.testament = node.testament().or(self.testament);
         }
         cpu_now
     }

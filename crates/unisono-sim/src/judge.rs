@@ -61,6 +61,8 @@ pub struct Outcome {
     pub violations: u64,
     /// Reads after the warm-up that failed.
     pub failed_reads: u64,
+    /// The host that was the root at the end, as the last host saw it.
+    pub root: Option<usize>,
     /// Timelines seen.
     pub timelines: usize,
     /// Times that a daemon noticed a broken assumption.
@@ -118,8 +120,8 @@ impl Reading {
     fn of<C: Clock>(observation: &Observation<C>, time: FineTime<C>) -> Option<Self> {
         // The instant lies between two whole nanoseconds of the clock.
         let (before, after) = (
-            observation.map.bound_at(time.whole)?,
-            observation.map.bound_at(time.whole + 1)?,
+            observation.bound_at(time.whole)?,
+            observation.bound_at(time.whole + 1)?,
         );
         Some(Self {
             bound: Interval {
@@ -212,6 +214,7 @@ impl Judge {
             error: Spread::of(&mut self.errors),
             cpu_error: Spread::of(&mut self.cpu_errors),
             bound: Spread::of(&mut self.bounds),
+            root: self.pages.last().and_then(|page| page.as_ref()?.root),
             timelines: self.floors.len(),
             ..self.outcome.clone()
         }
@@ -227,7 +230,7 @@ fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
         .adapter
         .zip(host.adapter_at(now as f64))
         .and_then(|(adapter, time)| Reading::of(&adapter, time));
-    let (timeline, root) = (view.timeline, roster.place(view.root));
+    let (timeline, root) = (view.origin.timeline, roster.place(view.origin.root));
     Some(Page {
         timeline,
         root,

@@ -126,7 +126,49 @@ pub fn within_assumptions(seed: u64) -> Scenario {
     scenario
 }
 
-/// The same, but the oscillators jump by 2 to 100 times the allowance, or a counter steps.
+/// When the last fault of [`with_failures`] is over.
+pub const CALM_FROM: Duration = Duration::from_secs(13);
+
+/// Such a cluster, with root candidates, through a schedule of crashes, reboots, stalls and
+/// partitions. Its network is lossless between faults, and it ends with five calm seconds.
+pub fn with_failures(seed: u64) -> Scenario {
+    use FaultKind::*;
+    let (rng, mut scenario) = (
+        &mut Rng::with_seed(seed.rotate_left(32)),
+        within_assumptions(seed),
+    );
+    (scenario.nodes, scenario.duration) = (rng.usize(3..=7), CALM_FROM + Duration::from_secs(5));
+    (scenario.fabric.loss, scenario.settings.probes.rate) = (0.0, 64);
+    scenario.stamps.late /= 4;
+    let failover = &mut scenario.settings.failover;
+    failover.candidates = pick(rng, &[3, 5]);
+    (failover.allowance_ppm, failover.allowance_ppb_per_s) =
+        (decades(rng, 1.0, 100.0), decades(rng, 500.0, 50_000.0));
+    // A lease longer than the election timeout leaves only the successor's wait to keep roots apart.
+    failover.lease = Some(Duration::from_millis(rng.u64(500..=2000)));
+
+    scenario.faults.clear();
+    for _ in 0..rng.usize(1..=6) {
+        let mut fault = fault(
+            rng,
+            &[Crash, Reboot, Stall, Partition, Deaf],
+            scenario.nodes,
+            Duration::from_secs(10),
+            10.0,
+        );
+        fault.at += Duration::from_secs(2);
+        fault.lasts =
+            Some(Duration::from_secs_f64(decades(rng, 0.3, 8.0)).min(CALM_FROM - fault.at));
+        if rng.bool() {
+            // The likeliest roots, one at a time.
+            fault.hosts = vec![rng.usize(..2)];
+        }
+        scenario.faults.push(fault);
+    }
+    scenario
+}
+
+/// The same as [`within_assumptions`], but the oscillators jump by 2 to 100 times the allowance, or a counter steps.
 pub fn beyond_assumptions(seed: u64) -> Scenario {
     let (rng, mut scenario) = (&mut Rng::with_seed(!seed), within_assumptions(seed));
     if rng.bool() {

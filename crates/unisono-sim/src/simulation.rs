@@ -55,7 +55,7 @@ pub struct Simulation {
     checks: i64,
     packets: Vec<u64>,
     alarms: u64,
-    recording: bool,
+    prepare: fn(&mut Node),
 }
 
 impl Simulation {
@@ -102,7 +102,7 @@ impl Simulation {
             checks: 0,
             packets: vec![0; scenario.nodes],
             alarms: 0,
-            recording: false,
+            prepare: |_| {},
             scenario,
         })
     }
@@ -113,9 +113,9 @@ impl Simulation {
         self.outcome()
     }
 
-    /// Has daemons that start from now on report their probes as events.
-    pub fn start_recording(&mut self) {
-        self.recording = true;
+    /// Calls `prepare` on every daemon that starts from now on.
+    pub fn on_start(&mut self, prepare: fn(&mut Node)) {
+        self.prepare = prepare;
     }
 
     /// Runs up to true time `until`, passing on each host's events. Returns whether time is left.
@@ -211,6 +211,7 @@ impl Simulation {
                 let host = &mut self.hosts[place];
                 match fault.kind {
                     FaultKind::Crash => host.node = None,
+                    FaultKind::Reboot => host.reboot(),
                     FaultKind::CpuStep => host.step_cpu(fault.amount as i64),
                     FaultKind::AdapterStep => host.step_adapter(fault.amount as i64),
                     FaultKind::SystemStep => host.step_system(fault.amount as i64),
@@ -222,7 +223,10 @@ impl Simulation {
 
     /// Returns how long the daemon then sleeps.
     fn wake(&mut self, place: usize, observe: &mut impl FnMut(usize, Event)) -> i64 {
-        if self.faults.any(FaultKind::Crash, place) || self.faults.any(FaultKind::Stall, place) {
+        if [FaultKind::Crash, FaultKind::Reboot, FaultKind::Stall]
+            .into_iter()
+            .any(|kind| self.faults.any(kind, place))
+        {
             return LONGEST_SLEEP;
         }
         let host = &mut self.hosts[place];
@@ -233,16 +237,17 @@ impl Simulation {
                 self.scenario.stamps.kind,
                 self.now,
             );
-            host.node
-                .iter_mut()
-                .filter(|_| self.recording)
-                .for_each(Node::start_recording);
+            host.node.iter_mut().for_each(self.prepare);
         }
         let cpu_now = host.wake(self.now, &self.scenario);
         while let Some(node) = &mut self.hosts[place].node {
-            while let Some(event) = node.poll_event() {
+            if let Some(event) = node.poll_event() {
+                if let Event::StoreBallot(ballot) = event {
+                    self.hosts[place].store(ballot, self.now);
+                }
                 self.alarms += u64::from(event.is_alarm());
                 observe(place, event);
+                continue;
             }
             let Some(transmit) = node.poll_transmit(cpu_now, &mut self.burst) else {
                 return (node.next_wake_up() - cpu_now).clamp(0, LONGEST_SLEEP)

@@ -21,6 +21,8 @@ pub struct Status {
     pub reason: String,
     pub bound_ns: Option<i64>,
     pub timeline: Option<u64>,
+    /// The term in which the root was elected.
+    pub term: Option<u64>,
     pub depth: Option<u16>,
     /// How fast this host's counter runs against cluster time.
     pub drift_ppm: Option<f64>,
@@ -31,6 +33,8 @@ pub struct Status {
     pub counter: String,
     pub links: Vec<LinkStatus>,
     pub packets: Counters,
+    /// What was logged as a warning in the last two minutes.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,6 +45,7 @@ pub struct LinkStatus {
     /// The shortest recent round trip, on edges that this host follows.
     pub round_trip_ns: Option<i64>,
     pub rdma: Option<RdmaLinkStatus>,
+    pub config_differs: bool,
 }
 
 impl fmt::Display for Status {
@@ -51,7 +56,12 @@ impl fmt::Display for Status {
         let span = |nanos: i64| duration(nanos as f64);
         row("name", Some(self.name.clone()))?;
         row("state", Some(self.state.to_string()))?;
-        row("root", Some(self.root.clone()))?;
+        row(
+            "root",
+            Some(self.term.map_or(self.root.clone(), |term| {
+                format!("{}, term {term}", self.root)
+            })),
+        )?;
         row("parent", self.parent.clone())?;
         row(
             "transport",
@@ -119,11 +129,21 @@ impl fmt::Display for Status {
             let round_trip = link.round_trip_ns.map_or(String::new(), |nanos| {
                 format!(", round trip {}", span(nanos))
             });
-            row("link", Some(format!("{}: {route}{round_trip}", link.peer)))?;
+            let differs = if link.config_differs {
+                ", another configuration"
+            } else {
+                ""
+            };
+            row(
+                "link",
+                Some(format!("{}: {route}{round_trip}{differs}", link.peer)),
+            )?;
             for (label, value) in link.rdma.iter().flat_map(RdmaLinkStatus::rows) {
                 row(label, value)?;
             }
         }
-        Ok(())
+        self.warnings
+            .iter()
+            .try_for_each(|warning| row("warning", Some(warning.clone())))
     }
 }

@@ -7,7 +7,8 @@ use crate::curve::{Curve, Segment};
 use crate::fit::{Fit, Line, SLOPE_SHIFT, scale_up};
 use crate::record::{Record, state};
 
-/// A curve this far outside the new bound shows that a clock broke its assumptions.
+/// A curve this far outside the new bound, and as far again as the old bound was wide, shows that a
+/// clock broke its assumptions.
 const BROKEN_NS: i64 = 100_000;
 
 pub(super) enum Plan {
@@ -96,10 +97,16 @@ pub(super) fn plan(
 
     let mut old = previous.curve;
     let old_ns = old.at(now);
-    if old_ns > fit.latest_at(age).saturating_add(BROKEN_NS) {
+    let old_width = previous
+        .fit
+        .latest
+        .ns
+        .saturating_sub(previous.fit.earliest.ns);
+    let broken = BROKEN_NS.saturating_add(old_width.max(0));
+    if old_ns > fit.latest_at(age).saturating_add(broken) {
         return Plan::Withhold;
     }
-    if old_ns < fit.earliest_at(age).saturating_sub(BROKEN_NS) {
+    if old_ns < fit.earliest_at(age).saturating_sub(broken) {
         let jump = fit.estimate.floor(age).saturating_sub(old_ns).max(0);
         for segment in [&mut old.committed, &mut old.slew, &mut old.tail] {
             segment.line.ns = segment.line.ns.saturating_add(jump);

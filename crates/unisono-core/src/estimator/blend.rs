@@ -29,6 +29,17 @@ pub(super) struct Blend {
 }
 
 impl Blend {
+    /// The last fit's line.
+    pub fn line(&self) -> Option<Line> {
+        self.line
+    }
+
+    /// How far the line usually misses the next slice's points, in nanoseconds.
+    pub fn usual_miss(&self) -> f64 {
+        self.log_miss
+            .map_or(f64::INFINITY, |log_miss| (log_miss / 2.0).exp())
+    }
+
     /// Judges the last fit's lines on points that none of them has seen.
     pub fn score(&mut self, unseen: &Corridor) {
         let squared_miss = |line: Option<Line>| {

@@ -68,10 +68,24 @@ impl<F, T> Fit<F, T> {
     }
 }
 
+/// How the points lay around the line at the last fit, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Residuals {
+    /// Half the shortest recent round trip.
+    pub margin: f64,
+    /// The room above and below the previous line that the newest points left.
+    pub fresh_room: Option<(f64, f64)>,
+    /// How far a line usually misses the middle of such points.
+    pub usual_miss: f64,
+    /// How far wander alone could make it miss.
+    pub wander_ns: f64,
+}
+
 /// Estimates and bounds clock `T` in terms of clock `F`.
 #[derive(Debug)]
 pub struct Estimator<F, T> {
     wander: Wander,
+    slice: i64,
     warm_up: i64,
     longest_window: i64,
     history: History,
@@ -81,7 +95,7 @@ pub struct Estimator<F, T> {
     /// The first and last local time seen, for each side.
     seen: [Option<Interval<F>>; 2],
     previous: Option<ClockMap<F, T>>,
-    margin: Option<f64>,
+    residuals: Option<Residuals>,
 }
 
 impl<F: Clock, T: Clock> Estimator<F, T> {
@@ -91,6 +105,7 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
         let windows = (nanos(settings.estimator.longest_window) / slice).ilog2() + 1;
         Self {
             wander: settings.clock.wander_between_two(),
+            slice,
             warm_up: nanos(settings.estimator.warm_up),
             longest_window: slice << (windows - 1),
             history: History::new(slice),
@@ -99,7 +114,7 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
             blend: Blend::default(),
             seen: [None; 2],
             previous: None,
-            margin: None,
+            residuals: None,
         }
     }
 
@@ -150,7 +165,12 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
 
     /// Half the shortest recent round trip, in nanoseconds, as of the last fit.
     pub fn margin(&self) -> Option<f64> {
-        self.margin
+        self.residuals.map(|residuals| residuals.margin)
+    }
+
+    /// How the points lay at the last fit.
+    pub fn residuals(&self) -> Option<&Residuals> {
+        self.residuals.as_ref()
     }
 
     /// Fits everything seen so far. Call it about once a slice.
@@ -181,12 +201,20 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
         }
         let limits = limits?;
 
+        let fresh_room = self.blend.line().and_then(|line| self.unseen.room(&line));
+        let usual_miss = self.blend.usual_miss();
         self.blend.score(&self.unseen);
         let line = self.blend.fit(&self.windows, at.nanos(), limits.lowest)?;
         let room = self.windows[3..]
             .iter()
             .find_map(|window| window.room(&line));
-        self.margin = room.map(|(above, below)| (above + below) / 2.0);
+        let wander_ns = self.wander.step.gain(2 * self.slice) as f64;
+        self.residuals = room.map(|(above, below)| Residuals {
+            margin: (above + below) / 2.0,
+            fresh_room,
+            usual_miss,
+            wander_ns,
+        });
 
         let nominal = at.rename::<T>();
         let bound = Interval {

@@ -22,6 +22,7 @@ pub struct Tracker<F, T> {
     pub estimator: Estimator<F, T>,
     trusted: Option<Tracked<F, T>>,
     served: Option<Tracked<F, T>>,
+    doubt: Option<i64>,
 }
 
 impl<F: Clock, T: Clock> Tracker<F, T> {
@@ -31,12 +32,18 @@ impl<F: Clock, T: Clock> Tracker<F, T> {
             estimator: Estimator::new(settings),
             trusted: None,
             served: None,
+            doubt: None,
         }
     }
 
     /// The map to serve.
     pub fn served(&self) -> Option<&Tracked<F, T>> {
         self.served.as_ref()
+    }
+
+    /// In quarantine: how far the constraints crossed.
+    pub fn doubt(&self) -> Option<i64> {
+        self.doubt
     }
 
     /// Fits again.
@@ -49,7 +56,7 @@ impl<F: Clock, T: Clock> Tracker<F, T> {
                     .estimator
                     .confirmed()
                     .map(|confirmed| Tracked { map, confirmed });
-                self.served = self.trusted;
+                (self.served, self.doubt) = (self.trusted, None);
             }
             Fit::Warming(refilling) => {
                 self.served = self.trusted.and_then(|old| {
@@ -60,6 +67,7 @@ impl<F: Clock, T: Clock> Tracker<F, T> {
                 });
             }
             Fit::Crossed { by_ns } => {
+                self.doubt = self.doubt.max(Some(by_ns));
                 // The other clock may be anywhere within a bound's width of the offending point.
                 self.served = self.served.map(|old| {
                     let width = old.map.bound.latest - old.map.bound.earliest;

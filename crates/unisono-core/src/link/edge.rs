@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 
 use super::Ends;
 use super::stamps::{Paired, Way};
+use super::watch::Watch;
 use crate::estimator::{Estimator, Fit, Tracker};
 use crate::node::{EdgeRecord, Event};
 use crate::roster::HostId;
 use crate::settings::{Mode, Settings};
-use crate::time::{Local, Remote};
+use crate::time::{Cpu, Local, Remote, Time};
 use crate::wire::Relay;
 
 /// A one-sided estimate beside the two-way one, and the running mean of their difference.
@@ -24,6 +25,11 @@ pub(crate) struct Edge {
     pub ends: Ends,
     pub tracker: Tracker<Local, Remote>,
     pub relay: Option<Relay>,
+    /// When the last probe came.
+    pub heard: Time<Cpu>,
+    /// When the last relay did.
+    pub relay_heard: Time<Cpu>,
+    watch: Watch,
     compensation: i32,
     calibration: Option<Box<Calibration>>,
     /// What happened since the last fit, if that is being recorded.
@@ -43,6 +49,9 @@ impl Edge {
             ends,
             tracker: Tracker::new(settings),
             relay: None,
+            heard: Time::MIN,
+            relay_heard: Time::MIN,
+            watch: Watch::default(),
             compensation: settings.probes.rc_compensation_ns,
             calibration: (ends.mode == Mode::Calibrate).then(calibration),
             records: recording.then(|| vec![EdgeRecord::Began(ends.route)]),
@@ -69,9 +78,22 @@ impl Edge {
         }
     }
 
+    /// Reordering must not put an older statement in place of a newer one.
+    pub fn relayed(&mut self, relay: Relay, sequence: u32, newest: &mut u32, now: Time<Cpu>) {
+        if sequence > *newest {
+            (self.relay, self.relay_heard, *newest) = (Some(relay), now, sequence);
+        }
+    }
+
     /// Fits again.
     pub fn refresh(&mut self, peer: HostId, events: &mut VecDeque<Event>) {
+        let was_in_doubt = self.tracker.doubt().is_some();
         let fit = self.tracker.refresh();
+        if let (Fit::Ready(_), Some(residuals)) = (fit, self.tracker.estimator.residuals()) {
+            // If it was the peer's clock that jumped, what it said before no longer fits that clock.
+            self.relay.take_if(|_| was_in_doubt);
+            events.extend(self.watch.observe(peer, residuals));
+        }
         if let Some(records) = &mut self.records {
             records.push(EdgeRecord::Fit(fit));
             events.extend(

@@ -6,18 +6,13 @@
 
 use fastrand::Rng;
 
-use crate::wire::{Header, Hello, Rejection};
-
-/// How many of a peer's boots are remembered, so that their hellos get no second answer.
-const BOOTS_REMEMBERED: usize = 4;
+use crate::wire::Header;
 
 #[derive(Debug)]
 pub(super) struct Handshake {
     offered: u64,
     /// The nonce and echo of a hello that is owed.
     pub owed: Option<[u64; 2]>,
-    /// The highest count seen from each recent boot of the peer, newest first.
-    boots: [(u64, u64); BOOTS_REMEMBERED],
 }
 
 impl Handshake {
@@ -25,7 +20,6 @@ impl Handshake {
         Self {
             offered: rng.u64(1..),
             owed: None,
-            boots: Default::default(),
         }
     }
 
@@ -44,23 +38,14 @@ impl Handshake {
     pub fn receive(
         &mut self,
         header: &Header,
-        hello: &Hello,
         running: Option<[u64; 2]>,
         rng: &mut Rng,
-    ) -> Result<Option<[u64; 2]>, Rejection> {
-        match self.boots.iter_mut().find(|(boot, _)| *boot == hello.boot) {
-            Some((_, count)) if hello.count <= *count => return Err(Rejection::Replayed),
-            Some((_, count)) => *count = hello.count,
-            None => {
-                self.boots.rotate_right(1);
-                self.boots[0] = (hello.boot, hello.count);
-            }
-        }
+    ) -> Option<[u64; 2]> {
         if header.echo == self.offered {
             let bound = [self.offered, header.nonce];
             self.renew(rng);
             self.owed = Some(bound);
-            return Ok(Some(bound));
+            return Some(bound);
         }
         let settled = running.is_some_and(|[own, peer]| peer == header.nonce && own == header.echo);
         if !settled {
@@ -68,6 +53,6 @@ impl Handshake {
             self.owed = running.filter(|&[_, peer]| peer == header.nonce && header.echo == 0);
             self.owed.get_or_insert([self.offered, header.nonce]);
         }
-        Ok(None)
+        None
     }
 }

@@ -1,5 +1,6 @@
 //! Everything between this host and one peer: the handshake, the probes and the edge's map.
 
+mod boots;
 mod edge;
 mod handshake;
 mod pairing;
@@ -7,7 +8,9 @@ mod replay;
 mod session;
 mod stamps;
 mod transmit;
+mod watch;
 
+pub(crate) use boots::Boots;
 pub(crate) use edge::Edge;
 pub(crate) use session::Ends;
 pub(crate) use stamps::Stamped;
@@ -21,7 +24,7 @@ use crate::roster::{HostId, Roster};
 use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Transport};
 use crate::settings::Mode;
 use crate::time::{Cpu, MILLISECOND, SECOND, Time};
-use crate::wire::{Body, Header, Hello, Rejection, StampedEvent};
+use crate::wire::{Body, Header, Hello, Motion, Rejection, StampedEvent};
 use handshake::Handshake;
 use session::Session;
 use stamps::Paired;
@@ -36,6 +39,12 @@ const FIRST_PROBE: i64 = 2 * SECOND;
 const ABANDONED: i64 = 3 * SECOND;
 /// How long an edge stays on UDP after RDMA carried nothing.
 const RDMA_PAUSE: i64 = 600 * SECOND;
+/// A peer counts as alive for this long after a probe, or three bursts.
+const LIVE: i64 = 50 * MILLISECOND;
+/// So many hellos from a second daemon under a live peer's name are no restart.
+const RIVAL_HELLOS: u32 = 8;
+/// The most messages that wait for a fellow candidate.
+const MAX_MOTIONS: usize = 8;
 /// No peer can ask for bursts closer than this.
 const SHORTEST_INTERVAL: i64 = 50_000;
 
@@ -67,6 +76,8 @@ pub(crate) struct Link {
     session: Option<Session>,
     pub edge: Option<Edge>,
     pub peer_offer: Option<Offer>,
+    pub config_differs: bool,
+    rival_hellos: u32,
     last_hello_heard: Time<Cpu>,
     next_hello: Time<Cpu>,
     next_burst: Time<Cpu>,
@@ -85,6 +96,8 @@ impl Link {
             session: None,
             edge: None,
             peer_offer: None,
+            config_differs: false,
+            rival_hellos: 0,
             last_hello_heard: now,
             next_hello: now,
             next_burst: now,
@@ -181,12 +194,34 @@ impl Link {
         roster: &Roster,
         now: Time<Cpu>,
     ) -> Result<(), Rejection> {
-        let running = self.session.as_ref().map(Session::nonces);
-        let bound = self
-            .handshake
-            .receive(header, hello, running, &mut host.rng)?;
+        // While its probes still come, the peer has not restarted: this is another daemon, or a replay.
+        let is_live = |session: &&Session| {
+            let interval = self.burst_interval(session).unwrap_or(0);
+            session.confirmed && now - session.heard < LIVE.max(3 * interval)
+        };
+        if self
+            .session
+            .as_ref()
+            .filter(is_live)
+            .is_some_and(|session| session.peer_boot != hello.boot)
+        {
+            self.rival_hellos = self.rival_hellos.wrapping_add(1);
+            let reported = self.rival_hellos.is_multiple_of(RIVAL_HELLOS);
+            host.events
+                .extend(reported.then_some(Event::DuplicateName { peer: self.peer }));
+            return Err(Rejection::NoSession);
+        }
         self.last_hello_heard = now;
-        let Some(nonces) = bound else { return Ok(()) };
+        let running = self.session.as_ref().map(Session::nonces);
+        let Some(nonces) = self.handshake.receive(header, running, &mut host.rng) else {
+            return Ok(());
+        };
+        self.rival_hellos = 0;
+        self.config_differs = hello.config != host.hello.config;
+        host.events.extend(
+            self.config_differs
+                .then_some(Event::ConfigDiffers { peer: self.peer }),
+        );
 
         let probes = &roster.settings().probes;
         let changed = self.peer_offer.replace(hello.offer) != Some(hello.offer);
@@ -250,6 +285,7 @@ impl Link {
         if self.interval.is_some() && self.edge.as_ref().is_none_or(|edge| edge.ends != ends) {
             self.edge = Some(Edge::new(ends, roster.settings(), host.recording));
         }
+        self.edge.iter_mut().for_each(|edge| edge.heard = now);
         let own = stamp
             .and_then(|stamp| session.stamped(Stamped::Reportable(event), header.sequence, stamp));
         learn(&mut self.edge, ends, own);
@@ -260,14 +296,9 @@ impl Link {
                 });
             }
             Body::Relay(relay) => {
-                // Reordering must not put an older statement in place of a newer one.
-                let newer = |edge: &&mut Edge| {
-                    edge.relay
-                        .is_none_or(|known| known.confirmed <= relay.confirmed)
-                };
-                if let Some(edge) = self.edge.as_mut().filter(newer) {
-                    edge.relay = Some(relay);
-                }
+                self.edge.iter_mut().for_each(|edge| {
+                    edge.relayed(relay, header.sequence, &mut session.newest_relay, now)
+                });
             }
             Body::Connect { endpoint, ready } if session.reliable.endpoint.is_some() => {
                 session.reliable.peer_is_ready |= ready;
@@ -293,6 +324,17 @@ impl Link {
                 session.ends,
                 session.stamped(what, header.sequence, stamp),
             );
+        }
+    }
+
+    /// Sends a message to a fellow candidate at once. Without a session it is lost.
+    pub fn post(&mut self, motion: Motion) {
+        if let Some(session) = self
+            .session
+            .as_mut()
+            .filter(|session| session.motions.len() < MAX_MOTIONS)
+        {
+            session.motions.push_back(motion);
         }
     }
 

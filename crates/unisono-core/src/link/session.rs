@@ -1,12 +1,14 @@
 //! One agreed run of probes between two hosts. Its route and its clocks never change.
 
+use std::collections::VecDeque;
+
 use super::replay::ReplayWindow;
 use super::stamps::{Paired, StampBook, Stamped};
 use crate::node::LocalStamp;
 use crate::route::{RELIABLE_ENDPOINT_LEN, Route, Stamps, Transport};
 use crate::settings::{Mode, ProbeSettings};
 use crate::time::{Cpu, Local, MILLISECOND, Time};
-use crate::wire::{Body, Hello, Report, StampedEvent};
+use crate::wire::{Body, Hello, Motion, Report, StampedEvent};
 
 /// This host's end of a reliable connection is repeated this often, in case it was lost.
 const CONNECT_INTERVAL: i64 = 100 * MILLISECOND;
@@ -58,7 +60,12 @@ pub(super) struct Session {
     pub confirmed: bool,
     /// The time between bursts that the peer asked for, if it follows this host.
     pub peer_interval: Option<i64>,
+    pub peer_boot: u64,
     pub last_sequence: u32,
+    /// The number of the probe that brought the last relay.
+    pub newest_relay: u32,
+    /// Messages for a fellow candidate.
+    pub motions: VecDeque<Motion>,
     pub window: ReplayWindow,
     pub stamps: StampBook,
     pub reliable: Reliable,
@@ -111,7 +118,10 @@ impl Session {
             heard: now,
             confirmed: false,
             peer_interval: None,
+            peer_boot: peer.boot,
             last_sequence: 0,
+            newest_relay: 0,
+            motions: VecDeque::new(),
             window: ReplayWindow::default(),
             stamps: StampBook::default(),
             reliable: Reliable::default(),

@@ -32,7 +32,9 @@ impl Link {
 
     fn burst_due(&self) -> Time<Cpu> {
         match &self.session {
-            Some(session) if session.reliable.burst_owed => Time::MIN,
+            Some(session) if session.reliable.burst_owed || !session.motions.is_empty() => {
+                Time::MIN
+            }
             Some(session) if self.burst_interval(session).is_some() => self.next_burst,
             _ => Time::MAX,
         }
@@ -57,6 +59,9 @@ impl Link {
         }
         if self.burst_due() > now {
             return None;
+        }
+        if let Some(transmit) = self.motions(host, roster, out) {
+            return Some(transmit);
         }
         let (settings, session) = (roster.settings(), self.session.as_ref()?);
         let (interval, mut header) = (
@@ -107,6 +112,25 @@ impl Link {
             to: self.peer,
             via: session.transport(),
             reliable,
+        })
+    }
+
+    /// Messages between candidates go in packets of their own, and leave the bursts' rhythm alone.
+    fn motions(&mut self, host: &Host, roster: &Roster, out: &mut Vec<Packet>) -> Option<Transmit> {
+        let mut header = self.header(host, self.session.as_ref()?.nonces());
+        let session = self
+            .session
+            .as_mut()
+            .filter(|session| !session.motions.is_empty())?;
+        for motion in session.motions.drain(..) {
+            session.last_sequence += 1;
+            header.sequence = session.last_sequence;
+            out.push(roster.key().seal(&header, &Body::Motion(motion)));
+        }
+        Some(Transmit {
+            to: self.peer,
+            via: session.transport(),
+            reliable: false,
         })
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::estimator::{Constraint, Fit};
+use crate::root::Ballot;
 use crate::roster::HostId;
 use crate::route::{RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Route, Transport};
 use crate::time::{Adapter, Cpu, Local, Remote, Time};
@@ -105,6 +106,49 @@ pub enum Event {
         /// By how much.
         by_ns: i64,
     },
+    /// An edge's offset stepped by less than its round trip, so that nothing crossed.
+    Shifted {
+        /// The peer.
+        peer: HostId,
+        /// By how much.
+        by_ns: i64,
+    },
+    /// An edge's shortest round trip changed for good.
+    PathChanged {
+        /// The peer.
+        peer: HostId,
+        /// What it was.
+        from_ns: i64,
+        /// What it is.
+        to_ns: i64,
+    },
+    /// The bounds through two peers do not meet. The one served now covers both.
+    PathsDisagree {
+        /// The peer being followed.
+        peer: HostId,
+        /// The other.
+        other: HostId,
+        /// How much wider that makes it.
+        by_ns: i64,
+    },
+    /// All edges crossed at once: this host's own counter stepped, paused or changed its rate.
+    CounterJumped {
+        /// By how much, at least.
+        by_ns: i64,
+    },
+    /// Two running daemons use this peer's name. The first one is kept.
+    DuplicateName {
+        /// The peer.
+        peer: HostId,
+    },
+    /// The peer runs on another configuration.
+    ConfigDiffers {
+        /// The peer.
+        peer: HostId,
+    },
+    /// The driver must store this durably, then pass it to
+    /// [`Node::ballot_stored`](super::Node::ballot_stored). Until then this candidate is silent.
+    StoreBallot(Ballot),
     /// The adapter's counter jumped against the CPU's.
     AdapterJumped {
         /// By how much.
@@ -115,7 +159,13 @@ pub enum Event {
 impl Event {
     /// Whether it says that an assumption broke.
     pub fn is_alarm(&self) -> bool {
-        matches!(self, Self::Crossed { .. } | Self::AdapterJumped { .. })
+        matches!(
+            self,
+            Self::Crossed { .. }
+                | Self::AdapterJumped { .. }
+                | Self::PathsDisagree { .. }
+                | Self::CounterJumped { .. }
+        )
     }
 }
 

@@ -23,10 +23,13 @@ pub(super) fn next_correction<'a>(view: &View, neighbors: impl Iterator<Item = &
             edge.tracker.served()?,
             view.local(edge.ends.on_adapter)?.map,
         );
-        let relay = edge.relay.filter(|relay| relay.timeline == view.timeline)?;
-        let theirs = tracked.map.then(&relay.map)?;
+        let relay = edge
+            .relay
+            .filter(|relay| relay.origin.timeline == view.origin.timeline)?;
+        let theirs = tracked.map.then(&relay.observation.map)?;
         let margin = edge.tracker.estimator.margin()?.max(1.0);
-        let age = (own.at - tracked.confirmed).max(tracked.map.estimate.whole - relay.confirmed);
+        let age = (own.at - tracked.confirmed)
+            .max(tracked.map.estimate.whole - relay.observation.confirmed);
         (age < OLDEST_OPINION).then(|| {
             let difference = theirs.estimate.since(own.estimate_at(theirs.at));
             // Asymmetry gathers link by link, so its variance grows with the path's length.

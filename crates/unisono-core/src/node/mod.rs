@@ -1,13 +1,18 @@
 //! One host's state machine.
 
 mod event;
+mod lifecycle;
 mod links;
 mod mesh;
+mod observation;
+mod plan;
+mod reign;
 mod source;
 mod view;
 
 pub use event::{Counters, EdgeRecord, Event, LocalStamp, Transmit};
-pub use view::{Observation, State, View};
+pub use observation::{Allowance, Observation};
+pub use view::{Origin, State, View};
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,14 +20,15 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use crate::bridge::Bridge;
-use crate::link::{Arrival, Host, Link, Stamped};
+use crate::link::{Arrival, Boots, Host, Link, Stamped};
+use crate::root::{Ballot, Council};
 use crate::roster::{HostId, Roster};
 use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Route, Transport};
 use crate::settings::Mode;
 use crate::time::{Adapter, Cpu, Interval, System, Time};
 use crate::wire::{Body, Header, Hello, Packet, Rejection, StampedEvent};
 use links::Links;
-use source::Source;
+use source::{Source, Surroundings};
 
 /// One host's state machine.
 ///
@@ -35,6 +41,8 @@ pub struct Node {
     host: Host,
     links: Links,
     bridge: Option<Bridge>,
+    boots: Boots,
+    council: Option<Council>,
     source: Source,
     next_refresh: Time<Cpu>,
     counters: Counters,
@@ -53,6 +61,7 @@ impl Node {
             adapter: 0,
             offer: Offer::default(),
             mode: roster.settings().probes.mode,
+            config: roster.fingerprint(),
         };
         let mut node = Self {
             host: Host {
@@ -64,19 +73,54 @@ impl Node {
             },
             links: Links::default(),
             bridge: None,
-            source: Source::new(&roster, place),
+            boots: Boots::default(),
+            council: Council::new(&roster, roster.members()[place].id, Ballot::default(), now),
+            source: Source::default(),
             next_refresh: now,
             counters: Counters::default(),
             roster,
         };
         node.set_offer(offer, now);
-        for (peer, rate) in node.source.followed(&node.roster) {
-            let interval = node.roster.settings().probes.burst_interval(rate);
-            node.links.open(peer, &mut node.host, now);
-            node.links
-                .update(peer, |link| link.follow(Some(interval), &node.roster));
-        }
+        node.source.replan(&node.roster, node.host.id);
+        node.follow_plan(now);
         node
+    }
+
+    fn follow_plan(&mut self, now: Time<Cpu>) {
+        let (plan, in_use, probes) = (
+            &self.source.plan,
+            self.source.in_use(),
+            &self.roster.settings().probes,
+        );
+        plan.sources
+            .iter()
+            .chain(&plan.neighbors)
+            .for_each(|&peer| self.links.open(peer, &mut self.host, now));
+        self.links.retain(|peer, link| {
+            link.follow(
+                plan.rate(peer, in_use, &self.roster)
+                    .map(|rate| probes.burst_interval(rate)),
+                &self.roster,
+            );
+            true
+        });
+    }
+
+    fn serve_council(&mut self) {
+        let Some(council) = &mut self.council else {
+            return;
+        };
+        // A lone candidate has nobody to give its vote to twice.
+        let must_store = self.roster.candidates().len() > 1;
+        self.host.events.extend(
+            council
+                .take_unstored()
+                .filter(|_| must_store)
+                .map(Event::StoreBallot),
+        );
+        for (peer, motion) in council.take_motions() {
+            self.links.update(peer, |link| link.post(motion));
+        }
     }
 
     /// Reports every probe and fit as an [`Event::Recorded`]. Call it before the first packet.
@@ -161,6 +205,9 @@ impl Node {
         }
         let handled = if let Body::Hello(hello) = body {
             self.roster.place(peer).ok_or(Rejection::Stranger)?;
+            if !self.boots.admit(peer, hello) {
+                return Err(Rejection::Replayed);
+            }
             self.links.open(peer, &mut self.host, now);
             self.links.update(peer, |link| {
                 link.receive_hello(header, hello, &mut self.host, &self.roster, now)
@@ -171,8 +218,13 @@ impl Node {
             })
         };
         handled.ok_or(Rejection::NoSession)??;
-        if matches!(body, Body::Relay(_)) {
-            self.source.relayed(peer, &self.links, self.bridge.as_ref());
+        match (body, &mut self.council) {
+            (Body::Relay(_), _) => self.source.relayed(peer, &self.links, self.bridge.as_ref()),
+            (Body::Motion(motion), Some(council)) => {
+                council.receive(peer, motion, now);
+                self.serve_council();
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -236,13 +288,23 @@ impl Node {
                 .extend((!kept).then_some(Event::LinkClosed { peer }));
             kept
         });
+        self.council
+            .iter_mut()
+            .for_each(|council| council.tick(now));
+        self.serve_council();
+        let around = Surroundings {
+            roster: &self.roster,
+            links: &self.links,
+            bridge: self.bridge.as_ref(),
+            now,
+            system,
+        };
         self.source.refresh(
-            &self.roster,
+            self.council.as_ref().and_then(Council::mandate),
             &mut self.host,
-            &self.links,
-            self.bridge.as_ref(),
-            (now, system),
+            &around,
         );
+        self.follow_plan(now);
         true
     }
 
@@ -250,9 +312,9 @@ impl Node {
     pub fn poll_transmit(&mut self, now: Time<Cpu>, out: &mut Vec<Packet>) -> Option<Transmit> {
         out.clear();
         while let Some(to) = self.links.pop_due(now) {
-            let transmit = |link: &mut Link| {
-                link.transmit(&mut self.host, &self.roster, self.source.view(), now, out)
-            };
+            let view = self.source.view.as_ref().filter(|_| self.source.serving);
+            let transmit =
+                |link: &mut Link| link.transmit(&mut self.host, &self.roster, view, now, out);
             if let Some(transmit) = self.links.update(to, transmit).flatten() {
                 self.counters.sent += out.len() as u64;
                 return Some(transmit);
@@ -271,20 +333,28 @@ impl Node {
 
     /// Cluster time as this host knows it. Check its [`state`](View::state) before serving it.
     pub fn view(&self) -> Option<View> {
-        self.source.view().map(|view| view.corrected())
+        self.source.view.map(View::corrected)
     }
 
     /// The state at `now`.
     pub fn state(&self, now: Time<Cpu>) -> State {
         let holdover = &self.roster.settings().holdover;
         self.source
-            .view()
+            .view
             .map_or(State::Starting, |view| view.state(now, holdover))
     }
 
     /// The host that this one follows, or will once it has time. The root has none.
     pub fn parent(&self) -> Option<HostId> {
-        self.source.parent()
+        self.source
+            .in_use()
+            .or(self.source.plan.parent)
+            .filter(|_| !self.source.is_root())
+    }
+
+    /// Whether `peer` runs on another configuration.
+    pub fn config_differs(&self, peer: HostId) -> bool {
+        self.links.get(peer).is_some_and(|link| link.config_differs)
     }
 
     /// What this host can probe with.

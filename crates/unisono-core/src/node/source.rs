@@ -1,227 +1,345 @@
-//! Where a host's cluster time comes from: its own virtual clock, or the best of its parents.
+//! Where a host's cluster time comes from: its own reign, or the best of the peers it follows.
 
 use super::links::Links;
-use super::view::on_both_clocks;
-use super::{Observation, View, mesh};
+use super::plan::{Plan, Search};
+use super::reign::Reign;
+use super::{Event, Origin, View, mesh};
 use crate::bridge::Bridge;
 use crate::link::Host;
-use crate::root::{RootClock, SystemRead};
+use crate::root::{Mandate, RootClock};
 use crate::roster::{HostId, Roster};
-use crate::time::{Cpu, System, Time, nanos};
+use crate::time::{Cpu, MILLISECOND, SECOND, System, Time, nanos};
 
-#[derive(Debug)]
-enum Role {
-    /// The root, measuring its system clock's rate from this read on.
-    WarmingRoot(Option<SystemRead>),
-    Root {
-        clock: RootClock,
-        timeline: u64,
-        on_adapter: bool,
-    },
-    Follower {
-        parent: HostId,
-        backup: Option<HostId>,
-    },
+/// After this long without news, a host looks for time anywhere. A failover takes less.
+const LONG_SILENCE: i64 = 3 * SECOND;
+/// How long past the warm-up an elected root waits for time that seems to survive somewhere.
+const PATIENCE: i64 = 2 * SECOND;
+
+/// What a refresh has to go on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Surroundings<'a> {
+    pub roster: &'a Roster,
+    pub links: &'a Links,
+    pub bridge: Option<&'a Bridge>,
+    pub now: Time<Cpu>,
+    /// What the system clock read then.
+    pub system: Time<System>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Source {
-    role: Role,
-    neighbors: Vec<HostId>,
-    view: Option<View>,
+    pub plan: Plan,
+    pub view: Option<View>,
+    /// Whether the view served at the last refresh. A host relays time only while it serves it.
+    pub serving: bool,
+    pub skips_wait: bool,
+    reign: Option<Reign>,
+    /// The system clock at the first refresh, for its rate.
+    first: Option<(Time<Cpu>, Time<System>)>,
+    /// How far another path contradicts the one in use.
+    disagreement: i64,
+    own_counter_suspect: bool,
 }
 
 impl Source {
-    pub fn new(roster: &Roster, place: usize) -> Self {
-        let (seat, id) = (&roster.layout().seats()[place], |place: usize| {
-            roster.members()[place].id
-        });
-        let role = match seat.parent {
-            None => Role::WarmingRoot(None),
-            Some(parent) => Role::Follower {
-                parent: id(parent),
-                backup: seat.backup.map(id),
-            },
-        };
-        Self {
-            role,
-            neighbors: seat.neighbors.iter().copied().map(id).collect(),
-            view: None,
-        }
+    /// The peer that the present view came from.
+    pub fn in_use(&self) -> Option<HostId> {
+        self.view.and_then(|view| view.parent)
     }
 
-    /// The peers to follow, each with its probe rate. A later entry overrides an earlier one.
-    pub fn followed(&self, roster: &Roster) -> Vec<(HostId, u32)> {
-        let probes = &roster.settings().probes;
-        let (parent, backup) = match self.role {
-            Role::Follower { parent, backup } => (Some(parent), backup),
-            _ => (None, None),
-        };
-        let at_full_rate = self
-            .neighbors
-            .iter()
-            .copied()
-            .chain(parent)
-            .map(|peer| (peer, probes.rate));
-        backup
-            .map(|backup| (backup, probes.backup_rate))
-            .into_iter()
-            .chain(at_full_rate)
-            .collect()
+    pub fn is_root(&self) -> bool {
+        self.reign.is_some()
     }
 
-    pub fn view(&self) -> Option<&View> {
-        self.view.as_ref()
+    /// Stops being the root. If it still has its mandate, it takes over from itself.
+    pub fn abdicate(&mut self) {
+        self.reign = None;
     }
 
-    pub fn parent(&self) -> Option<HostId> {
-        match self.role {
-            Role::Follower { parent, .. } => {
-                self.view.and_then(|view| view.parent).or(Some(parent))
-            }
-            _ => None,
-        }
-    }
-
-    /// The adapter's counter is gone. A timeline that ran on it ends with it.
+    /// The adapter's counter is gone, and a reign on it with it.
     pub fn forget_adapter(&mut self) {
-        if let Some(view) = &mut self.view {
-            view.adapter = None;
-        }
-        if matches!(
-            self.role,
-            Role::WarmingRoot(_)
-                | Role::Root {
-                    on_adapter: true,
-                    ..
-                }
-        ) {
-            self.role = Role::WarmingRoot(None);
-        }
+        self.view.iter_mut().for_each(|view| view.adapter = None);
+        self.reign.take_if(|reign| reign.on_adapter);
     }
 
     /// Takes up a new relay from the host being followed at once, so that hops add little age.
     pub fn relayed(&mut self, peer: HostId, links: &Links, bridge: Option<&Bridge>) {
-        let Some(held) = self.view.filter(|view| view.parent == Some(peer)) else {
+        let Some(held) = self
+            .view
+            .filter(|view| view.parent == Some(peer) && !self.is_root())
+        else {
             return;
         };
         let through = links
             .edge(peer)
             .and_then(|edge| View::through(peer, edge, bridge));
-        self.adopt(through.filter(|view| view.timeline == held.timeline));
+        self.adopt(through.filter(|view| view.origin.timeline == held.origin.timeline));
     }
 
     pub fn refresh(
         &mut self,
-        roster: &Roster,
+        mandate: Option<Mandate>,
         host: &mut Host,
-        links: &Links,
-        bridge: Option<&Bridge>,
-        system: (Time<Cpu>, Time<System>),
+        around: &Surroundings<'_>,
     ) {
-        let view = match self.role {
-            Role::Follower { parent, backup } => {
-                let through = |peer| View::through(peer, links.edge(peer)?, bridge);
-                self.choose(through(parent), backup.and_then(through), roster, system.0)
-            }
-            _ => self.lead(roster, host, bridge, system),
-        };
-        self.adopt(view);
-        if let Some(view) = self.view.as_mut().filter(|_| !self.neighbors.is_empty()) {
-            let edges = self.neighbors.iter().filter_map(|&peer| links.edge(peer));
-            view.correction = mesh::next_correction(view, edges);
-            if view.parent.is_none() {
+        let Surroundings {
+            roster, links, now, ..
+        } = *around;
+        self.first.get_or_insert((now, around.system));
+        self.reign
+            .take_if(|reign| mandate.is_none_or(|mandate| mandate.term != reign.origin.term));
+        self.watch_own_counter(host, around);
+        if !self.is_root() {
+            let view = self.choose(host, around);
+            self.adopt(view);
+            self.reign = mandate.and_then(|mandate| self.accede(&mandate, host, around));
+        }
+        if let Some((reign, mandate)) = self.reign.as_mut().zip(mandate) {
+            let view = reign.promise(&mandate, around);
+            self.disagreement = 0;
+            self.adopt(view);
+        }
+        self.serving = self
+            .view
+            .is_some_and(|view| view.cpu.serves_at(now, &roster.settings().holdover));
+
+        // A timeline that can no longer be taken over within the widest bound has not survived.
+        self.reign
+            .take_if(|reign| reign.is_taking_over() && !self.serving);
+
+        if let Some(view) = self
+            .view
+            .as_mut()
+            .filter(|_| !self.plan.neighbors.is_empty())
+        {
+            view.correction = mesh::next_correction(
+                view,
+                self.plan
+                    .neighbors
+                    .iter()
+                    .filter_map(|&peer| links.edge(peer)),
+            );
+            if self.reign.is_some() {
                 view.root_correction = view.correction;
             }
         }
+        self.plan.search(
+            self.search(mandate.is_some(), around),
+            roster,
+            host.id,
+            &mut host.rng,
+            now,
+        );
+        self.replan(roster, host.id);
+    }
+
+    pub fn replan(&mut self, roster: &Roster, host: HostId) {
+        let known = self
+            .view
+            .map(|view| view.origin.root)
+            .filter(|&root| roster.place(root).is_some());
+        self.plan.update(
+            roster,
+            host,
+            known.unwrap_or(roster.members()[0].id),
+            self.in_use(),
+        );
     }
 
     fn adopt(&mut self, view: Option<View>) {
-        let Some(mut view) = view else { return };
+        // Old evidence that comes back from further away went round a loop, and only got wider.
+        let looped = |view: &View| {
+            self.view.is_some_and(|held| {
+                view.depth > held.depth && view.cpu.confirmed <= held.cpu.confirmed
+            })
+        };
+        let Some(mut view) = view.filter(|view| !looped(view)) else {
+            return;
+        };
         view.correction = self
             .view
             .map_or(view.root_correction, |held| held.correction);
-        self.view = Some(view);
+        self.view = Some(view.widened(self.disagreement));
     }
 
-    /// The parent, unless the backup's evidence is an epoch newer.
-    fn choose(
-        &self,
-        parent: Option<View>,
-        backup: Option<View>,
-        roster: &Roster,
-        now: Time<Cpu>,
-    ) -> Option<View> {
-        let settings = roster.settings();
-        // Evidence that went round a loop comes back no newer, so this also rules out loops.
-        let acceptable = |view: &View| match self.view {
-            Some(held) => held.parent == view.parent || view.cpu.confirmed > held.cpu.confirmed,
-            None => view.cpu.expiry(&settings.holdover) > now,
+    /// The parent, unless another peer's evidence is an epoch newer.
+    fn choose(&mut self, host: &mut Host, around: &Surroundings<'_>) -> Option<View> {
+        let (settings, now, held) = (around.roster.settings(), around.now, self.view);
+        let views = &mut Vec::from_iter(
+            self.plan
+                .sources
+                .iter()
+                .filter_map(|&peer| View::through(peer, around.links.edge(peer)?, around.bridge)),
+        );
+        let newest = views
+            .iter()
+            .map(|view| view.cpu.confirmed)
+            .chain(held.map(|held| held.cpu.confirmed))
+            .max()?;
+        let in_use = views
+            .iter()
+            .find(|view| held.is_some_and(|held| held.parent == view.parent))
+            .copied();
+        views.retain(|view| {
+            newest - view.cpu.confirmed <= nanos(settings.estimator.epoch)
+                && view.cpu.serves_at(now, &settings.holdover)
+        });
+
+        // Evidence that went round a loop comes back no newer, and from further away.
+        let is_news = |view: &View| held.is_none_or(|held| view.cpu.confirmed > held.cpu.confirmed);
+        let is_nearer = |view: &View| {
+            held.is_some_and(|held| view.depth <= held.depth && view.origin == held.origin)
         };
-        match (parent, backup) {
-            (Some(parent), Some(backup))
-                if backup.cpu.confirmed - parent.cpu.confirmed
-                    > nanos(settings.estimator.epoch) =>
-            {
-                Some(backup).filter(acceptable)
-            }
-            _ => parent.filter(acceptable).or(backup.filter(acceptable)),
+        let parent = views
+            .iter()
+            .find(|view| view.parent == self.plan.parent && (is_news(view) || is_nearer(view)));
+        let staying =
+            in_use.filter(|view| newest - view.cpu.confirmed <= nanos(settings.estimator.epoch));
+        let other = views
+            .iter()
+            .filter(|view| is_news(view))
+            .min_by_key(|view| view.depth);
+        // A view that is in doubt must still replace the held one, which it has just discredited.
+        let chosen = parent.copied().or(staying).or(other.copied()).or(in_use)?;
+
+        let bound = chosen.cpu.bound_at(now)?;
+        let contradictions = views
+            .iter()
+            .filter(|view| view.origin.timeline == chosen.origin.timeline)
+            .filter_map(|view| {
+                let other = view
+                    .cpu
+                    .bound_at(now)
+                    .filter(|other| other.gap(bound) > 0)?;
+                Some((
+                    other
+                        .gap(bound)
+                        .saturating_add(other.latest - other.earliest),
+                    view.parent?,
+                ))
+            });
+        let worst = contradictions.max();
+        if let (Some((by_ns, other)), Some(peer), 0) = (worst, chosen.parent, self.disagreement) {
+            host.events
+                .push_back(Event::PathsDisagree { peer, other, by_ns });
         }
+        self.disagreement = worst.map_or(0, |(by_ns, _)| by_ns);
+        Some(chosen)
     }
 
-    /// Cluster time runs on the adapter's counter if there is one, since most edges then stamp on it.
-    fn lead(
+    /// Begins a reign, once every earlier lease is over: on the surviving timeline, else on a new one.
+    fn accede(
         &mut self,
-        roster: &Roster,
+        mandate: &Mandate,
         host: &mut Host,
-        bridge: Option<&Bridge>,
-        (now, system): (Time<Cpu>, Time<System>),
-    ) -> Option<View> {
-        let on_adapter = match self.role {
-            Role::Root { on_adapter, .. } => on_adapter,
-            _ => bridge.is_some(),
-        };
-        let local = match bridge.filter(|_| on_adapter) {
-            Some(bridge) => bridge.to_adapter()?.estimate_at(now).rounded().rename(),
-            None => now.rename(),
-        };
-        if let Role::WarmingRoot(first) = &mut self.role {
-            let clock = RootClock::start(
-                *first.get_or_insert((local, system)),
-                (local, system),
-                roster.settings(),
-            )?;
-            self.role = Role::Root {
-                clock,
-                timeline: host.rng.u64(1..1 << 53),
-                on_adapter,
-            };
-        }
-        let Role::Root {
-            clock, timeline, ..
-        } = &mut self.role
-        else {
+        around: &Surroundings<'_>,
+    ) -> Option<Reign> {
+        let Surroundings {
+            roster, links, now, ..
+        } = *around;
+        let settings = roster.settings();
+        let (lease, warm_up, waited) = (
+            settings.lease(),
+            nanos(settings.estimator.warm_up),
+            now - mandate.elected,
+        );
+        mandate
+            .confirmed
+            .filter(|&confirmed| now < confirmed + lease)?;
+        // The old root timed its lease on its own counter, which may be the slower one.
+        let leases_over = waited > lease + lease / 32
+            && self
+                .view
+                .is_none_or(|view| now > view.cpu.lease_end + MILLISECOND);
+        let patient = waited < lease + warm_up + PATIENCE;
+        let adapter_warming = around
+            .bridge
+            .is_some_and(|bridge| bridge.to_cpu().is_none());
+        if !(leases_over || self.skips_wait) || adapter_warming && patient {
             return None;
-        };
-        clock.steer((local, system));
-        let (cpu, adapter) = on_both_clocks(
-            &Observation {
-                map: clock.map(),
-                confirmed: local,
-            },
-            on_adapter,
-            bridge,
-        )?;
-        let (timeline, root) = (*timeline, host.id);
-        Some(View {
+        }
+
+        let origin = |timeline| Origin {
             timeline,
-            root,
-            parent: None,
-            depth: 0,
-            cpu,
-            adapter,
-            correction: 0.0,
-            root_correction: 0.0,
-        })
+            root: host.id,
+            term: mandate.term,
+            council: roster.council_id(),
+        };
+        let ours = |origin: &Origin| origin.council == roster.council_id();
+        if let Some(view) = self
+            .view
+            .filter(|view| ours(&view.origin) && view.cpu.serves_at(now, &settings.holdover))
+        {
+            return Reign::inherit(origin(view.origin.timeline), &view, around);
+        }
+        let heard_of_time = |&peer: &HostId| {
+            links.edge(peer).is_some_and(|edge| {
+                now - edge.relay_heard < SECOND
+                    && edge.relay.is_some_and(|relay| ours(&relay.origin))
+            })
+        };
+        let first = self
+            .first
+            .filter(|&(began, _)| now - began >= warm_up.max(1))?;
+        if patient && self.plan.sources.iter().any(heard_of_time) {
+            return None;
+        }
+        let system_rate = RootClock::system_rate(
+            (first.0.rename(), first.1),
+            (now.rename(), around.system),
+            0.0,
+        );
+        Reign::found(
+            origin(host.rng.u64(1..1 << 53)),
+            system_rate.unwrap_or(0.0),
+            around,
+        )
+    }
+
+    /// When every edge contradicts itself at once, it is this host's counter that broke. A follower's
+    /// bound already covers that. The root's must be made to, and its promises must stop.
+    fn watch_own_counter(&mut self, host: &mut Host, around: &Surroundings<'_>) {
+        let live = self
+            .plan
+            .sources
+            .iter()
+            .filter_map(|&peer| around.links.edge(peer))
+            .filter(|edge| around.now - edge.heard < SECOND);
+        let (edges, least) = live.fold((0, Some(i64::MAX)), |(edges, least), edge| {
+            (edges + 1, least.min(edge.tracker.doubt()))
+        });
+        let by_ns = least.filter(|_| edges >= 2);
+        if let (Some(by_ns), false) = (by_ns, self.own_counter_suspect) {
+            host.events.push_back(Event::CounterJumped { by_ns });
+            self.view = self.view.map(|view| view.widened(by_ns));
+            self.abdicate();
+        }
+        self.own_counter_suspect = by_ns.is_some();
+    }
+
+    fn search(&self, elected: bool, around: &Surroundings<'_>) -> Option<Search> {
+        let news = self
+            .view
+            .map(|view| view.cpu.confirmed)
+            .or(self.first.map(|(began, _)| began))?;
+        let (age, epoch) = (
+            around.now - news,
+            nanos(around.roster.settings().estimator.epoch),
+        );
+        let silent = |peer: Option<HostId>| {
+            peer.and_then(|peer| around.links.edge(peer))
+                .is_none_or(|edge| around.now - edge.heard > epoch)
+        };
+        if self.is_root() {
+            None
+        } else if age > LONG_SILENCE.max(4 * epoch) || elected && !self.serving {
+            Some(Search::Anywhere)
+        } else {
+            (self.view.is_some()
+                && age > epoch
+                && silent(self.plan.parent)
+                && silent(self.plan.backup))
+            .then_some(Search::Nearer)
+        }
     }
 }

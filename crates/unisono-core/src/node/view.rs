@@ -1,12 +1,12 @@
 //! Cluster time as one host knows it.
 
+use super::Observation;
 use crate::bridge::Bridge;
 use crate::link::Edge;
-use crate::map::ClockMap;
 use crate::named_enum;
 use crate::roster::HostId;
 use crate::settings::HoldoverSettings;
-use crate::time::{Adapter, Clock, Cluster, Cpu, Local, Time, nanos};
+use crate::time::{Adapter, Cpu, Local, Time, nanos};
 use crate::wire::Relay;
 
 named_enum! {
@@ -23,66 +23,26 @@ named_enum! {
     }
 }
 
-/// Cluster time on one of this host's clocks.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Observation<C> {
-    /// From that clock to cluster time.
-    pub map: ClockMap<C, Cluster>,
-    /// When the whole path from the root was last confirmed.
-    pub confirmed: Time<C>,
-}
-
-impl<C: Clock> Observation<C> {
-    fn rename<D: Clock>(&self) -> Observation<D> {
-        Observation {
-            map: self.map.rename(),
-            confirmed: self.confirmed.rename(),
-        }
-    }
-
-    /// The same on clock `D`, given the maps between the two clocks.
-    fn carried<D: Clock>(
-        &self,
-        from: &ClockMap<D, C>,
-        to: &ClockMap<C, D>,
-    ) -> Option<Observation<D>> {
-        Some(Observation {
-            map: from.then(&self.map)?,
-            confirmed: to.bound_at(self.confirmed)?.earliest,
-        })
-    }
-
-    /// The first instant at which the evidence is too old or the bound too wide.
-    pub fn expiry(&self, holdover: &HoldoverSettings) -> Time<C> {
-        let narrow = |time| {
-            self.map
-                .bound_at(time)
-                .is_some_and(|bound| bound.half_width() <= nanos(holdover.max_bound))
-        };
-        let (mut good, mut bad) = (self.map.at, self.confirmed + nanos(holdover.max_age));
-        if narrow(bad) {
-            return bad;
-        }
-        if !narrow(good) {
-            return Time::MIN;
-        }
-        while bad - good > 1 {
-            let middle = good + (bad - good) / 2;
-            *(if narrow(middle) { &mut good } else { &mut bad }) = middle;
-        }
-        bad
-    }
+/// Whose time it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// The timeline.
+    pub timeline: u64,
+    /// The root.
+    pub root: HostId,
+    /// The term in which it was elected.
+    pub term: u64,
+    /// The candidates that elected it, and their rules. Only they may continue the timeline.
+    pub council: u64,
 }
 
 /// Cluster time as one host knows it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct View {
-    /// The timeline.
-    pub timeline: u64,
-    /// The timeline's root.
-    pub root: HostId,
-    /// The host that this came from. The root has none.
+    /// Whose time it is.
+    pub origin: Origin,
+    /// The host that this came from, unless it is this host's own.
     pub parent: Option<HostId>,
     /// Hops from the root.
     pub depth: u16,
@@ -94,47 +54,49 @@ pub struct View {
     pub(super) root_correction: f32,
 }
 
-/// An observation on both of a host's clocks.
-pub(super) type Both = (Observation<Cpu>, Option<Observation<Adapter>>);
-
-/// Carries an observation from the clock that it was made on to the other one.
-pub(super) fn on_both_clocks(
-    local: &Observation<Local>,
-    on_adapter: bool,
-    bridge: Option<&Bridge>,
-) -> Option<Both> {
-    let maps = bridge.and_then(|bridge| bridge.to_adapter().zip(bridge.to_cpu()));
-    if on_adapter {
-        let (adapter, (to_adapter, to_cpu)) = (local.rename(), maps?);
-        Some((adapter.carried(to_adapter, to_cpu)?, Some(adapter)))
-    } else {
-        let cpu = local.rename();
-        Some((
-            cpu,
-            maps.and_then(|(to_adapter, to_cpu)| cpu.carried(to_cpu, to_adapter)),
-        ))
-    }
-}
-
 impl View {
-    /// What `parent` has relayed, seen across the edge to it.
-    pub(super) fn through(parent: HostId, edge: &Edge, bridge: Option<&Bridge>) -> Option<Self> {
-        let (tracked, relay) = (edge.tracker.served()?, edge.relay.as_ref()?);
-        let relayed = tracked.map.inverse()?.bound_at(relay.confirmed)?.earliest;
-        let local = Observation {
-            map: tracked.map.then(&relay.map)?,
-            confirmed: tracked.confirmed.min(relayed),
+    /// This host's own view, from an observation on one of its clocks.
+    pub(super) fn new(
+        origin: Origin,
+        local: &Observation<Local>,
+        on_adapter: bool,
+        bridge: Option<&Bridge>,
+    ) -> Option<Self> {
+        let maps = bridge.and_then(|bridge| bridge.to_adapter().zip(bridge.to_cpu()));
+        let (cpu, adapter) = if on_adapter {
+            let (adapter, (to_adapter, to_cpu)) = (local.rename(), maps?);
+            (adapter.carried(to_adapter, to_cpu)?, Some(adapter))
+        } else {
+            let cpu = local.rename();
+            (
+                cpu,
+                maps.and_then(|(to_adapter, to_cpu)| cpu.carried(to_cpu, to_adapter)),
+            )
         };
-        let (cpu, adapter) = on_both_clocks(&local, edge.ends.on_adapter, bridge)?;
         Some(Self {
-            timeline: relay.timeline,
-            root: relay.root,
-            parent: Some(parent),
-            depth: relay.depth.saturating_add(1),
+            origin,
+            parent: None,
+            depth: 0,
             cpu,
             adapter,
             correction: 0.0,
+            root_correction: 0.0,
+        })
+    }
+
+    /// What `parent` has relayed, seen across the edge to it.
+    pub(super) fn through(parent: HostId, edge: &Edge, bridge: Option<&Bridge>) -> Option<Self> {
+        let (tracked, relay) = (edge.tracker.served()?, edge.relay.as_ref()?);
+        let mut local = relay
+            .observation
+            .carried(&tracked.map, &tracked.map.inverse()?)?;
+        local.confirmed = local.confirmed.min(tracked.confirmed);
+        let view = Self::new(relay.origin, &local, edge.ends.on_adapter, bridge)?;
+        Some(Self {
+            parent: Some(parent),
+            depth: relay.depth.saturating_add(1),
             root_correction: relay.root_correction,
+            ..view
         })
     }
 
@@ -150,39 +112,44 @@ impl View {
     /// What to tell a follower. It is stated on the stamp clock, so the map between this host's
     /// own two clocks adds nothing to the follower's error.
     pub(crate) fn relay(&self, on_adapter: bool) -> Option<Relay> {
-        let Observation { map, confirmed } = self.local(on_adapter)?.rename();
         let Self {
-            timeline,
-            root,
+            origin,
             depth,
             correction,
             root_correction,
             ..
         } = *self;
         Some(Relay {
-            timeline,
-            root,
+            origin,
             depth,
-            confirmed,
-            map,
+            observation: self.local(on_adapter)?.rename(),
             correction,
             root_correction,
         })
+    }
+
+    /// Wider by `nanos` on each side.
+    pub(super) fn widened(mut self, nanos: i64) -> Self {
+        self.cpu.map = self.cpu.map.widened(nanos);
+        self.adapter
+            .iter_mut()
+            .for_each(|adapter| adapter.map = adapter.map.widened(nanos));
+        self
     }
 
     /// With a mesh's correction in the estimates. The bounds stay as they are.
     pub(super) fn corrected(mut self) -> Self {
         let shift = f64::from(self.correction - self.root_correction);
         self.cpu.map.estimate = self.cpu.map.estimate.plus(shift);
-        if let Some(adapter) = &mut self.adapter {
-            adapter.map.estimate = adapter.map.estimate.plus(shift);
-        }
+        self.adapter
+            .iter_mut()
+            .for_each(|adapter| adapter.map.estimate = adapter.map.estimate.plus(shift));
         self
     }
 
     /// The state at `now`.
     pub fn state(&self, now: Time<Cpu>, holdover: &HoldoverSettings) -> State {
-        if now >= self.cpu.expiry(holdover) {
+        if !self.cpu.serves_at(now, holdover) {
             State::Stale
         } else if now - self.cpu.confirmed > nanos(holdover.after) {
             State::Holdover

@@ -1,14 +1,14 @@
 //! What a packet carries after its header.
 
-use zerocopy::little_endian::{F32, F64, I64, U16, U32, U64};
+use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, Unaligned};
 
 use super::BODY_LEN;
-use crate::map::ClockMap;
-use crate::roster::HostId;
+use super::motion::{Motion, RawMotion};
+use super::relay::{RawRelay, Relay};
 use crate::route::{Offer, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, RdmaOffer, Stamps};
 use crate::settings::Mode;
-use crate::time::{Cluster, FineTime, Interval, Rate, Remote, Time};
+use crate::time::{Remote, Time};
 
 /// The most stamps in one packet.
 pub const MAX_REPORTS: usize = BODY_LEN / size_of::<RawReport>();
@@ -17,6 +17,7 @@ const HELLO: u8 = 1;
 const REPORTS: u8 = 2;
 const RELAY: u8 = 3;
 const CONNECT: u8 = 4;
+const MOTION: u8 = 5;
 
 /// A packet's content. Times are on the sender's stamp clock, which is `Remote` to its reader.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +28,8 @@ pub enum Body {
     Reports(Reports),
     /// A probe that carries cluster time.
     Relay(Relay),
+    /// A probe that carries a message between root candidates.
+    Motion(Motion),
     /// A probe that carries one end of the session's reliable connection.
     Connect {
         /// The sender's end.
@@ -49,6 +52,8 @@ pub struct Hello {
     pub offer: Offer,
     /// How it wants RDMA edges probed. Hosts that differ probe two-way.
     pub mode: Mode,
+    /// A hash of its configuration.
+    pub config: u64,
 }
 
 /// What happened to a probe at the reporting host.
@@ -107,25 +112,6 @@ impl FromIterator<Report> for Reports {
     }
 }
 
-/// Cluster time, as the sender knows it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Relay {
-    /// The timeline.
-    pub timeline: u64,
-    /// The timeline's root.
-    pub root: HostId,
-    /// The sender's hops from the root.
-    pub depth: u16,
-    /// When the whole path from the root was last confirmed. Relaying never renews it.
-    pub confirmed: Time<Remote>,
-    /// From the sender's stamp clock to cluster time.
-    pub map: ClockMap<Remote, Cluster>,
-    /// In a mesh, what loops say should be added to the sender's estimate, in nanoseconds.
-    pub correction: f32,
-    /// The same for the root, which every host subtracts from its own.
-    pub root_correction: f32,
-}
-
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
 struct RawHello {
@@ -138,6 +124,7 @@ struct RawHello {
     reserved: u8,
     tick_ns: U32,
     address: [u8; RDMA_ADDRESS_LEN],
+    config: U64,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
@@ -146,25 +133,6 @@ struct RawReport {
     time: I64,
     sequence: U32,
     slack_and_event: U32,
-}
-
-#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
-#[repr(C)]
-struct RawRelay {
-    timeline: U64,
-    root: U64,
-    confirmed: I64,
-    at: I64,
-    earliest: I64,
-    latest: I64,
-    slowest: I64,
-    fastest: I64,
-    ramp: I64,
-    estimate: F64,
-    rate: F64,
-    correction: F32,
-    root_correction: F32,
-    depth: U16,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
@@ -202,6 +170,10 @@ impl Body {
                 write(RawRelay::encode(relay).as_bytes());
                 RELAY
             }
+            Self::Motion(motion) => {
+                write(RawMotion::encode(motion).as_bytes());
+                MOTION
+            }
             &Self::Connect { endpoint, ready } => {
                 write(
                     RawConnect {
@@ -228,6 +200,7 @@ impl Body {
                 ))
             }
             RELAY => read::<RawRelay>(bytes)?.decode().map(Self::Relay),
+            MOTION => read::<RawMotion>(bytes)?.decode().map(Self::Motion),
             CONNECT => read(bytes).map(|RawConnect { endpoint, ready }| Self::Connect {
                 endpoint,
                 ready: ready != 0,
@@ -245,6 +218,7 @@ impl RawHello {
             adapter,
             offer,
             mode,
+            config,
         }: &Hello,
     ) -> Self {
         Self {
@@ -255,6 +229,7 @@ impl RawHello {
             rdma: offer.rdma.is_some().into(),
             mode: mode as u8,
             reserved: 0,
+            config: config.into(),
             tick_ns: offer.rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(0).into(),
             address: offer
                 .rdma
@@ -268,6 +243,7 @@ impl RawHello {
             boot: self.boot.get(),
             count: self.count.get(),
             adapter: self.adapter.get(),
+            config: self.config.get(),
             mode: *[Mode::TwoWay, Mode::OneSided, Mode::Calibrate].get(usize::from(self.mode))?,
             offer: Offer {
                 udp: *UDP_STAMPS.get(usize::from(self.udp))?,
@@ -304,54 +280,6 @@ impl RawReport {
             sequence: self.sequence.get(),
             time: Time::new(self.time.get()),
             slack: self.slack_and_event.get() & Report::MAX_SLACK,
-        })
-    }
-}
-
-impl RawRelay {
-    fn encode(relay: &Relay) -> Self {
-        let map = &relay.map;
-        Self {
-            timeline: relay.timeline.into(),
-            root: relay.root.0.into(),
-            confirmed: relay.confirmed.nanos().into(),
-            at: map.at.nanos().into(),
-            earliest: map.bound.earliest.nanos().into(),
-            latest: map.bound.latest.nanos().into(),
-            slowest: map.slowest.0.into(),
-            fastest: map.fastest.0.into(),
-            ramp: map.ramp.0.into(),
-            estimate: map.estimate.since(map.bound.earliest).into(),
-            rate: map.rate.into(),
-            correction: relay.correction.into(),
-            root_correction: relay.root_correction.into(),
-            depth: relay.depth.into(),
-        }
-    }
-
-    fn decode(&self) -> Option<Relay> {
-        let bound = Interval {
-            earliest: Time::new(self.earliest.get()),
-            latest: Time::new(self.latest.get()),
-        };
-        let map = ClockMap {
-            at: Time::new(self.at.get()),
-            bound,
-            slowest: Rate(self.slowest.get()),
-            fastest: Rate(self.fastest.get()),
-            ramp: Rate(self.ramp.get()),
-            estimate: FineTime::from(bound.earliest).plus(self.estimate.get()),
-            rate: self.rate.get(),
-        };
-        let finite = |value: F32| Some(value.get()).filter(|value| value.is_finite());
-        Some(Relay {
-            timeline: self.timeline.get(),
-            root: HostId(self.root.get()),
-            depth: self.depth.get(),
-            confirmed: Time::new(self.confirmed.get()),
-            map: map.checked()?,
-            correction: finite(self.correction)?,
-            root_correction: finite(self.root_correction)?,
         })
     }
 }

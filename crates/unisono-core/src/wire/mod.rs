@@ -1,8 +1,12 @@
 //! The packet format. Every packet has one length, so that both directions see the same delay.
 
 mod body;
+mod motion;
+mod relay;
 
-pub use body::{Body, Hello, MAX_REPORTS, Relay, Report, Reports, StampedEvent};
+pub use body::{Body, Hello, MAX_REPORTS, Report, Reports, StampedEvent};
+pub use motion::{Motion, MotionKind};
+pub use relay::Relay;
 
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -101,8 +105,9 @@ impl Header {
 /// Seals and opens the packets of one cluster.
 #[derive(Clone)]
 pub struct Key {
-    cluster: [u8; 4],
-    secret: [u8; 32],
+    name: blake3::Hash,
+    /// The first seals. All of them open.
+    secrets: Vec<[u8; 32]>,
 }
 
 impl std::fmt::Debug for Key {
@@ -115,12 +120,24 @@ impl Key {
     /// The key of the cluster called `cluster`, from the secret that its hosts share.
     pub fn new(cluster: &str, secret: &[u8; 32]) -> Self {
         let name = blake3::hash(cluster.to_lowercase().as_bytes());
-        let [a, b, c, d, ..] = *name.as_bytes();
-        let material = [name.as_bytes().as_slice(), secret].concat();
         Self {
-            cluster: [a, b, c, d],
-            secret: blake3::derive_key("unisono packet key 1", &material),
+            name,
+            secrets: Vec::new(),
         }
+        .also_opening(secret)
+    }
+
+    /// The same key, which also opens what was sealed with `secret`, as while keys are rotated.
+    pub fn also_opening(mut self, secret: &[u8; 32]) -> Self {
+        let material = [self.name.as_bytes().as_slice(), secret].concat();
+        self.secrets
+            .push(blake3::derive_key("unisono packet key 1", &material));
+        self
+    }
+
+    fn cluster(&self) -> [u8; 4] {
+        let [a, b, c, d, ..] = *self.name.as_bytes();
+        [a, b, c, d]
     }
 
     /// Encodes and authenticates a packet.
@@ -129,7 +146,7 @@ impl Key {
             magic: MAGIC,
             version: VERSION,
             kind: 0,
-            cluster: self.cluster,
+            cluster: self.cluster(),
             sender: header.sender.0.into(),
             recipient: header.recipient.0.into(),
             nonce: header.nonce.into(),
@@ -140,7 +157,7 @@ impl Key {
             tag: [0; TAG_LEN],
         };
         raw.kind = body.encode(&mut raw.body);
-        raw.tag = self.tag(&raw);
+        raw.tag = raw.tag_under(&self.secrets[0]);
         zerocopy::transmute!(raw)
     }
 
@@ -152,10 +169,14 @@ impl Key {
             _ => return Err(Rejection::Malformed),
         }
         let raw = RawPacket::ref_from_bytes(packet).map_err(|_| Rejection::Malformed)?;
-        if raw.cluster != self.cluster {
+        if raw.cluster != self.cluster() {
             return Err(Rejection::OtherCluster);
         }
-        if !constant_time_eq::constant_time_eq_16(&self.tag(raw), &raw.tag) {
+        if !self
+            .secrets
+            .iter()
+            .any(|secret| constant_time_eq::constant_time_eq_16(&raw.tag_under(secret), &raw.tag))
+        {
             return Err(Rejection::Forged);
         }
         Ok((
@@ -163,9 +184,11 @@ impl Key {
             Body::decode(raw.kind, &raw.body).ok_or(Rejection::Malformed)?,
         ))
     }
+}
 
-    fn tag(&self, raw: &RawPacket) -> [u8; TAG_LEN] {
-        let hash = blake3::keyed_hash(&self.secret, &raw.as_bytes()[..PACKET_LEN - TAG_LEN]);
+impl RawPacket {
+    fn tag_under(&self, secret: &[u8; 32]) -> [u8; TAG_LEN] {
+        let hash = blake3::keyed_hash(secret, &self.as_bytes()[..PACKET_LEN - TAG_LEN]);
         let mut tag = [0; TAG_LEN];
         tag.copy_from_slice(&hash.as_bytes()[..TAG_LEN]);
         tag

@@ -10,7 +10,7 @@ use libsvm_rs::{KernelType, SvmNode, SvmParameter, SvmProblem};
 use unisono_core::estimator::hull::{Corridor, Line, Point};
 use unisono_core::estimator::{Constraint, Side};
 use unisono_core::time::{FineTime, Local, MILLISECOND, Remote, Time, nanos};
-use unisono_core::{EdgeRecord, Event};
+use unisono_core::{EdgeRecord, Event, Node};
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 
 const EPOCH: i64 = 500 * MILLISECOND;
@@ -101,7 +101,7 @@ fn fit_svm(problem: &SvmProblem, trend: &Line, cost: f64) -> Line {
 pub fn race(scenario: &Scenario) -> Race {
     libsvm_rs::set_quiet(true);
     let mut simulation = Simulation::new(scenario.clone()).expect("a valid scenario");
-    simulation.start_recording();
+    simulation.on_start(Node::start_recording);
     let roster = simulation.roster();
     let parents = Vec::from_iter(roster.layout().seats().iter().map(|seat| seat.parent));
     let ids = Vec::from_iter(roster.members().iter().map(|member| member.id));

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::time::ClockId;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_client::{Clock, Time};
 use unisono_core::layout::Shape;
 use unisono_net::clock::kernel_ns;
@@ -163,7 +164,7 @@ fn write_config(directory: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let stop = super::stop_flag()?;
+    let stop = super::flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
     let directory = tempfile::Builder::new()
         .prefix("unisono-demo-")
         .tempdir()

@@ -92,7 +92,7 @@ pub fn write(path: &Path, entries: &[String], layout: Shape) -> Result<Written> 
         Value::from(cluster),
         Value::from(key_name),
     );
-    let config = Config::parse(&text, |_| Ok([0; 32]))?;
+    let config = Config::parse_without_key(&text)?;
     let directory = fs::create_dir_all(path.with_file_name(""));
     directory.with_context(|| format!("cannot create the directory of {}", path.display()))?;
     let key_is_new = key::create(&key_path)?;

@@ -17,7 +17,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 /// One clock for every host of a cluster, with a guaranteed error bound.
 #[derive(Debug, clap::Parser)]
@@ -87,11 +86,11 @@ fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(serde_json::to_string(value)? + "\n")
 }
 
-/// A flag that is set when the process is asked to end.
-fn stop_flag() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::default();
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+/// A flag that is set when one of `signals` comes.
+fn flag_on(signals: &[i32]) -> Result<Arc<AtomicBool>> {
+    let flag = Arc::default();
+    for &signal in signals {
+        signal_hook::flag::register(signal, Arc::clone(&flag))?;
     }
-    Ok(stop)
+    Ok(flag)
 }

@@ -1,16 +1,19 @@
 //! `unisono run`
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_core::time::Rate;
 use unisono_net::clock::Skew;
+use unisono_net::watch::Break;
 
 use super::RunDir;
 use crate::config::{self, Config, TransportChoice};
-use crate::daemon::Daemon;
-use crate::units::parse_signed_duration;
+use crate::daemon::{Daemon, Requests};
+use crate::units::{duration, parse_signed_duration};
 
 const LARGEST_SKEW_PPM: f64 = 2000.0;
 
@@ -58,39 +61,70 @@ fn parse_ppm(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let stop = super::stop_flag()?;
+    let requests = Requests {
+        stop: super::flag_on(&[SIGINT, SIGTERM])?,
+        reload: super::flag_on(&[SIGHUP])?,
+    };
     if args.stop_with_parent {
         set_parent_process_death_signal(Some(Signal::TERM))?;
     }
-    let mut config = Config::load(&args.config)?;
-    config.network.transport = args.transport.unwrap_or(config.network.transport);
-    config.network.device = args.device.or(config.network.device);
-    let place = config.place_of(&args.name.unwrap_or_else(config::host_name))?;
-
-    let state_dir = args
-        .state_dir
-        .or_else(|| default_state_dir(&config.hosts[place].name));
-    let state_dir = state_dir.context("this user has no home directory; pass --state-dir")?;
-    std::fs::create_dir_all(&state_dir).with_context(|| {
-        format!(
-            "cannot create {}; pass another --state-dir",
-            state_dir.display()
-        )
-    })?;
-
-    let skew = Skew {
-        offset_ns: args.skew_offset.unwrap_or(0),
-        rate: Rate::from_ppm(args.skew_ppm.unwrap_or(0.0)),
-    };
-    let mut daemon = Daemon::start(config, place, &args.run_dir.path(), skew)?;
-    daemon.record(&args.record)?;
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false)
         .init();
-    daemon.run(&stop);
+    let mut daemon = args.start()?;
+    daemon.record(&args.record)?;
+    while let Err(broken) = daemon.run(&requests, || args.load()) {
+        let (what, nanos) = match broken {
+            Break::Suspended(nanos) => ("the machine was suspended for", nanos),
+            Break::Jumped(nanos) => ("the CPU counter jumped by", nanos),
+        };
+        tracing::error!(
+            "{what} {}; the time is withdrawn, and this host starts over",
+            duration(nanos as f64)
+        );
+        daemon = args.start()?;
+    }
     Ok(())
+}
+
+impl Args {
+    fn load(&self) -> Result<Config> {
+        let mut config = Config::load(&self.config)?;
+        config.network.transport = self.transport.unwrap_or(config.network.transport);
+        config.network.device = self.device.clone().or(config.network.device);
+        Ok(config)
+    }
+
+    fn start(&self) -> Result<Daemon> {
+        let config = self.load()?;
+        let place = config.place_of(&self.name.clone().unwrap_or_else(config::host_name))?;
+        let state_dir = self
+            .state_dir
+            .clone()
+            .or_else(|| default_state_dir(&config.hosts[place].name));
+        let state_dir = state_dir.context("this user has no home directory; pass --state-dir")?;
+        match std::fs::create_dir_all(&state_dir) {
+            // It is tried again when there is something to store.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                ) => {}
+            made => made.with_context(|| {
+                format!(
+                    "cannot create {}; pass another --state-dir",
+                    state_dir.display()
+                )
+            })?,
+        }
+        let skew = Skew {
+            offset_ns: self.skew_offset.unwrap_or(0),
+            rate: Rate::from_ppm(self.skew_ppm.unwrap_or(0.0)),
+        };
+        Daemon::start(config, place, &self.run_dir.path(), &state_dir, skew)
+    }
 }
 
 /// Named for the host, because a cluster's hosts often share their home directories.

@@ -10,9 +10,12 @@ use hex::FromHex;
 
 /// Anything by others, or writing by the group. A service's group may read.
 const FORBIDDEN_MODE: u32 = 0o027;
+/// Each further secret makes a forged packet dearer to refuse.
+const MOST_SECRETS: usize = 3;
 
-/// Reads the secret, and refuses one that other users could know.
-pub fn read(path: &Path) -> Result<[u8; 32]> {
+/// Reads the secrets, one to a line, and refuses any that other users could know. The first seals
+/// packets. The others are accepted too, while the key is being rotated.
+pub fn read(path: &Path) -> Result<Vec<[u8; 32]>> {
     let shown = path.display();
     let text = super::read_text(path)
         .context("cannot read the key; copy it from where `unisono init` ran")?;
@@ -21,9 +24,13 @@ pub fn read(path: &Path) -> Result<[u8; 32]> {
         mode & FORBIDDEN_MODE == 0,
         "other users have access to the key {shown} (mode {mode:o}); run `chmod 600 {shown}`"
     );
-    FromHex::from_hex(text.trim())
-        .ok()
-        .with_context(|| format!("the key {shown} is not 64 hexadecimal digits; copy it again from where `unisono init` ran"))
+    let secrets = super::hosts::entries_of_file(&text)
+        .into_iter()
+        .map(FromHex::from_hex)
+        .collect::<Result<Vec<_>, _>>();
+    secrets.ok().filter(|secrets| (1..=MOST_SECRETS).contains(&secrets.len())).with_context(|| {
+        format!("the key {shown} is not 64 hexadecimal digits, on 1 to {MOST_SECRETS} lines; copy it again from where `unisono init` ran")
+    })
 }
 
 /// Writes a new secret, unless there is one already. Returns whether it did.

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use unisono_core::roster::{Member, Roster};
 use unisono_core::route::Stamps;
 use unisono_core::settings::{
-    AdapterSettings, ClockSettings, EstimatorSettings, HoldoverSettings, LayoutSettings,
-    ProbeSettings, Settings, check,
+    AdapterSettings, ClockSettings, EstimatorSettings, FailoverSettings, HoldoverSettings,
+    LayoutSettings, ProbeSettings, Settings, check,
 };
 use unisono_core::wire::Key;
 use unisono_core::{named_enum, section};
@@ -107,6 +107,8 @@ struct ConfigFile {
     adapter: AdapterSettings,
     #[serde(default)]
     holdover: HoldoverSettings,
+    #[serde(default)]
+    failover: FailoverSettings,
 }
 
 /// A checked configuration, with its key.
@@ -127,7 +129,12 @@ impl Config {
         Self::parse(&text, read_key).with_context(|| path.display().to_string())
     }
 
-    pub fn parse(text: &str, read_key: impl FnOnce(&Path) -> Result<[u8; 32]>) -> Result<Self> {
+    /// Checks a configuration whose key is of no interest.
+    pub fn parse_without_key(text: &str) -> Result<Self> {
+        Self::parse(text, |_| Ok(vec![[0; 32]]))
+    }
+
+    fn parse(text: &str, read_key: impl FnOnce(&Path) -> Result<Vec<[u8; 32]>>) -> Result<Self> {
         // A later version may have other keys, so its number is the better complaint.
         let version = toml::from_str::<Versioned>(text)?
             .version
@@ -145,14 +152,33 @@ impl Config {
         (settings.layout, settings.clock, settings.probes) = (file.layout, file.clock, file.probes);
         (settings.estimator, settings.adapter, settings.holdover) =
             (file.estimator, file.adapter, file.holdover);
+        settings.failover = file.failover;
         let hosts = hosts::expand(&file.hosts, file.network.port)?;
         let members = hosts
             .iter()
             .map(|host| Member::new(&host.name, host.rack.clone()))
             .collect();
-        let key = Key::new(file.cluster.trim(), &read_key(&file.key_file)?);
+        let secrets = read_key(&file.key_file)?;
+        let (sealing, others) = secrets.split_first().context("there is no key")?;
+        let key = others
+            .iter()
+            .fold(Key::new(file.cluster.trim(), sealing), Key::also_opening);
+
+        // What the file says, however it is written. A key may lie elsewhere on each host.
+        let mut content: toml::Table = toml::from_str(text)?;
+        content.remove("key_file");
+        let expanded = hosts.iter().map(
+            |Host {
+                 name,
+                 address,
+                 rack,
+             }| format!("{name} {} {} {rack:?}", address.host, address.port),
+        );
+        content.insert("hosts".into(), Vec::from_iter(expanded).into());
+        let roster = Roster::new(members, settings, key)?
+            .with_fingerprint_of(content.to_string().to_lowercase().as_bytes());
         Ok(Self {
-            roster: Arc::new(Roster::new(members, settings, key)?),
+            roster: Arc::new(roster),
             hosts,
             network: file.network,
             rdma: file.rdma,

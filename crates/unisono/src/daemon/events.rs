@@ -5,7 +5,6 @@ use unisono_core::wire::Rejection;
 use unisono_core::{Event, State};
 
 use super::Daemon;
-use crate::units::duration;
 
 impl Daemon {
     pub(super) fn handle_events(&mut self) {
@@ -56,36 +55,11 @@ impl Daemon {
                 );
                 self.warnings.warn("route", Some(peer), message);
             }
-            Event::RdmaSilent { peer, falls_back } => {
-                let (name, next) = (
-                    roster.name(peer),
-                    if falls_back {
-                        "moving to UDP"
-                    } else {
-                        "trying again"
-                    },
-                );
-                let message = format_args!(
-                    "{name} answers over UDP but not over RDMA; check the fabric and its partitions; {next}"
-                );
-                warnings.warn("silent", Some(peer), message);
-            }
-            Event::Crossed { peer, by_ns } => {
-                let (name, by) = (roster.name(peer), duration(by_ns as f64));
-                let message = format_args!(
-                    "probes to {name} contradict each other by {by}: a clock wandered past `clock.wander_ppm`, or a stamp was wrong; holding over with a wider bound"
-                );
-                warnings.warn("crossed", Some(peer), message);
-            }
-            Event::AdapterJumped { by_ns } => {
-                let by = duration(by_ns as f64);
-                warnings.warn(
-                    "adapter",
-                    None,
-                    format_args!(
-                        "the adapter's clock jumped by {by} against the CPU's; starting over on it"
-                    ),
-                );
+            Event::StoreBallot(ballot) => self.ballots.store(ballot),
+            other => {
+                if let Some((topic, peer, message)) = super::alarms::describe(other, roster) {
+                    warnings.warn(topic, peer, format_args!("{message}"));
+                }
             }
         }
     }
@@ -95,17 +69,22 @@ impl Daemon {
         let standing = (
             self.state(),
             self.node.parent(),
-            self.node.view().map(|view| view.timeline),
+            self.node.view().map(|view| view.origin),
         );
         if standing != std::mem::replace(&mut self.logged_standing, standing) {
-            let (state, parent, timeline) = standing;
+            let ((state, parent, origin), name) = (standing, |host| self.config.roster.name(host));
             let role = parent.map_or("as the root".into(), |parent| {
-                format!("following {}", self.config.roster.name(parent))
+                format!("following {}", name(parent))
             });
-            let message = format!(
-                "{state}, {role}, on timeline {}",
-                timeline.unwrap_or_default()
-            );
+            let origin = origin.map_or(String::new(), |origin| {
+                format!(
+                    "; timeline {}, root {}, term {}",
+                    origin.timeline,
+                    name(origin.root),
+                    origin.term
+                )
+            });
+            let message = format!("{state}, {role}{origin}");
             if state == State::Synced {
                 info!("{message}")
             } else {

@@ -1,11 +1,15 @@
 //! The probe loop: one thread that joins the core to clocks, sockets and the page.
 
+mod alarms;
+mod ballot;
 mod events;
 mod ports;
 mod publish;
 mod rdma;
+mod reload;
 mod report;
 pub mod resolver;
+mod testament;
 mod udp;
 mod warnings;
 
@@ -14,6 +18,7 @@ pub use rdma::RdmaLinkStatus;
 use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
@@ -24,16 +29,19 @@ use unisono_core::roster::HostId;
 use unisono_core::route::{Route, Stamps, Transport};
 use unisono_core::time::{Cpu, MILLISECOND, Time, nanos};
 use unisono_core::wire::{Packet, Rejection};
-use unisono_core::{Node, State};
+use unisono_core::{Node, Origin, State};
 use unisono_net::clock::{HostClock, Skew};
 use unisono_net::system::SystemClock;
+use unisono_net::watch::{Break, Checkpoint};
 
 use crate::config::Config;
 use crate::control::ControlServer;
 use crate::record::{self, Recorder};
 use crate::units::duration;
+use ballot::BallotStore;
 use ports::Ports;
 use rdma::Rdma;
+use testament::Testament;
 use warnings::Warnings;
 
 /// Kernel stamps do not age, so arriving packets need not wake the loop. It looks when it is awake
@@ -43,6 +51,13 @@ const DRAIN_INTERVAL: i64 = MILLISECOND;
 const LONGEST_SLEEP: i64 = 10 * MILLISECOND;
 /// A publication's lines start this long ago, since another CPU's counter may lag a little.
 const PUBLICATION_LEAD: i64 = 100_000;
+
+/// What signals ask of the daemon.
+#[derive(Debug)]
+pub struct Requests {
+    pub stop: Arc<AtomicBool>,
+    pub reload: Arc<AtomicBool>,
+}
 
 #[derive(Debug)]
 pub struct Daemon {
@@ -55,31 +70,45 @@ pub struct Daemon {
     // The socket goes before the page's lock does, or it might take a successor's with it.
     control: ControlServer,
     page: PageWriter,
+    testament: Testament,
+    ballots: BallotStore,
+    checkpoint: Checkpoint,
     burst: Vec<Packet>,
     next_drain: Time<Cpu>,
     next_adapter_read: Time<Cpu>,
     recorder: Option<Recorder>,
     warnings: Warnings,
-    logged_standing: (State, Option<HostId>, Option<u64>),
+    logged_standing: (State, Option<HostId>, Option<Origin>),
     logged_routes: HashMap<HostId, Route>,
     logged_rejections: HashMap<Rejection, u64>,
 }
 
 impl Daemon {
-    pub fn start(config: Config, place: usize, run_dir: &Path, skew: Skew) -> Result<Self> {
+    pub fn start(
+        config: Config,
+        place: usize,
+        run_dir: &Path,
+        state_dir: &Path,
+        skew: Skew,
+    ) -> Result<Self> {
         let counter = Counter::detect();
         let page = PageWriter::open(run_dir, counter)?;
         let ports = Ports::open(&config, place, skew)?;
         let control = ControlServer::start(run_dir)?;
-        let clock = HostClock::calibrate(counter, skew);
+        let (ballots, ballot) = BallotStore::open(state_dir, &config.hosts[place].name)?;
+        let (testament, clock, inherited) = Testament::open(run_dir, counter, skew);
         let now = clock.now();
-        let node = Node::new(
+        let mut node = Node::new(
             config.roster.clone(),
             place,
             ports.offer(),
             getrandom::u64()?,
             now,
         );
+        node.restore_ballot(ballot, now);
+        inherited
+            .iter()
+            .for_each(|testament| node.inherit(testament, now));
         Ok(Self {
             logged_standing: (State::Starting, node.parent(), None),
             config,
@@ -90,6 +119,9 @@ impl Daemon {
             ports,
             control,
             page,
+            testament,
+            ballots,
+            checkpoint: Checkpoint::take(&clock),
             burst: Vec::new(),
             next_drain: now,
             next_adapter_read: now,
@@ -110,17 +142,29 @@ impl Daemon {
         Ok(())
     }
 
-    /// Runs until `stop` is set. The page is left to expire, so readers hold over across a restart.
-    pub fn run(mut self, stop: &AtomicBool) {
+    /// Runs until asked to stop, and leaves the page to expire, so that readers hold over across a
+    /// restart. If the counter breaks it withdraws the time instead, and returns why.
+    pub fn run(
+        mut self,
+        requests: &Requests,
+        load: impl Fn() -> Result<Config>,
+    ) -> Result<(), Break> {
         tracing::info!(
             "{} is starting; {}",
             self.config.hosts[self.place].name,
             self.reason(None)
         );
-        while !stop.load(Ordering::Relaxed) {
+        while !requests.stop.load(Ordering::Relaxed) {
+            if requests.reload.swap(false, Ordering::Relaxed) {
+                self.reload(load());
+            }
+            if let Some(ballot) = self.ballots.next_stored() {
+                self.node.ballot_stored(ballot);
+            }
             self.serve_rdma();
             let backlog = self.serve_udp();
             let (now, system) = self.system.last();
+            self.check_counter()?;
             if self.node.refresh(now, system) {
                 self.publish();
                 self.log_changes();
@@ -141,6 +185,17 @@ impl Daemon {
                 self.sleep();
             }
         }
+        Ok(())
+    }
+
+    fn check_counter(&mut self) -> Result<(), Break> {
+        let earlier = std::mem::replace(&mut self.checkpoint, Checkpoint::take(&self.clock));
+        let Some(broken) = self.checkpoint.since(&earlier) else {
+            return Ok(());
+        };
+        self.page.withdraw();
+        self.testament.revoke();
+        Err(broken)
     }
 
     fn serve_rdma(&mut self) {
@@ -219,6 +274,10 @@ impl Daemon {
         let (settings, system) = (self.config.roster.settings(), self.system.sample());
         // Until the node has a view, whatever an earlier daemon published still stands.
         let Some(view) = self.node.view() else { return };
+        self.node
+            .testament()
+            .iter()
+            .for_each(|testament| self.testament.update(testament));
         let adapter = self
             .ports
             .rdma
@@ -232,7 +291,7 @@ impl Daemon {
             });
         match publish::fit(&view.cpu, self.clock.ruler_ago(PUBLICATION_LEAD), settings) {
             Some(fit) => self.page.publish(&Publication {
-                timeline: view.timeline,
+                timeline: view.origin.timeline,
                 fit,
                 adapter,
                 system,

@@ -1,65 +1,82 @@
-//! Restates the core's maps in counter ticks, for the page.
+//! Restates the core's promises in counter ticks, for the page.
 
-use unisono_client::writer::{Fit, Line};
+use unisono_client::writer::{Fit, Line, SLOPE_SHIFT};
 use unisono_core::Observation;
 use unisono_core::settings::Settings;
-use unisono_core::time::{Clock, Rate};
+use unisono_core::time::Clock;
 use unisono_net::clock::Ruler;
 
+/// What rounding may add to a bound between the two ends of a chord.
+const ROUNDING_NS: i64 = 4;
+
 /// Straight lines from the ruler's count on, which hold the observation's bound until it expires.
+///
+/// Each side of a bound curves outward, so it stays inside its chords: one to the horizon, and one
+/// from there to the expiry.
 pub fn fit<C: Clock>(
     observation: &Observation<C>,
     ruler: Ruler<C>,
     settings: &Settings,
 ) -> Option<Fit> {
-    let lifetime = observation.expiry(&settings.holdover) - ruler.at;
-    let map = observation
-        .map
-        .moved_to(ruler.at)
-        .filter(|_| lifetime > 0)?;
-    let horizon = settings.estimator.slice() * 15 / 8;
-    // Up to any time, the ramp's parabola stays under its chord.
-    let (early_bend, late_bend) = (
-        map.ramp.after(horizon / 2 + 1),
-        map.ramp.after(lifetime / 2 + 1),
+    let expires = ruler.ticks_in(observation.expiry(ruler.at, &settings.holdover) - ruler.at);
+    let horizon = ruler.ticks_in(settings.estimator.slice() * 15 / 8);
+    let sides = |ticks| {
+        let during = ruler.showing(ticks);
+        let (earliest, latest) = (
+            observation.bound_at(during.earliest)?.earliest,
+            observation.bound_at(during.latest)?.latest,
+        );
+        Some([earliest - ROUNDING_NS, latest + ROUNDING_NS].map(|side| i128::from(side.nanos())))
+    };
+    let (start, middle, end) = (
+        sides(0).filter(|_| expires > 0)?,
+        sides(horizon)?,
+        sides(expires.max(2 * horizon))?,
     );
-    let slope = ruler.slope as i64;
-    let faster = |rate: Rate| (slope + rate.gain(slope) + 3) as u64;
-    let slower = |rate: Rate| (slope - (-rate).gain(slope) - 3) as u64;
-    let bound = map.bound.widened(Ruler::<C>::ROUNDING_NS + 1);
-    // The counter shows each value for a whole tick.
-    let tick = ruler.tick_ns() + ruler.tick_ns() / 16 + 1;
+    let slope = |from: [i128; 2], to: [i128; 2], ticks: u64| {
+        let [low, high] = [0, 1]
+            .map(|side| ((to[side] - from[side]) << SLOPE_SHIFT).div_euclid(ticks.max(1).into()));
+        [low, high + 1]
+    };
+    let (near, far) = (
+        slope(start, middle, horizon),
+        slope(middle, end, expires.max(2 * horizon) - horizon),
+    );
+    let line = |side: usize| {
+        Some(Line {
+            ns: start[side].try_into().ok()?,
+            slope: near[side].try_into().ok()?,
+        })
+    };
+    let map = &observation.map;
     Some(Fit {
         base: ruler.ticks,
-        earliest: Line {
-            ns: bound.earliest.nanos(),
-            slope: slower(map.slowest - early_bend),
-        },
+        earliest: line(0)?,
         estimate: Line {
-            ns: map.estimate.rounded().nanos(),
-            slope: (slope as f64 * (1.0 + map.rate)) as u64,
+            ns: map.estimate_at(ruler.at).rounded().nanos(),
+            slope: (ruler.slope as f64 * (1.0 + map.rate)) as u64,
         },
-        latest: Line {
-            ns: (bound.latest + tick).nanos(),
-            slope: faster(map.fastest + early_bend),
-        },
-        horizon: ruler.ticks_in(horizon),
-        tail_growth: late_bend.gain(slope) as u64 + 1,
-        expires: ruler.ticks_in(lifetime),
+        latest: line(1)?,
+        horizon,
+        tail_growth: (near[0] - far[0])
+            .max(far[1] - near[1])
+            .max(0)
+            .try_into()
+            .ok()?,
+        expires,
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use unisono_client::writer::SLOPE_SHIFT;
     use unisono_core::map::ClockMap;
-    use unisono_core::time::{Cpu, Interval, SECOND, Time};
+    use unisono_core::time::{Cpu, Interval, Rate, SECOND, Time};
 
     use super::*;
 
     #[test]
     fn the_lines_hold_the_curved_bound_until_it_expires() {
-        let at = Time::<Cpu>::new(5 * SECOND);
+        let (at, settings) = (Time::<Cpu>::new(5 * SECOND), Settings::default());
         let bound = Interval {
             earliest: Time::new(1 << 60),
             latest: Time::new((1 << 60) + 3000),
@@ -81,40 +98,42 @@ mod tests {
         // A 25 MHz counter, as on Arm.
         let ruler = Ruler {
             ticks: 777,
-            at: at + 40_000,
+            at: at - 40_000,
             slope: 40 << SLOPE_SHIFT,
         };
-        let fit = fit(
-            &Observation { map, confirmed: at },
-            ruler,
-            &Settings::default(),
-        )
-        .unwrap();
-        assert_eq!(fit.expires, (60 * SECOND as u64 - 40_000) / 40);
-
-        let scaled = |ticks: u64, slope: u64| {
-            ((u128::from(ticks) * u128::from(slope)) >> SLOPE_SHIFT) as i64
-        };
-        for ticks in [
-            0,
-            fit.horizon / 2,
-            fit.horizon,
-            fit.horizon * 2,
-            fit.expires / 2,
-            fit.expires,
-        ] {
-            let tail = scaled(ticks.saturating_sub(fit.horizon), fit.tail_growth);
-            let exact = |into_tick| {
-                map.bound_at(ruler.at + 40 * ticks as i64 + into_tick)
-                    .unwrap()
+        for lease_end in [at - SECOND, at + SECOND / 10, at + SECOND] {
+            let allowance = settings.failover.allowance();
+            let observation = Observation {
+                map,
+                confirmed: at,
+                lease_end,
+                expires: at + 50 * SECOND,
+                allowance,
             };
-            assert!(
-                fit.earliest.ns + scaled(ticks, fit.earliest.slope) - tail
-                    <= exact(0).earliest.nanos()
-            );
-            assert!(
-                fit.latest.ns + scaled(ticks, fit.latest.slope) + tail >= exact(39).latest.nanos()
-            );
+            let fit = fit(&observation, ruler, &settings).unwrap();
+            assert_eq!(fit.expires, (50 * SECOND as u64 + 40_000) / 40);
+
+            let scaled = |ticks: u64, slope: u64| {
+                ((u128::from(ticks) * u128::from(slope)) >> SLOPE_SHIFT) as i64
+            };
+            for ticks in
+                (0..=64).flat_map(|step| [fit.horizon * step / 32, fit.expires * step / 64])
+            {
+                let tail = scaled(ticks.saturating_sub(fit.horizon), fit.tail_growth);
+                let exact = |into_tick| {
+                    observation
+                        .bound_at(ruler.at + 40 * ticks as i64 + into_tick)
+                        .unwrap()
+                };
+                assert!(
+                    fit.earliest.ns + scaled(ticks, fit.earliest.slope) - tail
+                        <= exact(0).earliest.nanos()
+                );
+                assert!(
+                    fit.latest.ns + scaled(ticks, fit.latest.slope) + tail
+                        >= exact(39).latest.nanos()
+                );
+            }
         }
     }
 }

@@ -41,21 +41,23 @@ impl Daemon {
                 .margin(peer)
                 .map(|margin| (2.0 * margin).round() as i64),
             rdma: self.rdma_status(peer),
+            config_differs: node.config_differs(peer),
         };
         let mut links = Vec::from_iter(node.peers().map(link));
         links.sort_by(|one, other| one.peer.cmp(&other.peer));
         Status {
             name: self.config.hosts[self.place].name.clone(),
             state: self.state(),
-            root: name(view.map_or(roster.members()[0].id, |view| view.root)),
+            root: name(view.map_or(roster.members()[0].id, |view| view.origin.root)),
             parent: node.parent().map(name),
             transport: route.transport,
             timestamps: route.stamps,
             reason: self.reason(main_peer),
-            bound_ns: map
-                .and_then(|map| map.bound_at(now))
+            bound_ns: view
+                .and_then(|view| view.cpu.bound_at(now))
                 .map(|bound| bound.half_width()),
-            timeline: view.map(|view| view.timeline),
+            timeline: view.map(|view| view.origin.timeline),
+            term: view.map(|view| view.origin.term),
             depth: view.map(|view| view.depth),
             drift_ppm: map.map(|map| -map.rate / (1.0 + map.rate) * 1e6),
             system_offset_ns: map.map(|map| {
@@ -66,6 +68,7 @@ impl Daemon {
             age_ns: view.map(|view| now - view.cpu.confirmed),
             counter: self.clock.counter().name().into(),
             links,
+            warnings: self.warnings.recent(),
             packets: node.counters().clone(),
         }
     }

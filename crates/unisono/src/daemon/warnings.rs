@@ -9,7 +9,7 @@ use unisono_core::roster::HostId;
 const REPEAT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
-pub struct Warnings(HashMap<(&'static str, Option<HostId>), Instant>);
+pub struct Warnings(HashMap<(&'static str, Option<HostId>), (Instant, String)>);
 
 impl Warnings {
     /// Logs `message`, unless one on this topic and peer was logged in the last minute.
@@ -17,10 +17,25 @@ impl Warnings {
         if self
             .0
             .get(&(topic, peer))
-            .is_none_or(|logged| logged.elapsed() >= REPEAT)
+            .is_none_or(|(logged, _)| logged.elapsed() >= REPEAT)
         {
-            self.0.insert((topic, peer), Instant::now());
+            self.0
+                .insert((topic, peer), (Instant::now(), message.to_string()));
             tracing::warn!("{message}");
         }
+    }
+
+    /// The messages of the last two minutes, oldest first. A lasting fault is always among them.
+    pub fn recent(&self) -> Vec<String> {
+        let mut recent = Vec::from_iter(
+            self.0
+                .values()
+                .filter(|(logged, _)| logged.elapsed() < 2 * REPEAT),
+        );
+        recent.sort();
+        recent
+            .into_iter()
+            .map(|(_, message)| message.clone())
+            .collect()
     }
 }

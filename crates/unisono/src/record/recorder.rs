@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn a_stalled_disk_costs_steps_and_the_record_says_which() {
         let config = "version = 1\ncluster = 'c'\nkey_file = 'k'\nhosts = ['a', 'b']";
-        let roster = Config::parse(config, |_| Ok([0; 32])).unwrap().roster;
+        let roster = Config::parse_without_key(config).unwrap().roster;
         let (queue, steps) = mpsc::sync_channel(2);
         let mut recorder = Recorder::new(queue, mpsc::channel().1);
         let mut take = |record| recorder.take(HostId::of("a"), &roster, record);

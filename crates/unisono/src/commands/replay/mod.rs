@@ -103,10 +103,7 @@ pub fn run(args: Args) -> Result<()> {
 fn read_settings(path: &Path) -> Result<Settings> {
     let text = config::read_text(path)?;
     if text.parse::<toml::Table>()?.contains_key("version") {
-        return Ok(Config::parse(&text, |_| Ok([0; 32]))?
-            .roster
-            .settings()
-            .clone());
+        return Ok(Config::parse_without_key(&text)?.roster.settings().clone());
     }
     let settings: Settings = toml::from_str(&text)?;
     settings.validate()?;

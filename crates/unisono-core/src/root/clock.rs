@@ -2,9 +2,9 @@
 
 use crate::map::ClockMap;
 use crate::settings::Settings;
-use crate::time::{Cluster, FineTime, Interval, Local, Rate, SECOND, System, Time, nanos};
+use crate::time::{Cluster, FineTime, Interval, Local, Rate, SECOND, System, Time};
 
-/// A system clock further than this from the counter's rate is being stepped or slewed hard.
+/// A system clock further than this from its expected rate is being stepped or slewed hard.
 const PLAUSIBLE_PPM: f64 = 250.0;
 /// The system clock's rate is measured over this long.
 const RATE_BASELINE: i64 = 16 * SECOND;
@@ -28,22 +28,24 @@ pub(crate) struct RootClock {
 }
 
 impl RootClock {
-    /// Starts at the system clock's time and rate, once `first` and `last` span the warm-up.
-    pub fn start(first: SystemRead, last: SystemRead, settings: &Settings) -> Option<Self> {
-        if last.0 - first.0 < nanos(settings.estimator.warm_up).max(1) {
-            return None;
-        }
-        let system_rate = rate_between(first, last).unwrap_or(0.0);
-        Some(Self {
-            at: last.0,
-            value: i128::from(last.1.nanos()) << Rate::SHIFT,
-            rate: Rate::from_ppm(system_rate * 1e6),
-            system_rate,
-            baseline: first,
-            ramp: Rate::from_ppm(settings.clock.steer_ppb_per_s / 1e3),
+    /// A clock that reads `value` at the time of `read`.
+    pub fn new(read: SystemRead, value: Time<Cluster>, rate: Rate, settings: &Settings) -> Self {
+        Self {
+            at: read.0,
+            value: i128::from(value.nanos()) << Rate::SHIFT,
+            rate,
+            system_rate: rate.ratio(),
+            baseline: read,
+            ramp: settings.clock.steering_ramp(),
             max_steer: settings.clock.max_steer_ppm * 1e-6,
             slice: settings.estimator.slice(),
-        })
+        }
+    }
+
+    /// The system clock's rate between two reads, unless it was stepped or slewed hard.
+    pub fn system_rate(first: SystemRead, last: SystemRead, expected: f64) -> Option<f64> {
+        let rate = (last.1 - first.1) as f64 / (last.0 - first.0) as f64 - 1.0;
+        ((rate - expected).abs() <= PLAUSIBLE_PPM * 1e-6).then_some(rate)
     }
 
     /// Advances to the read, and turns the rate toward the system clock as far as is allowed.
@@ -55,7 +57,8 @@ impl RootClock {
         self.value += i128::from(span) * i128::from((Rate::ONE + self.rate).0);
         self.at = now;
         if now - self.baseline.0 >= RATE_BASELINE {
-            self.system_rate = rate_between(self.baseline, read).unwrap_or(self.system_rate);
+            self.system_rate = Self::system_rate(self.baseline, read, self.system_rate)
+                .unwrap_or(self.system_rate);
             self.baseline = read;
         }
 
@@ -90,9 +93,4 @@ impl RootClock {
             rate: self.rate.ratio(),
         }
     }
-}
-
-fn rate_between(first: SystemRead, last: SystemRead) -> Option<f64> {
-    let rate = (last.1 - first.1) as f64 / (last.0 - first.0) as f64 - 1.0;
-    (rate.abs() <= PLAUSIBLE_PPM * 1e-6).then_some(rate)
 }

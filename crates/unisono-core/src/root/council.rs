@@ -1,0 +1,255 @@
+//! The root candidates' election, on the `raft` crate.
+//!
+//! Raft gives terms, votes and proof that a majority still follows the leader. Nothing needs to be
+//! replicated, so each candidate's log stays its own and log positions never travel. A candidate
+//! that lost its disk then cannot be told of a log that it does not have.
+
+use raft::eraftpb::{ConfState, HardState, Message, MessageType};
+use raft::storage::MemStorage;
+use raft::{Config, RawNode, StateRole};
+
+use crate::roster::{HostId, Roster};
+use crate::time::{Cpu, SECOND, Time};
+use crate::wire::{Motion, MotionKind};
+
+/// Other candidates leave the preferred root this long to start.
+const HEAD_START: i64 = 2 * SECOND;
+/// The most messages that wait for the disk.
+const MAX_HELD: usize = 32;
+
+/// What a candidate must not forget across a restart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ballot {
+    /// The highest term seen.
+    pub term: u64,
+    /// The identity of the host that got this term's vote, or 0.
+    pub vote: u64,
+}
+
+/// The standing of an elected root.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mandate {
+    pub term: u64,
+    pub elected: Time<Cpu>,
+    /// A majority followed it at some time after this. Its lease runs from here.
+    pub confirmed: Option<Time<Cpu>>,
+}
+
+pub(crate) struct Council {
+    raft: RawNode<MemStorage>,
+    id: u64,
+    preferred: bool,
+    began: Time<Cpu>,
+    stored: Ballot,
+    asked_to_store: Ballot,
+    outbox: Vec<(HostId, Motion)>,
+    mandate: Option<Mandate>,
+}
+
+impl std::fmt::Debug for Council {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Council")
+            .field("mandate", &self.mandate)
+            .finish_non_exhaustive()
+    }
+}
+
+const KINDS: [(MotionKind, MessageType); 6] = [
+    (MotionKind::PreVote, MessageType::MsgRequestPreVote),
+    (
+        MotionKind::PreVoteReply,
+        MessageType::MsgRequestPreVoteResponse,
+    ),
+    (MotionKind::Vote, MessageType::MsgRequestVote),
+    (MotionKind::VoteReply, MessageType::MsgRequestVoteResponse),
+    (MotionKind::Heartbeat, MessageType::MsgHeartbeat),
+    (
+        MotionKind::HeartbeatReply,
+        MessageType::MsgHeartbeatResponse,
+    ),
+];
+
+impl Council {
+    /// The seat of `host`, if it is a candidate.
+    pub fn new(roster: &Roster, host: HostId, stored: Ballot, now: Time<Cpu>) -> Option<Self> {
+        let rank = roster
+            .candidates()
+            .position(|candidate| candidate == host)?;
+        let settings = roster.settings();
+        let election_tick = (settings.election_timeout() / settings.estimator.slice()) as usize;
+        // One timeout each, in the roster's order: no split votes, and nothing left to chance.
+        let timeout = election_tick + 1 + rank;
+        let config = Config {
+            id: host.0,
+            election_tick,
+            heartbeat_tick: 1,
+            min_election_tick: timeout,
+            max_election_tick: timeout + 1,
+            check_quorum: true,
+            pre_vote: true,
+            ..Config::default()
+        };
+        let storage = MemStorage::new_with_conf_state(ConfState::from((
+            roster.candidates().map(|id| id.0),
+            [],
+        )));
+        let stored = Ballot {
+            term: stored.term.clamp(1, Motion::MAX_TERM),
+            ..stored
+        };
+        storage.wl().set_hardstate(HardState {
+            term: stored.term,
+            vote: stored.vote,
+            ..HardState::default()
+        });
+        Some(Self {
+            raft: RawNode::new(
+                &config,
+                storage,
+                &slog::Logger::root(slog::Discard, slog::o!()),
+            )
+            .ok()?,
+            id: roster.council_id(),
+            preferred: rank == 0,
+            began: now,
+            stored,
+            asked_to_store: stored,
+            outbox: Vec::new(),
+            mandate: None,
+        })
+    }
+
+    pub fn mandate(&self) -> Option<Mandate> {
+        self.mandate
+    }
+
+    pub fn ballot(&self) -> Ballot {
+        Ballot {
+            term: self.raft.raft.term,
+            vote: self.raft.raft.vote,
+        }
+    }
+
+    /// Call once a slice.
+    pub fn tick(&mut self, now: Time<Cpu>) {
+        let raft = &self.raft.raft;
+        if now - self.began >= HEAD_START || raft.leader_id != 0 {
+            self.raft.tick();
+        } else if self.preferred && raft.state != StateRole::Candidate {
+            let _ = self.raft.campaign();
+        }
+        self.advance(now);
+        if self.mandate.is_some() {
+            // The question carries the time at which it was asked, and so does the answer.
+            self.raft.read_index(now.nanos().to_le_bytes().into());
+            self.advance(now);
+        }
+    }
+
+    pub fn receive(&mut self, from: HostId, motion: &Motion, now: Time<Cpu>) {
+        let raft = &self.raft.raft;
+        let known = motion.council == self.id && raft.prs().get(from.0).is_some();
+        let Some(&(_, msg_type)) = KINDS.iter().find(|(kind, _)| known && *kind == motion.kind)
+        else {
+            return;
+        };
+        let message = Message {
+            msg_type,
+            from: from.0,
+            to: raft.id,
+            term: motion.term,
+            reject: motion.refused,
+            index: raft.raft_log.last_index(),
+            log_term: raft.raft_log.last_term(),
+            ..Message::default()
+        };
+        if motion.kind == MotionKind::HeartbeatReply {
+            // Following the leader is all that there is to holding its empty log.
+            let _ = self.raft.step(Message {
+                msg_type: MessageType::MsgAppendResponse,
+                reject: false,
+                ..message.clone()
+            });
+        }
+        let context = motion.question.map(Vec::from).unwrap_or_default().into();
+        let _ = self.raft.step(Message { context, ..message });
+        self.advance(now);
+    }
+
+    fn advance(&mut self, now: Time<Cpu>) {
+        let term = self.raft.raft.term;
+        let mandate = self.mandate.filter(|mandate| mandate.term == term);
+        self.mandate = (self.raft.raft.state == StateRole::Leader).then(|| {
+            mandate.unwrap_or(Mandate {
+                term,
+                elected: now,
+                confirmed: None,
+            })
+        });
+        while self.raft.has_ready() {
+            let mut ready = self.raft.ready();
+            let _ = self.raft.store().wl().append(ready.entries());
+            if let Some((answer, mandate)) = ready.read_states().last().zip(self.mandate.as_mut()) {
+                mandate.confirmed = answer
+                    .request_ctx
+                    .first_chunk()
+                    .map(|&time| Time::new(i64::from_le_bytes(time)));
+            }
+            let messages = [
+                ready.take_messages(),
+                ready.take_persisted_messages(),
+                self.raft.advance(ready).take_messages(),
+            ];
+            messages
+                .iter()
+                .flatten()
+                .for_each(|message| self.post(message));
+        }
+    }
+
+    fn post(&mut self, message: &Message) {
+        let msg_type = match message.msg_type {
+            MessageType::MsgAppend => MessageType::MsgHeartbeat,
+            MessageType::MsgAppendResponse => MessageType::MsgHeartbeatResponse,
+            other => other,
+        };
+        let Some(&(kind, _)) = KINDS.iter().find(|(_, known)| *known == msg_type) else {
+            return;
+        };
+        if self.outbox.len() == MAX_HELD {
+            self.outbox.remove(0);
+        }
+        let question = message.context.as_ref().try_into().ok();
+        self.outbox.push((
+            HostId(message.to),
+            Motion {
+                council: self.id,
+                kind,
+                term: message.term,
+                refused: message.reject,
+                question,
+            },
+        ));
+    }
+
+    /// A ballot that the driver has not yet been asked to store.
+    pub fn take_unstored(&mut self) -> Option<Ballot> {
+        let ballot = self.ballot();
+        (std::mem::replace(&mut self.asked_to_store, ballot) != ballot).then_some(ballot)
+    }
+
+    pub fn stored(&mut self, ballot: Ballot) {
+        self.stored = ballot;
+    }
+
+    /// The messages to send. None leaves before the ballot behind it is on disk.
+    pub fn take_motions(&mut self) -> impl Iterator<Item = (HostId, Motion)> {
+        let ready = if self.stored == self.ballot() {
+            self.outbox.len()
+        } else {
+            0
+        };
+        self.outbox.drain(..ready)
+    }
+}

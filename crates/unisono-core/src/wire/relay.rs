@@ -1,0 +1,130 @@
+//! Cluster time, as one host tells it to another.
+
+use zerocopy::little_endian::{F32, F64, I64, U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
+
+use crate::map::ClockMap;
+use crate::node::{Allowance, Observation, Origin};
+use crate::roster::HostId;
+use crate::time::{FineTime, Interval, Rate, Remote, Time};
+
+/// Cluster time, as the sender knows it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Relay {
+    /// Whose time it is.
+    pub origin: Origin,
+    /// The sender's hops from the root.
+    pub depth: u16,
+    /// The promise, on the sender's stamp clock.
+    pub observation: Observation<Remote>,
+    /// In a mesh, what loops say should be added to the sender's estimate, in nanoseconds.
+    pub correction: f32,
+    /// The same for the root, which every host subtracts from its own.
+    pub root_correction: f32,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(super) struct RawRelay {
+    timeline: U64,
+    root: U64,
+    term: U64,
+    council: U64,
+    confirmed: I64,
+    lease_end: I64,
+    expires: I64,
+    at: I64,
+    earliest: I64,
+    latest: I64,
+    slowest: I64,
+    fastest: I64,
+    ramp: I64,
+    estimate: F64,
+    rate: F64,
+    allowed_rate: U32,
+    allowed_ramp: U32,
+    correction: F32,
+    root_correction: F32,
+    depth: U16,
+}
+
+impl RawRelay {
+    pub fn encode(
+        &Relay {
+            origin,
+            depth,
+            observation,
+            correction,
+            root_correction,
+        }: &Relay,
+    ) -> Self {
+        let Observation {
+            map,
+            confirmed,
+            lease_end,
+            expires,
+            allowance,
+        } = observation;
+        Self {
+            timeline: origin.timeline.into(),
+            root: origin.root.0.into(),
+            term: origin.term.into(),
+            council: origin.council.into(),
+            confirmed: confirmed.nanos().into(),
+            lease_end: lease_end.nanos().into(),
+            expires: expires.nanos().into(),
+            at: map.at.nanos().into(),
+            earliest: map.bound.earliest.nanos().into(),
+            latest: map.bound.latest.nanos().into(),
+            slowest: map.slowest.0.into(),
+            fastest: map.fastest.0.into(),
+            ramp: map.ramp.0.into(),
+            estimate: map.estimate.since(map.bound.earliest).into(),
+            rate: map.rate.into(),
+            // The settings' limits keep both far below 2^32.
+            allowed_rate: (allowance.rate.0 as u32).into(),
+            allowed_ramp: (allowance.ramp.0 as u32).into(),
+            correction: correction.into(),
+            root_correction: root_correction.into(),
+            depth: depth.into(),
+        }
+    }
+
+    pub fn decode(&self) -> Option<Relay> {
+        let bound = Interval {
+            earliest: Time::new(self.earliest.get()),
+            latest: Time::new(self.latest.get()),
+        };
+        let map = ClockMap {
+            at: Time::new(self.at.get()),
+            bound,
+            slowest: Rate(self.slowest.get()),
+            fastest: Rate(self.fastest.get()),
+            ramp: Rate(self.ramp.get()),
+            estimate: FineTime::from(bound.earliest).plus(self.estimate.get()),
+            rate: self.rate.get(),
+        };
+        let finite = |value: F32| Some(value.get()).filter(|value| value.is_finite());
+        Some(Relay {
+            origin: Origin {
+                timeline: self.timeline.get(),
+                root: HostId(self.root.get()),
+                term: self.term.get(),
+                council: self.council.get(),
+            },
+            depth: self.depth.get(),
+            observation: Observation {
+                map: map.checked()?,
+                confirmed: Time::new(self.confirmed.get()),
+                lease_end: Time::new(self.lease_end.get()),
+                expires: Time::new(self.expires.get()),
+                allowance: Allowance {
+                    rate: Rate(self.allowed_rate.get().into()),
+                    ramp: Rate(self.allowed_ramp.get().into()),
+                },
+            },
+            correction: finite(self.correction)?,
+            root_correction: finite(self.root_correction)?,
+        })
+    }
+}
