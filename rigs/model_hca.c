@@ -28,12 +28,17 @@
  *   DELAY_NS (2000), JITTER_NS (500), RC_EXTRA_NS (0)
  *   NOISE_NS      each stamp is off by up to this much either way, uniformly (2)
  *   SEED          with LID, seeds delays, noise and loss (1)
+ *   TRACE         a file that gets a line "ud INSTANT RATE SL" for each datagram posted, and
+ *                 "rc RATE SL MTU TIMEOUT" for each connection. Posting a datagram then leaves its
+ *                 work to the next poll, so that it is as quick as on a real adapter
  *
  * Faults:
  *
  *   CLAIMED_KHZ   156 or 156250000 is a claim that is 1000 times off
  *   REFUSE        any of timestamp-cq, timestamp-qp, clock-read, static-rate and inline, with commas
  *   LOSS          the fraction of packets that this adapter loses on sending (0)
+ *   ROUTE_NS      how long an address handle takes to make, as when ARP gets no answer (0)
+ *   RC_LIFE_NS    a connection fails at its first send once it is this old (never)
  *   PORT_STATE    1 down, 2 waiting for a subnet manager, 4 active (4)
  *   GRH_REQUIRED  1: InfiniBand routes need a global header, as on a virtual function
  *   GID_HOLES     1: IP is at index 9 instead of 3, behind holes, its RoCE v1 twin, and a dead
@@ -277,7 +282,9 @@ struct address_handle {
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *route)
 {
-	int flaw = route_flaw(&adapter_of(domain->context)->device, route);
+	const struct device *device = &adapter_of(domain->context)->device;
+	nanosleep(&(struct timespec){ device->route_time / 1000000000, device->route_time % 1000000000 }, NULL);
+	int flaw = route_flaw(device, route);
 	if (flaw)
 		return refuse(flaw);
 	struct address_handle *handle = new_object(domain->context, sizeof *handle);
@@ -348,12 +355,17 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 		if (flaw)
 			return flaw;
 		kept->ah_attr = attr->ah_attr;
+		kept->path_mtu = attr->path_mtu;
 		kept->dest_qp_num = attr->dest_qp_num;
 	}
 	if (mask & IBV_QP_TIMEOUT) {
 		kept->sq_psn = attr->sq_psn;
 		kept->timeout = attr->timeout & 31;
 		kept->retry_cnt = attr->retry_cnt;
+		pair->end_of_life = raw_now() + adapter_of(verbs->context)->device.rc_life;
+		if (adapter_of(verbs->context)->trace >= 0)
+			dprintf(adapter_of(verbs->context)->trace, "rc %d %d %d %d\n", kept->ah_attr.static_rate,
+				kept->ah_attr.sl, kept->path_mtu, kept->timeout);
 	}
 	if (attr->qp_state == IBV_QPS_RTR)
 		start_receiving(pair, verbs->qp_type == IBV_QPT_RC ? attr->rq_psn : kept->qkey);
@@ -396,16 +408,22 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *request, struct i
 	if (length)
 		memcpy(step->packet.payload, (void *)request->sg_list->addr, length);
 	if (verbs->qp_type == IBV_QPT_UD) {
-		step->kind = COMPLETE_SEND;
+		step->kind = SEND_DATAGRAM;
 		step->due = now;
-		step->packet.arrival = now + wire_delay(adapter);
-		transmit(adapter, &((struct address_handle *)request->wr.ud.ah)->route, request->wr.ud.remote_qpn,
-			 request->wr.ud.remote_qkey, &step->packet, now);
+		step->route = ((struct address_handle *)request->wr.ud.ah)->route;
+		step->number = request->wr.ud.remote_qpn;
+		step->key = request->wr.ud.remote_qkey;
+		if (adapter->trace < 0)
+			send_datagram(adapter, step);
 	}
 	schedule(adapter, step);
+	bool put_off = step->kind == SEND_DATAGRAM;
 	if (verbs->state == IBV_QPS_ERR)
 		stop(pair, true);
-	catch_up(adapter);
+	if (!put_off)
+		catch_up(adapter);
+	else if (!adapter->timer_due || adapter->timer_due > now)
+		set_timer(adapter->timer, adapter->timer_due = now);
 	return 0;
 }
 
@@ -566,6 +584,8 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 			.abi_compat = __VERBS_ABI_IS_EXTENDED,
 		},
 	};
+	const char *trace = TEXT_SETTING("TRACE");
+	adapter->trace = trace ? must(open(trace, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) : -1;
 	TAILQ_INIT(&adapter->agenda);
 	adapter->wire = must(epoll_create1(EPOLL_CLOEXEC));
 	adapter->timer = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
@@ -585,6 +605,8 @@ int ibv_close_device(struct ibv_context *context)
 	if (adapter->objects)
 		die("a device was closed before its objects were freed");
 	close(context->async_fd);
+	if (adapter->trace >= 0)
+		close(adapter->trace);
 	close(adapter->timer);
 	close(adapter->wire);
 	free(adapter);

@@ -10,7 +10,7 @@ struct device {
 	uint16_t lid;
 	uint8_t speed, width, state;
 	union ibv_gid address;
-	int64_t flap_start, flap_end;
+	int64_t flap_start, flap_end, route_time, rc_life;
 	double delay, jitter, rc_extra, noise, loss;
 	uint64_t seed;
 };
@@ -52,6 +52,8 @@ static struct device device_from_environment(void)
 		.width = SETTING("WIDTH", 2, 1, 16),
 		.state = SETTING("PORT_STATE", IBV_PORT_ACTIVE, IBV_PORT_DOWN, IBV_PORT_ACTIVE),
 		.flap_start = SETTING("FLAP_AT_NS", 1e18, 0, 1e18),
+		.route_time = SETTING("ROUTE_NS", 0, 0, 1e18),
+		.rc_life = SETTING("RC_LIFE_NS", 1e18, 0, 1e18),
 		.delay = SETTING("DELAY_NS", 2000, 0, 1e10),
 		.jitter = SETTING("JITTER_NS", 500, 0, 1e10),
 		.rc_extra = SETTING("RC_EXTRA_NS", 0, 0, 1e10),

@@ -19,11 +19,13 @@ struct packet {
 /* Something due to happen to a queue pair. */
 struct step {
 	TAILQ_ENTRY(step) link;
-	enum { ARRIVE, COMPLETE_SEND, TRY_RELIABLE } kind;
+	enum { ARRIVE, SEND_DATAGRAM, COMPLETE_SEND, TRY_RELIABLE } kind;
 	int64_t due;
 	struct queue_pair *pair;
 	uint64_t id;
 	struct packet packet;
+	struct ibv_ah_attr route; /* with number and key, where a datagram goes */
+	uint32_t number, key;
 };
 
 struct adapter {
@@ -31,7 +33,7 @@ struct adapter {
 	struct device device;
 	TAILQ_HEAD(agenda, step) agenda; /* by time, then by age */
 	int wire; /* an epoll of the pipes and the timer */
-	int timer;
+	int timer, trace;
 	int64_t timer_due;
 	int objects, flap_events_past;
 	uint64_t random;
@@ -70,7 +72,7 @@ struct queue_pair {
 	int pipe;
 	char pipe_path[PATH_MAX];
 	unsigned sends, failed_tries;
-	int64_t next_try, last_arrival, last_acknowledgement;
+	int64_t next_try, last_arrival, last_acknowledgement, end_of_life;
 	uint64_t head, tail;
 	struct receive receives[];
 };
@@ -222,11 +224,23 @@ static int transmit(struct adapter *adapter, const struct ibv_ah_attr *route, ui
 	return error;
 }
 
+/* Sends a datagram as of the instant at which it was posted. */
+static void send_datagram(struct adapter *adapter, struct step *step)
+{
+	step->kind = COMPLETE_SEND;
+	step->packet.arrival = step->due + wire_delay(adapter);
+	transmit(adapter, &step->route, step->number, step->key, &step->packet, step->due);
+	if (adapter->trace >= 0)
+		dprintf(adapter->trace, "ud %lld %d %d\n", (long long)step->due, step->route.static_rate, step->route.sl);
+}
+
 /* Sends a reliable packet, and schedules its acknowledgement or its next try. Returns false on giving up. */
 static bool try_reliable(struct adapter *adapter, struct step *step, int64_t now)
 {
 	struct queue_pair *pair = step->pair;
 	const struct ibv_qp_attr *path = &pair->attributes;
+	if (now >= pair->end_of_life)
+		return false;
 	step->due = pair->next_try;
 	/* An earlier packet that is waiting for its next try holds this one back. */
 	if (pair->next_try <= now) {
@@ -299,6 +313,8 @@ static void catch_up(struct adapter *adapter)
 	struct step *step;
 	while ((step = first_runnable(adapter)) && step->due + noise <= now) {
 		TAILQ_REMOVE(&adapter->agenda, step, link);
+		if (step->kind == SEND_DATAGRAM)
+			send_datagram(adapter, step);
 		if (step->kind == ARRIVE) {
 			arrive(adapter, step->pair, &step->packet);
 		} else if (step->kind == COMPLETE_SEND) {

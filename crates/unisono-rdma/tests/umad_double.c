@@ -12,9 +12,13 @@
  *   moving    the subnet manager has another LID at each look
  *
  * Any other name works. Each test loads a copy of its own.
+ *
+ * If UMAD_DOUBLE_PATH names a file, its three bytes are a path's service level, MTU code and rate
+ * code. While that file is missing, nothing is answered.
  */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <infiniband/umad_sa.h>
 
@@ -93,14 +97,25 @@ int umad_send(int handle, int agent, void *umad, int length, int timeout_ms, int
 	    be32toh(to->qkey) != UMAD_QKEY || to->sl != SM_SL || to->pkey_index != DEFAULT_PKEY_INDEX)
 		return 0;
 
+	uint8_t path[3] = { 0, 4, 18 }; /* MTU 2048 and 300 Gb/s */
+	const char *name = getenv("UMAD_DOUBLE_PATH");
+	if (name) {
+		FILE *file = fopen(name, "r");
+		size_t whole = file ? fread(path, sizeof path, 1, file) : 0;
+		if (file)
+			fclose(file);
+		if (!whole)
+			return 0;
+	}
+
 	pending_status = 0;
 	pending.mad_hdr.method = UMAD_METHOD_GET_RESP;
 	if (is("refusing"))
 		pending.mad_hdr.status = htobe16(UMAD_SA_STATUS_REQ_DENIED << 8);
 	else if (be16toh(pending.mad_hdr.attr_id) == UMAD_ATTR_CLASS_PORT_INFO)
 		((struct umad_class_port_info *)pending.data)->cap_mask2_resp_time = htobe32(~0u << 5 | 17);
-	else /* MTU 2048, 300 Gb/s and a lifetime of 18, each "exactly". */
-		memcpy(pending.data + 54, "\x84\x92\x92", 3);
+	else /* The top bit means "exactly". The lifetime is 18. */
+		memcpy(pending.data + 53, (uint8_t[]){ path[0], 0x80 | path[1], 0x80 | path[2], 0x80 | 18 }, 4);
 	return 0;
 }
 

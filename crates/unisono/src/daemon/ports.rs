@@ -49,6 +49,7 @@ impl Ports {
     }
 
     fn open_any(config: &Config, place: usize, skew: Skew) -> Result<Self> {
+        let connections = connections(config, place)?;
         let (choice, device) = (config.network.transport, config.network.device.clone());
         let interface = device
             .clone()
@@ -84,7 +85,7 @@ impl Ports {
             choice,
             paths: Paths::new(&config.rdma)?,
             options,
-            connections: connections(config, place)?,
+            connections,
             skew,
             reopen_at: None,
         };
