@@ -19,10 +19,11 @@ use super::{
     Reliable, ReliableId,
 };
 
-/// For 32 children at 1,000 packets a second: a burst of eight to each, and 32 ms of arrivals.
+/// A burst of eight to each of 96 peers, as all fall due after a stall, and 32 ms of arrivals from
+/// 32 children at 1,000 packets a second.
 const DATAGRAMS: Shape = Shape {
     kind: IBV_QPT_UD,
-    sends: 256,
+    sends: 768,
     receives: 1024,
 };
 const DATAGRAM_TAG: u64 = 0;

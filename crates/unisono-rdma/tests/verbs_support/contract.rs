@@ -28,7 +28,7 @@ pub fn datagrams_arrive_whole(a: &mut Endpoint, b: &mut Endpoint) {
 pub fn full_queues_refuse_and_recover(a: &mut Endpoint, b: &mut Endpoint) {
     for _ in 0..5 {
         let peer = a.connect(&b.address(), &PathHints::default()).unwrap();
-        let payloads: Vec<_> = (0..256u32).map(|i| i.to_be_bytes().to_vec()).collect();
+        let payloads: Vec<_> = (0..768u32).map(|i| i.to_be_bytes().to_vec()).collect();
         for payload in &payloads {
             a.send(&peer, payload).unwrap();
         }

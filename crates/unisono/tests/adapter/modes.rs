@@ -120,7 +120,9 @@ fn one_sided_probing_outlives_a_restart_of_either_end() {
 #[test]
 #[ignore = "needs libibverbs-dev"]
 fn a_parent_serves_seventy_one_sided_children() {
-    let slow = "layout.shape = 'star'\n[probes]\nmode = 'one-sided'\nrate = 64";
+    let slow = "layout.shape = 'star'
+        adapter.read_interval = '20ms'
+        probes = { mode = 'one-sided', burst = 1, rate = 16 }";
     let mut fabric = Fabric::new(71, slow);
     fabric.start();
     fabric.await_link(70, |link| link["rdma"]["mode"] == "one-sided");
