@@ -50,3 +50,22 @@ fn one_seed_gives_one_run() {
     assert_eq!(with_seed(1), with_seed(1));
     assert_ne!(with_seed(1), with_seed(2));
 }
+
+#[test]
+fn no_schedule_of_failures_breaks_the_promise_and_all_are_synced_five_seconds_after() {
+    let outcomes = Vec::from_iter((0..100).map(|seed| run(random::with_failures(seed))));
+    for (seed, outcome) in outcomes.iter().enumerate() {
+        assert_eq!(
+            (outcome.violations, outcome.synced_from_ns.is_some()),
+            (0, true),
+            "seed {seed}"
+        );
+    }
+    assert!(
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.root != Some(0))
+            .count()
+            > 20
+    );
+}

@@ -40,6 +40,7 @@ pub(crate) struct Council {
     id: u64,
     preferred: bool,
     began: Time<Cpu>,
+    election_timeout: i64,
     stored: Ballot,
     asked_to_store: Ballot,
     outbox: Vec<(HostId, Motion)>,
@@ -79,7 +80,13 @@ impl Council {
         let settings = roster.settings();
         let election_tick = (settings.election_timeout() / settings.estimator.slice()) as usize;
         // One timeout each, in the roster's order: no split votes, and nothing left to chance.
-        let timeout = election_tick + 1 + rank;
+        // The preferred root is the likeliest to need replacing, so the order starts after it.
+        let timeout = election_tick
+            + if rank == 0 {
+                roster.candidates().len()
+            } else {
+                rank
+            };
         let config = Config {
             id: host.0,
             election_tick,
@@ -113,6 +120,7 @@ impl Council {
             id: roster.council_id(),
             preferred: rank == 0,
             began: now,
+            election_timeout: settings.election_timeout(),
             stored,
             asked_to_store: stored,
             outbox: Vec::new(),
@@ -133,8 +141,18 @@ impl Council {
 
     /// Call once a slice.
     pub fn tick(&mut self, now: Time<Cpu>) {
-        let raft = &self.raft.raft;
-        if now - self.began >= HEAD_START || raft.leader_id != 0 {
+        let raft = &mut self.raft.raft;
+        // A root that hears nobody keeps the others from electing. Raft's own check of the quorum
+        // can take twice as long to notice.
+        let unconfirmed = |mandate: Mandate| now - mandate.confirmed.unwrap_or(mandate.elected);
+        if self
+            .mandate
+            .is_some_and(|mandate| unconfirmed(mandate) > self.election_timeout)
+            && raft.prs().iter().len() > 1
+        {
+            raft.become_follower(raft.term, raft::INVALID_ID);
+        }
+        if now - self.began >= HEAD_START || raft.leader_id != raft::INVALID_ID {
             self.raft.tick();
         } else if self.preferred && raft.state != StateRole::Candidate {
             let _ = self.raft.campaign();

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     /// name, name=address, name=address:port or a list such as gpu[001-128].
-    /// The first is the root [default: this machine]
+    /// The first is the preferred root [default: this machine]
     #[arg(value_name = "HOST")]
     hosts: Vec<String>,
 }
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let verb = if written.key_is_new { "Wrote" } else { "Kept" };
     super::print(format_args!(
-        "Wrote {shown}: {count}, with {} as the root.\n{verb} the key {key}. Keep it secret.\n\
+        "Wrote {shown}: {count}, with {} as the preferred root.\n{verb} the key {key}. Keep it secret.\n\
          Copy both to every host, and start each with: unisono run --config {shown}\n",
         hosts[0].name
     ))
@@ -86,7 +86,7 @@ pub fn write(path: &Path, entries: &[String], layout: Shape) -> Result<Written> 
     let text = format!(
         "# The same file serves every host. docs/configuration.md lists all settings.\n\
          version = {}\ncluster = {}\nkey_file = {}\n\n\
-         # The first host is the root.\nhosts = [\n{hosts}]\n\n\
+         # The first host is the preferred root, and the first three elect it.\nhosts = [\n{hosts}]\n\n\
          [layout]\nshape = \"{layout}\"\n",
         config::VERSION,
         Value::from(cluster),
