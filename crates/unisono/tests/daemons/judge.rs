@@ -77,6 +77,16 @@ fn every_kind_of_lie_is_caught() {
 
     assert_fault(&judged(&cluster, |_, _| Err(Error::Expired)), "expired");
 
+    let (mut judge, clock) = (cluster.judge(), cluster.hosts[0].clock());
+    let count = AtomicU64::new(0);
+    judge.add("liar", move || {
+        let hours = count.fetch_add(1, Ordering::Relaxed) as i64;
+        Ok(shifted(clock.now()?, hours * HOUR_NS))
+    });
+    judge.round();
+    let stepping = one_round(judge);
+    assert!(stepping.hosts[0].step_ns < 1_000_000 && stepping.hosts[1].step_ns > HOUR_NS);
+
     // The root follows the clock that it was given, and not this machine's.
     let mut judge = cluster.judge();
     judge.system_clock = Skew::default();

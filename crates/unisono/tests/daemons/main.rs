@@ -4,6 +4,7 @@
 mod support;
 
 mod agreement;
+mod control;
 mod conversions;
 mod demo;
 mod init;
@@ -11,3 +12,5 @@ mod interface;
 mod judge;
 mod outages;
 mod refusals;
+mod reload;
+mod restarts;

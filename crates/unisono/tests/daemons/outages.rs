@@ -77,3 +77,33 @@ fn a_dead_parent_gives_holdover_then_stale() {
     cluster.hosts[1].await_state("synced").succeeded();
     judge.watch(SECOND / 5).report().assert_faultless();
 }
+
+#[test]
+fn with_every_parent_gone_status_and_exit_codes_say_stale() {
+    let cluster = Cluster::new(Network::Loopback, 4).configured(SHORT_HOLDOVER);
+    let mut cluster = cluster.started();
+    let mut judge = cluster.judge();
+    let root = cluster.await_root(&mut judge, &[0, 1, 2, 3]).place;
+    cluster.hosts[(root + 1) % 3].kill();
+    cluster.hosts[(root + 2) % 3].kill();
+
+    // A root without its majority is no parent, not even to itself.
+    for host in [&cluster.hosts[3], &cluster.hosts[root]] {
+        judge.watch_until("the time to expire", || host.clock().now().is_err());
+        assert_eq!(host.await_state("stale").code, Some(1));
+        let text = host.unisono(&["status"]);
+        assert!(
+            text.code == Some(1) && text.stdout.contains("stale"),
+            "{text:#?}"
+        );
+        host.unisono(&["now"]).refused(&["unisono status"]);
+        host.unisono(&["wait", "--timeout=100ms"]).refused(&[]);
+        assert!(host.log().contains("WARN stale"));
+    }
+
+    cluster.hosts[(root + 1) % 3].start();
+    cluster.await_root(&mut judge, &[root, (root + 1) % 3, 3]);
+    let report = judge.watch(SECOND / 5).report();
+    report.assert_promise_kept();
+    assert_eq!(report.timelines.len(), 2);
+}

@@ -2,15 +2,23 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use tempfile::TempDir;
 use toml::{Table, Value};
 
-use super::command::unisono;
+use super::command::{UNISONO, unisono};
 use super::host::Host;
 use super::judge::Judge;
 use super::network::{Network, Site, Testnet};
 use super::truth::Skew;
+
+/// A root, and the term in which it was elected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reign {
+    pub place: usize,
+    pub term: u64,
+}
 
 /// Dropping it ends the daemons, then removes their network and their files.
 #[derive(Debug)]
@@ -33,6 +41,8 @@ impl Cluster {
             name: format!("h{place}"),
             address: site.addresses[place],
             skew: Skew::of_host(place),
+            program: UNISONO.into(),
+            wrapper: Vec::new(),
             flags: Vec::new(),
             environment: Vec::new(),
             config: directory.path().join("cluster.toml"),
@@ -63,11 +73,15 @@ impl Cluster {
 
     /// Merges TOML such as `holdover.max_age = '5s'` into the configuration.
     pub fn configured(self, settings: &str) -> Self {
+        self.configure(settings);
+        self
+    }
+
+    pub fn configure(&self, settings: &str) {
         let text = fs::read_to_string(self.config()).unwrap();
         let mut config: Table = text.parse().unwrap();
         merge(&mut config, settings.parse().unwrap());
         fs::write(self.config(), config.to_string()).unwrap();
-        self
     }
 
     pub fn config(&self) -> PathBuf {
@@ -92,21 +106,55 @@ impl Cluster {
 
     /// A judge of all hosts' pages. It keeps them open, and does not borrow the cluster.
     pub fn judge(&self) -> Judge {
-        let mut judge = Judge::new(self.hosts[0].skew);
-        for host in &self.hosts {
-            let clock = host.clock();
-            judge.add(&host.name, move || clock.now());
+        self.judge_of(&Vec::from_iter(0..self.hosts.len()))
+    }
+
+    pub fn judge_of(&self, places: &[usize]) -> Judge {
+        let mut judge = Judge::new(self.hosts[places[0]].skew);
+        for &place in places {
+            judge.add_host(&self.hosts[place]);
         }
         judge
+    }
+
+    /// Judges until one root, which is among the hosts at `places`, has confirmed the time of them all.
+    #[track_caller]
+    pub fn await_root(&self, judge: &mut Judge, places: &[usize]) -> Reign {
+        let (began, mut agreed) = (Instant::now(), None);
+        judge.watch_until(&format!("hosts {places:?} to agree on a root"), || {
+            let mut reigns = places.iter().map(|&place| self.reign_on(place, began));
+            let first = reigns.next().flatten();
+            agreed = first.filter(|reign| {
+                places.contains(&reign.place) && reigns.all(|other| other == first)
+            });
+            agreed.is_some()
+        });
+        agreed.unwrap()
+    }
+
+    /// The reign that a host follows, if that has confirmed its time after `since`.
+    fn reign_on(&self, place: usize, since: Instant) -> Option<Reign> {
+        let elapsed_ns = since.elapsed().as_nanos() as i64;
+        let status = self.hosts[place].try_status()?;
+        let is_root = |host: &Host| status["root"] == host.name.as_str();
+        let reign = Reign {
+            place: self.hosts.iter().position(is_root)?,
+            term: status["term"].as_u64()?,
+        };
+        (status["state"] == "synced" && status["age_ns"].as_i64()? < elapsed_ns).then_some(reign)
+    }
+
+    pub fn print_logs(&self) {
+        for host in &self.hosts {
+            eprintln!("--- the log of {}\n{}", host.name, host.log());
+        }
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for host in &self.hosts {
-                eprintln!("--- the log of {}\n{}", host.name, host.log());
-            }
+            self.print_logs();
         }
     }
 }

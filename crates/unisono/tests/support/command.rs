@@ -41,8 +41,13 @@ pub struct Outcome {
 /// Runs unisono in `directory`, which also holds its default run and state directories.
 #[track_caller]
 pub fn unisono(directory: &Path, args: &[&str]) -> Outcome {
+    run_in(directory, Path::new(UNISONO), args)
+}
+
+#[track_caller]
+pub(super) fn run_in(directory: &Path, program: &Path, args: &[&str]) -> Outcome {
     finish(
-        Command::new(UNISONO)
+        Command::new(program)
             .args(args)
             .current_dir(directory)
             .env("UNISONO_RUN_DIR", directory.join("run"))

@@ -1,17 +1,25 @@
 //! Moves a test into the guest of rigs/softroce-run.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use super::rig;
 
 /// Set in the guest, to the path of the adapter clock's double.
 const DOUBLE: &str = "UNISONO_TEST_GUEST_DOUBLE";
+/// Set in the guest, to the boot id of the machine that runs it.
+const OUTER_BOOT: &str = "UNISONO_TEST_OUTER_BOOT";
 const FINISHED: &str = "the test ran to its end in the guest";
 
+/// Whether this is the guest's own kernel, whose clock a test may change.
 pub fn is_inside() -> bool {
-    env::var_os(DOUBLE).is_some()
+    env::var(OUTER_BOOT).is_ok_and(|outer| outer != boot_id())
+}
+
+fn boot_id() -> String {
+    let text = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    text.unwrap().trim().into()
 }
 
 /// Runs `body` in a new guest, by running the ignored test called `test` again there.
@@ -26,6 +34,7 @@ pub fn run(test: &str, body: impl FnOnce(&Path)) {
     let double = build_double(directory.path());
     let output = Command::new(rig("softroce-run"))
         .args(["-e", &format!("{DOUBLE}={}", double.display())])
+        .args(["-e", &format!("{OUTER_BOOT}={}", boot_id())])
         .arg(env::current_exe().unwrap())
         .args(["--ignored", "--exact", test, "--nocapture"])
         .output()

@@ -1,7 +1,10 @@
 //! One daemon of a cluster.
 
+use std::fmt;
 use std::fs::{self, File};
+use std::io::{BufReader, Write};
 use std::net::SocketAddr;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -9,10 +12,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use unisono_client::Clock;
 
-use super::command::{Outcome, Process, UNISONO, unisono};
-use super::eventually;
+use super::command::{Outcome, Process, run_in};
 use super::network::in_namespace;
 use super::truth::Skew;
+use super::{PATIENCE, eventually};
 
 /// Changes to the public fields take effect at the next start.
 #[derive(Debug)]
@@ -20,6 +23,9 @@ pub struct Host {
     pub name: String,
     pub address: SocketAddr,
     pub skew: Skew,
+    pub program: PathBuf,
+    /// A command that is given the daemon's as its last arguments, and becomes it.
+    pub wrapper: Vec<String>,
     /// More arguments of `unisono run`.
     pub flags: Vec<String>,
     pub environment: Vec<(String, String)>,
@@ -59,8 +65,11 @@ impl Host {
 
     /// The command that runs this host's daemon. The daemon ends with the thread that starts it.
     pub fn daemon_command(&self) -> Command {
-        let mut command = self.command(UNISONO);
+        let wrapper = self.wrapper.iter().map(String::as_str);
+        let mut words = wrapper.chain(self.program.to_str());
+        let mut command = self.command(words.next().unwrap());
         command
+            .args(words)
             .args(["run", "--stop-with-parent", "--name", &self.name])
             .args([Path::new("--config"), &self.config])
             .args([Path::new("--run-dir"), &self.run_dir()])
@@ -111,13 +120,21 @@ impl Host {
     /// Runs a command such as `["now", "--json"]` against this host's daemon.
     #[track_caller]
     pub fn unisono(&self, args: &[&str]) -> Outcome {
-        unisono(&self.directory, args)
+        run_in(&self.directory, &self.program, args)
     }
 
     /// The status, in whatever state.
     #[track_caller]
     pub fn status(&self) -> Value {
         self.unisono(&["status", "--json"]).json()
+    }
+
+    /// The status, if a daemon answers. It starts no process, so it can be asked often.
+    pub fn try_status(&self) -> Option<Value> {
+        let mut stream = UnixStream::connect(self.run_dir().join("control")).ok()?;
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(b"status\n").ok()?;
+        serde_json::from_reader(BufReader::new(stream)).ok()
     }
 
     /// Waits until the daemon answers with `state`, and gives that answer.
@@ -151,12 +168,57 @@ impl Host {
         fs::read_to_string(self.directory.join("log")).unwrap_or_default()
     }
 
+    /// Sends SIGHUP, and gives the line in which the daemon says what came of it.
+    #[track_caller]
+    pub fn reload(&self) -> String {
+        let known = self.log().len();
+        self.signal(Signal::HUP);
+        eventually(&format!("{} to reload", self.name), || {
+            let log = self.log();
+            let mut lines = log[known..].split_inclusive('\n');
+            let answer = |line: &&str| line.contains("reloaded") || line.contains("keeping");
+            let line = lines.find(answer).filter(|line| line.ends_with('\n'));
+            line.map(str::to_owned)
+        })
+    }
+
     /// The most memory that the daemon has had resident.
     pub fn peak_resident_bytes(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero()));
-        let status = status.unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        self.memory("VmHWM:")
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage {
+            resident_bytes: self.memory("VmRSS:"),
+            anonymous_bytes: self.memory("RssAnon:"),
+            descriptors: fs::read_dir(self.proc("fd")).unwrap().count() as u64,
+        }
+    }
+
+    fn memory(&self, label: &str) -> u64 {
+        let status = fs::read_to_string(self.proc("status")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(label));
         let kibibytes = line.unwrap().trim_end_matches("kB").trim().parse::<u64>();
         kibibytes.unwrap() * 1024
+    }
+
+    fn proc(&self, file: &str) -> String {
+        format!("/proc/{}/{file}", self.pid().as_raw_nonzero())
+    }
+}
+
+/// What a daemon holds at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub resident_bytes: u64,
+    /// The heap and the stacks. The rest is files, which the kernel pages in and out as it likes.
+    pub anonymous_bytes: u64,
+    pub descriptors: u64,
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (resident, anonymous) = (self.resident_bytes / 1000, self.anonymous_bytes / 1000);
+        write!(out, "{resident:>9}{anonymous:>6}{:>4}", self.descriptors)
     }
 }

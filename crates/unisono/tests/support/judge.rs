@@ -7,13 +7,19 @@ use std::time::{Duration, Instant};
 use unisono_client::{Error, Time};
 
 use super::PATIENCE;
+use super::host::Host;
 use super::report::{Report, Tally};
-use super::truth::Skew;
+use super::truth::{Skew, raw_ns};
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(2);
 /// An error is taken from the narrowest of this many brackets.
 const BRACKETS: usize = 5;
 
+/// An estimate that gains or loses more than this against the raw clock has stepped.
+const SLEW_PPM: i64 = 200;
+
+/// A read, between two of `CLOCK_MONOTONIC_RAW`.
+type Timed = (Time, [i64; 2]);
 type Reader = Box<dyn Fn() -> Result<Time, Error> + Send>;
 
 pub struct Judge {
@@ -21,11 +27,15 @@ pub struct Judge {
     pub root: usize,
     /// The system clock that cluster time should follow.
     pub system_clock: Skew,
+    /// The pause between rounds.
+    pub interval: Duration,
     readers: Vec<Reader>,
     /// For each timeline, the highest `earliest` so far and its host.
     floors: HashMap<u64, (i64, usize)>,
     /// For each host and timeline, the last estimate.
     estimates: HashMap<(usize, u64), i64>,
+    /// For each host, its last timed read.
+    timed: HashMap<usize, Timed>,
     report: Report,
 }
 
@@ -34,9 +44,11 @@ impl Judge {
         Self {
             root: 0,
             system_clock,
+            interval: ROUND_INTERVAL,
             readers: Vec::new(),
             floors: HashMap::new(),
             estimates: HashMap::new(),
+            timed: HashMap::new(),
             report: Report::default(),
         }
     }
@@ -46,13 +58,18 @@ impl Judge {
         self.report.hosts.push(Tally::new(name));
     }
 
+    pub fn add_host(&mut self, host: &Host) {
+        let clock = host.clock();
+        self.add(&host.name, move || clock.now());
+    }
+
     pub fn watch(&mut self, duration: Duration) -> &mut Self {
         let began = Instant::now();
         while {
             self.round();
             began.elapsed() < duration
         } {
-            sleep(ROUND_INTERVAL);
+            sleep(self.interval);
         }
         self
     }
@@ -63,7 +80,7 @@ impl Judge {
         let began = Instant::now();
         while !done() {
             assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-            self.watch(5 * ROUND_INTERVAL);
+            self.watch(5 * self.interval);
         }
         self
     }
@@ -88,7 +105,7 @@ impl Judge {
 
     fn compare_with_system_clock(&mut self, host: usize) {
         let before = self.system_clock.system_ns();
-        let read = self.readers[host]();
+        let (raw_before, read, raw_after) = (raw_ns(), self.readers[host](), raw_ns());
         let after = self.system_clock.system_ns();
         if let Some(time) = self.record(host, read) {
             let distance = (time.earliest_ns - after).max(before - time.latest_ns);
@@ -97,6 +114,11 @@ impl Judge {
             tally
                 .half_widths
                 .push((time.latest_ns - time.earliest_ns) / 2);
+            let timed = (time, [raw_before, raw_after]);
+            let last = self.timed.insert(host, timed);
+            if let Some(last) = last.filter(|(last, _)| last.timeline == time.timeline) {
+                tally.step_ns = tally.step_ns.max(step(last, timed));
+            }
         }
     }
 
@@ -145,4 +167,11 @@ impl Judge {
         }
         Some(time)
     }
+}
+
+/// How far the estimate moved beyond what the raw clock and a slew can explain.
+fn step((first, first_raw): Timed, (second, second_raw): Timed) -> i64 {
+    let (least, most) = (second_raw[0] - first_raw[1], second_raw[1] - first_raw[0]);
+    let moved = second.estimate_ns - first.estimate_ns;
+    (moved - most).max(least - moved) - most * SLEW_PPM / 1_000_000
 }

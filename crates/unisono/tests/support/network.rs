@@ -1,11 +1,16 @@
 //! Where a cluster's daemons live.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+use super::command::finish;
 use super::{eventually, guest, rig};
 
 const PORT: u16 = 7477;
@@ -76,6 +81,7 @@ pub fn has_ipv6() -> bool {
 #[derive(Debug)]
 pub struct Testnet {
     prefix: String,
+    count: usize,
     /// Takes the network down when its input closes, so also when the test is killed.
     keeper: Child,
 }
@@ -103,7 +109,11 @@ impl Testnet {
             .spawn()
             .unwrap();
         let answer = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
-        let testnet = Self { prefix, keeper };
+        let testnet = Self {
+            prefix,
+            count,
+            keeper,
+        };
         assert!(answer.is_some(), "rigs/testnet needs root and iproute2");
         testnet
     }
@@ -116,6 +126,37 @@ impl Testnet {
     /// Runs `program` beside the bridge, whose port `p1` leads to host 0.
     pub fn on_switch(&self, program: &str) -> Command {
         in_namespace(&format!("{}sw", self.prefix), program)
+    }
+
+    /// Drops arriving packets that meet any of these nftables matches, so that senders see no error.
+    pub fn drop_packets(&self, matches: &[String]) {
+        let rules = String::from_iter(matches.iter().map(|each| format!("{each} counter drop; ")));
+        self.nft(&format!(
+            "table ip faults {{ chain arriving {{ type filter hook input priority 0; {rules}}}; }}"
+        ));
+    }
+
+    /// Ends [`Self::drop_packets`], which must have had an effect.
+    pub fn heal(&self) {
+        let listing = self.nft("list table ip faults");
+        let mut counts = listing.split("packets ").skip(1);
+        assert!(counts.any(|count| !count.starts_with('0')), "{listing}");
+        self.nft("delete table ip faults");
+    }
+
+    fn nft(&self, script: &str) -> String {
+        let run = |place| finish(in_namespace(&self.namespace(place), "nft").arg(script));
+        String::from_iter((0..self.count).map(|place| run(place).succeeded().stdout))
+    }
+
+    /// A socket at the bridge's own address, which reaches this network and no other.
+    pub fn outsider(&self) -> UdpSocket {
+        let namespace = File::open(format!("/run/netns/{}sw", self.prefix)).unwrap();
+        let open = move || {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+            UdpSocket::bind("10.77.0.254:0").unwrap()
+        };
+        std::thread::spawn(open).join().unwrap()
     }
 
     /// rigs/testnet itself, as for `congest`. It counts hosts from 1.

@@ -35,6 +35,8 @@ pub struct Tally {
     pub half_widths: Samples,
     /// The furthest that an interval lay from the system clock that the root was given.
     pub system_distance_ns: i64,
+    /// The largest jump of the estimate between two rounds, in either direction.
+    pub step_ns: i64,
 }
 
 impl Tally {
@@ -72,6 +74,17 @@ impl Report {
 
     /// All that an undisturbed cluster should not show.
     pub fn faults(&self) -> Vec<String> {
+        let mut faults = self.interruptions();
+        for host in &self.hosts {
+            if host.system_distance_ns > NEAR_SYSTEM_CLOCK_NS {
+                faults.push(format!("{}: far from the root's system clock", host.name));
+            }
+        }
+        faults
+    }
+
+    /// All that a cluster should not show whichever host is its root.
+    pub fn interruptions(&self) -> Vec<String> {
         let mut faults = self.examples.clone();
         if self.timelines.len() != 1 {
             faults.push(format!("{} timelines", self.timelines.len()));
@@ -79,9 +92,6 @@ impl Report {
         for host in &self.hosts {
             let name = &host.name;
             faults.extend(host.failures.iter().map(|why| format!("{name}: {why}")));
-            if host.system_distance_ns > NEAR_SYSTEM_CLOCK_NS {
-                faults.push(format!("{name}: far from the root's system clock"));
-            }
         }
         faults
     }
@@ -95,6 +105,19 @@ impl Report {
     }
 
     #[track_caller]
+    pub fn assert_uninterrupted(&self) {
+        self.assert_promise_kept();
+        assert_eq!(self.interruptions(), [""; 0]);
+    }
+
+    #[track_caller]
+    pub fn assert_no_step_over(&self, limit_ns: i64) {
+        for Tally { name, step_ns, .. } in &self.hosts {
+            assert!(*step_ns <= limit_ns, "{name} stepped by {step_ns} ns");
+        }
+    }
+
+    #[track_caller]
     pub fn assert_faultless(&self) {
         self.assert_promise_kept();
         assert_eq!(self.faults(), [""; 0]);
@@ -105,19 +128,20 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             out,
-            "host       reads    failed     error       p99 half-width off system  (ns)"
+            "host       reads    failed     error       p99 half-width     widest      step off system  (ns)"
         )?;
         for host in &self.hosts {
-            let [median, p99, half_width] = [
+            let [median, p99, half_width, widest] = [
                 host.errors.percentile(50),
                 host.errors.percentile(99),
                 host.half_widths.percentile(50),
+                host.half_widths.percentile(100),
             ]
             .map(|value| value.map_or("-".into(), |value| value.to_string()));
             writeln!(
                 out,
-                "{:<6}{:>10}{:>10}{median:>10}{p99:>10}{half_width:>11}{:>11}",
-                host.name, host.reads, host.failed_reads, host.system_distance_ns
+                "{:<6}{:>10}{:>10}{median:>10}{p99:>10}{half_width:>11}{widest:>11}{:>10}{:>11}",
+                host.name, host.reads, host.failed_reads, host.step_ns, host.system_distance_ns
             )?;
         }
         let (violations, timelines) = (self.violations, self.timelines.len());

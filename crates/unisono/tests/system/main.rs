@@ -3,6 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod disks;
+mod failover;
 mod install;
 mod softroce;
 mod testnet;
+mod upsets;

@@ -1,10 +1,13 @@
 //! Two daemons over the kernel's Soft-RoCE, in an emulated guest.
 
 use std::collections::VecDeque;
+use std::process::Command;
 
+use rustix::time::{ClockId, clock_gettime, clock_settime};
 use unisono_client::{Clock, Error, Time};
 
 use crate::support::cluster::Cluster;
+use crate::support::command::finish;
 use crate::support::host::Host;
 use crate::support::network::Network;
 use crate::support::truth::{raw_ns, realtime_ns};
@@ -42,8 +45,42 @@ fn without_an_adapter_clock() {
             let report = cluster.judge().watch(seconds * SECOND).report();
             report.assert_faultless();
             assert_route(&cluster, transport, timestamps);
+            if timestamps == "kernel" {
+                judge_under_a_foreign_time_daemon(&cluster);
+            }
         }
     });
+}
+
+/// Steps and slews the system clock, on which the kernel's stamps are taken.
+fn judge_under_a_foreign_time_daemon(cluster: &Cluster) {
+    assert!(guest::is_inside(), "only the guest's clock may be changed");
+    let mut judge = cluster.judge();
+    for seconds in [3600, -7200, 3600] {
+        judge.watch(SECOND / 2);
+        let mut time = clock_gettime(ClockId::Realtime);
+        time.tv_sec += seconds;
+        clock_settime(ClockId::Realtime, time).unwrap();
+        cluster.await_root(&mut judge, &[0, 1]);
+    }
+    // A tick is 10,000 µs, so each further microsecond is 100 ppm.
+    for ppm in [500, -2000, 0] {
+        let tick = (10_000 + ppm / 100).to_string();
+        finish(Command::new("busybox").args(["adjtimex", "-t", &tick])).succeeded();
+        let (raw, system) = (raw_ns(), realtime_ns());
+        judge.watch(3 * SECOND);
+        let (raw, system) = (raw_ns() - raw, realtime_ns() - system);
+        let slew = (system - raw) * 1_000_000 / raw;
+        assert!(slew * ppm >= ppm * ppm / 2, "{slew} ppm, and not {ppm}");
+        cluster.await_root(&mut judge, &[0, 1]);
+    }
+    let report = judge.report();
+    report.assert_uninterrupted();
+    report.assert_no_step_over(5_000_000);
+    assert_route(cluster, "udp", "kernel");
+    for host in &cluster.hosts {
+        assert!(host.log().contains("the system clock was stepped"));
+    }
 }
 
 /// The counter of rigs/hca_counter.h, so narrow that it wraps every 13.7 s.

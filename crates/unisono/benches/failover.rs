@@ -1,0 +1,95 @@
+//! Five daemons on rigs/testnet through failures, against the targets. Needs root and a quiet machine.
+//!
+//! An argument picks the runs whose names contain it.
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+#[path = "../tests/system/upsets.rs"]
+mod upsets;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use upsets::{Cut, Outcome, Pace};
+
+const PACE: Pace = Pace {
+    settling: Duration::from_secs(8),
+    holding: Duration::from_secs(3),
+};
+const SUCCESSION_MS: i64 = 3000;
+const HALF_WIDTH_NS: i64 = 25_000;
+const STEP_NS: i64 = 1000;
+
+type Run = (&'static str, fn() -> Outcome);
+
+#[rustfmt::skip]
+const RUNS: [Run; 10] = [
+    ("root dies", || upsets::root_dies(PACE)),
+    ("middle host dies", || upsets::middle_host_dies(PACE)),
+    ("root cut off", || upsets::root_is_cut_off(PACE, Cut::Both)),
+    ("root deaf", || upsets::root_is_cut_off(PACE, Cut::Inward)),
+    ("root mute", || upsets::root_is_cut_off(PACE, Cut::Outward)),
+    ("follower cut off", || upsets::follower_is_cut_off(PACE, Cut::Both)),
+    ("follower deaf", || upsets::follower_is_cut_off(PACE, Cut::Inward)),
+    ("follower mute", || upsets::follower_is_cut_off(PACE, Cut::Outward)),
+    ("30% loss", || upsets::packets_are_lost(PACE)),
+    ("junk at the root", || upsets::root_is_flooded(PACE)),
+];
+
+fn main() -> ExitCode {
+    let (flags, filters): (Vec<_>, Vec<_>) = std::env::args()
+        .skip(1)
+        .partition(|argument| argument.starts_with('-'));
+    // `cargo test --all-targets` runs benchmarks too, without this flag.
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return ExitCode::SUCCESS;
+    }
+    let is_picked = |name: &str| filters.is_empty() || filters.iter().any(|f| name.contains(f));
+    let mut rows = Vec::new();
+    for (name, run) in RUNS.into_iter().filter(|(name, _)| is_picked(name)) {
+        println!("{name}");
+        rows.push((name, figures(&run())));
+    }
+
+    println!("No read failed or broke the promise, and each run had one timeline.\n");
+    let limits = [SUCCESSION_MS, HALF_WIDTH_NS, STEP_NS];
+    println!(
+        "{:<18}{:>16}{:>16}{:>16}",
+        "", "successor (ms)", "half-width (ns)", "step (ns)"
+    );
+    println!("{}", row("at most", limits.map(Some)));
+    let mut misses = 0;
+    for &(name, figures) in &rows {
+        let mut pairs = figures.iter().zip(limits);
+        let missed = pairs.any(|(&figure, limit)| figure > Some(limit));
+        println!(
+            "{}{}",
+            row(name, figures),
+            if missed { "  MISSED" } else { "" }
+        );
+        misses += usize::from(missed);
+    }
+    println!("\nRuns: {}, of which missed a target: {misses}", rows.len());
+    ExitCode::from(u8::from(misses > 0 || rows.is_empty()))
+}
+
+/// The widest bound is that of the other hosts. Steps count on the victim too.
+fn figures(outcome: &Outcome) -> [Option<i64>; 3] {
+    let hosts = outcome.report.hosts.iter();
+    let others = hosts
+        .clone()
+        .enumerate()
+        .filter(|&(place, _)| Some(place) != outcome.victim);
+    [
+        outcome.succession.map(|time| time.as_millis() as i64),
+        others
+            .filter_map(|(_, host)| host.half_widths.percentile(100))
+            .max(),
+        hosts.map(|host| host.step_ns).max(),
+    ]
+}
+
+fn row(name: &str, figures: [Option<i64>; 3]) -> String {
+    let [a, b, c] = figures.map(|figure| figure.map_or("-".into(), |figure| figure.to_string()));
+    format!("{name:<18}{a:>16}{b:>16}{c:>16}")
+}

@@ -1,0 +1,40 @@
+//! Clients that misuse the control socket. They may delay the status, but not the clock.
+
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::thread;
+
+use crate::support::SECOND;
+use crate::support::cluster::Cluster;
+use crate::support::network::Network;
+
+#[test]
+fn idle_and_hasty_clients_do_not_stall_the_clock() {
+    // If the root stalled, reads would fail before the clients are done.
+    let cluster = Cluster::new(Network::Loopback, 2)
+        .configured("holdover = { after = '500ms', max_age = '4s' }")
+        .started();
+    let (mut judge, root) = (cluster.judge(), &cluster.hosts[0]);
+    let (socket, before) = (root.run_dir().join("control"), root.usage());
+    let connect = || UnixStream::connect(&socket).unwrap();
+
+    let idle = Vec::from_iter((0..20).map(|_| connect()));
+    thread::scope(|scope| {
+        let hasty = scope.spawn(|| {
+            let requests = [&b"status\n"[..], b"sta", b"", &[0xff; 4096]];
+            for request in requests.iter().cycle().take(400) {
+                // The daemon may have hung up already.
+                let _ = connect().write_all(request);
+            }
+            root.try_status()
+        });
+        judge.watch(5 * SECOND);
+        judge.watch_until("the clients", || hasty.is_finished());
+        assert!(hasty.join().unwrap().is_some());
+    });
+    judge.watch_until("the daemon to close the connections", || {
+        root.usage().descriptors <= before.descriptors
+    });
+    drop(idle);
+    judge.report().assert_faultless();
+}

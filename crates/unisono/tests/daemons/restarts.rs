@@ -1,0 +1,99 @@
+//! What survives the end of a root's daemon, or of all daemons.
+
+use std::fs;
+
+use crate::support::SECOND;
+use crate::support::cluster::Cluster;
+use crate::support::command::finish;
+use crate::support::host::Host;
+use crate::support::network::Network;
+
+#[test]
+fn the_cluster_starts_without_its_preferred_root() {
+    let mut cluster = Cluster::new(Network::Loopback, 3);
+    cluster.hosts[1..].iter_mut().for_each(Host::start);
+    cluster.hosts[1..].iter_mut().for_each(Host::await_time);
+    let mut judge = cluster.judge_of(&[1, 2]);
+    cluster.await_root(&mut judge, &[1, 2]);
+
+    cluster.hosts[0].start();
+    cluster.hosts[0].await_time();
+    judge.add_host(&cluster.hosts[0]);
+    judge.watch(SECOND);
+    assert_ne!(cluster.await_root(&mut judge, &[0, 1, 2]).place, 0);
+    judge.report().assert_uninterrupted();
+}
+
+#[test]
+fn a_fixed_root_keeps_its_timeline_across_restarts() {
+    let mut cluster = Cluster::new(Network::Loopback, 2).started();
+    let mut judge = cluster.judge();
+    judge.watch(SECOND / 5);
+    cluster.hosts[0].restart();
+    cluster.await_root(&mut judge, &[0, 1]);
+
+    assert_eq!(cluster.hosts[0].stop(), Some(0));
+    judge.watch(SECOND / 2);
+    cluster.hosts[0].start();
+    cluster.await_root(&mut judge, &[0, 1]);
+    judge.watch(SECOND / 2).report().assert_faultless();
+}
+
+#[test]
+fn all_daemons_restarted_at_once_keep_the_timeline() {
+    let mut cluster = Cluster::new(Network::Loopback, 4).started();
+    let mut judge = cluster.judge();
+    let before = cluster.await_root(&mut judge, &[0, 1, 2, 3]);
+    cluster.hosts.iter_mut().for_each(Host::kill);
+    cluster.hosts.iter_mut().for_each(Host::start);
+    let after = cluster.await_root(&mut judge, &[0, 1, 2, 3]);
+    assert!(after.term > before.term, "{before:?}, then {after:?}");
+    judge.watch(SECOND / 2).report().assert_uninterrupted();
+}
+
+#[test]
+fn terms_outlive_a_reboot_and_the_timeline_does_not() {
+    let mut cluster = Cluster::new(Network::Loopback, 3).started();
+    let before = cluster.await_root(&mut cluster.judge(), &[0, 1, 2]);
+    let timeline = cluster.hosts[0].clock().now().unwrap().timeline;
+    for host in &mut cluster.hosts {
+        host.kill();
+        fs::remove_dir_all(host.run_dir()).unwrap();
+    }
+    let cluster = cluster.started();
+    let mut judge = cluster.judge();
+    let after = cluster.await_root(&mut judge, &[0, 1, 2]);
+    assert!(after.term > before.term, "{before:?}, then {after:?}");
+    let report = judge.watch(SECOND / 5).report();
+    report.assert_uninterrupted();
+    assert!(!report.timelines.contains(&timeline));
+}
+
+#[test]
+fn a_damaged_ballot_is_refused_with_its_path() {
+    let cluster = Cluster::new(Network::Loopback, 3);
+    let host = &cluster.hosts[0];
+    fs::create_dir(host.state_dir()).unwrap();
+    for (damage, cause) in [
+        (&br#"{"version":1,"te"#[..], "delete it"),
+        (&[0xff; 128], "delete it"),
+        (br#"{"version":9,"term":1,"vote":0}"#, "version 9"),
+    ] {
+        fs::write(host.state_dir().join("h0.ballot"), damage).unwrap();
+        finish(&mut host.daemon_command()).refused(&["h0.ballot", cause]);
+    }
+}
+
+#[test]
+fn a_damaged_testament_is_replaced() {
+    let mut cluster = Cluster::new(Network::Loopback, 2).started();
+    let mut judge = cluster.judge();
+    cluster.hosts[1].kill();
+    let path = cluster.hosts[1].run_dir().join("testament");
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[80] ^= 0x40;
+    fs::write(path, bytes).unwrap();
+    cluster.hosts[1].start();
+    cluster.await_root(&mut judge, &[0, 1]);
+    judge.report().assert_faultless();
+}

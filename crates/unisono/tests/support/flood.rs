@@ -1,0 +1,91 @@
+//! Junk for one daemon of a test network, from a socket beside that network's bridge.
+
+use std::net::{SocketAddr, UdpSocket};
+use std::thread::{self, JoinHandle, sleep};
+use std::time::{Duration, Instant};
+
+use unisono_core::roster::HostId;
+use unisono_core::wire::{Body, Header, Key, PACKET_LEN};
+
+use super::cluster::Cluster;
+
+pub const PACKETS_PER_SECOND: u32 = 50_000;
+/// What `unisono init` calls a cluster.
+const CLUSTER: &str = "cluster";
+
+/// A spell of junk, which ends by itself.
+pub struct Flood(JoinHandle<Spell>);
+
+#[derive(Debug)]
+pub struct Spell {
+    pub sent: u64,
+    /// Packets that came back to the sender.
+    pub replies: u64,
+}
+
+impl Flood {
+    /// On a busy machine it sends fewer packets, and does not last longer.
+    pub fn start(cluster: &Cluster, target: usize, length: Duration) -> Self {
+        let socket = cluster.testnet().outsider();
+        let target = cluster.hosts[target].address;
+        Self(thread::spawn(move || send(&socket, target, length)))
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    pub fn finish(self) -> Spell {
+        self.0.join().unwrap()
+    }
+}
+
+fn send(socket: &UdpSocket, target: SocketAddr, length: Duration) -> Spell {
+    let (junk, began, mut sent) = (junk(), Instant::now(), 0);
+    let mut packets = junk.iter().cycle();
+    while began.elapsed() < length {
+        let due = (began.elapsed() * PACKETS_PER_SECOND).as_secs();
+        for packet in packets.by_ref().take((due - sent).min(500) as usize) {
+            socket.send_to(packet, target).unwrap();
+            sent += 1;
+        }
+        if sent == due {
+            sleep(Duration::from_millis(1));
+        }
+    }
+    socket.set_read_timeout(Some(length / 20)).unwrap();
+    let replies = (0..sent).take_while(|_| socket.recv(&mut [0]).is_ok());
+    Spell {
+        sent,
+        replies: replies.count() as u64,
+    }
+}
+
+/// Random bytes, and packets that are well formed but for one thing.
+fn junk() -> Vec<Vec<u8>> {
+    let keys = [CLUSTER, "another"].map(|cluster| Key::new(cluster, &[7; 32]));
+    let packet = |number: u32| {
+        let random = || getrandom::u64().unwrap();
+        let header = Header {
+            sender: HostId(random()),
+            recipient: HostId(random()),
+            nonce: random(),
+            echo: random(),
+            sequence: number,
+            wanted_interval_us: 1,
+        };
+        let body = Body::Reports(std::iter::empty().collect());
+        let mut bytes = keys[usize::from(number % 8 == 0)]
+            .seal(&header, &body)
+            .to_vec();
+        match number % 8 {
+            1 => bytes[2] += 1, // The version.
+            2 => bytes.truncate(random() as usize % PACKET_LEN),
+            3 => bytes.resize(1400, 0),
+            4 => getrandom::fill(&mut bytes).unwrap(),
+            _ => {}
+        }
+        bytes
+    };
+    (0..4096).map(packet).collect()
+}

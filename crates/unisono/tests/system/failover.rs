@@ -1,0 +1,60 @@
+//! The runs of `upsets`, with no limit on width or time. benches/failover.rs holds those.
+
+use crate::support::SECOND;
+use crate::upsets::{self, Cut, Outcome, Pace};
+
+const PACE: Pace = Pace {
+    settling: SECOND,
+    holding: SECOND,
+};
+/// Far below the distance between any two hosts' system clocks that could become the root's.
+const STEP_NS: i64 = 1_000_000;
+
+#[track_caller]
+fn assert_smooth(outcome: Outcome) {
+    outcome.report.assert_no_step_over(STEP_NS);
+    println!(
+        "victim: {:?}, succession: {:?}",
+        outcome.victim, outcome.succession
+    );
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn a_dead_root_is_succeeded_and_rejoins_as_a_follower() {
+    assert_smooth(upsets::root_dies(PACE));
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn a_tree_does_without_a_middle_host() {
+    assert_smooth(upsets::middle_host_dies(PACE));
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_root_that_is_cut_off_is_succeeded() {
+    for cut in [Cut::Both, Cut::Inward, Cut::Outward] {
+        assert_smooth(upsets::root_is_cut_off(PACE, cut));
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_follower_that_is_cut_off_holds_over() {
+    for cut in [Cut::Both, Cut::Inward, Cut::Outward] {
+        assert_smooth(upsets::follower_is_cut_off(PACE, cut));
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn thirty_percent_loss_stops_nothing() {
+    assert_smooth(upsets::packets_are_lost(PACE));
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn junk_is_counted_and_dropped() {
+    assert_smooth(upsets::root_is_flooded(PACE));
+}
