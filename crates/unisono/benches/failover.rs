@@ -10,6 +10,7 @@ mod upsets;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use support::flood::PACKETS_PER_SECOND;
 use upsets::{Cut, Outcome, Pace};
 
 const PACE: Pace = Pace {
@@ -45,10 +46,21 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let is_picked = |name: &str| filters.is_empty() || filters.iter().any(|f| name.contains(f));
-    let mut rows = Vec::new();
+    let (mut rows, mut misses) = (Vec::new(), 0);
     for (name, run) in RUNS.into_iter().filter(|(name, _)| is_picked(name)) {
         println!("{name}");
-        rows.push((name, figures(&run())));
+        let outcome = run();
+        rows.push((name, figures(&outcome)));
+        if let Some(rate) = outcome.junk_per_second {
+            let missed = rate < u64::from(PACKETS_PER_SECOND) * 99 / 100;
+            let verdict = if missed {
+                "  MISSED: the machine is too busy"
+            } else {
+                ""
+            };
+            println!("{rate} junk packets a second, of {PACKETS_PER_SECOND}{verdict}\n");
+            misses += usize::from(missed);
+        }
     }
 
     println!("No read failed or broke the promise, and each run had one timeline.\n");
@@ -58,7 +70,6 @@ fn main() -> ExitCode {
         "", "successor (ms)", "half-width (ns)", "step (ns)"
     );
     println!("{}", row("at most", limits.map(Some)));
-    let mut misses = 0;
     for &(name, figures) in &rows {
         let mut pairs = figures.iter().zip(limits);
         let missed = pairs.any(|(&figure, limit)| figure > Some(limit));
@@ -69,7 +80,7 @@ fn main() -> ExitCode {
         );
         misses += usize::from(missed);
     }
-    println!("\nRuns: {}, of which missed a target: {misses}", rows.len());
+    println!("\nRuns: {}, misses: {misses}", rows.len());
     ExitCode::from(u8::from(misses > 0 || rows.is_empty()))
 }
 

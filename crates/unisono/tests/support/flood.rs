@@ -75,7 +75,7 @@ fn junk() -> Vec<Vec<u8>> {
             wanted_interval_us: 1,
         };
         let body = Body::Reports(std::iter::empty().collect());
-        let mut bytes = keys[usize::from(number % 8 == 0)]
+        let mut bytes = keys[usize::from(number.is_multiple_of(8))]
             .seal(&header, &body)
             .to_vec();
         match number % 8 {

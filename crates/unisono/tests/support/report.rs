@@ -140,7 +140,7 @@ impl fmt::Display for Report {
             .map(|value| value.map_or("-".into(), |value| value.to_string()));
             writeln!(
                 out,
-                "{:<6}{:>10}{:>10}{median:>10}{p99:>10}{half_width:>11}{widest:>11}{:>10}{:>11}",
+                "{:<6}{:>10}{:>10}{median:>10}{p99:>10}{half_width:>11}{widest:>11}{:>10} {:>10}",
                 host.name, host.reads, host.failed_reads, host.step_ns, host.system_distance_ns
             )?;
         }

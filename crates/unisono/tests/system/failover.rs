@@ -7,16 +7,19 @@ const PACE: Pace = Pace {
     settling: SECOND,
     holding: SECOND,
 };
-/// Far below the distance between any two hosts' system clocks that could become the root's.
+/// Far below the distance between any two candidates' system clocks.
 const STEP_NS: i64 = 1_000_000;
 
 #[track_caller]
 fn assert_smooth(outcome: Outcome) {
     outcome.report.assert_no_step_over(STEP_NS);
-    println!(
-        "victim: {:?}, succession: {:?}",
-        outcome.victim, outcome.succession
-    );
+    let Outcome {
+        victim,
+        succession,
+        junk_per_second,
+        ..
+    } = outcome;
+    println!("victim: {victim:?}, succession: {succession:?}, junk: {junk_per_second:?}/s");
 }
 
 #[test]

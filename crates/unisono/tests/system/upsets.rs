@@ -36,6 +36,8 @@ pub struct Outcome {
     pub victim: Option<usize>,
     /// From the loss of the root until every other host followed its successor.
     pub succession: Option<Duration>,
+    /// The junk that this machine managed to send.
+    pub junk_per_second: Option<u64>,
 }
 
 struct Trial {
@@ -86,6 +88,7 @@ impl Trial {
             report,
             victim,
             succession: self.succession,
+            junk_per_second: None,
         }
     }
 
@@ -164,7 +167,8 @@ pub fn root_is_flooded(pace: Pace) -> Outcome {
     let (root, cluster) = (trial.first.place, &trial.cluster);
     let host = &cluster.hosts[root];
     let (before, logged) = (host.usage(), host.log().lines().count());
-    let flood = Flood::start(cluster, root, (2 * pace.holding).max(4 * SECOND));
+    let length = (2 * pace.holding).max(4 * SECOND);
+    let flood = Flood::start(cluster, root, length);
     trial.judge.watch_until("the junk", || flood.is_over());
     let (spell, after) = (flood.finish(), host.usage());
     let status = host.status();
@@ -179,5 +183,8 @@ pub fn root_is_flooded(pace: Pace) -> Outcome {
     assert!(after.anonymous_bytes < before.anonymous_bytes + 500_000);
     let log = host.log();
     assert!(log.lines().count() < logged + 20 && log.contains("another key"));
-    trial.end(None)
+    Outcome {
+        junk_per_second: Some(spell.sent / length.as_secs()),
+        ..trial.end(None)
+    }
 }
