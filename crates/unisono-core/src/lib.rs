@@ -19,7 +19,7 @@ pub mod time;
 pub mod wire;
 
 pub use node::{
-    Allowance, Counters, EdgeRecord, Event, LocalStamp, Node, Observation, Origin, State, Transmit,
-    View,
+    Allowance, BoundParts, Counters, EdgeRecord, Event, LocalStamp, Node, Observation, Origin,
+    State, Transmit, View,
 };
 pub use root::Ballot;

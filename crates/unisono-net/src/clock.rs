@@ -153,6 +153,11 @@ impl Calibration {
         calibration
     }
 
+    /// The counter's frequency.
+    pub fn hertz(&self) -> f64 {
+        1e9 * (1u64 << SLOPE_SHIFT) as f64 / self.slope as f64
+    }
+
     /// Itself, if it could have been measured: for a counter from 1 MHz to 64 GHz.
     pub fn checked(self) -> Option<Self> {
         let plausible = (1 << (SLOPE_SHIFT - 6)..=1 << (SLOPE_SHIFT + 10)).contains(&self.slope)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use unisono_core::route::{Stamps, Transport};
-use unisono_core::{Counters, State};
+use unisono_core::{BoundParts, Counters, State};
 
 use crate::daemon::RdmaLinkStatus;
 use crate::units::duration;
@@ -20,6 +20,7 @@ pub struct Status {
     /// Why this transport and these stamps.
     pub reason: String,
     pub bound_ns: Option<i64>,
+    pub bound_parts: Option<BoundParts>,
     pub timeline: Option<u64>,
     /// The term in which the root was elected.
     pub term: Option<u64>,
@@ -44,6 +45,8 @@ pub struct LinkStatus {
     pub timestamps: Option<Stamps>,
     /// The shortest recent round trip, on edges that this host follows.
     pub round_trip_ns: Option<i64>,
+    /// The estimate through this peer, less the one through the parent.
+    pub loop_error_ns: Option<f64>,
     pub rdma: Option<RdmaLinkStatus>,
     pub config_differs: bool,
 }

@@ -64,6 +64,12 @@ impl PageFile {
         Ok(was_whole)
     }
 
+    pub fn is_deleted(&self) -> bool {
+        self.file
+            .metadata()
+            .is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) == 0)
+    }
+
     pub fn page(&self) -> &Page {
         self.mapping.page()
     }

@@ -79,6 +79,11 @@ impl PageWriter {
         }
     }
 
+    /// Whether the page was deleted, so that no new reader can find it.
+    pub fn is_deleted(&self) -> bool {
+        self.file.is_deleted()
+    }
+
     /// Whether a read would succeed now.
     pub fn is_serving(&self) -> bool {
         self.publisher.is_serving(self.counter.read())

@@ -113,11 +113,12 @@ impl Publisher {
                 Plan::Withhold => break,
             }
         }
-        self.has_previous_sample = false;
         self.withdraw(page, read);
     }
 
     pub fn withdraw(&mut self, page: &Page, read: &mut impl FnMut() -> u64) {
+        // The next sample's slack says nothing of the system clock in the meantime.
+        self.has_previous_sample = false;
         let is_settled = self.current.state != state::SERVING && self.current.reach == 0;
         if is_settled {
             return;

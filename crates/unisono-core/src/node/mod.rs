@@ -1,5 +1,6 @@
 //! One host's state machine.
 
+mod diagnosis;
 mod event;
 mod lifecycle;
 mod links;
@@ -10,6 +11,7 @@ mod reign;
 mod source;
 mod view;
 
+pub use diagnosis::BoundParts;
 pub use event::{Counters, EdgeRecord, Event, LocalStamp, Transmit};
 pub use observation::{Allowance, Observation};
 pub use view::{Origin, State, View};

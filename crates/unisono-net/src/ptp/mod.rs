@@ -10,7 +10,7 @@ mod linux;
 mod survey;
 mod watch;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::thread::{self, JoinHandle};
 
 use unisono_core::LocalStamp;
@@ -37,6 +37,28 @@ type Finding = Result<(Adapter, Device), Obstacle>;
 
 fn survey(clues: &Clues, may_widen: bool) -> Finding {
     survey::survey(&Linux::new()?, clues, may_widen)
+}
+
+/// Where hardware stamps would come from, or why there are none. It changes no adapter.
+pub fn hardware_stamps(
+    interface: Option<String>,
+    addresses: Vec<IpAddr>,
+    peer: Option<SocketAddr>,
+) -> Result<String, String> {
+    match survey(
+        &Clues {
+            interface,
+            addresses,
+            peer,
+        },
+        false,
+    ) {
+        Ok((adapter, device)) => Ok(PtpClock::new(adapter, device).describe()),
+        Err(Obstacle::Narrow(port)) => Err(format!(
+            "{port} does not stamp all packets yet, and the daemon needs CAP_NET_ADMIN to make it"
+        )),
+        Err(obstacle) => Err(obstacle.to_string()),
+    }
 }
 
 #[derive(Debug)]

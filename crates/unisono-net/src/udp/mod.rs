@@ -3,6 +3,8 @@
 mod batch;
 mod stamper;
 
+pub use crate::ptp::hardware_stamps;
+
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};

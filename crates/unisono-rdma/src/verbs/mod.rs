@@ -29,6 +29,7 @@ pub use address::{ADDRESS_LEN, Address, LinkLayer};
 pub use endpoint::{Completion, Description, Endpoint};
 pub use error::Error;
 pub use options::{Options, PathHints};
+pub use port::{ListedPort, list_ports};
 pub use reliable::{LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN, Reliable, ReliableId};
 pub use route::{Connector, Peer};
 pub use ticks::{ClockSpec, TickUnwrapper};

@@ -9,6 +9,42 @@ use super::library::Library;
 use super::sys::*;
 use super::{Error, LinkLayer, Options};
 
+/// A port, in whatever state.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ListedPort {
+    /// The device's name.
+    pub device: String,
+    /// The port's number, from 1.
+    pub port: u8,
+    /// Its GIDs, each as its place, address and type.
+    pub gids: Vec<String>,
+}
+
+/// The ports of every device that `library` can open.
+pub fn list_ports(library: &std::path::Path) -> Result<Vec<ListedPort>, Error> {
+    let list = DeviceList::new(Library::load(library)?)?;
+    let mut ports = Vec::new();
+    for device in list.names().iter().filter_map(|name| list.open(name).ok()) {
+        for port in 1..=device
+            .port_count()
+            .map_err(Error::verb("query the device"))?
+        {
+            let attributes = device.port(port).map_err(Error::verb("query the port"))?;
+            let gids = gid_table(&device, port, &attributes)
+                .iter()
+                .map(describe)
+                .collect();
+            ports.push(ListedPort {
+                device: device.name.clone(),
+                port,
+                gids,
+            });
+        }
+    }
+    Ok(ports)
+}
+
 /// An active port, with the GID to send from.
 pub struct Port {
     pub device: Arc<Device>,
@@ -86,20 +122,13 @@ impl Port {
             }
             _ => return Err(Error::PortDown { device: name, port }),
         }
-        // An address handle names its GID in one byte, so later places are of no use.
-        let table: Vec<Gid> = (0..=u8::MAX)
-            .take(attributes.gid_tbl_len as usize)
-            .filter_map(|index| device.gid(port, index))
-            .collect();
+        let table = gid_table(&device, port, &attributes);
         let is_roce = u32::from(attributes.link_layer) == IBV_LINK_LAYER_ETHERNET;
         let gid = choose_gid(&table, is_roce, options).map_err(|(wanted, mend)| Error::NoGid {
             device: name,
             port,
             wanted,
-            present: table
-                .iter()
-                .map(|gid| format!("{}: {} ({})", gid.index, ip(gid), link_layer(gid)))
-                .collect(),
+            present: table.iter().map(describe).collect(),
             mend,
         })?;
         Ok(Self {
@@ -172,6 +201,16 @@ fn choose_gid(
 
 fn has_address(gid: &Gid, options: &Options) -> bool {
     link_layer(gid) == LinkLayer::RoceV2 && options.ip.map(|ip| ip.to_canonical()) == Some(ip(gid))
+}
+
+fn gid_table(device: &Device, port: u8, attributes: &ibv_port_attr) -> Vec<Gid> {
+    // An address handle names its GID in one byte, so later places are of no use.
+    let places = (0..=u8::MAX).take(attributes.gid_tbl_len as usize);
+    places.filter_map(|index| device.gid(port, index)).collect()
+}
+
+fn describe(gid: &Gid) -> String {
+    format!("{}: {} ({})", gid.index, ip(gid), link_layer(gid))
 }
 
 fn ip(gid: &Gid) -> IpAddr {

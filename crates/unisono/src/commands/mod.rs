@@ -2,6 +2,7 @@
 
 mod check;
 mod demo;
+mod doctor;
 mod fabric;
 mod init;
 mod now;
@@ -36,6 +37,8 @@ pub enum Command {
     Now(now::Args),
     /// Show the daemon's state; fails unless it is synced or in holdover
     Status(status::Args),
+    /// Examine this host, its devices and its peers, and say how to mend what is wrong
+    Doctor(doctor::Args),
     /// Run a record or a CSV of probes through the estimator, and draw it
     Replay(replay::Args),
     /// Simulate a cluster, and show its true errors
@@ -53,6 +56,7 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Wait(args) => wait::run(args),
             Self::Now(args) => now::run(args),
+            Self::Doctor(args) => doctor::run(args),
             Self::Status(args) => status::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Sim(args) => sim::run(args),

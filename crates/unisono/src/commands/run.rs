@@ -8,12 +8,11 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_core::time::Rate;
 use unisono_net::clock::Skew;
-use unisono_net::watch::Break;
 
 use super::RunDir;
 use crate::config::{self, Config, TransportChoice};
 use crate::daemon::{Daemon, Requests};
-use crate::units::{duration, parse_signed_duration};
+use crate::units::parse_signed_duration;
 
 const LARGEST_SKEW_PPM: f64 = 2000.0;
 
@@ -70,23 +69,13 @@ pub fn run(args: Args) -> Result<()> {
     }
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
+        .with_ansi(false)
         .with_target(false)
         .log_internal_errors(false)
         .init();
     let mut daemon = args.start()?;
     daemon.record(&args.record)?;
-    while let Err(broken) = daemon.run(&requests, || args.load()) {
-        let (what, nanos) = match broken {
-            Break::Suspended(nanos) => ("the machine was suspended for", nanos),
-            Break::Jumped(nanos) => ("the CPU counter jumped by", nanos),
-        };
-        tracing::error!(
-            "{what} {}; the time is withdrawn, and this host starts over",
-            duration(nanos as f64)
-        );
-        daemon = args.start()?;
-    }
-    Ok(())
+    daemon.run(&requests, || args.load(), || args.start())
 }
 
 impl Args {

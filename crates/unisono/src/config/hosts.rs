@@ -163,6 +163,10 @@ fn check_name(name: &str) -> Result<()> {
 }
 
 fn parse_address(text: &str, default_port: u16) -> Result<Address> {
+    ensure!(
+        !text.contains('%'),
+        "a zone means nothing to other hosts; use an address that is not link-local"
+    );
     let unbracketed = |host: &str| {
         host.trim_start_matches('[')
             .trim_end_matches(']')

@@ -24,13 +24,20 @@ pub fn read(path: &Path) -> Result<Vec<[u8; 32]>> {
         mode & FORBIDDEN_MODE == 0,
         "other users have access to the key {shown} (mode {mode:o}); run `chmod 600 {shown}`"
     );
-    let secrets = super::hosts::entries_of_file(&text)
+    parse(&text).with_context(|| {
+        format!("the key {shown} is not 64 hexadecimal digits, on 1 to {MOST_SECRETS} lines; copy it again from where `unisono init` ran")
+    })
+}
+
+/// The secrets in the text of a key file.
+pub fn parse(text: &str) -> Option<Vec<[u8; 32]>> {
+    let secrets = super::hosts::entries_of_file(text)
         .into_iter()
         .map(FromHex::from_hex)
         .collect::<Result<Vec<_>, _>>();
-    secrets.ok().filter(|secrets| (1..=MOST_SECRETS).contains(&secrets.len())).with_context(|| {
-        format!("the key {shown} is not 64 hexadecimal digits, on 1 to {MOST_SECRETS} lines; copy it again from where `unisono init` ran")
-    })
+    secrets
+        .ok()
+        .filter(|secrets| (1..=MOST_SECRETS).contains(&secrets.len()))
 }
 
 /// Writes a new secret, unless there is one already. Returns whether it did.

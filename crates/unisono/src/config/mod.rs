@@ -135,6 +135,11 @@ impl Config {
     }
 
     fn parse(text: &str, read_key: impl FnOnce(&Path) -> Result<Vec<[u8; 32]>>) -> Result<Self> {
+        // A syntax error would quote the line, and a key must not end up in a log.
+        ensure!(
+            key::parse(text).is_none(),
+            "this is a key; pass the configuration that lies beside it"
+        );
         // A later version may have other keys, so its number is the better complaint.
         let version = toml::from_str::<Versioned>(text)?
             .version

@@ -2,8 +2,18 @@
 
 use unisono_core::Event;
 use unisono_core::roster::{HostId, Roster};
+use unisono_net::watch::Break;
 
 use crate::units::duration;
+
+pub fn describe_break(broken: Break) -> String {
+    match broken {
+        Break::Suspended(nanos) => {
+            format!("the machine was suspended for {}", duration(nanos as f64))
+        }
+        Break::Jumped(nanos) => format!("the CPU counter jumped by {}", duration(nanos as f64)),
+    }
+}
 
 /// The event's topic, the peer that it concerns, and a message that names the cause.
 pub fn describe(event: Event, roster: &Roster) -> Option<(&'static str, Option<HostId>, String)> {

@@ -13,6 +13,7 @@ mod testament;
 mod udp;
 mod warnings;
 
+pub use ports::verbs_options;
 pub use rdma::RdmaLinkStatus;
 
 use std::collections::HashMap;
@@ -32,7 +33,7 @@ use unisono_core::wire::{Packet, Rejection};
 use unisono_core::{Node, Origin, State};
 use unisono_net::clock::{HostClock, Skew};
 use unisono_net::system::SystemClock;
-use unisono_net::watch::{Break, Checkpoint};
+use unisono_net::watch::Checkpoint;
 
 use crate::config::Config;
 use crate::control::ControlServer;
@@ -92,11 +93,19 @@ impl Daemon {
         skew: Skew,
     ) -> Result<Self> {
         let counter = Counter::detect();
-        let page = PageWriter::open(run_dir, counter)?;
+        let mut page = PageWriter::open(run_dir, counter)?;
         let ports = Ports::open(&config, place, skew)?;
         let control = ControlServer::start(run_dir)?;
         let (ballots, ballot) = BallotStore::open(state_dir, &config.hosts[place].name)?;
-        let (testament, clock, inherited) = Testament::open(run_dir, counter, skew);
+        let testament = Testament::open(run_dir, counter, skew);
+        let clock = testament.clock;
+        if let Err(broken) = testament.inherited {
+            page.withdraw();
+            tracing::warn!(
+                "{} since the last daemon ran; its time is withdrawn",
+                alarms::describe_break(broken)
+            );
+        }
         let now = clock.now();
         let mut node = Node::new(
             config.roster.clone(),
@@ -106,9 +115,11 @@ impl Daemon {
             now,
         );
         node.restore_ballot(ballot, now);
-        inherited
+        testament
+            .inherited
             .iter()
-            .for_each(|testament| node.inherit(testament, now));
+            .flatten()
+            .for_each(|packet| node.inherit(packet, now));
         Ok(Self {
             logged_standing: (State::Starting, node.parent(), None),
             config,
@@ -135,20 +146,46 @@ impl Daemon {
     /// Records every probe and fit, if `options` ask for that.
     pub fn record(&mut self, options: &record::Options) -> Result<()> {
         let name = &self.config.hosts[self.place].name;
-        self.recorder = Recorder::start(options, name, self.config.roster.settings())?;
-        if self.recorder.is_some() {
-            self.node.start_recording();
-        }
+        self.record_with(Recorder::start(
+            options,
+            name,
+            self.config.roster.settings(),
+        )?);
         Ok(())
     }
 
+    fn record_with(&mut self, recorder: Option<Recorder>) {
+        if recorder.is_some() {
+            self.node.start_recording();
+        }
+        self.recorder = recorder;
+    }
+
     /// Runs until asked to stop, and leaves the page to expire, so that readers hold over across a
-    /// restart. If the counter breaks it withdraws the time instead, and returns why.
+    /// restart. If the counter breaks or the page is deleted, it carries on as a fresh daemon.
     pub fn run(
         mut self,
         requests: &Requests,
         load: impl Fn() -> Result<Config>,
-    ) -> Result<(), Break> {
+        start: impl Fn() -> Result<Self>,
+    ) -> Result<()> {
+        while let Err(cause) = self.serve(requests, &load) {
+            self.page.withdraw();
+            self.testament.revoke();
+            tracing::error!("{cause}; the time is withdrawn, and this host starts over");
+            let recorder = self.recorder.take();
+            drop(self);
+            self = start()?;
+            self.record_with(recorder);
+        }
+        Ok(())
+    }
+
+    fn serve(
+        &mut self,
+        requests: &Requests,
+        load: impl Fn() -> Result<Config>,
+    ) -> Result<(), String> {
         tracing::info!(
             "{} is starting; {}",
             self.config.hosts[self.place].name,
@@ -166,6 +203,9 @@ impl Daemon {
             let (now, system) = self.system.last();
             self.check_counter()?;
             if self.node.refresh(now, system) {
+                if self.page.is_deleted() {
+                    return Err("the run directory was deleted; if a logout did that, run `loginctl enable-linger`".into());
+                }
                 self.publish();
                 self.log_changes();
                 self.ports.reopen_rdma(now);
@@ -188,14 +228,12 @@ impl Daemon {
         Ok(())
     }
 
-    fn check_counter(&mut self) -> Result<(), Break> {
+    fn check_counter(&mut self) -> Result<(), String> {
         let earlier = std::mem::replace(&mut self.checkpoint, Checkpoint::take(&self.clock));
-        let Some(broken) = self.checkpoint.since(&earlier) else {
-            return Ok(());
-        };
-        self.page.withdraw();
-        self.testament.revoke();
-        Err(broken)
+        self.checkpoint
+            .since(&earlier)
+            .map(alarms::describe_break)
+            .map_or(Ok(()), Err)
     }
 
     fn serve_rdma(&mut self) {
@@ -277,7 +315,7 @@ impl Daemon {
         self.node
             .testament()
             .iter()
-            .for_each(|testament| self.testament.update(testament));
+            .for_each(|testament| self.testament.update(testament, self.checkpoint));
         let adapter = self
             .ports
             .rdma

@@ -32,6 +32,29 @@ pub struct Ports {
     reopen_at: Option<Time<Cpu>>,
 }
 
+/// Which RDMA port the host at `place` takes.
+pub fn verbs_options(config: &Config, place: usize) -> Options {
+    let own_addresses = look_up(&config.hosts[place].address).unwrap_or_default();
+    Options {
+        library: config.rdma.verbs_library.clone(),
+        device: config
+            .network
+            .device
+            .clone()
+            .filter(|name| !unisono_net::udp::interface_exists(name)),
+        port: config.rdma.port,
+        gid_index: config.rdma.gid_index,
+        ip: own_addresses
+            .iter()
+            .map(|address| address.ip())
+            .find(|ip| !ip.is_loopback()),
+        hardware_timestamps: config.network.timestamps == Stamps::Hardware,
+        service_level: config.rdma.service_level,
+        partition_key: config.rdma.partition_key,
+        traffic_class: config.rdma.traffic_class,
+    }
+}
+
 impl Ports {
     pub fn open(config: &Config, place: usize, skew: Skew) -> Result<Self> {
         let ports = Self::open_any(config, place, skew)?;
@@ -61,21 +84,7 @@ impl Ports {
             );
         }
 
-        let own_addresses = look_up(&config.hosts[place].address).unwrap_or_default();
-        let options = Options {
-            library: config.rdma.verbs_library.clone(),
-            device: device.filter(|_| interface.is_none()),
-            port: config.rdma.port,
-            gid_index: config.rdma.gid_index,
-            ip: own_addresses
-                .iter()
-                .map(|address| address.ip())
-                .find(|ip| !ip.is_loopback()),
-            hardware_timestamps: config.network.timestamps == Stamps::Hardware,
-            service_level: config.rdma.service_level,
-            partition_key: config.rdma.partition_key,
-            traffic_class: config.rdma.traffic_class,
-        };
+        let options = verbs_options(config, place);
         let udp = Udp::open(config, place, interface)?;
         let rdma_absence = "the transport is set to udp".into();
         let mut ports = Self {

@@ -40,6 +40,7 @@ impl Daemon {
             round_trip_ns: node
                 .margin(peer)
                 .map(|margin| (2.0 * margin).round() as i64),
+            loop_error_ns: node.loop_error(peer, now),
             rdma: self.rdma_status(peer),
             config_differs: node.config_differs(peer),
         };
@@ -56,6 +57,7 @@ impl Daemon {
             bound_ns: view
                 .and_then(|view| view.cpu.bound_at(now))
                 .map(|bound| bound.half_width()),
+            bound_parts: node.bound_parts(now),
             timeline: view.map(|view| view.origin.timeline),
             term: view.map(|view| view.origin.term),
             depth: view.map(|view| view.depth),

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use unisono_client::counter::Counter;
 use unisono_core::wire::{PACKET_LEN, Packet};
 use unisono_net::clock::{Calibration, HostClock, Skew};
-use unisono_net::watch::Checkpoint;
+use unisono_net::watch::{Break, Checkpoint};
 
 const VERSION: u32 = 1;
+const LENGTH: usize = 1024;
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Identity {
     version: u32,
     boot: String,
@@ -24,7 +25,7 @@ struct Identity {
     skew: (i64, i64),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Scale {
     identity: Identity,
     calibration: Calibration,
@@ -33,11 +34,16 @@ struct Scale {
 
 /// Without the file, as on a full disk, a restart merely starts afresh.
 #[derive(Debug)]
-pub struct Testament(Option<File>);
+pub struct Testament {
+    file: Option<File>,
+    scale: Scale,
+    pub clock: HostClock,
+    /// What the last daemon on this very clock knew, or how its counter has broken since.
+    pub inherited: Result<Option<Packet>, Break>,
+}
 
 impl Testament {
-    /// Returns the clock to run on, and what the last daemon on that very clock knew.
-    pub fn open(run_dir: &Path, counter: Counter, skew: Skew) -> (Self, HostClock, Option<Packet>) {
+    pub fn open(run_dir: &Path, counter: Counter, skew: Skew) -> Self {
         let path = run_dir.join("testament");
         let boot = fs::read_to_string(BOOT_ID).unwrap_or_default();
         let identity = Identity {
@@ -46,48 +52,60 @@ impl Testament {
             counter: counter.name().into(),
             skew: (skew.offset_ns, skew.rate.0),
         };
-        let inherited = fs::read(&path).ok().and_then(|bytes| {
+        let found = fs::read(&path).ok().and_then(|bytes| {
             let (&packet, json) = bytes.split_first_chunk::<PACKET_LEN>()?;
             let scale = serde_json::from_slice::<Scale>(json)
                 .ok()
                 .filter(|scale| scale.identity == identity)?;
             let clock = HostClock::new(counter, scale.calibration.checked()?, skew);
-            Checkpoint::take(&clock)
-                .since(&scale.checkpoint)
-                .is_none()
-                .then_some((scale.calibration, packet))
+            Some(
+                Checkpoint::take(&clock)
+                    .since(&scale.checkpoint)
+                    .map_or(Ok((scale.calibration, packet)), Err),
+            )
         });
-        let calibration = inherited.map_or_else(
-            || Calibration::measure(counter),
-            |(calibration, _)| calibration,
-        );
-        let (clock, packet) = (
-            HostClock::new(counter, calibration, skew),
-            inherited.map(|(_, packet)| packet),
-        );
-
-        let json = serde_json::to_vec(&Scale {
+        let calibration = match found {
+            Some(Ok((calibration, _))) => calibration,
+            _ => Calibration::measure(counter),
+        };
+        let clock = HostClock::new(counter, calibration, skew);
+        let scale = Scale {
             identity,
             calibration,
             checkpoint: Checkpoint::take(&clock),
-        })
-        .unwrap_or_default();
-        let file = File::create(path).ok().filter(|file| {
-            file.write_all_at(&[&packet.unwrap_or([0; PACKET_LEN]), &json[..]].concat(), 0)
-                .is_ok()
-        });
-        (Self(file), clock, packet)
+        };
+        let inherited = found
+            .map(|found| found.map(|(_, packet)| packet))
+            .transpose();
+        let mut testament = Self {
+            file: File::create(path).ok(),
+            scale,
+            clock,
+            inherited,
+        };
+        testament.update(
+            &inherited.ok().flatten().unwrap_or([0; PACKET_LEN]),
+            testament.scale.checkpoint,
+        );
+        testament
     }
 
-    pub fn update(&self, packet: &Packet) {
-        // If this fails the older one stands, and is still true.
-        self.0
-            .iter()
-            .for_each(|file| drop(file.write_all_at(packet, 0)));
+    /// The counter must have been sound at `checkpoint`.
+    pub fn update(&mut self, packet: &Packet, checkpoint: Checkpoint) {
+        self.scale.checkpoint = checkpoint;
+        let mut bytes = [b' '; LENGTH];
+        bytes[..PACKET_LEN].copy_from_slice(packet);
+        if let (Some(file), Ok(())) = (
+            &self.file,
+            serde_json::to_writer(&mut bytes[PACKET_LEN..], &self.scale),
+        ) {
+            // If this fails the older one stands, and is still true.
+            let _ = file.write_all_at(&bytes, 0);
+        }
     }
 
-    /// The counter broke, and nothing that was stated on it holds.
+    /// Nothing that was stated on the counter holds any longer.
     pub fn revoke(&self) {
-        self.0.iter().for_each(|file| drop(file.set_len(0)));
+        self.file.iter().for_each(|file| drop(file.set_len(0)));
     }
 }

@@ -7,6 +7,7 @@ mod agreement;
 mod control;
 mod conversions;
 mod demo;
+mod doctor;
 mod init;
 mod interface;
 mod judge;

@@ -1,0 +1,84 @@
+//! `unisono doctor`
+
+use serde_json::Value;
+
+use crate::support::cluster::Cluster;
+use crate::support::command::unisono;
+use crate::support::eventually;
+use crate::support::network::Network;
+
+fn problems(report: &Value) -> Vec<&str> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings
+        .filter(|finding| finding["level"] == "problem")
+        .map(|finding| finding["text"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn three_hosts_close_their_triangle_and_a_silent_peer_is_a_problem() {
+    let mut cluster = Cluster::new(Network::Loopback, 3).started();
+    let doctor = |cluster: &Cluster| {
+        let host = &cluster.hosts[2];
+        host.unisono(&[
+            "doctor",
+            "--json",
+            "--seconds=0",
+            "--config",
+            host.config.to_str().unwrap(),
+            "--name",
+            &host.name,
+        ])
+    };
+    let outcome = eventually("a closed loop", || {
+        Some(doctor(&cluster)).filter(|outcome| outcome.json()["loops"][0].is_object())
+    });
+    let (report, status) = (outcome.json(), cluster.hosts[2].status());
+    assert_eq!(
+        (outcome.code, problems(&report), &report["crossed_bounds"]),
+        (Some(0), vec![], &0.into())
+    );
+    // The clocks are up to a second apart, and no edge can be off by more than its bound.
+    assert!(report["loops"][0]["mean_ns"].as_f64().unwrap().abs() < 1e6);
+    let parts: i64 = status["bound_parts"]
+        .as_object()
+        .unwrap()
+        .values()
+        .map(|part| part.as_i64().unwrap())
+        .sum();
+    assert!(parts >= status["bound_ns"].as_i64().unwrap() && status["bound_parts"]["edge_ns"] != 0);
+
+    cluster.hosts[1].kill();
+    let outcome = eventually("a problem", || {
+        Some(doctor(&cluster)).filter(|outcome| outcome.code == Some(1))
+    });
+    assert!(
+        problems(&outcome.json())
+            .iter()
+            .any(|text| text.starts_with(&format!("{} is silent", cluster.hosts[1].name)))
+    );
+}
+
+#[test]
+fn it_runs_with_no_daemon_and_names_a_missing_device() {
+    let directory = tempfile::tempdir().unwrap();
+    let run = |args: &[&str]| unisono(directory.path(), args);
+    assert!(
+        run(&["doctor"])
+            .succeeded()
+            .stdout
+            .contains("peers and bounds were not checked")
+    );
+    run(&["init", "a=127.0.0.1"]).succeeded();
+    let config = directory.path().join("cluster.toml");
+    std::fs::write(
+        &config,
+        std::fs::read_to_string(&config).unwrap() + "[network]\ndevice = 'absent0'\n",
+    )
+    .unwrap();
+    let outcome = run(&["doctor", "--json", "--config=cluster.toml", "--name=a"]);
+    assert_eq!(
+        (outcome.code, problems(&outcome.json()).len()),
+        (Some(1), 1)
+    );
+}
