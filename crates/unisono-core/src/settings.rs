@@ -238,7 +238,7 @@ section! {
         /// How fast a successor may move cluster time, and so how fast bounds grow past a lease.
         allowance_ppm: f64 = 2.0,
         /// How fast that rate may itself grow.
-        allowance_ppb_per_s: f64 = 1000.0,
+        allowance_ppb_per_s: f64 = 1500.0,
     }
 }
 

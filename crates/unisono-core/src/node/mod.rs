@@ -290,9 +290,15 @@ impl Node {
                 .extend((!kept).then_some(Event::LinkClosed { peer }));
             kept
         });
-        self.council
-            .iter_mut()
-            .for_each(|council| council.tick(now));
+        if let Some(council) = &mut self.council {
+            if council
+                .mandate()
+                .is_some_and(|mandate| self.source.has_spent(&mandate))
+            {
+                council.stand_again();
+            }
+            council.tick(now);
+        }
         self.serve_council();
         let around = Surroundings {
             roster: &self.roster,

@@ -78,6 +78,7 @@ impl Reign {
         let read = around.system_read(on_adapter)?;
         let (handover, value, rate) = Handover::begin(
             &inherited.local(on_adapter).or_else(carried)?,
+            origin.term - 1 == inherited.origin.term,
             read.0,
             settings,
         )?;

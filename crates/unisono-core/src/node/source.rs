@@ -34,6 +34,8 @@ pub(super) struct Source {
     pub serving: bool,
     pub skips_wait: bool,
     reign: Option<Reign>,
+    /// The term of the last reign. A term has one at most, so that successors can count them.
+    reigned_in: Option<u64>,
     /// The system clock at the first refresh, for its rate.
     first: Option<(Time<Cpu>, Time<System>)>,
     /// How far another path contradicts the one in use.
@@ -51,7 +53,11 @@ impl Source {
         self.reign.is_some()
     }
 
-    /// Stops being the root. If it still has its mandate, it takes over from itself.
+    /// Whether this host has stopped being the root within the term of `mandate`.
+    pub fn has_spent(&self, mandate: &Mandate) -> bool {
+        !self.is_root() && self.reigned_in == Some(mandate.term)
+    }
+
     pub fn abdicate(&mut self) {
         self.reign = None;
     }
@@ -92,9 +98,11 @@ impl Source {
         if !self.is_root() {
             let view = self.choose(host, around);
             self.adopt(view);
-            self.reign = mandate.and_then(|mandate| self.accede(&mandate, host, around));
+            let unspent = mandate.filter(|mandate| !self.has_spent(mandate));
+            self.reign = unspent.and_then(|mandate| self.accede(&mandate, host, around));
         }
         if let Some((reign, mandate)) = self.reign.as_mut().zip(mandate) {
+            self.reigned_in = Some(mandate.term);
             let view = reign.promise(&mandate, around);
             self.disagreement = 0;
             self.adopt(view);

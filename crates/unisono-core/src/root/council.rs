@@ -139,6 +139,14 @@ impl Council {
         }
     }
 
+    /// Gives up the term, and asks for the next.
+    pub fn stand_again(&mut self) {
+        let raft = &mut self.raft.raft;
+        raft.become_follower(raft.term, raft::INVALID_ID);
+        self.mandate = None;
+        let _ = self.raft.campaign();
+    }
+
     /// Call once a slice.
     pub fn tick(&mut self, now: Time<Cpu>) {
         let raft = &mut self.raft.raft;

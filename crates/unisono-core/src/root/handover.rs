@@ -22,19 +22,23 @@ pub(crate) struct Handover {
 
 impl Handover {
     /// Begins at `now`, which must be after every earlier root's lease. Also returns the start of
-    /// the successor's own line: the inherited estimate.
+    /// the successor's own line: the inherited estimate. `direct` says that no root came between.
     pub fn begin(
         inherited: &Observation<Local>,
+        direct: bool,
         now: Time<Local>,
         settings: &Settings,
     ) -> Option<(Self, Time<Cluster>, Rate)> {
         let (allowance, map) = (inherited.allowance, inherited.map.moved_to(now)?);
         // Roots that this host never heard of may have bent the rate since the lease ended.
-        let bent = allowance
-            .ramp
-            .after((now - inherited.lease_end).max(0) / 2 + 1);
+        let unheard = (now - inherited.lease_end).max(0) / 2 + 1;
+        let (bound, bent) = if direct {
+            (map.bound, Rate(0))
+        } else {
+            (inherited.bound_at(now)?, allowance.ramp.after(unheard))
+        };
         let old = ClockMap {
-            bound: inherited.bound_at(now)?,
+            bound,
             slowest: map.slowest - bent,
             fastest: map.fastest + bent,
             ..map
