@@ -102,7 +102,12 @@ impl Roster {
         let mut rules = Vec::from_iter(roster.candidates().map(|id| id.0 as i64));
         rules.sort_unstable();
         let allowance = roster.settings.failover.allowance();
-        rules.extend([roster.settings.lease(), allowance.rate.0, allowance.ramp.0]);
+        rules.extend([
+            roster.settings.lease(),
+            allowance.rate.0,
+            allowance.ramp.0,
+            crate::time::nanos(roster.settings.holdover.max_age),
+        ]);
         roster.council_id = hash_to_u64(&Vec::from_iter(
             rules.into_iter().flat_map(i64::to_le_bytes),
         ));

@@ -382,11 +382,13 @@ impl Settings {
             1.0..=100_000.0,
         )?;
 
+        // Further off than this, the ramp takes the rate past what a map can express.
+        let longest = secs((3e6 / ramp).min(3600.0) as u64);
         check("holdover.after", holdover.after, epoch..=secs(3600))?;
         check(
             "holdover.max_age",
             holdover.max_age,
-            holdover.after..=secs(3600),
+            holdover.after..=longest,
         )?;
         check(
             "holdover.max_bound",

@@ -62,6 +62,7 @@ fn bodies() -> [Body; 5] {
             adapter: 12,
             offer,
             config: 15,
+            has_time: true,
             mode: unisono_core::settings::Mode::OneSided,
         }),
         Body::Reports((0..).map(report).collect()),

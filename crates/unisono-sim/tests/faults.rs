@@ -89,6 +89,34 @@ fn a_timeline_survives_on_any_host_and_ends_only_when_it_has_expired() {
 }
 
 #[test]
+fn a_root_without_time_finds_the_few_hosts_that_still_have_it() {
+    let reboot =
+        "{ kind = 'reboot', hosts = [0, 1, 2, 3, 4, 5, 6, 7], at = '5s', lasts = '500ms' }";
+    let while_the_rest_stall = "{ kind = 'reboot', hosts = [0, 1, 2], at = '5s', lasts = '500ms' }, \
+        { kind = 'stall', hosts = [3, 4, 5, 6, 7, 8, 9], at = '5s', lasts = '2s' }";
+    for seed in 1..=8 {
+        let faults = if seed % 4 == 0 {
+            while_the_rest_stall
+        } else {
+            reboot
+        };
+        let (outcome, _) = run(
+            &format!("nodes = 10\nstamps.kind = 'kernel'\nseed = {seed}"),
+            faults,
+        );
+        assert_eq!(
+            (
+                outcome.violations,
+                outcome.timelines,
+                outcome.synced_from_ns.is_some()
+            ),
+            (0, 1, true),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn a_fixed_root_keeps_its_timeline_across_a_restart() {
     assert_unbroken(
         &run(

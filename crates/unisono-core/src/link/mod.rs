@@ -77,6 +77,7 @@ pub(crate) struct Link {
     pub edge: Option<Edge>,
     pub peer_offer: Option<Offer>,
     pub config_differs: bool,
+    peer_has_time: bool,
     rival_hellos: u32,
     last_hello_heard: Time<Cpu>,
     next_hello: Time<Cpu>,
@@ -97,6 +98,7 @@ impl Link {
             edge: None,
             peer_offer: None,
             config_differs: false,
+            peer_has_time: false,
             rival_hellos: 0,
             last_hello_heard: now,
             next_hello: now,
@@ -138,6 +140,11 @@ impl Link {
 
     pub fn transport(&self) -> Option<Transport> {
         self.session.as_ref().map(Session::transport)
+    }
+
+    /// Whether the peer is alive, and served time when the session began.
+    pub fn peer_has_time(&self) -> bool {
+        self.peer_has_time && self.session.is_some()
     }
 
     pub fn rdma_is_paused(&self) -> bool {
@@ -217,6 +224,7 @@ impl Link {
             return Ok(());
         };
         self.rival_hellos = 0;
+        self.peer_has_time = hello.has_time;
         self.config_differs = hello.config != host.hello.config;
         host.events.extend(
             self.config_differs

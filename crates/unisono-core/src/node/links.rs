@@ -28,6 +28,13 @@ impl Links {
         self.by_peer.keys().copied()
     }
 
+    pub fn peers_with_time(&self) -> impl Iterator<Item = HostId> {
+        self.by_peer
+            .iter()
+            .filter(|(_, link)| link.peer_has_time())
+            .map(|(&peer, _)| peer)
+    }
+
     pub fn open(&mut self, peer: HostId, host: &mut Host, now: Time<Cpu>) {
         self.by_peer.entry(peer).or_insert_with(|| {
             host.events.push_back(Event::LinkOpened { peer });

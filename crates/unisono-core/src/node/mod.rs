@@ -64,6 +64,7 @@ impl Node {
             offer: Offer::default(),
             mode: roster.settings().probes.mode,
             config: roster.fingerprint(),
+            has_time: false,
         };
         let mut node = Self {
             host: Host {
@@ -358,6 +359,11 @@ impl Node {
             .in_use()
             .or(self.source.plan.parent)
             .filter(|_| !self.source.is_root())
+    }
+
+    /// Whether this host is the root.
+    pub fn is_root(&self) -> bool {
+        self.source.is_root()
     }
 
     /// Whether `peer` runs on another configuration.

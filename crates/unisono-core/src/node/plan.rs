@@ -26,6 +26,8 @@ pub(super) struct Plan {
     pub sources: Vec<HostId>,
     /// A mesh's neighbors.
     pub neighbors: Vec<HostId>,
+    /// Followers that have time while this host has none.
+    survivors: Vec<HostId>,
     rescuers: Vec<HostId>,
     rescuers_until: Option<Time<Cpu>>,
 }
@@ -61,7 +63,7 @@ impl Plan {
             .into_iter()
             .flatten()
             .chain(fellows)
-            .chain(self.rescuers.iter().copied())
+            .chain(self.survivors.iter().chain(&self.rescuers).copied())
         {
             if peer != host && roster.place(peer).is_some() && !self.sources.contains(&peer) {
                 self.sources.push(peer);
@@ -70,6 +72,11 @@ impl Plan {
         self.neighbors.clear();
         self.neighbors
             .extend(seat.neighbors.iter().copied().map(id));
+    }
+
+    pub fn consider_survivors(&mut self, peers: impl Iterator<Item = HostId>) {
+        self.survivors.clear();
+        self.survivors.extend(peers.take(RESCUERS));
     }
 
     /// Tries a few hosts at a time, each for long enough to warm up.

@@ -14,6 +14,8 @@ use crate::time::{Cpu, MILLISECOND, SECOND, System, Time, nanos};
 const LONG_SILENCE: i64 = 3 * SECOND;
 /// How long past the warm-up an elected root waits for time that seems to survive somewhere.
 const PATIENCE: i64 = 2 * SECOND;
+/// The term of a cluster's first root.
+const FIRST_TERM: u64 = 2;
 
 /// What a refresh has to go on.
 #[derive(Clone, Copy, Debug)]
@@ -131,6 +133,9 @@ impl Source {
                 view.root_correction = view.correction;
             }
         }
+        host.hello.has_time = self.serving;
+        self.plan
+            .consider_survivors(links.peers_with_time().filter(|_| !self.serving));
         self.plan.search(
             self.search(mandate.is_some(), around),
             roster,
@@ -289,7 +294,18 @@ impl Source {
         let first = self
             .first
             .filter(|&(began, _)| now - began >= warm_up.max(1))?;
-        if patient && self.plan.sources.iter().any(heard_of_time) {
+        // After the first election there has been a timeline, and a silent host may still have it.
+        let is_silent = |&peer: &HostId| {
+            links
+                .edge(peer)
+                .is_none_or(|edge| now - edge.heard >= SECOND)
+        };
+        let may_have_time =
+            |peer| heard_of_time(peer) || mandate.term > FIRST_TERM && is_silent(peer);
+        let just_met = links
+            .peers_with_time()
+            .any(|peer| links.edge(peer).is_none_or(|edge| edge.relay.is_none()));
+        if patient && (just_met || self.plan.sources.iter().any(may_have_time)) {
             return None;
         }
         let system_rate = RootClock::system_rate(

@@ -269,13 +269,12 @@ impl Council {
         self.stored = ballot;
     }
 
-    /// The messages to send. None leaves before the ballot behind it is on disk.
+    /// The messages to send. They wait until the ballot behind them is on disk, except for replies to
+    /// the root: its electors have stored its term, so a follower with a full disk may confirm it.
     pub fn take_motions(&mut self) -> impl Iterator<Item = (HostId, Motion)> {
-        let ready = if self.stored == self.ballot() {
-            self.outbox.len()
-        } else {
-            0
-        };
-        self.outbox.drain(..ready)
+        let stored = self.stored == self.ballot();
+        self.outbox.extract_if(.., move |(_, motion)| {
+            stored || motion.kind == MotionKind::HeartbeatReply
+        })
     }
 }

@@ -50,7 +50,7 @@ impl Handover {
         let rate = Rate::from_ppm(old.rate * 1e6).clamp(old.slowest, old.fastest);
 
         let holdover = &settings.holdover;
-        let lifetime = nanos(holdover.max_age).max(inherited.expires - inherited.confirmed);
+        let lifetime = nanos(holdover.max_age);
         let distance = (old.bound.latest - value).max(value - old.bound.earliest) + 1;
         let drift = (old.fastest - rate).max(rate - old.slowest);
         let ramp = old.ramp + settings.clock.steering_ramp();

@@ -54,6 +54,8 @@ pub struct Hello {
     pub mode: Mode,
     /// A hash of its configuration.
     pub config: u64,
+    /// Whether it serves time, which a host that has none may then take from it.
+    pub has_time: bool,
 }
 
 /// What happened to a probe at the reporting host.
@@ -121,7 +123,7 @@ struct RawHello {
     udp: u8,
     rdma: u8,
     mode: u8,
-    reserved: u8,
+    has_time: u8,
     tick_ns: U32,
     address: [u8; RDMA_ADDRESS_LEN],
     config: U64,
@@ -219,6 +221,7 @@ impl RawHello {
             offer,
             mode,
             config,
+            has_time,
         }: &Hello,
     ) -> Self {
         Self {
@@ -228,7 +231,7 @@ impl RawHello {
             udp: offer.udp.map_or(0, |stamps| stamps as u8 + 1),
             rdma: offer.rdma.is_some().into(),
             mode: mode as u8,
-            reserved: 0,
+            has_time: has_time.into(),
             config: config.into(),
             tick_ns: offer.rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(0).into(),
             address: offer
@@ -244,6 +247,7 @@ impl RawHello {
             count: self.count.get(),
             adapter: self.adapter.get(),
             config: self.config.get(),
+            has_time: self.has_time != 0,
             mode: *[Mode::TwoWay, Mode::OneSided, Mode::Calibrate].get(usize::from(self.mode))?,
             offer: Offer {
                 udp: *UDP_STAMPS.get(usize::from(self.udp))?,

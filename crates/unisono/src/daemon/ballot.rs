@@ -27,7 +27,7 @@ struct BallotFile {
 #[derive(Debug)]
 pub struct BallotStore {
     wishes: Sender<Ballot>,
-    stored: Receiver<Ballot>,
+    stored: Receiver<Result<Ballot>>,
 }
 
 impl BallotStore {
@@ -51,7 +51,7 @@ impl BallotStore {
         let _ = self.wishes.send(ballot);
     }
 
-    pub fn next_stored(&self) -> Option<Ballot> {
+    pub fn next_stored(&self) -> Option<Result<Ballot>> {
         self.stored.try_recv().ok()
     }
 }
@@ -100,7 +100,7 @@ fn write(path: &Path, Ballot { term, vote }: Ballot) -> io::Result<()> {
     }
 }
 
-fn work(path: PathBuf, wishes: &Receiver<Ballot>, done: &Sender<Ballot>) {
+fn work(path: PathBuf, wishes: &Receiver<Ballot>, done: &Sender<Result<Ballot>>) {
     let mut failed = None;
     loop {
         let ballot = match (
@@ -111,15 +111,9 @@ fn work(path: PathBuf, wishes: &Receiver<Ballot>, done: &Sender<Ballot>) {
             (Err(RecvTimeoutError::Timeout), Some(ballot)) => ballot,
             _ => return,
         };
-        match write(&path, ballot) {
-            Ok(()) => (failed, _) = (None, done.send(ballot)),
-            Err(error) if failed.replace(ballot).is_none() => {
-                tracing::warn!(
-                    "cannot write {}: {error}; this host keeps time, but cannot vote for a root until it can",
-                    path.display()
-                );
-            }
-            Err(_) => {}
-        }
+        let written =
+            write(&path, ballot).with_context(|| format!("cannot write {}", path.display()));
+        failed = written.is_err().then_some(ballot);
+        let _ = done.send(written.map(|()| ballot));
     }
 }

@@ -73,9 +73,15 @@ impl Daemon {
         );
         if standing != std::mem::replace(&mut self.logged_standing, standing) {
             let ((state, parent, origin), name) = (standing, |host| self.config.roster.name(host));
-            let role = parent.map_or("as the root".into(), |parent| {
-                format!("following {}", name(parent))
-            });
+            let role = parent.map_or(
+                if self.node.is_root() {
+                    "as the root"
+                } else {
+                    "with no root"
+                }
+                .into(),
+                |parent| format!("following {}", name(parent)),
+            );
             let origin = origin.map_or(String::new(), |origin| {
                 format!(
                     "; timeline {}, root {}, term {}",
@@ -90,6 +96,23 @@ impl Daemon {
             } else {
                 tracing::warn!("{message}")
             }
+        }
+        let roster = &self.config.roster;
+        let own = roster.members()[self.place].id;
+        let silent = || {
+            roster
+                .candidates()
+                .filter(|&peer| peer != own && self.node.route(peer).is_none())
+        };
+        let outvoted = roster.candidates().any(|peer| peer == own)
+            && 2 * silent().count() > roster.candidates().len();
+        if outvoted && matches!(standing.0, State::Holdover | State::Stale) {
+            let names = Vec::from_iter(silent().map(|peer| roster.name(peer))).join(", ");
+            self.warnings.warn(
+                "majority",
+                None,
+                format_args!("no root can be elected while these candidates are silent: {names}"),
+            );
         }
         for (&cause, &count) in &self.node.counters().rejected {
             let advice = match cause {

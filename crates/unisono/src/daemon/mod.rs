@@ -195,8 +195,15 @@ impl Daemon {
             if requests.reload.swap(false, Ordering::Relaxed) {
                 self.reload(load());
             }
-            if let Some(ballot) = self.ballots.next_stored() {
-                self.node.ballot_stored(ballot);
+            match self.ballots.next_stored() {
+                Some(Ok(ballot)) => self.node.ballot_stored(ballot),
+                Some(Err(error)) => {
+                    let message = format_args!(
+                        "{error:#}; this host keeps time, but cannot vote for a root until it can"
+                    );
+                    self.warnings.warn("ballot", None, message);
+                }
+                None => {}
             }
             self.serve_rdma();
             let backlog = self.serve_udp();

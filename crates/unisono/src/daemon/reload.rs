@@ -5,15 +5,22 @@ use anyhow::{Result, ensure};
 use super::Daemon;
 use crate::config::Config;
 
+const TOPIC: &str = "reload";
+
 impl Daemon {
     /// A configuration that cannot be taken changes nothing.
     pub(super) fn reload(&mut self, loaded: Result<Config>) {
+        self.warnings.forget(TOPIC);
         match loaded.and_then(|config| self.take(config)) {
             Ok(()) => tracing::info!(
                 "reloaded the configuration: {} hosts",
                 self.config.hosts.len()
             ),
-            Err(error) => tracing::error!("keeping the old configuration: {error:#}"),
+            Err(error) => self.warnings.warn(
+                TOPIC,
+                None,
+                format_args!("keeping the old configuration: {error:#}"),
+            ),
         }
     }
 

@@ -25,6 +25,11 @@ impl Warnings {
         }
     }
 
+    /// Drops the last warning on a topic that concerns no peer.
+    pub fn forget(&mut self, topic: &'static str) {
+        self.0.remove(&(topic, None));
+    }
+
     /// The messages of the last two minutes, oldest first. A lasting fault is always among them.
     pub fn recent(&self) -> Vec<String> {
         let mut recent = Vec::from_iter(
