@@ -139,7 +139,7 @@ impl View {
 
     /// With a mesh's correction in the estimates. The bounds stay as they are.
     pub(super) fn corrected(mut self) -> Self {
-        let shift = f64::from(self.correction - self.root_correction);
+        let shift = f64::from(self.correction) - f64::from(self.root_correction);
         self.cpu.map.estimate = self.cpu.map.estimate.plus(shift);
         self.adapter
             .iter_mut()

@@ -62,7 +62,7 @@ impl Handover {
         let handover = Self {
             old: old.checked()?,
             duration: with_margin(for_distance.max(for_drift) as i64),
-            free_from: now + with_margin(lifetime + 2 * nanos(holdover.max_bound)),
+            free_from: now + with_margin(lifetime.saturating_add(2 * nanos(holdover.max_bound))),
         };
         Some((handover, value, rate))
     }
