@@ -1,0 +1,171 @@
+//! One node with its clocks, driven as a daemon would, and the checks on it.
+
+use std::sync::Arc;
+
+use unisono_core::roster::{HostId, Roster};
+use unisono_core::route::{Offer, RELIABLE_ENDPOINT_LEN, Transport};
+use unisono_core::time::{Adapter, Clock, Cpu, Interval, SECOND, Time};
+use unisono_core::wire::{Header, Packet};
+use unisono_core::{Ballot, Event, LocalStamp, Node, Observation, State, Transmit};
+
+use crate::script::Treatment;
+use crate::tampering::Tampering;
+
+/// Far more events and bursts than one wake-up can bring.
+const MAX_POLLS: usize = 2000;
+/// A packet's time in flight, in nanoseconds.
+pub const LATENCY: i64 = 1000;
+
+pub struct Host {
+    pub id: HostId,
+    pub node: Node,
+    pub roster: Arc<Roster>,
+    ballot: Ballot,
+    pub cpu_offset: i64,
+    pub adapter_offset: i64,
+    pub system_offset: i64,
+    pub stamp_error: i64,
+    pub stamp_slack: u32,
+    pub treatment: Treatment,
+    pub tamperings: Vec<Tampering>,
+}
+
+impl Host {
+    pub fn new(roster: Arc<Roster>, place: usize, offer: Offer) -> Self {
+        let cpu_offset = place as i64 * 1000 * SECOND;
+        let (id, start) = (roster.members()[place].id, Time::new(cpu_offset));
+        let mut node = Node::new(roster.clone(), place, offer, id.0, start);
+        node.start_recording();
+        Self {
+            id,
+            node,
+            roster,
+            ballot: Ballot::default(),
+            cpu_offset,
+            adapter_offset: SECOND + 7 * cpu_offset,
+            system_offset: 1_800_000_000 * SECOND,
+            stamp_error: 0,
+            stamp_slack: 1,
+            treatment: Treatment::Deliver,
+            tamperings: Vec::new(),
+        }
+    }
+
+    pub fn cpu(&self, now: i64) -> Time<Cpu> {
+        Time::new(now) + self.cpu_offset
+    }
+
+    fn adapter(&self, now: i64) -> Time<Adapter> {
+        Time::new(now) + self.adapter_offset
+    }
+
+    pub fn stamp(&self, via: Transport, now: i64) -> LocalStamp {
+        if self.node.offer().stamps_on_adapter(via) {
+            LocalStamp::Adapter(self.adapter(now) + self.stamp_error)
+        } else {
+            LocalStamp::Cpu {
+                time: self.cpu(now) + self.stamp_error,
+                slack: self.stamp_slack,
+            }
+        }
+    }
+
+    pub fn read_adapter(&mut self, now: i64, took: i64, error: i64) {
+        let during = Interval {
+            earliest: self.cpu(now - took),
+            latest: self.cpu(now),
+        };
+        let value = self.adapter(now - took / 2) + error;
+        self.node.handle_adapter_read(during, value);
+    }
+
+    pub fn restart(&mut self, now: i64, keeps_ballot: bool, testament: Option<Packet>) {
+        let cpu = self.cpu(now);
+        let (place, seed) = (self.roster.place(self.id).unwrap(), self.id.0 ^ now as u64);
+        self.node = Node::new(self.roster.clone(), place, *self.node.offer(), seed, cpu);
+        if keeps_ballot {
+            self.node.restore_ballot(self.ballot, cpu);
+        }
+        if let Some(testament) = testament {
+            self.node.inherit(&testament, cpu);
+        }
+        self.check(cpu);
+    }
+
+    /// Does all that is due, and returns the packets sent.
+    pub fn wake(&mut self, now: i64) -> Vec<(Transmit, Packet)> {
+        let cpu = self.cpu(now);
+        self.read_adapter(now, 200, 0);
+        if self.node.refresh(cpu, Time::new(now) + self.system_offset) {
+            self.check(cpu);
+        }
+        let (mut sent, mut burst) = (Vec::new(), Vec::new());
+        for _ in 0..MAX_POLLS {
+            if let Some(event) = self.node.poll_event() {
+                self.handle(event);
+            } else if let Some(transmit) = self.node.poll_transmit(cpu, &mut burst) {
+                assert!(!burst.is_empty() && transmit.to != self.id);
+                for &packet in &burst {
+                    self.stamp_sent(&transmit, &packet, now);
+                    sent.push((transmit, packet));
+                }
+            } else {
+                assert!(self.node.next_wake_up() > cpu, "the daemon would spin");
+                return sent;
+            }
+        }
+        panic!("polling does not end");
+    }
+
+    fn stamp_sent(&mut self, transmit: &Transmit, packet: &Packet, now: i64) {
+        let header = Header::of_own(packet).unwrap();
+        assert_eq!((header.sender, header.recipient), (self.id, transmit.to));
+        if transmit.reliable {
+            let stamp = self.stamp(transmit.via, now + 2 * LATENCY);
+            self.node.handle_acknowledged(&header, stamp);
+        } else {
+            let stamp = self.stamp(transmit.via, now);
+            self.node.handle_sent(&header, stamp);
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::StoreBallot(ballot) => {
+                self.ballot = ballot;
+                self.node.ballot_stored(ballot);
+            }
+            Event::SessionBegan {
+                peer,
+                reliable: true,
+                ..
+            } => self
+                .node
+                .set_reliable_endpoint(peer, [1; RELIABLE_ENDPOINT_LEN]),
+            _ => {}
+        }
+    }
+
+    fn check(&self, now: Time<Cpu>) {
+        let (state, holdover) = (self.node.state(now), &self.roster.settings().holdover);
+        assert_ne!(self.node.parent(), Some(self.id));
+        for peer in self.node.peers() {
+            assert!(!self.node.margin(peer).is_some_and(f64::is_nan));
+        }
+        let Some(view) = self.node.view() else {
+            return assert_eq!(state, State::Starting);
+        };
+        assert_well_formed(&view.cpu);
+        view.adapter.iter().for_each(assert_well_formed);
+        let serves = matches!(state, State::Synced | State::Holdover);
+        assert_eq!(serves, view.cpu.expiry(now, holdover) > now);
+        if serves {
+            let bound = view.cpu.bound_at(now).unwrap();
+            assert!(bound.earliest <= bound.latest, "{view:?}");
+        }
+    }
+}
+
+fn assert_well_formed<C: Clock>(observation: &Observation<C>) {
+    assert!(observation.map.checked().is_some(), "{observation:?}");
+}
