@@ -68,7 +68,7 @@ fn soak(length: Duration) -> Vec<String> {
     let turns = (length.as_secs() as usize / 30).max(3 * CYCLE.len());
     let (began, mut samples) = (std::time::Instant::now(), Vec::new());
     println!(
-        "second  upset     then for h3 and h4: resident kB, of that heap and stacks, descriptors"
+        "second  upset     then for h3 and h4: resident kB, of that heap and stacks, descriptors; h4's bound"
     );
     for (turn, &upset) in (1..=turns).zip(CYCLE.iter().cycle()) {
         let note = inflict(upset, &mut cluster, &mut judge);
@@ -76,7 +76,9 @@ fn soak(length: Duration) -> Vec<String> {
         judge.watch(end.saturating_sub(began.elapsed()).max(SECOND));
         let sample = STEADY.map(|place| cluster.hosts[place].usage());
         let (second, upset) = (began.elapsed().as_secs(), format!("{upset:?}"));
-        println!("{second:>6}  {upset:<9}{}{}  {note}", sample[0], sample[1]);
+        let bound = cluster.hosts[STEADY[1]].status()["bound_ns"].to_string();
+        let [first, last] = sample;
+        println!("{second:>6}  {upset:<9}{first}{last}{bound:>10} ns  {note}");
         samples.push(sample);
     }
 
