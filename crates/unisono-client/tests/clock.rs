@@ -362,3 +362,17 @@ fn no_contents_make_a_reader_or_the_next_writer_panic() {
     }
     assert!(successes > 10_000);
 }
+
+#[test]
+fn the_system_clock_is_not_interpolated_across_a_withdrawal() {
+    let dir = tempdir().unwrap();
+    let mut writer = serving_writer(dir.path());
+    let clock = Clock::open(&dir).unwrap();
+    thread::sleep(Duration::from_millis(5));
+    let system = system_ns();
+    thread::sleep(Duration::from_millis(5));
+    writer.withdraw();
+    // This sample's slack speaks only of the last moments before it.
+    writer.publish(&publication(RAW));
+    assert_error!(clock.system_to_cluster(system), Error::AmbiguousSystemTime);
+}

@@ -146,7 +146,7 @@ section! {
         seed: u64 = 1,
         /// The simulated time.
         #[serde(with = "humantime_serde")]
-        duration: Duration = Duration::from_secs(12),
+        duration: Duration = Duration::from_secs(8),
         /// Errors and bounds count after this. The promise is checked from the start.
         #[serde(with = "humantime_serde")]
         warm_up: Duration = Duration::from_secs(4),

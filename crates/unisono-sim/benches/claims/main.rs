@@ -73,7 +73,7 @@ fn heap_of(simulation: &mut Simulation, host: usize) -> usize {
 }
 
 fn scale(targets: &mut Targets) {
-    for (nodes, seconds) in [(100, 12), (1024, 12), (10_000, 6)] {
+    for (nodes, seconds) in [(100, 8), (1024, 8), (10_000, 5)] {
         let mut scenario = Scenario::default();
         (scenario.nodes, scenario.duration) = (nodes, Duration::from_secs(seconds));
         let (began, mut simulation) = (Instant::now(), simulation(&scenario));

@@ -15,3 +15,4 @@ mod outages;
 mod refusals;
 mod reload;
 mod restarts;
+mod sim;

@@ -5,7 +5,7 @@ use std::net::UdpSocket;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::cluster::Cluster;
-use crate::support::command::finish;
+use crate::support::command::{finish, unisono};
 use crate::support::network::Network;
 
 fn lone() -> Cluster {
@@ -109,4 +109,14 @@ fn a_second_daemon_and_a_truncated_page() {
     }
     host.start();
     host.await_time();
+}
+
+#[test]
+fn the_key_given_as_the_configuration_is_not_printed() {
+    let directory = tempfile::tempdir().unwrap();
+    unisono(directory.path(), &["init", "a"]).succeeded();
+    let outcome = unisono(directory.path(), &["check", "--config=cluster.key"]);
+    outcome.refused(&["this is a key"]);
+    let secret = fs::read_to_string(directory.path().join("cluster.key")).unwrap();
+    assert!(!outcome.stderr.contains(secret.trim()));
 }

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use unisono_core::wire::PACKET_LEN;
+
 use crate::support::SECOND;
 use crate::support::cluster::Cluster;
 use crate::support::command::finish;
@@ -96,4 +98,35 @@ fn a_damaged_testament_is_replaced() {
     cluster.hosts[1].start();
     cluster.await_root(&mut judge, &[0, 1]);
     judge.report().assert_faultless();
+}
+
+#[test]
+fn a_deleted_run_directory_is_made_anew_under_an_open_reader() {
+    let cluster = Cluster::new(Network::Loopback, 2).started();
+    let host = &cluster.hosts[1];
+    let clock = host.clock();
+    let before = clock.now().unwrap();
+    fs::remove_dir_all(host.run_dir()).unwrap();
+    host.await_state("synced");
+    assert!(host.log().contains("the run directory was deleted"));
+    let after = clock.now().unwrap();
+    assert!(after.timeline == before.timeline && after.estimate_ns > before.estimate_ns);
+}
+
+#[test]
+fn a_suspend_between_two_daemons_withdraws_the_old_page() {
+    let mut cluster = Cluster::new(Network::Loopback, 2).started();
+    cluster.hosts.iter_mut().rev().for_each(Host::kill);
+    let host = &mut cluster.hosts[1];
+    let path = host.run_dir().join("testament");
+    let mut bytes = fs::read(&path).unwrap();
+    let mut scale: serde_json::Value =
+        serde_json::from_slice(&bytes.split_off(PACKET_LEN)).unwrap();
+    scale["checkpoint"]["slept"] = serde_json::json!([-5_000_000_000_i64, -5_000_000_000_i64]);
+    fs::write(&path, [bytes, scale.to_string().into_bytes()].concat()).unwrap();
+
+    assert!(host.clock().now().is_ok());
+    host.start();
+    host.await_state("starting");
+    assert!(host.clock().now().is_err() && host.log().contains("suspended"));
 }
