@@ -117,6 +117,21 @@ fn a_root_without_time_finds_the_few_hosts_that_still_have_it() {
 }
 
 #[test]
+fn time_that_survived_only_in_run_directories_is_relayed_over_rdma() {
+    let faults = "{ kind = 'reboot', hosts = [0], at = '5s', lasts = '1s' }, \
+        { kind = 'crash', hosts = [1, 2], at = '5s', lasts = '1s' }";
+    let (outcome, _) = run("nodes = 3", faults);
+    assert_eq!(
+        (
+            outcome.violations,
+            outcome.timelines,
+            outcome.synced_from_ns.is_some()
+        ),
+        (0, 1, true)
+    );
+}
+
+#[test]
 fn a_fixed_root_keeps_its_timeline_across_a_restart() {
     assert_unbroken(
         &run(

@@ -73,11 +73,9 @@ impl Reign {
     /// Continues the timeline of `inherited`.
     pub fn inherit(origin: Origin, inherited: &View, around: &Surroundings<'_>) -> Option<Self> {
         let (on_adapter, settings) = (around.has_adapter(), around.roster.settings());
-        let carried =
-            || View::new(origin, &inherited.cpu.rename(), false, around.bridge)?.local(on_adapter);
         let read = around.system_read(on_adapter)?;
         let (handover, value, rate) = Handover::begin(
-            &inherited.local(on_adapter).or_else(carried)?,
+            &inherited.local(on_adapter)?,
             origin.term - 1 == inherited.origin.term,
             read.0,
             settings,

@@ -96,6 +96,9 @@ impl Source {
         self.first.get_or_insert((now, around.system));
         self.reign
             .take_if(|reign| mandate.is_none_or(|mandate| mandate.term != reign.origin.term));
+        self.view
+            .iter_mut()
+            .for_each(|view| view.extend_to_adapter(around.bridge));
         self.watch_own_counter(host, around);
         if !self.is_root() {
             let view = self.choose(host, around);

@@ -100,6 +100,12 @@ impl View {
         })
     }
 
+    /// A view that is older than the adapter's counter must reach it, to be relayed over RDMA.
+    pub(super) fn extend_to_adapter(&mut self, bridge: Option<&Bridge>) {
+        let carried = || Self::new(self.origin, &self.cpu.rename(), false, bridge)?.adapter;
+        self.adapter = self.adapter.or_else(carried);
+    }
+
     /// The observation on the clock that stamps an edge.
     pub(super) fn local(&self, on_adapter: bool) -> Option<Observation<Local>> {
         if on_adapter {
