@@ -74,12 +74,11 @@ impl Reign {
     pub fn inherit(origin: Origin, inherited: &View, around: &Surroundings<'_>) -> Option<Self> {
         let (on_adapter, settings) = (around.has_adapter(), around.roster.settings());
         let read = around.system_read(on_adapter)?;
-        let (handover, value, rate) = Handover::begin(
-            &inherited.local(on_adapter)?,
-            origin.term - 1 == inherited.origin.term,
-            read.0,
-            settings,
-        )?;
+        // A lone candidate stores no term, so its terms repeat and prove nothing.
+        let direct =
+            origin.term - 1 == inherited.origin.term && around.roster.candidates().len() > 1;
+        let (handover, value, rate) =
+            Handover::begin(&inherited.local(on_adapter)?, direct, read.0, settings)?;
         Some(Self {
             origin,
             on_adapter,

@@ -48,6 +48,11 @@ fn three_hosts_close_their_triangle_and_a_silent_peer_is_a_problem() {
         .sum();
     assert!(parts >= status["bound_ns"].as_i64().unwrap() && status["bound_parts"]["edge_ns"] != 0);
 
+    let (host, other) = (&cluster.hosts[2], &cluster.hosts[1].name);
+    let config = host.config.to_str().unwrap();
+    let misnamed = host.unisono(&["doctor", "--json", "--config", config, "--name", other]);
+    assert!(problems(&misnamed.json())[0].contains("check --name"));
+
     cluster.hosts[1].kill();
     let outcome = eventually("a problem", || {
         Some(doctor(&cluster)).filter(|outcome| outcome.code == Some(1))

@@ -52,29 +52,49 @@ pub fn examine_addresses(Seat { config, place }: &Seat, report: &mut Report) {
     }
 }
 
-pub fn examine_daemon(run_dir: &Path, watch: Duration, report: &mut Report) {
+/// `name` is the host that the daemon should be.
+pub fn examine_daemon(run_dir: &Path, name: Option<&str>, watch: Duration, report: &mut Report) {
+    let mut status = match request_status(run_dir) {
+        Ok(status) => status,
+        Err(error) => {
+            return report.add(
+                "daemon",
+                Level::Note,
+                format!("peers and bounds were not checked: {error}"),
+            );
+        }
+    };
+    if let Some(name) = name.filter(|name| !name.eq_ignore_ascii_case(&status.name)) {
+        let text = format!(
+            "the daemon in {} is {}, not {name}; check --name and --run-dir",
+            run_dir.display(),
+            status.name
+        );
+        return report.add("daemon", Level::Problem, text);
+    }
     let (began, mut sums) = (Instant::now(), BTreeMap::<String, Vec<f64>>::new());
-    let status = loop {
-        let status = match request_status(run_dir) {
-            Ok(status) => status,
-            Err(error) => {
-                return report.add(
-                    "daemon",
-                    Level::Note,
-                    format!("peers and bounds were not checked: {error}"),
-                );
-            }
-        };
+    loop {
         for link in &status.links {
             sums.entry(link.peer.clone())
                 .or_default()
                 .extend(link.loop_error_ns);
         }
         if began.elapsed() >= watch {
-            break status;
+            break;
         }
         std::thread::sleep(SAMPLE_INTERVAL);
-    };
+        match request_status(run_dir) {
+            Ok(newer) => status = newer,
+            Err(error) => {
+                report.add(
+                    "daemon",
+                    Level::Problem,
+                    format!("the watch was cut short: {error}"),
+                );
+                break;
+            }
+        }
+    }
     examine_status(&status, report);
     for (peer, sums) in sums.into_iter().filter(|(_, sums)| !sums.is_empty()) {
         let mean_ns = sums.iter().sum::<f64>() / sums.len() as f64;

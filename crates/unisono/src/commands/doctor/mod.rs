@@ -103,6 +103,8 @@ pub fn run(args: Args) -> Result<()> {
         .for_each(|seat| cluster::examine_addresses(seat, &mut report));
     cluster::examine_daemon(
         &args.run_dir.path(),
+        seat.as_ref()
+            .map(|seat| seat.config.hosts[seat.place].name.as_str()),
         Duration::from_secs(args.seconds.into()),
         &mut report,
     );
