@@ -137,6 +137,11 @@ impl Roster {
         self.members[..odd].iter().map(|member| member.id)
     }
 
+    /// Whether `host` is one of the [`candidates`](Self::candidates).
+    pub fn is_candidate(&self, host: HostId) -> bool {
+        self.candidates().any(|candidate| candidate == host)
+    }
+
     /// A hash of the candidates and of the settings that their safety rests on.
     pub fn council_id(&self) -> u64 {
         self.council_id

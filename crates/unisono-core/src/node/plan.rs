@@ -55,9 +55,7 @@ impl Plan {
         self.backup.take_if(|_| host == root);
 
         // Candidates follow each other, so that any of them is ready to take over.
-        let fellows = roster
-            .candidates()
-            .filter(|_| roster.candidates().any(|candidate| candidate == host));
+        let fellows = roster.candidates().filter(|_| roster.is_candidate(host));
         self.sources.clear();
         for peer in [self.parent, self.backup, in_use]
             .into_iter()

@@ -94,9 +94,7 @@ impl Reign {
     /// Steers, and makes a new promise if the lease still runs.
     pub fn promise(&mut self, mandate: &Mandate, around: &Surroundings<'_>) -> Option<View> {
         let settings = around.roster.settings();
-        let confirmed = mandate
-            .confirmed
-            .filter(|&confirmed| around.now < confirmed + settings.lease())?;
+        let confirmed = mandate.lease_start(around.now, settings.lease())?;
         self.clock.steer(around.system_read(self.on_adapter)?);
         let own = self.clock.map();
         let widened = self

@@ -259,9 +259,7 @@ impl Source {
             nanos(settings.estimator.warm_up),
             now - mandate.elected,
         );
-        mandate
-            .confirmed
-            .filter(|&confirmed| now < confirmed + lease)?;
+        mandate.lease_start(now, lease)?;
         // The old root timed its lease on its own counter, which may be the slower one.
         let leases_over = waited > lease + lease / 32
             && self

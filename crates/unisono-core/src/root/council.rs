@@ -32,7 +32,14 @@ pub(crate) struct Mandate {
     pub term: u64,
     pub elected: Time<Cpu>,
     /// A majority followed it at some time after this. Its lease runs from here.
-    pub confirmed: Option<Time<Cpu>>,
+    confirmed: Option<Time<Cpu>>,
+}
+
+impl Mandate {
+    /// When its lease began, if that still runs at `now`.
+    pub fn lease_start(&self, now: Time<Cpu>, lease: i64) -> Option<Time<Cpu>> {
+        self.confirmed.filter(|&confirmed| now < confirmed + lease)
+    }
 }
 
 pub(crate) struct Council {

@@ -104,8 +104,7 @@ impl Daemon {
                 .candidates()
                 .filter(|&peer| peer != own && self.node.route(peer).is_none())
         };
-        let outvoted = roster.candidates().any(|peer| peer == own)
-            && 2 * silent().count() > roster.candidates().len();
+        let outvoted = roster.is_candidate(own) && 2 * silent().count() > roster.candidates().len();
         if outvoted && matches!(standing.0, State::Holdover | State::Stale) {
             let names = Vec::from_iter(silent().map(|peer| roster.name(peer))).join(", ");
             self.warnings.warn(
