@@ -1,15 +1,23 @@
 //! The command line.
 
+mod align;
 mod check;
+mod convert;
+mod delays;
 mod demo;
 mod doctor;
+mod exec;
 mod fabric;
 mod init;
+mod manual;
 mod now;
+mod ping;
 mod replay;
+mod report;
 mod run;
 mod sim;
 mod status;
+mod top;
 mod wait;
 
 use std::io::Write;
@@ -37,6 +45,20 @@ pub enum Command {
     Now(now::Args),
     /// Show the daemon's state; fails unless it is synced or in holdover
     Status(status::Args),
+    /// Show the one-way delay and loss of every probed link
+    Delays(delays::Args),
+    /// Measure the delay to a host and back, each way apart
+    Ping(ping::Args),
+    /// Watch every host and the worst links
+    Top(top::Args),
+    /// Write one HTML file about a cluster, its history or a simulation
+    Report(report::Args),
+    /// Run a command with a clock that lasts as long as its job
+    Exec(exec::Args),
+    /// Turn timestamps on standard input into cluster time
+    Convert(convert::Args),
+    /// Rewrite the traces of a job's ranks in cluster time
+    Align(align::Args),
     /// Examine this host, its devices and its peers, and say how to mend what is wrong
     Doctor(doctor::Args),
     /// Run a record or a CSV of probes through the estimator, and draw it
@@ -45,6 +67,9 @@ pub enum Command {
     Sim(sim::Args),
     /// Ask the InfiniBand subnet administrator, or explain its codes
     Fabric(fabric::Args),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Manual(manual::Args),
 }
 
 impl Command {
@@ -56,6 +81,14 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Wait(args) => wait::run(args),
             Self::Now(args) => now::run(args),
+            Self::Exec(args) => exec::run(args),
+            Self::Convert(args) => convert::run(args),
+            Self::Align(args) => align::run(args),
+            Self::Delays(args) => delays::run(args),
+            Self::Ping(args) => ping::run(args),
+            Self::Top(args) => top::run(args),
+            Self::Report(args) => report::run(args),
+            Self::Manual(args) => manual::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Status(args) => status::run(args),
             Self::Replay(args) => replay::run(args),

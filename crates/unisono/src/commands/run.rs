@@ -11,7 +11,7 @@ use unisono_net::clock::Skew;
 
 use super::RunDir;
 use crate::config::{self, Config, TransportChoice};
-use crate::daemon::{Daemon, Requests};
+use crate::daemon::{Daemon, Outlets, Requests};
 use crate::units::parse_signed_duration;
 
 const LARGEST_SKEW_PPM: f64 = 2000.0;
@@ -35,6 +35,8 @@ pub struct Args {
     /// The RDMA device or network interface to use [default: network.device]
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
+    #[command(flatten)]
+    outlets: Outlets,
     #[command(flatten)]
     record: crate::record::Options,
     /// For tests: make every clock of this daemon read ahead by this much, such as -3ms
@@ -112,7 +114,14 @@ impl Args {
             offset_ns: self.skew_offset.unwrap_or(0),
             rate: Rate::from_ppm(self.skew_ppm.unwrap_or(0.0)),
         };
-        Daemon::start(config, place, &self.run_dir.path(), &state_dir, skew)
+        Daemon::start(
+            config,
+            place,
+            &self.run_dir.path(),
+            &state_dir,
+            skew,
+            &self.outlets,
+        )
     }
 }
 

@@ -9,6 +9,7 @@ use super::Daemon;
 impl Daemon {
     pub(super) fn handle_events(&mut self) {
         while let Some(event) = self.node.poll_event() {
+            self.metrics.count(&event);
             self.handle(event);
         }
     }

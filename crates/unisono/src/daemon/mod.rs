@@ -2,13 +2,17 @@
 
 mod alarms;
 mod ballot;
+mod chronicle;
 mod events;
+mod exports;
+mod metrics;
 mod ports;
 mod publish;
 mod rdma;
 mod reload;
 mod report;
 pub mod resolver;
+mod service;
 mod testament;
 mod udp;
 mod warnings;
@@ -60,6 +64,16 @@ pub struct Requests {
     pub reload: Arc<AtomicBool>,
 }
 
+/// The flags of all that a daemon feeds besides its page.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Outlets {
+    #[command(flatten)]
+    exports: exports::Flags,
+    #[command(flatten)]
+    metrics: metrics::MetricsFlags,
+}
+
 #[derive(Debug)]
 pub struct Daemon {
     config: Config,
@@ -70,6 +84,10 @@ pub struct Daemon {
     ports: Ports,
     // The socket goes before the page's lock does, or it might take a successor's with it.
     control: ControlServer,
+    exports: exports::Exports,
+    chronicle: chronicle::Chronicle,
+    metrics: metrics::Metrics,
+    service: service::Service,
     page: PageWriter,
     testament: Testament,
     ballots: BallotStore,
@@ -91,16 +109,16 @@ impl Daemon {
         run_dir: &Path,
         state_dir: &Path,
         skew: Skew,
+        outlets: &Outlets,
     ) -> Result<Self> {
         let counter = Counter::detect();
-        let mut page = PageWriter::open(run_dir, counter)?;
+        let page = PageWriter::open(run_dir, counter)?;
         let ports = Ports::open(&config, place, skew)?;
         let control = ControlServer::start(run_dir)?;
         let (ballots, ballot) = BallotStore::open(state_dir, &config.hosts[place].name)?;
         let testament = Testament::open(run_dir, counter, skew);
         let clock = testament.clock;
         if let Err(broken) = testament.inherited {
-            page.withdraw();
             tracing::warn!(
                 "{} since the last daemon ran; its time is withdrawn",
                 alarms::describe_break(broken)
@@ -120,7 +138,11 @@ impl Daemon {
             .iter()
             .flatten()
             .for_each(|packet| node.inherit(packet, now));
-        Ok(Self {
+        let mut daemon = Self {
+            exports: exports::Exports::open(&outlets.exports, &config, counter)?,
+            chronicle: chronicle::Chronicle::open(state_dir, &config, place, clock)?,
+            metrics: metrics::Metrics::open(&outlets.metrics)?,
+            service: service::Service::open(),
             logged_standing: (State::Starting, node.parent(), None),
             config,
             place,
@@ -140,7 +162,11 @@ impl Daemon {
             warnings: Warnings::default(),
             logged_routes: HashMap::new(),
             logged_rejections: HashMap::new(),
-        })
+        };
+        if daemon.testament.inherited.is_err() {
+            daemon.announce(None);
+        }
+        Ok(daemon)
     }
 
     /// Records every probe and fit, if `options` ask for that.
@@ -170,7 +196,7 @@ impl Daemon {
         start: impl Fn() -> Result<Self>,
     ) -> Result<()> {
         while let Err(cause) = self.serve(requests, &load) {
-            self.page.withdraw();
+            self.announce(None);
             self.testament.revoke();
             tracing::error!("{cause}; the time is withdrawn, and this host starts over");
             let recorder = self.recorder.take();
@@ -193,7 +219,7 @@ impl Daemon {
         );
         while !requests.stop.load(Ordering::Relaxed) {
             if requests.reload.swap(false, Ordering::Relaxed) {
-                self.reload(load());
+                self.reloading(|daemon| daemon.reload(load()));
             }
             match self.ballots.next_stored() {
                 Some(Ok(ballot)) => self.node.ballot_stored(ballot),
@@ -217,6 +243,8 @@ impl Daemon {
                 self.log_changes();
                 self.ports.reopen_rdma(now);
                 self.tend_rdma();
+                self.tend_metrics();
+                self.tend_service();
             }
             if self.ports.offer() != *self.node.offer() {
                 self.node.set_offer(self.ports.offer(), now);
@@ -227,7 +255,7 @@ impl Daemon {
                 .udp
                 .take_answers(&self.config, &mut self.warnings);
             self.transmit();
-            self.control.answer(|| self.status());
+            self.serve_control();
             if !backlog {
                 self.sleep();
             }
@@ -334,15 +362,23 @@ impl Daemon {
                     mask,
                 })
             });
-        match publish::fit(&view.cpu, self.clock.ruler_ago(PUBLICATION_LEAD), settings) {
-            Some(fit) => self.page.publish(&Publication {
-                timeline: view.origin.timeline,
-                fit,
-                adapter,
-                system,
-            }),
+        let fit = publish::fit(&view.cpu, self.clock.ruler_ago(PUBLICATION_LEAD), settings);
+        self.announce(fit.map(|fit| Publication {
+            timeline: view.origin.timeline,
+            fit,
+            adapter,
+            system,
+        }));
+    }
+
+    /// Tells every reader of this publication, or withdraws the time.
+    fn announce(&mut self, publication: Option<Publication>) {
+        match &publication {
+            Some(publication) => self.page.publish(publication),
             None => self.page.withdraw(),
         }
+        self.export(publication.as_ref());
+        self.keep_history(publication.as_ref());
     }
 
     fn sleep(&self) {

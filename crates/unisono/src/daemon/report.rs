@@ -9,6 +9,10 @@ use crate::config::TransportChoice;
 use crate::status::{LinkStatus, Status};
 
 impl Daemon {
+    pub(super) fn serve_control(&mut self) {
+        self.control.answer(|| self.status());
+    }
+
     /// The node's state, unless the page refuses to serve what the node believes.
     pub(super) fn state(&self) -> State {
         match self.node.state(self.clock.now()) {

@@ -4,15 +4,23 @@
 mod support;
 
 mod agreement;
+mod commit_wait;
 mod control;
 mod conversions;
 mod demo;
 mod doctor;
+mod exec;
+mod exports;
+mod history;
 mod init;
 mod interface;
 mod judge;
+mod metrics;
 mod outages;
 mod refusals;
 mod reload;
 mod restarts;
+mod service;
 mod sim;
+mod survey;
+mod views;

@@ -3,9 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod delays;
 mod disks;
+mod exports;
 mod failover;
 mod install;
+mod launchers;
+mod monitoring;
+mod packages;
 mod softroce;
 mod testnet;
+mod traces;
 mod upsets;

@@ -1,0 +1,1 @@
+//! ClockBound files and chrony samples.

@@ -1,0 +1,1 @@
+//! History, `convert` and `align`.

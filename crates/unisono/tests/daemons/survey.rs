@@ -1,0 +1,1 @@
+//! `delays`, `status --all` and `ping`.

@@ -1,0 +1,1 @@
+//! One-way delay and loss on the test network.

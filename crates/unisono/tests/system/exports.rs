@@ -1,0 +1,1 @@
+//! ClockBound's own clients, and chronyd.

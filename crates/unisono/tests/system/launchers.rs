@@ -1,0 +1,1 @@
+//! `exec` under Slurm and Open MPI.

@@ -1,0 +1,1 @@
+//! Metrics, `top` and `report` under the tools that read them.

@@ -1,0 +1,1 @@
+//! The Debian package, the wheel and the manifests.
