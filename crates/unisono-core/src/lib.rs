@@ -15,6 +15,7 @@ mod root;
 pub mod roster;
 pub mod route;
 pub mod settings;
+pub mod survey;
 pub mod time;
 pub mod wire;
 

@@ -11,6 +11,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use unisono_core::survey::Survey;
 
 use crate::status::Status;
 
@@ -31,6 +33,15 @@ fn with_socket_path<T>(
 
 /// Asks the daemon of `run_dir` for its status.
 pub fn request_status(run_dir: &Path) -> Result<Status> {
+    request(run_dir, STATUS_REQUEST, "status")
+}
+
+/// Asks the daemon of `run_dir` about the whole cluster. It may take a second or two.
+pub fn request_survey(run_dir: &Path) -> Result<Survey> {
+    request(run_dir, b"survey\n", "survey")
+}
+
+fn request<T: DeserializeOwned>(run_dir: &Path, line: &[u8], what: &str) -> Result<T> {
     unisono_client::check_run_dir(run_dir)?;
     let shown = run_dir.display();
     let mut stream = with_socket_path(run_dir, UnixStream::connect).with_context(|| {
@@ -39,9 +50,9 @@ pub fn request_status(run_dir: &Path) -> Result<Status> {
         )
     })?;
     stream.set_read_timeout(Some(CLIENT_PATIENCE))?;
-    stream.write_all(STATUS_REQUEST)?;
+    stream.write_all(line)?;
     serde_json::from_reader(io::BufReader::new(stream))
-        .with_context(|| format!("the daemon in {shown} gave no status; see whether it is stopped"))
+        .with_context(|| format!("the daemon in {shown} gave no {what}; see whether it is stopped"))
 }
 
 /// The daemon's end. Clients are served on a thread of their own.

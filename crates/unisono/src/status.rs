@@ -1,9 +1,11 @@
 //! What a daemon says about itself.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use unisono_core::route::{Stamps, Transport};
+use unisono_core::survey::Delay;
 use unisono_core::{BoundParts, Counters, State};
 
 use crate::daemon::RdmaLinkStatus;
@@ -21,6 +23,8 @@ pub struct Status {
     pub reason: String,
     pub bound_ns: Option<i64>,
     pub bound_parts: Option<BoundParts>,
+    /// The likely size of the estimate's error, apart from fixed asymmetry. It is no bound.
+    pub estimated_error_ns: Option<i64>,
     pub timeline: Option<u64>,
     /// The term in which the root was elected.
     pub term: Option<u64>,
@@ -32,6 +36,8 @@ pub struct Status {
     /// The time since the whole path from the root was confirmed.
     pub age_ns: Option<i64>,
     pub counter: String,
+    /// The state directory, as an absolute path. A daemon of release 0.1 gives none.
+    pub state_dir: Option<PathBuf>,
     pub links: Vec<LinkStatus>,
     pub packets: Counters,
     /// What was logged as a warning in the last two minutes.
@@ -47,6 +53,10 @@ pub struct LinkStatus {
     pub round_trip_ns: Option<i64>,
     /// The estimate through this peer, less the one through the parent.
     pub loop_error_ns: Option<f64>,
+    /// From this host to the peer.
+    pub outbound: Option<Delay>,
+    /// From the peer to this host.
+    pub inbound: Option<Delay>,
     pub rdma: Option<RdmaLinkStatus>,
     pub config_differs: bool,
 }

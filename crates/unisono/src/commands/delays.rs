@@ -1,8 +1,11 @@
 //! `unisono delays`
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    run_dir: super::RunDir,
+}
 
-pub fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+pub fn run(args: Args) -> anyhow::Result<()> {
+    super::print_json(&crate::control::request_survey(&args.run_dir.path())?)
 }

@@ -26,6 +26,7 @@ struct BallotFile {
 
 #[derive(Debug)]
 pub struct BallotStore {
+    directory: PathBuf,
     wishes: Sender<Ballot>,
     stored: Receiver<Result<Ballot>>,
 }
@@ -44,7 +45,17 @@ impl BallotStore {
         thread::Builder::new()
             .name("ballot".into())
             .spawn(move || work(path, &wished, &done))?;
-        Ok((Self { wishes, stored }, ballot))
+        let store = Self {
+            directory: std::path::absolute(state_dir)?,
+            wishes,
+            stored,
+        };
+        Ok((store, ballot))
+    }
+
+    /// The state directory, as an absolute path.
+    pub fn directory(&self) -> &Path {
+        &self.directory
     }
 
     pub fn store(&self, ballot: Ballot) {

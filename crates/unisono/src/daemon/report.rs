@@ -45,6 +45,8 @@ impl Daemon {
                 .margin(peer)
                 .map(|margin| (2.0 * margin).round() as i64),
             loop_error_ns: node.loop_error(peer, now),
+            outbound: None,
+            inbound: None,
             rdma: self.rdma_status(peer),
             config_differs: node.config_differs(peer),
         };
@@ -62,6 +64,7 @@ impl Daemon {
                 .and_then(|view| view.cpu.bound_at(now))
                 .map(|bound| bound.half_width()),
             bound_parts: node.bound_parts(now),
+            estimated_error_ns: None,
             timeline: view.map(|view| view.origin.timeline),
             term: view.map(|view| view.origin.term),
             depth: view.map(|view| view.depth),
@@ -73,6 +76,8 @@ impl Daemon {
             }),
             age_ns: view.map(|view| now - view.cpu.confirmed),
             counter: self.clock.counter().name().into(),
+            // JSON has no way to spell any other path.
+            state_dir: self.ballots.directory().to_str().map(Into::into),
             links,
             warnings: self.warnings.recent(),
             packets: node.counters().clone(),
