@@ -1,0 +1,188 @@
+//! The bytes of a history file.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BoundParts, Knot, Owner, Span, Standing};
+
+pub const MAGIC: &[u8; 8] = b"unisonoH";
+pub const VERSION: u32 = 1;
+pub const EXTENSION: &str = "history";
+
+const OWNER: u8 = 1;
+const STANDING: u8 = 2;
+const ANCHOR: u8 = 3;
+const SPAN: u8 = 4;
+
+/// A record with a larger time or width is damaged. So sums of a few of them cannot overflow.
+const LATEST_NS: i64 = 1 << 62;
+const WIDEST_NS: i64 = 1 << 56;
+
+/// A span, as the change from its start.
+#[derive(Serialize, Deserialize)]
+struct Advance {
+    monotonic_ns: i64,
+    cluster_gain_ns: i64,
+    system_gain_ns: i64,
+    below_ns: i64,
+    above_ns: i64,
+    jitter_ns: i64,
+    stepped: bool,
+    parts: Option<[i64; 4]>,
+}
+
+/// Turns the spans of one file into its bytes.
+#[derive(Debug, Default)]
+pub struct Encoder {
+    last: Option<(Knot, Arc<Standing>)>,
+}
+
+impl Encoder {
+    /// What to append for `span`, the file's header included if it is the first.
+    pub fn encode(&self, owner: &Owner, span: &Span) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        if self.last.is_none() {
+            bytes.extend(MAGIC.iter().chain(&VERSION.to_le_bytes()));
+            push_record(&mut bytes, OWNER, owner);
+        }
+        let (end, standing) = self.last.clone().unzip();
+        if standing.as_ref() != Some(&span.standing) {
+            push_record(&mut bytes, STANDING, &*span.standing);
+        }
+        if end != Some(span.start) {
+            push_record(&mut bytes, ANCHOR, &span.start);
+        }
+        let monotonic_ns = span.end.monotonic_ns - span.start.monotonic_ns;
+        let advance = Advance {
+            monotonic_ns,
+            cluster_gain_ns: span.end.cluster_ns - span.start.cluster_ns - monotonic_ns,
+            system_gain_ns: span.end.lead_ns() - span.start.lead_ns(),
+            below_ns: span.below_ns,
+            above_ns: span.above_ns,
+            jitter_ns: span.jitter_ns,
+            stepped: span.stepped,
+            parts: (span.parts).map(|of| [of.upstream_ns, of.edge_ns, of.adapter_ns, of.aging_ns]),
+        };
+        push_record(&mut bytes, SPAN, &advance);
+        bytes
+    }
+
+    /// Notes that the bytes of `span` are in the file.
+    pub fn appended(&mut self, span: &Span) {
+        self.last = Some((span.end, span.standing.clone()));
+    }
+}
+
+fn push_record(bytes: &mut Vec<u8>, kind: u8, body: &impl Serialize) {
+    let body = postcard::to_extend(body, Vec::new()).expect("a vector takes any record");
+    let start = bytes.len();
+    bytes.push(kind);
+    bytes.extend((body.len() as u16).to_le_bytes());
+    bytes.extend(body);
+    let checksum = crc32fast::hash(&bytes[start..]);
+    bytes.extend(checksum.to_le_bytes());
+}
+
+/// Why a file gives no spans.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    /// It was cut off or damaged before its first span.
+    Empty,
+    Version(u32),
+}
+
+/// The spans of one file, up to its first record that is cut off or damaged.
+#[derive(Debug)]
+pub struct Decoder {
+    bytes: Vec<u8>,
+    at: usize,
+    standing: Option<Arc<Standing>>,
+    knot: Option<Knot>,
+}
+
+impl Decoder {
+    pub fn open(bytes: Vec<u8>) -> Result<(Owner, Self), Unreadable> {
+        let version = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
+        match u32::from_le_bytes(*version.ok_or(Unreadable::Empty)?) {
+            VERSION => {}
+            0 => return Err(Unreadable::Empty),
+            other => return Err(Unreadable::Version(other)),
+        }
+        let mut decoder = Self {
+            bytes,
+            at: MAGIC.len() + size_of_val(&VERSION),
+            standing: None,
+            knot: None,
+        };
+        let record = decoder.record().filter(|(kind, _)| *kind == OWNER);
+        let owner = record.and_then(|(_, body)| postcard::from_bytes(body).ok());
+        Ok((owner.ok_or(Unreadable::Empty)?, decoder))
+    }
+
+    fn record(&mut self) -> Option<(u8, &[u8])> {
+        let rest = &self.bytes[self.at..];
+        let &[kind, low, high] = rest.first_chunk()?;
+        let (record, rest) =
+            rest.split_at_checked(3 + usize::from(u16::from_le_bytes([low, high])))?;
+        let checksum = u32::from_le_bytes(*rest.first_chunk()?);
+        (checksum == crc32fast::hash(record)).then(|| {
+            self.at += record.len() + size_of_val(&checksum);
+            (kind, &record[3..])
+        })
+    }
+
+    fn span(&mut self, advance: Advance) -> Option<Span> {
+        let start = self.knot?;
+        let moved = |ns: i64, gain_ns| ns.checked_add(advance.monotonic_ns)?.checked_add(gain_ns);
+        let end = Knot {
+            cluster_ns: moved(start.cluster_ns, advance.cluster_gain_ns)?,
+            system_ns: moved(start.system_ns, advance.system_gain_ns)?,
+            monotonic_ns: moved(start.monotonic_ns, 0)?,
+        };
+        let times = [start, end].map(|at| [at.cluster_ns, at.system_ns, at.monotonic_ns]);
+        let widths = [advance.below_ns, advance.above_ns, advance.jitter_ns];
+        let sound = (times.iter().flatten()).all(|ns| (-WIDEST_NS..LATEST_NS).contains(ns))
+            && widths.iter().all(|ns| (0..WIDEST_NS).contains(ns))
+            && (1..WIDEST_NS).contains(&advance.monotonic_ns)
+            && end.cluster_ns >= start.cluster_ns
+            && (advance.stepped || end.system_ns > start.system_ns);
+        self.knot = Some(end);
+        Some(Span {
+            start,
+            end,
+            below_ns: advance.below_ns,
+            above_ns: advance.above_ns,
+            jitter_ns: advance.jitter_ns,
+            stepped: advance.stepped,
+            parts: (advance.parts).map(|[upstream_ns, edge_ns, adapter_ns, aging_ns]| BoundParts {
+                upstream_ns,
+                edge_ns,
+                adapter_ns,
+                aging_ns,
+            }),
+            standing: self.standing.clone().filter(|_| sound)?,
+        })
+    }
+}
+
+impl Iterator for Decoder {
+    type Item = Span;
+
+    fn next(&mut self) -> Option<Span> {
+        loop {
+            match self.record()? {
+                (STANDING, body) => {
+                    self.standing = Some(Arc::new(postcard::from_bytes(body).ok()?));
+                }
+                (ANCHOR, body) => self.knot = Some(postcard::from_bytes(body).ok()?),
+                (SPAN, body) => {
+                    let advance = postcard::from_bytes(body).ok()?;
+                    return self.span(advance);
+                }
+                // Later releases may add kinds.
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Finds histories, and reads their spans.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use unisono_core::time::nanos;
+use walkdir::WalkDir;
+
+use super::format::{Decoder, EXTENSION, Unreadable, VERSION};
+use super::{Clock, DIRECTORY, Map, Owner, Span};
+
+/// How far below a given directory a state directory may lie.
+const DEPTH: usize = 3;
+/// Enough for the header and the owner.
+const HEAD_BYTES: u64 = 1024;
+/// No daemon writes a file of even a tenth of this.
+const FILE_BYTES: u64 = 16 << 20;
+/// A daemon that runs has written its history up to less than this long ago.
+const LAG: Duration = Duration::from_secs(2);
+
+/// Why a history cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file or a directory cannot be read.
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Io(PathBuf, io::Error),
+    /// A file has a later format.
+    #[error("{} has format {}, but this release of unisono reads format {VERSION}; use a later one", .0.display(), .1)]
+    Version(PathBuf, u32),
+    /// A directory holds no history.
+    #[error("{} holds no history; give a daemon's state directory, or a directory of them", .0.display())]
+    Absent(PathBuf),
+}
+
+/// What one host recorded in one state directory. Its daemon may still be writing.
+#[derive(Clone, Debug)]
+pub struct History {
+    state_dir: PathBuf,
+    /// As the newest file has it.
+    owner: Owner,
+    /// The oldest first, each with its boot.
+    files: Vec<(PathBuf, String)>,
+}
+
+impl History {
+    /// The histories in a state directory, or in state directories up to three levels below
+    /// `directory`, by directory and host. Finding none is an error.
+    pub fn find(directory: &Path) -> Result<Vec<Self>, Error> {
+        let mut found = BTreeMap::new();
+        let walk = WalkDir::new(directory).max_depth(DEPTH + 2);
+        for entry in walk.follow_links(true).sort_by_file_name() {
+            let path = match entry {
+                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+                Err(error) if error.depth() == 0 => {
+                    let cause = error.into_io_error().unwrap_or(ErrorKind::Other.into());
+                    return Err(Error::Io(directory.into(), cause));
+                }
+                _ => continue,
+            };
+            let is_history = path.extension().is_some_and(|end| end == EXTENSION);
+            let parent = path.parent().filter(|parent| parent.ends_with(DIRECTORY));
+            let Some(state_dir) = parent.and_then(Path::parent).filter(|_| is_history) else {
+                continue;
+            };
+            let Some((owner, _)) = open(&path, HEAD_BYTES)? else {
+                continue;
+            };
+            let key = (state_dir.to_owned(), owner.host.to_lowercase());
+            let history = found.entry(key).or_insert_with(|| Self {
+                state_dir: state_dir.into(),
+                owner: owner.clone(),
+                files: Vec::new(),
+            });
+            history.files.push((path, owner.boot.clone()));
+            history.owner = owner;
+        }
+        if found.is_empty() {
+            return Err(Error::Absent(directory.into()));
+        }
+        Ok(found.into_values().collect())
+    }
+
+    /// The host's name in the configuration.
+    pub fn host(&self) -> &str {
+        &self.owner.host
+    }
+
+    /// The kernel's name for the machine.
+    pub fn machine(&self) -> &str {
+        &self.owner.machine
+    }
+
+    /// The state directory.
+    pub fn state_dir(&self) -> &Path {
+        &self.state_dir
+    }
+
+    /// Every span, the oldest first, with one file in memory at a time. A file that is cut off or
+    /// damaged gives its spans up to there.
+    pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> {
+        self.files.iter().flat_map(|(path, _)| spans_in(path))
+    }
+
+    /// Whether `name` is this host's, give or take letter case and a domain on one side.
+    pub fn is_called(&self, name: &str) -> bool {
+        are_alike(self.host(), name)
+    }
+
+    /// Waits a moment if the daemon is about to record `reading_ns`. Returns whether the history grew.
+    pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> Result<bool, Error> {
+        let (began, first_end_ns) = (Instant::now(), self.end_ns(clock)?);
+        let mut end_ns = first_end_ns;
+        while end_ns.is_none_or(|end_ns| end_ns < reading_ns) {
+            let mut again = Self::find(&self.state_dir.join(DIRECTORY))?.into_iter();
+            if let Some(fresh) = again.find(|found| found.host() == self.host()) {
+                *self = fresh;
+            }
+            end_ns = self.end_ns(clock)?;
+            let is_near = |end_ns: i64| (end_ns + 1..end_ns + nanos(LAG)).contains(&reading_ns);
+            if !end_ns.is_some_and(is_near) || !self.is_fresh() || began.elapsed() > LAG {
+                break;
+            }
+            sleep(LAG / 40);
+        }
+        Ok(end_ns != first_end_ns)
+    }
+
+    /// The clock's reading at the end of the newest file.
+    pub(crate) fn end_ns(&self, clock: Clock) -> Result<Option<i64>, Error> {
+        let newest = self
+            .files
+            .last()
+            .and_then(|(path, _)| spans_in(path).last());
+        Ok(newest.transpose()?.map(|span| match clock {
+            Clock::System => span.end.system_ns,
+            Clock::Monotonic => span.end.monotonic_ns,
+        }))
+    }
+
+    fn is_fresh(&self) -> bool {
+        let modified = || self.files.last()?.0.metadata().ok()?.modified().ok();
+        modified().is_some_and(|modified| modified.elapsed().unwrap_or_default() < LAG)
+    }
+
+    /// The map for the `readings` of a clock. A narrow range saves memory.
+    pub fn map(&self, clock: Clock, readings: RangeInclusive<i64>) -> Result<Map, Error> {
+        let mut map = Map::new(clock, readings);
+        for (path, boot) in &self.files {
+            if clock == Clock::System || *boot == self.owner.boot {
+                spans_in(path).try_for_each(|span| span.map(|span| map.push(&span)))?;
+            }
+        }
+        Ok(map)
+    }
+}
+
+/// Whether two names are the same, give or take letter case and a domain on one side.
+pub(crate) fn are_alike(one: &str, other: &str) -> bool {
+    let shortens_to = |long: &str, short: &str| {
+        (long.split_once('.')).is_some_and(|(first, _)| first.eq_ignore_ascii_case(short))
+    };
+    let (one, other) = (one.trim(), other.trim());
+    one.eq_ignore_ascii_case(other) || shortens_to(one, other) || shortens_to(other, one)
+}
+
+fn spans_in(path: &Path) -> impl Iterator<Item = Result<Span, Error>> {
+    let (opened, error) = match open(path, FILE_BYTES) {
+        Ok(opened) => (opened, None),
+        Err(error) => (None, Some(Err(error))),
+    };
+    let spans = opened.into_iter().flat_map(|(_, decoder)| decoder);
+    spans.map(Ok).chain(error)
+}
+
+/// Gives nothing for a file that holds nothing yet, or that its daemon has just deleted.
+fn open(path: &Path, limit: u64) -> Result<Option<(Owner, Decoder)>, Error> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            return Err(Error::Io(path.into(), error));
+        }
+        _ => {}
+    }
+    match Decoder::open(bytes) {
+        Ok(opened) => Ok(Some(opened)),
+        Err(Unreadable::Empty) => Ok(None),
+        Err(Unreadable::Version(version)) => Err(Error::Version(path.into(), version)),
+    }
+}

@@ -1,0 +1,4 @@
+//! What each host's clocks read in cluster time, kept on disk, and traces rewritten with it.
+
+pub mod decimal;
+pub mod history;
