@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -26,6 +27,7 @@ use hosts::Host;
 pub const VERSION: u32 = 1;
 pub const DEFAULT_PORT: u16 = 7477;
 const LARGEST_FILE: u64 = 16 << 20;
+const DAY: Duration = Duration::from_secs(86_400);
 
 named_enum! {
     /// What a host may probe over.
@@ -71,6 +73,15 @@ section! {
     }
 }
 
+section! {
+    /// The record of this host's clocks.
+    pub struct HistorySettings {
+        /// How long it is kept. With zero, none is written.
+        #[serde(with = "humantime_serde")]
+        retention: Duration = 7 * DAY,
+    }
+}
+
 impl RdmaSettings {
     pub fn rate_limit(&self) -> Result<RateLimit> {
         RateLimit::new(self.max_rate_enum, self.use_original_extended_sa_rates_only)
@@ -109,6 +120,8 @@ struct ConfigFile {
     holdover: HoldoverSettings,
     #[serde(default)]
     failover: FailoverSettings,
+    #[serde(default)]
+    history: HistorySettings,
 }
 
 /// A checked configuration, with its key.
@@ -119,6 +132,7 @@ pub struct Config {
     pub roster: Arc<Roster>,
     pub network: NetworkSettings,
     pub rdma: RdmaSettings,
+    pub history: HistorySettings,
 }
 
 impl Config {
@@ -152,6 +166,12 @@ impl Config {
         check("network.port", file.network.port, 1..=u16::MAX)?;
         check("rdma.service_level", file.rdma.service_level, 0..=15)?;
         file.rdma.rate_limit()?;
+        let retention = file.history.retention;
+        ensure!(
+            retention.is_zero() || (Duration::from_secs(10)..=3660 * DAY).contains(&retention),
+            "`history.retention` is {}, but must be from 10 s to 10 years, or \"0s\" to keep no history",
+            humantime::format_duration(retention)
+        );
 
         let mut settings = Settings::default();
         (settings.layout, settings.clock, settings.probes) = (file.layout, file.clock, file.probes);
@@ -187,6 +207,7 @@ impl Config {
             hosts,
             network: file.network,
             rdma: file.rdma,
+            history: file.history,
         })
     }
 
