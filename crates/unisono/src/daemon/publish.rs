@@ -9,6 +9,21 @@ use unisono_net::clock::Ruler;
 /// What rounding may add to a bound between the two ends of a chord.
 const ROUNDING_NS: i64 = 4;
 
+/// The least and the most that cluster time can be while the counter shows `ticks` more than the
+/// ruler's count. A chord between two of these holds the bound, even after rounding.
+pub fn sides<C: Clock>(
+    observation: &Observation<C>,
+    ruler: Ruler<C>,
+    ticks: u64,
+) -> Option<[i128; 2]> {
+    let during = ruler.showing(ticks);
+    let (earliest, latest) = (
+        observation.bound_at(during.earliest)?.earliest,
+        observation.bound_at(during.latest)?.latest,
+    );
+    Some([earliest - ROUNDING_NS, latest + ROUNDING_NS].map(|side| i128::from(side.nanos())))
+}
+
 /// Straight lines from the ruler's count on, which hold the observation's bound until it expires.
 ///
 /// Each side of a bound curves outward, so it stays inside its chords: one to the horizon, and one
@@ -20,14 +35,7 @@ pub fn fit<C: Clock>(
 ) -> Option<Fit> {
     let expires = ruler.ticks_in(observation.expiry(ruler.at, &settings.holdover) - ruler.at);
     let horizon = ruler.ticks_in(settings.estimator.slice() * 15 / 8);
-    let sides = |ticks| {
-        let during = ruler.showing(ticks);
-        let (earliest, latest) = (
-            observation.bound_at(during.earliest)?.earliest,
-            observation.bound_at(during.latest)?.latest,
-        );
-        Some([earliest - ROUNDING_NS, latest + ROUNDING_NS].map(|side| i128::from(side.nanos())))
-    };
+    let sides = |ticks| sides(observation, ruler, ticks);
     let (start, middle, end) = (
         sides(0).filter(|_| expires > 0)?,
         sides(horizon)?,

@@ -25,6 +25,16 @@ impl Warnings {
         }
     }
 
+    /// Logs a lasting fault once, and again only if its message changes or it comes back. It stays
+    /// among the recent ones for as long as it is repeated here.
+    pub fn hold(&mut self, topic: &'static str, message: String) {
+        let last = self.0.get(&(topic, None));
+        if last.is_none_or(|(held, last)| *last != message || held.elapsed() >= REPEAT) {
+            tracing::warn!("{message}");
+        }
+        self.0.insert((topic, None), (Instant::now(), message));
+    }
+
     /// Drops the last warning on a topic that concerns no peer.
     pub fn forget(&mut self, topic: &'static str) {
         self.0.remove(&(topic, None));

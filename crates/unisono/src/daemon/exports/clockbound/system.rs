@@ -1,0 +1,70 @@
+//! The record of versions 1 and 2, whose clients center their interval on the system clock.
+//!
+//! It bounds that clock's distance from cluster time. Clients tell its age by
+//! `CLOCK_MONOTONIC_COARSE`, which is slewed along with the system clock.
+
+use unisono_core::time::SECOND;
+use unisono_net::clock::Bracket;
+
+use super::cone::{BILLION, Cone, billionths};
+use super::layout::Record;
+
+/// These clients report "synchronized" for this long after `as_of`, whatever `void_after` says.
+const GRACE_NS: i128 = 5 * SECOND as i128;
+/// Linux slews by a tenth at most. A clock that seems to go faster than an eighth was stepped.
+const FASTEST_PPB: i64 = 125_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Assumptions {
+    /// How far the system clock's rate may get from the one last measured.
+    pub slew_ppb: i64,
+    /// How far the coarse clock may be behind.
+    pub coarse_lag_ns: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SystemReads {
+    /// An earlier read of the system clock, for its rate.
+    pub previous: Bracket<i64>,
+    /// The coarse clock, just before the last read.
+    pub coarse_ns: i64,
+    /// A read of the system clock, after the cone's base.
+    pub last: Bracket<i64>,
+}
+
+pub fn record(cone: &Cone, reads: &SystemReads, assumed: Assumptions) -> Option<Record> {
+    let age_at = |ticks: u64| Some(cone.advance(ticks.checked_sub(cone.base)?));
+    let (before, after) = (age_at(reads.last.before)?, age_at(reads.last.after)? + 1);
+    let system = i128::from(reads.last.value) - i128::from(cone.center_ns);
+    let distance = (system - before).max(after - system) + cone.half_width_after(after);
+
+    // At its slowest, the system clock makes the record seem younger than it is.
+    let astray = i128::from(rate_against(cone, reads) + assumed.slew_ppb);
+    let slowest = BILLION - astray;
+    let drift_ppb = billionths(astray + i128::from(cone.drift_ppb), slowest)?;
+    let growth = |nanos: i128| nanos * i128::from(drift_ppb) / BILLION;
+    let lag = i128::from(assumed.coarse_lag_ns);
+    let life = (i128::from(cone.life_ns) - after) * slowest / BILLION - lag;
+
+    // A record that must be void within the grace period is dated back, and has grown since.
+    let backdated = (GRACE_NS - life).max(0);
+    let bound = (distance + growth(lag) + 2 - growth(backdated)).max(0);
+    let coarse = i128::from(reads.coarse_ns);
+    (life > 0).then_some(Record {
+        synchronized: true,
+        as_of_ns: (coarse - backdated).try_into().ok()?,
+        void_after_ns: (coarse + life).try_into().ok()?,
+        bound_ns: bound.try_into().ok()?,
+        drift_ppb: drift_ppb as u32,
+        ..Record::UNKNOWN
+    })
+}
+
+/// The most by which the system clock's rate differed from the center's, between the two reads.
+fn rate_against(cone: &Cone, SystemReads { previous, last, .. }: &SystemReads) -> i64 {
+    let least = cone.advance(last.before.saturating_sub(previous.after));
+    let most = cone.advance(last.after.saturating_sub(previous.before)) + 1;
+    let gone = i128::from(last.value) - i128::from(previous.value);
+    billionths((gone - least).max(most - gone), least)
+        .map_or(FASTEST_PPB, |ppb| ppb.min(FASTEST_PPB))
+}
