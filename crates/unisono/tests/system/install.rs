@@ -4,16 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use crate::packages::succeed;
 use crate::support::checkout;
 use crate::support::command::finish;
-
-#[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{command:?}: {errors}");
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// Commits the source tree as it stands. The same tree gives the same commit, which cargo has built.
 fn snapshot(repository: &Path) {
