@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use toml::Value;
 use unisono_core::layout::Shape;
 
@@ -43,6 +43,8 @@ pub fn run(args: Args) -> Result<()> {
         args.force || !args.out.exists(),
         "{shown} exists; pass --force to replace it, or another --out"
     );
+    check_ranges(&entries)?;
+    check_ip_versions(&entries)?;
     let written = write(&args.out, &entries, args.layout)?;
 
     let (hosts, key) = (&written.config.hosts, written.key_path.display());
@@ -57,6 +59,40 @@ pub fn run(args: Args) -> Result<()> {
          Copy both to every host, and start each with: unisono run --config {shown}\n",
         hosts[0].name
     ))
+}
+
+/// Refuses `g[5-1]`, which Slurm does too. The parser of host lists turns it round.
+pub fn check_ranges(entries: &[String]) -> Result<()> {
+    for entry in entries {
+        let brackets = entry.split(['[', ']']).skip(1).step_by(2);
+        let ranges = brackets.flat_map(|ranges| ranges.split(','));
+        for (first, last) in ranges.filter_map(|range| range.split_once('-')) {
+            if let (Ok(from), Ok(to)) = (first.parse::<u64>(), last.parse::<u64>()) {
+                ensure!(
+                    from <= to,
+                    "host {entry:?}: the range {first}-{last} runs backward; write {last}-{first}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A daemon with a literal address listens there alone, so it cannot reach one of the other version.
+fn check_ip_versions(entries: &[String]) -> Result<()> {
+    let hosts = hosts::expand(entries, config::DEFAULT_PORT)?;
+    let first_with = |ipv4| {
+        let has_it = |host: &&hosts::Host| {
+            (host.address.literal()).is_some_and(|address| address.is_ipv4() == ipv4)
+        };
+        hosts.iter().find(has_it).map(|host| &host.name)
+    };
+    if let Some((v4, v6)) = first_with(true).zip(first_with(false)) {
+        bail!(
+            "{v4} has an IPv4 address and {v6} an IPv6 one; give all hosts addresses of one version"
+        );
+    }
+    Ok(())
 }
 
 pub struct Written {

@@ -22,17 +22,19 @@ fn initialized(args: &[&str], hostfile: &str) -> Vec<String> {
 
 #[test]
 fn every_form_of_host() {
-    let forms = ["z", "a=10.0.0.1", "b=[fd00::2]:9000", "gpu[009-010]"];
+    let forms = ["z", "a=fd00::1", "b=[fd00::2]:9000", "gpu[009-010]"];
     let expected = [
         "z z 7477 -",
-        "a 10.0.0.1 7477 z",
+        "a fd00::1 7477 z",
         "b fd00::2 9000 z",
         "gpu009 gpu009 7477 z",
         "gpu010 gpu010 7477 z",
     ];
     assert_eq!(initialized(&forms, ""), expected);
-    let file = "# hosts\r\na = 10.0.0.1\r\na=10.0.0.1\r\n\r\nb=[fd00::2]:9000 slots=8\r\ngpu[009-010] # two";
+    let file =
+        "# hosts\r\na = fd00::1\r\na=fd00::1\r\n\r\nb=[fd00::2]:9000 slots=8\r\ngpu[009-010] # two";
     assert_eq!(initialized(&["--hostfile", "hosts", "z"], file), expected);
+    assert_eq!(initialized(&["a=10.0.0.1"], ""), ["a 10.0.0.1 7477 -"]);
 }
 
 #[test]
@@ -83,6 +85,9 @@ fn bad_hosts_leave_no_file() {
         (&["init", "a", "A"][..], "twice"),
         (&["init", "a=10.0.0.1", "b=10.0.0.1"], "same address"),
         (&["init", "a=10.0.0.1:70000"], "65535"),
+        (&["init", "a=10.0.0.1", "b", "c=fd00::3"], "one version"),
+        (&["init", "g[5-1]"], "write 1-5"),
+        (&["init", "r[1-2]g[1-3,09-07]"], "write 07-09"),
         (&["init", "gpu[1-"], "gpu[1-"),
         (&["init", "n[1-4000000000]"], "at most"),
         (&["init", "--hostfile", "absent"], "absent"),
