@@ -1,0 +1,148 @@
+//! The daemon that a job takes its time from: its own, or one that was running already.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::Ipv6Addr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use unisono_client::{Clock, Time};
+use unisono_core::layout::Shape;
+
+use super::Options;
+use super::meeting::Plan;
+use super::secret::Secret;
+use crate::commands::init;
+use crate::config::hosts::Host;
+
+/// A daemon takes up to five seconds over its history.
+const STOP_PATIENCE: Duration = Duration::from_secs(8);
+/// A daemon that is ended again and again is started no more often than this.
+const RESTART_INTERVAL: Duration = Duration::from_secs(1);
+const LOG: &str = "daemon.log";
+
+pub fn now(run_dir: &Path) -> Result<Time> {
+    Ok(Clock::open(run_dir)?.now()?)
+}
+
+/// Writes the configuration of the hosts that came, and a key that serves this run alone.
+pub fn configure(
+    directory: &Path,
+    hosts: &[Host],
+    plan: &Plan,
+    secret: &Secret,
+) -> Result<PathBuf> {
+    let path = directory.join("job.toml");
+    let key = blake3::keyed_hash(
+        &blake3::derive_key("unisono exec daemons 1", secret),
+        plan.name.as_bytes(),
+    );
+    let mut file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path.with_extension("key"))?;
+    writeln!(file, "{key}")?;
+    let entry = |&(place, port): &(usize, u16)| {
+        let host = hosts.get(place).context("the hosts' lists differ")?;
+        let (name, address) = (&host.name, &host.address.host);
+        let rack = (host.rack.as_ref()).map_or(String::new(), |rack| format!(" rack={rack}"));
+        Ok(match address.parse::<Ipv6Addr>() {
+            Ok(_) => format!("{name}=[{address}]:{port}{rack}"),
+            Err(_) => format!("{name}={address}:{port}{rack}"),
+        })
+    };
+    let entries = plan.ports.iter().map(entry).collect::<Result<Vec<_>>>()?;
+    init::write(&path, &entries, Shape::Auto)?;
+    Ok(path)
+}
+
+/// A job's own daemon. Dropping it ends it, with its history complete.
+pub struct Daemon {
+    command: Command,
+    child: Child,
+    started: Instant,
+    log: PathBuf,
+}
+
+impl Daemon {
+    pub fn start(
+        config: &Path,
+        name: &str,
+        run_dir: &Path,
+        state_dir: &Path,
+        options: &Options,
+    ) -> Result<Self> {
+        let log = state_dir.join(LOG);
+        let file = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .args(["run", "--stop-with-parent", "--name", name])
+            .args([Path::new("--config"), config])
+            .args([Path::new("--run-dir"), run_dir])
+            .args([Path::new("--state-dir"), state_dir])
+            .arg(format!("--transport={}", options.transport))
+            .args((options.device.iter()).map(|device| format!("--device={device}")))
+            .args((options.skew_offset).map(|offset| format!("--skew-offset={offset}ns")))
+            .args(options.skew_ppm.map(|ppm| format!("--skew-ppm={ppm}")))
+            // That is for the service, if any, that runs the job.
+            .env_remove("NOTIFY_SOCKET")
+            .stdin(Stdio::null())
+            .stderr(file);
+        Ok(Self {
+            child: command.spawn().context("cannot start the daemon")?,
+            command,
+            started: Instant::now(),
+            log,
+        })
+    }
+
+    /// Starts it again if a signal ended it, such as one meant for the job. Fails if it gave up.
+    pub fn keep_running(&mut self) -> Result<()> {
+        let Some(status) = self.child.try_wait()? else {
+            return Ok(());
+        };
+        if status.code().is_some_and(|code| code != 0) {
+            let log = fs::read_to_string(&self.log).unwrap_or_default();
+            let complaint = |line: &str| {
+                let mut marks = ["unisono: ", "error: "].into_iter();
+                marks.find_map(|mark| line.strip_prefix(mark).map(str::to_owned))
+            };
+            let cause = log.lines().rev().find_map(complaint);
+            bail!(
+                "the daemon failed: {}; its log is {}",
+                cause.unwrap_or(status.to_string()),
+                self.log.display()
+            );
+        }
+        if self.started.elapsed() > RESTART_INTERVAL {
+            self.child = self.command.spawn().context("cannot restart the daemon")?;
+            self.started = Instant::now();
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let began = Instant::now();
+        if self.child.try_wait()?.is_none() {
+            kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+        }
+        while self.child.try_wait()?.is_none() {
+            ensure!(began.elapsed() < STOP_PATIENCE, "the daemon does not stop");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if self.stop().is_err() {
+            let _ = self.child.kill();
+        }
+    }
+}

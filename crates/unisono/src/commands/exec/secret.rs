@@ -1,0 +1,71 @@
+//! The user's key, from which each job's is derived.
+
+use std::fs::DirBuilder;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::config::key;
+
+pub type Secret = [u8; 32];
+
+const VARIABLE: &str = "UNISONO_KEY";
+
+pub fn load(file: Option<&Path>) -> Result<Secret> {
+    let secrets = match (file, std::env::var_os(VARIABLE)) {
+        (Some(file), _) => key::read(file)?,
+        (None, Some(text)) if !text.is_empty() => {
+            text.to_str().and_then(key::parse).with_context(|| {
+                format!(
+                    "{VARIABLE} is not 64 hexadecimal digits; make them with `openssl rand -hex 32`"
+                )
+            })?
+        }
+        (None, _) => {
+            let path = default_path().context("this user has no home; pass --key-file")?;
+            create(&path).with_context(|| {
+                format!("cannot write the key {}; set {VARIABLE}", path.display())
+            })?;
+            key::read(&path)?
+        }
+    };
+    secrets.first().copied().context("there is no key")
+}
+
+pub fn random() -> Result<Secret> {
+    let mut secret = Secret::default();
+    getrandom::fill(&mut secret)?;
+    Ok(secret)
+}
+
+/// Not in the job's state directory, which people pass on with their traces.
+fn default_path() -> Option<PathBuf> {
+    let chosen = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    let home = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    Some(home.join("unisono/exec.key"))
+}
+
+/// Hosts that share a home race here. The file appears whole, and the first one stays.
+fn create(path: &Path) -> Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    let directory = path.with_file_name("");
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&directory)?;
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
+    writeln!(file, "{}", hex::encode(random()?))?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
+            Err(failure.error.into())
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,55 @@
+//! What the standard library cannot say about signals.
+#![allow(unsafe_code)]
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+
+/// What people and schedulers send to a job.
+pub const FOR_THE_JOB: [i32; 8] = [
+    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
+];
+
+/// As under `nohup`. A handler would undo that for the command.
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills it.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// A terminal signals the whole foreground group on a key press, so the command has this already.
+pub fn came_from_keyboard(info: &libc::siginfo_t) -> bool {
+    info.si_code == libc::SI_KERNEL && [SIGINT, SIGQUIT].contains(&info.si_signo)
+}
+
+/// Slurm signals every process of a step. A `SIGUSR1` that asks for a checkpoint must not end the clock.
+pub fn shield(command: &mut Command) {
+    let ignore = || {
+        for signal in FOR_THE_JOB {
+            // SAFETY: this installs no handler.
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
+        }
+        Ok(())
+    };
+    // SAFETY: `signal` is async-signal-safe.
+    unsafe { command.pre_exec(ignore) };
+}
+
+/// `SIGKILL` cannot be passed on, so the kernel is asked to.
+pub fn kill_with_this_thread(command: &mut Command) {
+    let parent = getpid();
+    let tie = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() != Some(parent) {
+            return Err(rustix::io::Errno::SRCH.into());
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(tie) };
+}

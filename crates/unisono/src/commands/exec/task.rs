@@ -1,0 +1,241 @@
+//! One task of a job: waits for the clock, runs the command, and ends as the command did.
+
+use std::collections::BTreeSet;
+use std::io::{ErrorKind, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use rustix::process::{DumpableBehavior, Pid, Signal, kill_process, set_dumpable_behavior};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use super::local::{self, FromKeeper, FromTask};
+use super::{Args, signals, workers};
+
+/// How long a task that failed, or was told to end, waits for the rest of its job. Its launcher
+/// must hear of it, or ranks that wait for this one would wait for ever.
+const GRACE: Duration = Duration::from_secs(3);
+/// What a keeper may take beyond its timeouts, before it counts as hung.
+const KEEPER_SLACK: Duration = Duration::from_secs(20);
+/// Workers are looked for often at first, and less often as the command ages.
+const LOOK_INTERVALS: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
+const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+
+enum Event {
+    Keeper(FromKeeper),
+    KeeperGone,
+    Signal { number: i32, pass_on: bool },
+}
+
+struct Task {
+    events: Receiver<Event>,
+    /// None once it has ended, or if it never started.
+    keeper: Option<UnixStream>,
+    /// The keeper that a task finds may be an earlier run's, and about to end.
+    may_join_again: bool,
+    require_clock: bool,
+    /// Why the clock failed.
+    failure: Option<String>,
+    told_to_end: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (sender, events) = mpsc::channel();
+    let mut task = Task {
+        events,
+        keeper: None,
+        may_join_again: true,
+        require_clock: args.require_clock,
+        failure: None,
+        told_to_end: false,
+    };
+    let run_dir = task.await_start(args, &sender).unwrap_or_else(|error| {
+        task.fail(format!("{error:#}"));
+        None
+    });
+    task.may_join_again = false;
+    if let Some(cause) = task.fatal_failure() {
+        bail!("no clock, so the command is not started: {cause}");
+    }
+
+    catch_signals(sender)?;
+    let (program, arguments) = args.command.split_first().context("give a command")?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    command.envs(run_dir.map(|path| ("UNISONO_RUN_DIR", path)));
+    signals::kill_with_this_thread(&mut command);
+    let status = match command.spawn() {
+        Ok(child) => task.supervise(child)?,
+        Err(error) => {
+            say(&format!("cannot run {}: {error}", program.display()));
+            // As a shell has it.
+            let missing = error.kind() == ErrorKind::NotFound;
+            ExitStatus::from_raw(if missing { 127 } else { 126 } << 8)
+        }
+    };
+    let lost = task.fatal_failure().map(str::to_owned);
+    task.linger(status.success() && lost.is_none());
+    match lost {
+        Some(cause) => bail!("the clock was lost, so the command was ended: {cause}"),
+        None => end_as(status),
+    }
+}
+
+impl Task {
+    fn join(&mut self, args: &Args, events: Sender<Event>) -> Result<()> {
+        let (job, ranks) = args.placement.resolve(&args.options.state_dir)?;
+        let keeper = local::join(&job, &args.options)?;
+        let messages = local::messages(keeper.try_clone()?).map(Event::Keeper);
+        thread::Builder::new().spawn(move || {
+            let mut heard = messages.chain([Event::KeeperGone]);
+            heard.try_for_each(|event| events.send(event).ok())
+        })?;
+        self.keeper = Some(keeper);
+        self.tell(&FromTask::Ranks(ranks.collect()));
+        Ok(())
+    }
+
+    /// A keeper that has gone shows as an event.
+    fn tell(&self, message: &FromTask) {
+        if let Some(keeper) = &self.keeper {
+            let _ = local::send(keeper, message);
+        }
+    }
+
+    /// For failures that no keeper can report.
+    fn fail(&mut self, cause: String) {
+        self.keeper = None;
+        self.record_failure(cause, true);
+    }
+
+    fn record_failure(&mut self, cause: String, warn: bool) {
+        if warn && !self.require_clock {
+            say(&format!("warning: no clock: {cause}"));
+        }
+        self.failure.get_or_insert(cause);
+    }
+
+    fn fatal_failure(&self) -> Option<&str> {
+        self.failure.as_deref().filter(|_| self.require_clock)
+    }
+
+    /// Waits for an event and acts on it. Returns those that the caller may have a use for.
+    fn next(&mut self, patience: Duration) -> Option<Event> {
+        match self.events.recv_timeout(patience).ok()? {
+            Event::Keeper(FromKeeper::Warning(text)) => say(&format!("warning: {text}")),
+            Event::Keeper(FromKeeper::NoClock { cause, warn }) => self.record_failure(cause, warn),
+            Event::Keeper(FromKeeper::Over) => self.keeper = None,
+            Event::KeeperGone if self.keeper.is_some() && !self.may_join_again => {
+                self.fail("this host's `unisono exec --keeper` was killed".into())
+            }
+            event => return Some(event),
+        }
+        None
+    }
+
+    /// Gives the run directory, if there is one.
+    fn await_start(&mut self, args: &Args, events: &Sender<Event>) -> Result<Option<PathBuf>> {
+        self.join(args, events.clone())?;
+        // A keeper waits for the first host, with that host for the others, and then for the time.
+        let deadline = Instant::now() + 3 * args.options.timeout + KEEPER_SLACK;
+        while self.keeper.is_some() {
+            let left = deadline.checked_duration_since(Instant::now());
+            let left =
+                left.context("this host's keeper is stuck; see whether --state-dir answers")?;
+            match self.next(left) {
+                Some(Event::Keeper(FromKeeper::Start(run_dir))) => return Ok(run_dir),
+                Some(Event::KeeperGone) => {
+                    self.may_join_again = false;
+                    self.join(args, events.clone())?;
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn supervise(&mut self, mut child: Child) -> Result<ExitStatus> {
+        let (pid, began) = (Pid::from_child(&child), Instant::now());
+        // A worker's own children inherit its variables.
+        let may_start_ranks = std::env::var_os("LOCAL_RANK").is_none();
+        let (mut ranks, mut ended) = (BTreeSet::new(), false);
+        loop {
+            // Only this reaps the child, so its number is not reused while it is signaled.
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            if may_start_ranks {
+                let found = workers::ranks_under(child.id());
+                if !found.is_subset(&ranks) {
+                    ranks.extend(found);
+                    self.tell(&FromTask::Ranks(ranks.clone()));
+                }
+            }
+            if self.fatal_failure().is_some() && !std::mem::replace(&mut ended, true) {
+                let _ = kill_process(pid, Signal::TERM);
+            }
+            let interval = (began.elapsed() / 32).clamp(LOOK_INTERVALS.0, LOOK_INTERVALS.1);
+            if let Some(Event::Signal { number, pass_on }) = self.next(interval) {
+                self.told_to_end |= ENDING.contains(&number);
+                if let Some(signal) = Signal::from_named_raw(number).filter(|_| pass_on) {
+                    let _ = kill_process(pid, signal);
+                }
+            }
+        }
+    }
+
+    /// Stays until the job is over, because a launcher kills the keeper with the host's last task.
+    fn linger(&mut self, succeeded: bool) {
+        self.tell(&FromTask::Done);
+        let mut deadline = None;
+        while self.keeper.is_some() {
+            if self.told_to_end || !succeeded {
+                deadline.get_or_insert(Instant::now() + GRACE);
+            }
+            let left = deadline.map_or(Some(Duration::MAX), |deadline| {
+                deadline.checked_duration_since(Instant::now())
+            });
+            let Some(left) = left else { return };
+            if let Some(Event::Signal { number, .. }) = self.next(left) {
+                self.told_to_end |= ENDING.contains(&number);
+            }
+        }
+    }
+}
+
+fn catch_signals(events: Sender<Event>) -> Result<()> {
+    let wanted = signals::FOR_THE_JOB
+        .into_iter()
+        .filter(|&signal| !signals::is_ignored(signal));
+    let mut caught = SignalsInfo::<WithRawSiginfo>::new(wanted.chain([SIGCHLD]))?;
+    thread::Builder::new().spawn(move || {
+        caught.forever().try_for_each(|info| {
+            let number = info.si_signo;
+            let pass_on = number != SIGCHLD && !signals::came_from_keyboard(&info);
+            events.send(Event::Signal { number, pass_on }).ok()
+        })
+    })?;
+    Ok(())
+}
+
+/// In one write, since a launcher merges the output of many tasks.
+fn say(text: &str) {
+    let _ = std::io::stderr().write_all(format!("unisono: {text}\n").as_bytes());
+}
+
+fn end_as(status: ExitStatus) -> ! {
+    if let Some(signal) = status.signal() {
+        // A core of this process would replace the command's.
+        let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+        std::process::exit(128 + signal);
+    }
+    std::process::exit(status.code().unwrap_or(1))
+}
