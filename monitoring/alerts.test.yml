@@ -1,0 +1,166 @@
+# Unit tests of the rules: promtool test rules monitoring/alerts.test.yml
+# Each rule meets a series that must fire it, and one that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 15s
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="unisono",instance="a"}', values: 1 0 0 0}
+      - {series: 'up{job="unisono",instance="restarted"}', values: 1 1 1 0}
+      - {series: 'up{job="other",instance="a"}', values: 0 0 0 0}
+    alert_rule_test:
+      - alertname: UnisonoDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: unisono, instance: a}
+            exp_annotations:
+              summary: The daemon at a is dead, stuck or out of reach.
+              action: Restart it. Its readers fail once holdover.max_age has passed.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_state{host="a",state="stale"}', values: 0 1}
+      - {series: 'unisono_state{host="b",state="stale"}', values: 1 0}
+      - {series: 'unisono_state{host="b",state="synced"}', values: 0 1}
+    alert_rule_test:
+      - alertname: UnisonoStale
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: a, state: stale}
+            exp_annotations:
+              summary: a is stale, and its reads fail.
+              action: Run `unisono doctor` there.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_state{host="a",state="starting"}', values: 1 1 1 1}
+      - {series: 'unisono_state{host="restarted",state="starting"}', values: 0 0 1 1}
+    alert_rule_test:
+      - alertname: UnisonoNotStarted
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: a, state: starting}
+            exp_annotations:
+              summary: a has had no time since its daemon started.
+              action: Run `unisono doctor` there.
+
+  - interval: 15s
+    input_series:
+      - {series: 'unisono_state{host="a",state="holdover"}', values: 0 1 1}
+      - {series: 'unisono_state{host="failover",state="holdover"}', values: 0 0 1}
+    alert_rule_test:
+      - alertname: UnisonoHoldover
+        eval_time: 30s
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, state: holdover}
+            exp_annotations:
+              summary: a hears nothing from the root, and its bound grows.
+              action: See that its parent runs, and a majority of the root candidates.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_bound_seconds{host="a"}', values: 0.002x3}
+      - {series: 'unisono_bound_seconds{host="b"}', values: 0.00002 0.00002 0.002 0.002}
+    alert_rule_test:
+      - alertname: UnisonoBoundWide
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations:
+              summary: The bound of a is 2ms.
+              action: See what it is made of in unisono_bound_part_seconds.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_alarms_total{host="a"}', values: 0 0 1 1}
+      - {series: 'unisono_alarms_total{host="restarted"}', values: 4 4 0 0}
+    alert_rule_test:
+      - alertname: UnisonoAssumptionBroken
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: a}
+            exp_annotations:
+              summary: A clock at or next to a broke an assumption of the bound.
+              action: The daemon's log names the clock and the cause.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_info{job="split",host="a",timeline="1"}', values: 1x2}
+      - {series: 'unisono_info{job="split",host="b",timeline="2"}', values: 1x2}
+      - {series: 'unisono_info{job="whole",host="a",timeline="3"}', values: 1x2}
+      - {series: 'unisono_info{job="whole",host="b",timeline="3"}', values: 1x2}
+      - {series: 'unisono_info{job="whole",host="starting",timeline=""}', values: 1x2}
+    alert_rule_test:
+      - alertname: UnisonoTimelinesSplit
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: split}
+            exp_annotations:
+              summary: The hosts of split are on 2 timelines, whose times cannot be compared.
+              action: Give every host the same configuration.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_root_changes_total{job="restless",host="a"}', values: 0+1x15}
+      - {series: 'unisono_root_changes_total{job="calm",host="a"}', values: 0x7 2x7}
+    alert_rule_test:
+      - alertname: UnisonoRootFlapping
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: restless}
+            exp_annotations:
+              summary: The root of restless keeps changing.
+              action: Look for loss between the root candidates, or for one that is starved of the CPU.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_parent_changes_total{host="a"}', values: 0+1x15}
+      - {series: 'unisono_parent_changes_total{host="b"}', values: 0x7 4x7}
+    alert_rule_test:
+      - alertname: UnisonoParentFlapping
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations:
+              summary: a keeps changing its parent.
+              action: Look at its links in `unisono delays`.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_link_loss_ratio{host="a",from="b",to="a"}', values: 0.2x6}
+      - {series: 'unisono_link_loss_ratio{host="a",from="a",to="b"}', values: 0.01x6}
+    alert_rule_test:
+      - alertname: UnisonoLinkLossy
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, from: b, to: a}
+            exp_annotations:
+              summary: 20% of the probes from b to a are lost.
+              action: Look at the switches and queues in that direction.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_packets_rejected_total{host="a",cause="forged"}', values: 0+60x8}
+      - {series: 'unisono_packets_rejected_total{host="a",cause="no_session"}', values: 0+60x8}
+      - {series: 'unisono_packets_rejected_total{host="scanned",cause="malformed"}', values: 0x6 3 3}
+    alert_rule_test:
+      - alertname: UnisonoPacketsRejected
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, cause: forged}
+            exp_annotations:
+              summary: a keeps rejecting packets as forged.
+              action: Give every host the same key, configuration and release.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_system_offset_seconds{host="a"}', values: -3+0x16}
+      - {series: 'unisono_system_offset_seconds{host="b"}', values: 0.04x16}
+    alert_rule_test:
+      - alertname: UnisonoSystemClockFar
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations:
+              summary: The system clock of a is 3s from cluster time.
+              action: Check NTP on this host or, if every host says so, on the root.

@@ -1,0 +1,110 @@
+# Prometheus alert rules. They expect one scrape job for each cluster, with a name that starts with "unisono".
+groups:
+  - name: unisono
+    rules:
+      - alert: UnisonoDown
+        expr: up{job=~"unisono.*"} == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The daemon at {{ $labels.instance }} is dead, stuck or out of reach."
+          action: Restart it. Its readers fail once holdover.max_age has passed.
+
+      - alert: UnisonoStale
+        expr: unisono_state{state="stale"} == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.host }} is stale, and its reads fail."
+          action: Run `unisono doctor` there.
+
+      - alert: UnisonoNotStarted
+        expr: unisono_state{state="starting"} == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.host }} has had no time since its daemon started."
+          action: Run `unisono doctor` there.
+
+      # A failover is over well within this time.
+      - alert: UnisonoHoldover
+        expr: unisono_state{state="holdover"} == 1
+        for: 15s
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.host }} hears nothing from the root, and its bound grows."
+          action: See that its parent runs, and a majority of the root candidates.
+
+      # Set this to what your programs can bear.
+      - alert: UnisonoBoundWide
+        expr: unisono_bound_seconds > 0.001
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The bound of {{ $labels.host }} is {{ $value | humanizeDuration }}."
+          action: See what it is made of in unisono_bound_part_seconds.
+
+      - alert: UnisonoAssumptionBroken
+        expr: increase(unisono_alarms_total[10m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "A clock at or next to {{ $labels.host }} broke an assumption of the bound."
+          action: The daemon's log names the clock and the cause.
+
+      - alert: UnisonoTimelinesSplit
+        expr: count by (job) (count by (job, timeline) (unisono_info{timeline!=""})) > 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The hosts of {{ $labels.job }} are on {{ $value }} timelines, whose times cannot be compared."
+          action: Give every host the same configuration.
+
+      - alert: UnisonoRootFlapping
+        expr: max by (job) (increase(unisono_root_changes_total[15m])) > 3
+        labels:
+          severity: warning
+        annotations:
+          summary: "The root of {{ $labels.job }} keeps changing."
+          action: Look for loss between the root candidates, or for one that is starved of the CPU.
+
+      - alert: UnisonoParentFlapping
+        expr: increase(unisono_parent_changes_total[15m]) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.host }} keeps changing its parent."
+          action: Look at its links in `unisono delays`.
+
+      - alert: UnisonoLinkLossy
+        expr: unisono_link_loss_ratio > 0.05
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the probes from {{ $labels.from }} to {{ $labels.to }} are lost."
+          action: Look at the switches and queues in that direction.
+
+      # Every restart of a peer brings a few of the causes that are left out.
+      - alert: UnisonoPacketsRejected
+        expr: rate(unisono_packets_rejected_total{cause!~"no_session|replayed"}[2m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.host }} keeps rejecting packets as {{ $labels.cause }}."
+          action: Give every host the same key, configuration and release.
+
+      - alert: UnisonoSystemClockFar
+        expr: abs(unisono_system_offset_seconds) > 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The system clock of {{ $labels.host }} is {{ $value | humanizeDuration }} from cluster time."
+          action: Check NTP on this host or, if every host says so, on the root.
