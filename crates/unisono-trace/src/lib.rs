@@ -1,4 +1,5 @@
 //! What each host's clocks read in cluster time, kept on disk, and traces rewritten with it.
 
+pub mod align;
 pub mod decimal;
 pub mod history;

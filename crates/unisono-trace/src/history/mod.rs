@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 pub use unisono_core::BoundParts;
 
 pub use condenser::{Condenser, Reading, Sample};
+pub(crate) use map::Shown;
 pub use map::{Converted, Map, Run, Unmapped};
+pub(crate) use reader::are_alike;
 pub use reader::{Error, History};
 pub use writer::Writer;
 

@@ -1,8 +1,125 @@
 //! `unisono align`
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::fmt::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
-pub fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use unisono_trace::align::{Request, Summary, align};
+
+use crate::units::duration;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A host's state directory, or a directory of them; may be repeated
+    #[arg(long, value_name = "DIR", required = true)]
+    history: Vec<PathBuf>,
+    /// The host on which a rank ran; may be repeated
+    /// [default: as `unisono exec` noted, else the trace's host_name]
+    #[arg(long, value_name = "RANK=NAME", value_parser = parse_host)]
+    host: Vec<(u64, String)>,
+    /// The rank of a trace that states none; may be repeated
+    #[arg(long, value_name = "FILE=RANK", value_parser = parse_rank)]
+    rank: Vec<(PathBuf, u64)>,
+    /// The directory in which each trace is written under its own file name
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Write one file for Perfetto instead, merged.json or merged.json.gz
+    #[arg(long)]
+    merge: bool,
+    /// How many traces to work on at once [default: one to a CPU, at most 16]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Chrome-format traces, plain or gzipped
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
+}
+
+fn parse_host(text: &str) -> Result<(u64, String), &'static str> {
+    let pair = text.split_once('=').and_then(|(rank, name)| {
+        let name = Some(name.trim()).filter(|name| !name.is_empty())?;
+        Some((rank.trim().parse().ok()?, name.into()))
+    });
+    pair.ok_or("give a rank and a host, such as 3=gpu7")
+}
+
+fn parse_rank(text: &str) -> Result<(PathBuf, u64), &'static str> {
+    let pair = text.rsplit_once('=');
+    pair.and_then(|(file, rank)| Some((file.into(), rank.trim().parse().ok()?)))
+        .ok_or("give a file and a rank, such as trace.json=3")
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let sizes = args.traces.iter().flat_map(|path| path.metadata());
+    let bar = ProgressBar::new(2 * sizes.map(|file| file.len()).sum::<u64>()).with_style(
+        ProgressStyle::with_template("aligning {wide_bar} {percent}%, {eta} left")?,
+    );
+    let mut request = Request::default();
+    (request.traces, request.histories, request.out) = (args.traces, args.history, args.out);
+    (request.hosts, request.ranks) = (args.host, args.rank);
+    (request.merge, request.jobs) = (args.merge, args.jobs);
+
+    // Caught, so that unfinished files are deleted.
+    let stop = super::flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
+    let summary = align(&request, &|bytes| {
+        bar.inc(bytes);
+        !stop.load(Ordering::Relaxed)
+    });
+    bar.finish_and_clear();
+    match args.json {
+        true => super::print_json(&summary?),
+        false => super::print(describe(&summary?, &request)?),
+    }
+}
+
+fn describe(summary: &Summary, request: &Request) -> Result<String> {
+    let hosts = summary.traces.iter().map(|trace| trace.host.len());
+    let width = hosts.fold("host".len(), usize::max);
+    let mut text = String::new();
+    let mut row = |[rank, host, shift, bound, file]: [&str; 5]| {
+        writeln!(
+            text,
+            "{rank:>4}  {host:width$}  {shift:>9}  {bound:>9}  {file}"
+        )
+    };
+    row(["rank", "host", "shift", "bound", "trace"])?;
+    for trace in &summary.traces {
+        let sign = if trace.shift_ns > 0 { "+" } else { "" };
+        row([
+            &trace.rank.to_string(),
+            &trace.host,
+            &format!("{sign}{}", duration(trace.shift_ns as f64)),
+            &format!("±{}", duration(trace.bound_ns as f64)),
+            &trace.file,
+        ])?;
+    }
+    let collectives = summary.collectives;
+    if collectives.matched == 0 {
+        text += "\nNo collectives were checked: the traces identify none on more than one rank.\n";
+    } else {
+        writeln!(
+            text,
+            "\nCollectives that end on one rank before they start on another: {} of {} before, {} after.",
+            collectives.impossible_before, collectives.matched, collectives.impossible_after
+        )?;
+    }
+    if collectives.is_partial {
+        text += "The traces have more collectives than were checked.\n";
+    }
+    match summary.outputs.as_slice() {
+        [only] => writeln!(text, "Wrote {}.", only.display())?,
+        all => writeln!(
+            text,
+            "Wrote {} files in {}.",
+            all.len(),
+            request.out.display()
+        )?,
+    }
+    Ok(text)
 }

@@ -1,0 +1,142 @@
+//! Counts the collectives that end on one rank before they start on another, which cannot be.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use serde::Serialize;
+
+use super::event::Event;
+
+/// It keeps the memory small.
+const MOST: usize = 100_000;
+/// In these, each rank needs something from every other. The root of a broadcast may well end
+/// before the others start, and so may a sender, or a rank of an all-to-all with empty shares.
+const MUTUAL: [&str; 5] = [
+    "allreduce",
+    "allgather",
+    "reducescatter",
+    "alltoall",
+    "barrier",
+];
+
+/// The check of causality.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Collectives {
+    /// Those that the traces of at least two ranks identify.
+    pub matched: u64,
+    /// Of those, how many ended on one rank before they started on another.
+    pub impossible_before: u64,
+    /// How many still do.
+    pub impossible_after: u64,
+    /// Whether some were left out, for being too many.
+    pub is_partial: bool,
+}
+
+/// A start and an end, before alignment and after.
+type Extents = [[i64; 2]; 2];
+
+/// The collectives of one trace, by a hash of what identifies each.
+#[derive(Debug, Default)]
+pub struct Found {
+    extents: HashMap<u64, Extents>,
+    is_partial: bool,
+}
+
+impl Found {
+    #[inline]
+    pub fn note(&mut self, event: &Event, before: [i64; 2], after: [i64; 2]) {
+        // The CPU's events of a collective only queue it.
+        let does_the_work = event
+            .text(&event.fields.cat)
+            .eq_ignore_ascii_case(b"kernel")
+            || event.text(&event.fields.name).starts_with(b"gloo:");
+        let Some(identity) = does_the_work.then(|| identity(event)).flatten() else {
+            return;
+        };
+        if self.extents.len() == MOST && !self.extents.contains_key(&identity) {
+            self.is_partial = true;
+            return;
+        }
+        // One collective may take several kernels.
+        let extents = self.extents.entry(identity).or_insert([before, after]);
+        for (extent, [start, end]) in extents.iter_mut().zip([before, after]) {
+            *extent = [extent[0].min(start), extent[1].max(end)];
+        }
+    }
+}
+
+/// Its place among a rank's kernels would be no proof: profiling starts at a different one on each.
+fn identity(event: &Event) -> Option<u64> {
+    let args = &event.bytes[event.fields.args.clone()];
+    let has = |key: &str| memchr::memmem::find(args, key.as_bytes()).is_some();
+    if !has("\"Seq\"") && !has("\"Comms Id\"") {
+        return None;
+    }
+    let argument = |key| event.argument(key).map(|value| event.text(&value));
+    let name = argument("Collective name").unwrap_or(event.text(&event.fields.name));
+    let name = String::from_utf8_lossy(name).to_lowercase();
+    let name = name.replace(['_', '-'], "");
+    let is_even = |key| argument(key).is_none_or(|sizes| sizes == b"[]");
+    let is_even = !name.contains("alltoallv") && is_even("In split size");
+    let kind = (MUTUAL.into_iter()).find(|kind| name.contains(kind))?;
+    if kind == "alltoall" && !is_even {
+        return None;
+    }
+    let sequence = argument("Seq");
+    let group = match argument("Comms Id").filter(|id| *id != b"0") {
+        Some(id) => (true, id),
+        None => (false, sequence.and(argument("Process Group Name"))?),
+    };
+    Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((kind, group, sequence)))
+}
+
+#[derive(Debug)]
+struct Meeting {
+    first_rank: u64,
+    has_other_rank: bool,
+    /// The latest start and the earliest end.
+    overlaps: Extents,
+}
+
+/// The collectives of all traces.
+#[derive(Debug, Default)]
+pub struct Table {
+    meetings: HashMap<u64, Meeting>,
+    is_partial: bool,
+}
+
+impl Table {
+    pub fn add(&mut self, rank: u64, found: Found) {
+        self.is_partial |= found.is_partial;
+        for (identity, extents) in found.extents {
+            if self.meetings.len() == MOST && !self.meetings.contains_key(&identity) {
+                self.is_partial = true;
+                continue;
+            }
+            let meeting = self.meetings.entry(identity).or_insert(Meeting {
+                first_rank: rank,
+                has_other_rank: false,
+                overlaps: extents,
+            });
+            meeting.has_other_rank |= rank != meeting.first_rank;
+            for (overlap, [start, end]) in meeting.overlaps.iter_mut().zip(extents) {
+                *overlap = [overlap[0].max(start), overlap[1].min(end)];
+            }
+        }
+    }
+
+    pub fn count(&self) -> Collectives {
+        let matched = || self.meetings.values().filter(|it| it.has_other_rank);
+        let impossible = |when: usize| {
+            let overlaps = matched().map(|meeting| meeting.overlaps[when]);
+            overlaps.filter(|[start, end]| end < start).count() as u64
+        };
+        Collectives {
+            matched: matched().count() as u64,
+            impossible_before: impossible(0),
+            impossible_after: impossible(1),
+            is_partial: self.is_partial,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! One event, and where its fields of interest lie.
+
+use std::ops::Range;
+
+use super::error::Cause;
+use super::json::{self, Stop};
+use crate::decimal;
+
+/// Traces count in microseconds: ten to this power of nanoseconds.
+pub const MICROSECOND_POWER: u32 = 3;
+
+/// Places in an event's bytes. An absent field has an empty one.
+#[derive(Clone, Debug, Default)]
+pub struct Fields {
+    /// Just after the opening brace.
+    pub inside: usize,
+    pub ph: Range<usize>,
+    pub ts: Range<usize>,
+    pub dur: Range<usize>,
+    pub pid: Range<usize>,
+    pub id: Range<usize>,
+    pub bind_id: Range<usize>,
+    pub cat: Range<usize>,
+    pub name: Range<usize>,
+    pub args: Range<usize>,
+}
+
+impl Fields {
+    /// The fields of the event at the start of `bytes`, and its end.
+    #[inline]
+    pub fn find(bytes: &[u8]) -> Result<(Self, usize), Stop> {
+        let mut fields = Self {
+            inside: json::expect(bytes, 0, b'{')?,
+            ..Self::default()
+        };
+        let end = json::members(bytes, fields.inside, 1, |key, value| match key {
+            b"ph" => fields.ph = value,
+            b"ts" => fields.ts = value,
+            b"dur" => fields.dur = value,
+            b"pid" => fields.pid = value,
+            b"id" => fields.id = value,
+            b"bind_id" => fields.bind_id = value,
+            b"cat" => fields.cat = value,
+            b"name" => fields.name = value,
+            b"args" => fields.args = value,
+            _ => {}
+        })?;
+        Ok((fields, end))
+    }
+}
+
+/// An event with the white space before it.
+pub struct Event<'a> {
+    pub bytes: &'a [u8],
+    pub fields: Fields,
+    /// Where `bytes` begins in the trace.
+    pub offset: u64,
+}
+
+/// An event's start and end, in nanoseconds from its trace's base.
+#[derive(Clone, Copy, Debug)]
+pub struct Times {
+    pub start_ns: i64,
+    /// None if the duration is absent, or negative: the mark of an event that never ended.
+    pub end_ns: Option<i64>,
+}
+
+impl Event<'_> {
+    /// A field's value, without quotes.
+    #[inline]
+    pub fn text(&self, field: &Range<usize>) -> &[u8] {
+        json::unquoted(&self.bytes[field.clone()])
+    }
+
+    /// Metadata names a track. Its time, if it has one, means nothing.
+    #[inline]
+    pub fn is_metadata(&self) -> bool {
+        self.text(&self.fields.ph) == b"M"
+    }
+
+    /// Where a key of `args` has its value.
+    pub fn argument(&self, key: &str) -> Option<Range<usize>> {
+        let args = Some(&self.fields.args).filter(|args| !args.is_empty())?;
+        json::member(self.bytes, args.start, key)
+    }
+
+    #[inline]
+    pub fn times(&self) -> Result<Option<Times>, Cause> {
+        let Some(start_ns) = self.number(&self.fields.ts, "ts")? else {
+            return Ok(None);
+        };
+        let duration_ns = self.number(&self.fields.dur, "dur")?;
+        let end_ns = duration_ns.filter(|ns| *ns >= 0).map(|ns| start_ns + ns);
+        Ok(Some(Times { start_ns, end_ns }))
+    }
+
+    #[inline]
+    fn number(&self, field: &Range<usize>, key: &str) -> Result<Option<i64>, Cause> {
+        let text = self.text(field);
+        if field.is_empty() || text == b"null" {
+            return Ok(None);
+        }
+        let number = decimal::parse(text, MICROSECOND_POWER).ok_or_else(|| {
+            format!(
+                "`{key}` at byte {} is {:?}, but must be microseconds, and before the year 2116",
+                self.offset + field.start as u64,
+                String::from_utf8_lossy(&text[..text.len().min(40)])
+            )
+        })?;
+        Ok(Some(number))
+    }
+}

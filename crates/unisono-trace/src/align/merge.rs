@@ -1,0 +1,220 @@
+//! All traces in one file. Ranks have process ids and flow ids in common, so each gets its own.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Read, Seek, Write};
+
+use tempfile::SpooledTempFile;
+
+use super::event::Event;
+use super::output::{Output, Written};
+use super::rewrite::{Edit, Edits, Layout, Rewriter, describe};
+use super::scanner::Item;
+use super::survey::BASE_KEY;
+use super::{Cause, Error, Progress, Trace, json};
+
+const MOST_PROCESSES: usize = 10_000;
+const LONGEST_PID: usize = 1000;
+/// Above any id that Linux gives a thread, or a viewer would take that for the main one.
+const FIRST_PID: i64 = 10_000_000;
+/// The trace's number stands above these bits of an id. Up to 8,191 traces, a float holds both.
+const ID_BITS: u32 = 40;
+const SPOOL_BYTES: usize = 1 << 20;
+
+/// The processes of one trace, in the order of their first events.
+#[derive(Debug, Default)]
+pub struct Processes {
+    list: Vec<Process>,
+    places: HashMap<Vec<u8>, usize>,
+    /// The place of the last event's.
+    last: usize,
+}
+
+#[derive(Debug)]
+struct Process {
+    /// Without quotes.
+    pid: Vec<u8>,
+    has_name: bool,
+    has_sort_index: bool,
+}
+
+impl Processes {
+    pub fn note(&mut self, event: &Event) -> Result<(), Cause> {
+        let pid = event.text(&event.fields.pid);
+        self.last = match self.find(pid, self.last) {
+            Some(place) => place,
+            None if self.list.len() == MOST_PROCESSES || pid.len() > LONGEST_PID => {
+                return Err(format!(
+                    "--merge takes at most {MOST_PROCESSES} processes to a trace, with ids of at most {LONGEST_PID} bytes"
+                )
+                .into());
+            }
+            None => {
+                self.places.insert(pid.into(), self.list.len());
+                self.list.push(Process {
+                    pid: pid.into(),
+                    has_name: false,
+                    has_sort_index: false,
+                });
+                self.list.len() - 1
+            }
+        };
+        let process = &mut self.list[self.last];
+        process.has_name |= process_metadata(event, b"process_name", "name").is_some();
+        process.has_sort_index |=
+            process_metadata(event, b"process_sort_index", "sort_index").is_some();
+        Ok(())
+    }
+
+    fn find(&self, pid: &[u8], likely: usize) -> Option<usize> {
+        match self.list.get(likely) {
+            Some(process) if process.pid == pid => Some(likely),
+            _ => self.places.get(pid).copied(),
+        }
+    }
+}
+
+/// Where the event has its value, if it is the metadata called `name`.
+fn process_metadata(event: &Event, name: &[u8], key: &str) -> Option<std::ops::Range<usize>> {
+    let is_wanted = event.is_metadata() && event.text(&event.fields.name) == name;
+    let value = is_wanted.then(|| event.argument(key))??;
+    (!matches!(event.bytes[value.start], b'{' | b'[')).then_some(value)
+}
+
+/// One trace's share of the file.
+struct Share<'a> {
+    processes: &'a Processes,
+    last: usize,
+    first_pid: i64,
+    number: i64,
+    /// The start of each process's name, as JSON with an opening quote only.
+    label: String,
+    /// Keeps the top-level fields until all events are written.
+    fields: &'a mut SpooledTempFile,
+    has_field: bool,
+}
+
+impl Share<'_> {
+    fn name(&self, own: &[u8]) -> Vec<u8> {
+        let colon: &[u8] = if own.is_empty() { b"" } else { b": " };
+        [self.label.as_bytes(), colon, own, b"\""].concat()
+    }
+
+    /// Names and orders the processes that the trace does not.
+    fn introduce(&self, out: &mut Output) {
+        for (process, pid) in self.processes.list.iter().zip(self.first_pid..) {
+            let head = format!("\n  {{\"ph\": \"M\", \"pid\": {pid}, \"tid\": 0, \"name\": ");
+            if !process.has_name {
+                out.push(format!("{head}\"process_name\", \"args\": {{\"name\": "));
+                // An id that is itself an array or an object would need escapes.
+                let is_text = !matches!(process.pid.first(), Some(b'{' | b'['));
+                out.push(self.name(if is_text { &process.pid } else { b"" }));
+                out.push("}},");
+            }
+            if !process.has_sort_index {
+                out.push(head + "\"process_sort_index\", \"args\": ");
+                out.push(format!("{{\"sort_index\": {pid}}}}},"));
+            }
+        }
+    }
+
+    fn id(&self, own: &[u8]) -> i64 {
+        let number = str::from_utf8(own).ok().and_then(|text| text.parse().ok());
+        let hash = || BuildHasherDefault::<DefaultHasher>::new().hash_one(own) >> (64 - ID_BITS);
+        let low: u64 = number.filter(|id| id >> ID_BITS == 0).unwrap_or_else(hash);
+        self.number << ID_BITS | low as i64
+    }
+}
+
+impl Layout for Share<'_> {
+    fn frame(&mut self, item: Item, out: &mut Output) -> Result<(), Error> {
+        match item {
+            Item::Field { key, value } if key != BASE_KEY => {
+                let comma: &[u8] = if self.has_field { b", " } else { b"" };
+                self.has_field = true;
+                ([comma, b"\"", key, b"\": ", value].iter())
+                    .try_for_each(|part| self.fields.write_all(part))
+                    .map_err(|error| out.failure(error))?;
+            }
+            Item::EventsBegin => self.introduce(out),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn edit(&mut self, event: &Event, edits: &mut Edits) {
+        let fields = &event.fields;
+        let place = self.processes.find(event.text(&fields.pid), self.last);
+        self.last = place.unwrap_or(self.last);
+        let pid = self.first_pid + self.last as i64;
+        if !fields.pid.is_empty() {
+            edits.push((fields.pid.clone(), Edit::Integer(pid)));
+        } else if !fields.ph.is_empty() {
+            let member = format!("\"pid\": {pid}, ").into_bytes();
+            edits.push((fields.inside..fields.inside, Edit::Text(member)));
+        }
+        for id in [&fields.id, &fields.bind_id] {
+            if !id.is_empty() {
+                edits.push((id.clone(), Edit::Integer(self.id(event.text(id)))));
+            }
+        }
+        if let Some(value) = process_metadata(event, b"process_name", "name") {
+            let name = self.name(json::unquoted(&event.bytes[value.clone()]));
+            edits.push((value, Edit::Text(name)));
+        }
+        if let Some(value) = process_metadata(event, b"process_sort_index", "sort_index") {
+            edits.push((value, Edit::Integer(pid)));
+        }
+    }
+}
+
+impl Rewriter<'_> {
+    pub fn merge(
+        &self,
+        traces: &[Trace],
+        mut out: Output,
+        progress: Progress,
+    ) -> Result<Written, Error> {
+        let record = |trace: &Trace| format!("\n    {{{}}}", describe(&trace.aligned));
+        let records = Vec::from_iter(traces.iter().map(record)).join(",");
+        out.push(self.head(&format!("\"traces\": [{records}]")));
+        out.push(",\n  \"traceEvents\": [");
+        let (mut fields, mut first_pid) = (SpooledTempFile::new(SPOOL_BYTES), FIRST_PID);
+        for (trace, number) in traces.iter().zip(1..) {
+            let (rank, host) = (trace.aligned.rank, &trace.aligned.host);
+            let mut label = serde_json::json!(format!("rank {rank} ({host})")).to_string();
+            label.pop();
+            out.push(if number == 1 { "" } else { "," });
+            (fields.write_all(if number == 1 {
+                b"\n    {"
+            } else {
+                b"},\n    {"
+            }))
+            .map_err(|error| out.failure(error))?;
+            let mut share = Share {
+                processes: &trace.survey.processes,
+                last: 0,
+                first_pid,
+                number,
+                label,
+                fields: &mut fields,
+                has_field: false,
+            };
+            self.copy(trace, &mut share, &mut out, progress)?;
+            first_pid += trace.survey.processes.list.len() as i64;
+        }
+        out.push("\n  ],\n  \"traceFields\": [");
+        append(fields, &mut out)?;
+        out.push("}\n  ]\n}\n");
+        out.finish()
+    }
+}
+
+fn append(mut spool: SpooledTempFile, out: &mut Output) -> Result<(), Error> {
+    let mut read: io::Result<usize> = spool.rewind().map(|()| 1);
+    while read.map_err(|error| out.failure(error))? > 0 {
+        out.spill()?;
+        read = (Read::by_ref(&mut spool).take(SPOOL_BYTES as u64)).read_to_end(&mut out.pending);
+    }
+    Ok(())
+}

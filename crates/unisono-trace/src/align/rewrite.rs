@@ -1,0 +1,191 @@
+//! The second pass over a trace: a copy with other times.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::collectives::{Found, Table};
+use super::event::{Event, MICROSECOND_POWER};
+use super::output::{Output, Written};
+use super::scanner::{Item, Scanner};
+use super::survey::{BASE_KEY, DISTRIBUTED_KEY};
+use super::{Aligned, Cause, Error, Progress, Trace, VERSION, json};
+use crate::decimal;
+
+const CHANGED: &str = "it changed while it was read; wait until it is written";
+
+/// What takes the place of some of an event's bytes.
+pub enum Edit {
+    Microseconds { ns: i64 },
+    Integer(i64),
+    Text(Vec<u8>),
+}
+
+pub type Edits = Vec<(Range<usize>, Edit)>;
+
+/// What all outputs share.
+pub struct Rewriter<'a> {
+    pub timeline: u64,
+    pub base_ns: i64,
+    pub collectives: &'a Mutex<Table>,
+}
+
+/// Where a trace's parts go.
+pub trait Layout {
+    /// Takes any item but an event.
+    fn frame(&mut self, item: Item, out: &mut Output) -> Result<(), Error>;
+
+    /// Adds to the changes of an event's times.
+    fn edit(&mut self, _: &Event, _: &mut Edits) {}
+}
+
+/// A trace in a file of its own.
+struct Alone;
+
+impl Layout for Alone {
+    fn frame(&mut self, item: Item, out: &mut Output) -> Result<(), Error> {
+        match item {
+            Item::Field { key, .. } if key == BASE_KEY => {}
+            Item::Field { key, value } => {
+                // HolisticTraceAnalysis finds a rank only after white space.
+                let rank = (key == DISTRIBUTED_KEY).then(|| json::member(value, 0, "rank"));
+                let crowded = rank.flatten().filter(|at| value[at.start - 1] == b':');
+                let (head, tail) = value.split_at(crowded.map_or(0, |at| at.start));
+                let colon: &[u8] = if head.is_empty() { b"\":" } else { b"\": " };
+                for part in [b",\n  \"", key, colon, head, b" ", tail] {
+                    out.push(part);
+                }
+            }
+            Item::EventsBegin => out.push(",\n  \"traceEvents\": ["),
+            Item::EventsEnd => out.push("\n  ]"),
+            Item::Event(_) => {}
+        }
+        Ok(())
+    }
+}
+
+impl Rewriter<'_> {
+    pub fn rewrite(
+        &self,
+        trace: &Trace,
+        mut out: Output,
+        progress: Progress,
+    ) -> Result<Written, Error> {
+        out.push(self.head(&describe(&trace.aligned)));
+        if !trace.survey.has_distributed_info {
+            let rank = trace.survey.rank;
+            out.push(format!(",\n  \"distributedInfo\": {{\"rank\": {rank}}}"));
+        }
+        self.copy(trace, &mut Alone, &mut out, progress)?;
+        out.push("\n}\n");
+        out.finish()
+    }
+
+    /// The first fields of an output. `record` is more members for the `unisono` field.
+    pub fn head(&self, record: &str) -> String {
+        let (timeline, base_ns) = (self.timeline, self.base_ns);
+        format!(
+            "{{\n  \"unisono\": {{\"version\": {VERSION}, \"timeline\": {timeline}, {record}}},\n  \"baseTimeNanoseconds\": {base_ns}"
+        )
+    }
+
+    pub fn copy(
+        &self,
+        trace: &Trace,
+        layout: &mut impl Layout,
+        out: &mut Output,
+        progress: Progress,
+    ) -> Result<(), Error> {
+        let (path, mut events) = (&trace.survey.path, 0);
+        let (mut edits, mut found) = (Edits::new(), Found::default());
+        let visit = |item: Item| {
+            if let Item::Event(event) = item {
+                if events > 0 {
+                    out.pending.push(b',');
+                }
+                events += 1;
+                self.retime(trace, &event, &mut edits, &mut found)?;
+                layout.edit(&event, &mut edits);
+                apply(event.bytes, &mut edits, &mut out.pending);
+            } else {
+                layout.frame(item, out)?;
+            }
+            Ok(out.spill()?)
+        };
+        (Scanner::open(path, progress).and_then(|scanner| scanner.scan(visit)))
+            .map_err(|cause| cause.about(path))?;
+        if events != trace.survey.events {
+            return Err(Error::about(path, CHANGED));
+        }
+        let mut table = self.collectives.lock().expect("no worker panicked");
+        table.add(trace.survey.rank, found);
+        Ok(())
+    }
+
+    #[inline]
+    fn retime(
+        &self,
+        Trace {
+            survey, placement, ..
+        }: &Trace,
+        event: &Event,
+        edits: &mut Edits,
+        collectives: &mut Found,
+    ) -> Result<(), Cause> {
+        let Some(times) = event.times()? else {
+            return Ok(());
+        };
+        let mut set = |field: &Range<usize>, ns| {
+            edits.push((field.clone(), Edit::Microseconds { ns }));
+        };
+        let before = [times.start_ns, times.end_ns.unwrap_or(times.start_ns)]
+            .map(|ns| survey.base_ns.saturating_add(ns));
+        if event.is_metadata() {
+            // It may lie anywhere, and moves with the nearest event. Zero stands for no time.
+            let near_ns = before[0].clamp(survey.first_ns, survey.last_ns);
+            let shift_ns = placement.run.estimate_ns(near_ns) - near_ns;
+            if before[0] != 0 {
+                set(
+                    &event.fields.ts,
+                    before[0].saturating_add(shift_ns - self.base_ns),
+                );
+            }
+            return Ok(());
+        }
+        if before[0] < survey.first_ns || before[1] > survey.last_ns {
+            return Err(CHANGED.into());
+        }
+        // The map never decreases, so what was nested stays nested.
+        let after = before.map(|ns| placement.run.estimate_ns(ns));
+        set(&event.fields.ts, after[0] - self.base_ns);
+        if times.end_ns.is_some() {
+            set(&event.fields.dur, after[1] - after[0]);
+            collectives.note(event, before, after);
+        }
+        Ok(())
+    }
+}
+
+/// The members that record what was done to a trace.
+pub fn describe(aligned: &Aligned) -> String {
+    let [host, file] = [&aligned.host, &aligned.file].map(|text| serde_json::json!(text));
+    format!(
+        "\"rank\": {}, \"host\": {host}, \"file\": {file}, \"shift_ns\": {}, \"end_shift_ns\": {}, \"bound_ns\": {}",
+        aligned.rank, aligned.shift_ns, aligned.end_shift_ns, aligned.bound_ns
+    )
+}
+
+#[inline]
+fn apply(bytes: &[u8], edits: &mut Edits, out: &mut Vec<u8>) {
+    edits.sort_unstable_by_key(|(place, _)| place.start);
+    let mut copied = 0;
+    for (place, edit) in edits.drain(..) {
+        out.extend_from_slice(&bytes[copied..place.start]);
+        match edit {
+            Edit::Microseconds { ns } => decimal::push(out, ns, MICROSECOND_POWER),
+            Edit::Integer(value) => decimal::push(out, value, 0),
+            Edit::Text(text) => out.extend(text),
+        }
+        copied = place.end;
+    }
+    out.extend_from_slice(&bytes[copied..]);
+}
