@@ -1,0 +1,224 @@
+//! The history holds the truth, stays small, and survives damage.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use unisono_core::time::{MILLISECOND, SECOND};
+use unisono_trace::history::{BoundParts, Clock, History, Map, Span};
+
+use crate::host::{EPOCH, SLICE, WEEK, condense, sample, write, writer};
+
+fn open(state_dir: &Path) -> History {
+    History::find(state_dir).unwrap().remove(0)
+}
+
+fn maps(spans: &[Span]) -> [Map; 2] {
+    let directory = tempfile::tempdir().unwrap();
+    write(directory.path(), "h", spans);
+    let history = open(directory.path());
+    [Clock::System, Clock::Monotonic].map(|clock| history.map(clock, i64::MIN..=i64::MAX).unwrap())
+}
+
+fn files(state_dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(state_dir.join("history")).unwrap();
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
+    paths.sort();
+    paths
+}
+
+fn steady(slices: std::ops::Range<i64>) -> Vec<Span> {
+    condense(slices.map(|slice| sample(slice * SLICE, slice * SLICE, EPOCH, 1)))
+}
+
+#[test]
+fn the_bound_holds_the_truth_through_slews_stalls_and_steps() {
+    let mut random = fastrand::Rng::with_seed(8);
+    for _ in 0..300 {
+        let [slew_at, step_at] = [(); 2].map(|()| random.i64(SECOND..7 * SECOND));
+        let ppm = random
+            .choice([0, 3, -40, 500, -500, 83_333, -83_333])
+            .unwrap();
+        let sizes = [0, 900, 9000, 50_000, 3 * MILLISECOND, SECOND, 3600 * SECOND];
+        let step = random.choice(sizes).unwrap() * random.choice([-1, 1]).unwrap();
+        let monotonic = |at: i64| 5 * SECOND + at + (at - slew_at).max(0) * ppm / 1_000_000;
+        let lead = |at: i64| EPOCH + step * i64::from(at >= step_at);
+        let stall_at = random.i64(3..60);
+        let slices = (-1..=64).filter(|slice| !(stall_at..stall_at + 3).contains(slice));
+        let [system_map, monotonic_map] = maps(&condense(slices.map(|slice| {
+            let at = slice * SLICE;
+            let mut sample = sample(at, monotonic(at), lead(at), 1);
+            sample.estimate_ns += random.i64(0..2000);
+            sample
+        })));
+
+        let near = [slew_at, step_at].map(|at| (-60..60).map(move |by| at + by * by * by * 7));
+        let everywhere = (SLICE..63 * SLICE).step_by(7_654_321);
+        for at in everywhere.chain(near.into_iter().flatten()) {
+            let by_system = system_map.convert(monotonic(at) + lead(at));
+            let is_doubtful = (at - step_at).abs() < 2 * SECOND && step.abs() > 10_000;
+            assert!(by_system.is_ok() || is_doubtful, "{by_system:?}");
+            for time in by_system
+                .into_iter()
+                .chain([monotonic_map.convert(monotonic(at)).unwrap()])
+            {
+                let case =
+                    format_args!("{time:?} at {at}: {ppm} ppm at {slew_at}, {step} at {step_at}");
+                assert!(
+                    (time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)),
+                    "{case}"
+                );
+                if (at - slew_at).abs().min((at - step_at).abs()) > 2 * SECOND {
+                    assert!(time.latest_ns - time.earliest_ns < 5000, "{case}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn readings_that_a_step_repeats_or_skips_are_refused() {
+    for (step, reading) in [
+        (-SECOND, 3 * SECOND + SLICE),
+        (SECOND, 4 * SECOND + 4 * SLICE),
+    ] {
+        let lead = |at| EPOCH + step * i64::from(at > 4 * SECOND);
+        let samples = (0..64).map(|slice| slice * SLICE);
+        let [map, _] = maps(&condense(samples.map(|at| sample(at, at, lead(at), 1))));
+        let across = map.run(EPOCH + SECOND..=EPOCH + 6 * SECOND).unwrap_err();
+        for refusal in [map.convert(EPOCH + reading).unwrap_err(), across] {
+            assert!(refusal.to_string().contains("stepped"), "{refusal}");
+        }
+        let later = map.convert(EPOCH + 7 * SECOND + step).unwrap();
+        assert_eq!(later.estimate_ns, EPOCH + 7 * SECOND);
+    }
+}
+
+#[test]
+fn nothing_is_said_across_an_expiry_or_a_new_timeline() {
+    let [map, _] = maps(&condense((0..48).map(|slice| {
+        let mut sample = sample(slice * SLICE, slice * SLICE, EPOCH, 1 + (slice / 32) as u64);
+        sample.carried = sample.carried.filter(|_| slice != 16);
+        sample
+    })));
+    let at = |slice| map.convert(EPOCH + slice * SLICE - 1);
+    assert_eq!(
+        [15, 17, 33].map(|slice| at(slice).unwrap().timeline),
+        [1, 1, 2]
+    );
+    for (slice, cause) in [(1, "begins"), (16, "gap"), (32, "gap"), (49, "ends")] {
+        assert!(at(slice).unwrap_err().to_string().contains(cause));
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_or_damaged_anywhere_opens_up_to_there() {
+    let (directory, spans) = (tempfile::tempdir().unwrap(), steady(0..40));
+    write(directory.path(), "h", &spans);
+    let path = files(directory.path()).remove(0);
+    let (whole, mut counts) = (fs::read(&path).unwrap(), Vec::new());
+    let read = |bytes: &[u8]| {
+        fs::write(&path, bytes).unwrap();
+        let found = History::find(directory.path()).unwrap_or_default();
+        Vec::from_iter(found.iter().flat_map(History::spans).map(Result::unwrap))
+    };
+    for length in 0..whole.len() {
+        let kept = read(&whole[..length]);
+        assert_eq!(kept, spans[..kept.len()]);
+        let mut damaged = whole.clone();
+        damaged[length] ^= 0x10;
+        assert_eq!(read(&damaged), kept);
+        counts.push(kept.len());
+    }
+    counts.dedup();
+    assert_eq!(counts, Vec::from_iter(0..spans.len()));
+    assert_eq!(read(&[whole.as_slice(), &[0; 4096]].concat()), spans);
+
+    fs::write(&path, [b"unisonoH\x02\0\0\0", &whole[12..]].concat()).unwrap();
+    let refusal = History::find(directory.path()).unwrap_err();
+    assert!(refusal.to_string().contains("has format 2"), "{refusal}");
+}
+
+#[test]
+fn the_first_format_stays_readable() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::create_dir(directory.path().join("history")).unwrap();
+    let path = directory.path().join("history/h@0.history");
+    fs::write(path, include_bytes!("format-1.history")).unwrap();
+    let map = open(directory.path())
+        .map(Clock::System, 0..=i64::MAX)
+        .unwrap();
+    let time = map.convert(EPOCH + SECOND + 3 * MILLISECOND).unwrap();
+    assert_eq!((time.estimate_ns, time.timeline), (EPOCH + SECOND, 7));
+}
+
+#[test]
+fn a_day_takes_less_than_10_mb_whatever_happens() {
+    const HOURS: i64 = 2;
+    let mut random = fastrand::Rng::with_seed(1);
+    for is_wild in [false, true] {
+        let spans = condense((0..HOURS * 3600 * 8).map(|slice| {
+            let (at, timeline) = (slice * SLICE, if is_wild { slice as u64 / 2 } else { 1 });
+            let mut sample = sample(at, at + at / 25_000 + random.i64(0..50), EPOCH, timeline);
+            sample.parts = Some(BoundParts {
+                upstream_ns: 9000,
+                edge_ns: 9000,
+                adapter_ns: 500,
+                aging_ns: 500,
+            });
+            sample
+        }));
+        let directory = tempfile::tempdir().unwrap();
+        let mut writer = writer(directory.path(), "h", "boot", WEEK);
+        let kept = spans.iter().filter(|span| writer.append(span).unwrap());
+        assert_eq!(kept.count() < spans.len(), is_wild);
+        let sizes = files(directory.path()).into_iter();
+        let bytes: u64 = sizes.map(|path| path.metadata().unwrap().len()).sum();
+        // The reserve is spent only once.
+        let reserve = if is_wild { 250_000 } else { 0 };
+        let daily = (bytes as i64 - reserve) * 24 / HOURS + reserve;
+        println!("{daily} bytes a day");
+        assert!(daily < 10_000_000);
+    }
+}
+
+#[test]
+fn only_this_hosts_old_files_are_deleted() {
+    let (directory, spans) = (tempfile::tempdir().unwrap(), steady(0..200));
+    write(directory.path(), "h", &spans[..1]);
+    write(directory.path(), "h-2", &spans[..1]);
+    for path in files(directory.path()) {
+        let file = File::options().write(true).open(path).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(60))
+            .unwrap();
+    }
+    let mut writer = writer(directory.path(), "h", "boot", Duration::from_secs(40));
+    for span in &spans[1..] {
+        writer.append(span).unwrap();
+    }
+    assert_eq!(files(directory.path()).len(), 1 + 3);
+    let [own, other] = History::find(directory.path()).unwrap().try_into().unwrap();
+    assert_eq!(Vec::from_iter(own.spans().map(Result::unwrap)), spans[1..]);
+    assert_eq!(other.spans().count(), 1);
+    let map = own.map(Clock::System, 0..=i64::MAX).unwrap();
+    map.run(EPOCH + SECOND..=EPOCH + 24 * SECOND).unwrap();
+}
+
+#[test]
+fn monotonic_readings_are_those_of_the_last_boot() {
+    let directory = tempfile::tempdir().unwrap();
+    for (boot, booted) in [("first", 0), ("second", 100 * SECOND)] {
+        let mut writer = writer(directory.path(), "h", boot, WEEK);
+        let at = |up| sample(booted + up, up, EPOCH + booted, 1);
+        for span in condense((0..32).map(|slice| at(slice * SLICE))) {
+            writer.append(&span).unwrap();
+        }
+    }
+    let map = open(directory.path())
+        .map(Clock::Monotonic, 0..=i64::MAX)
+        .unwrap();
+    assert_eq!(
+        map.convert(SECOND).unwrap().estimate_ns,
+        EPOCH + 101 * SECOND
+    );
+}

@@ -1,0 +1,150 @@
+//! What `align` refuses. Each refusal names the file and the cause, and leaves nothing behind.
+
+use std::fs;
+
+use unisono_trace::align::{Request, align};
+
+use crate::align::gzip;
+use crate::host::{Bench, EVENT, run, trace};
+
+fn bench() -> Bench {
+    let bench = Bench::new();
+    bench.host("a", 0, 0, 1).file("good", trace(0, "a", EVENT));
+    bench
+}
+
+#[track_caller]
+fn assert_refused(request: &Request, words: &[&str]) {
+    let refusal = run(request).unwrap_err().to_string();
+    assert!(words.iter().all(|word| refusal.contains(word)), "{refusal}");
+    assert!(!request.out.exists());
+}
+
+#[test]
+fn a_trace_that_is_cut_anywhere_is_truncated() {
+    let (bench, whole) = (bench(), trace(1, "a", EVENT));
+    for bytes in [
+        gzip(&whole),
+        format!("[{EVENT},{EVENT}]").into(),
+        whole.into(),
+    ] {
+        for length in 2..bytes.len() {
+            bench.file("cut.json", &bytes[..length]);
+            assert_refused(
+                &bench.request(&["good", "cut.json"]),
+                &["cut.json", "truncated"],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_trace_that_cannot_be_trusted_is_refused() {
+    let bench = bench();
+    bench.host("b", 0, 0, 2).host("c", 0, 0, 1);
+    bench.note("a", 7, "one", 0).note("c", 7, "two", 0);
+    let with = |args: String| trace(1, "a", &format!(r#"{{"ts":2000000,"args":{args}}}"#));
+    let nested = |depth| with("[".repeat(depth) + &"]".repeat(depth));
+    let long = |bytes| with(format!("\"{}\"", "x".repeat(bytes)));
+    let changed = |from, to| trace(1, "a", &EVENT.replace(from, to));
+    for (content, cause) in [
+        (
+            trace(1, "stranger", EVENT),
+            "\"stranger\", which has no history",
+        ),
+        (trace(1, "", EVENT), "pass --host 1=NAME"),
+        (trace(7, "", EVENT), "may have run on a or on c"),
+        (trace(1, "b", EVENT), "different timelines"),
+        (format!("[{EVENT}]"), "no rank"),
+        (
+            changed("2000000", "-5"),
+            "history begins at 2027-01-15T08:00:00.000Z",
+        ),
+        (
+            changed("5.5", "8e6"),
+            "history ends at 2027-01-15T08:00:09.000Z",
+        ),
+        (changed("5.5", "4e15"), "does not cover"),
+        (changed("2000000.001", "-4e15"), "does not cover"),
+        (changed("5.5", "1e30"), "`dur` at byte 92"),
+        (changed("5.5", "5 5"), "`5` cannot stand at byte 94"),
+        (trace(1, "a", EVENT) + "{}", "cannot stand"),
+        (trace(1, "a", ""), "no event"),
+        (nested(128), "128 levels"),
+        (nested(1_000_000), "128 levels"),
+        (long(16 << 20), "16 MiB"),
+        ("{}".into(), "no `traceEvents`"),
+        ("PK".into(), "not a Chrome-format trace"),
+        (String::new(), "empty"),
+    ] {
+        bench.file("bad.json", content);
+        assert_refused(&bench.request(&["good", "bad.json"]), &["bad.json", cause]);
+    }
+    bench.file("deep", nested(127)).file("long", long(15 << 20));
+    run(&bench.request(&["deep", "long"])).unwrap();
+}
+
+#[test]
+fn no_input_is_overwritten_or_aligned_twice() {
+    let bench = bench();
+    std::os::unix::fs::symlink(bench.path(""), bench.path("link")).unwrap();
+    let mut request = bench.request(&["good"]);
+    request.out = bench.path("link");
+    assert!(
+        run(&request)
+            .unwrap_err()
+            .to_string()
+            .contains("overwritten")
+    );
+    assert_eq!(bench.read("good"), trace(0, "a", EVENT));
+
+    bench.file("other/good", trace(1, "a", EVENT));
+    assert_refused(&bench.request(&["good", "other/good"]), &["same file name"]);
+    request.out = bench.path("once");
+    run(&request).unwrap();
+    assert_refused(&bench.request(&["once/good"]), &["in cluster time already"]);
+}
+
+#[test]
+fn an_interruption_while_writing_leaves_the_last_results() {
+    let bench = bench();
+    bench
+        .file("second", trace(1, "a", EVENT))
+        .file("out/good", "old");
+    let mut request = bench.request(&["good", "second"]);
+    request.jobs = 1.try_into().ok();
+    let files = || fs::read_dir(bench.path("out")).unwrap().count();
+    let refusal = align(&request, &|_| files() < 3).unwrap_err();
+    assert!(refusal.to_string().contains("interrupted"));
+    assert_eq!((files(), bench.read("out/good")), (1, "old".into()));
+}
+
+#[test]
+fn a_mangled_trace_is_refused_or_stays_as_valid_as_it_was() {
+    let (bench, mut random) = (bench(), fastrand::Rng::with_seed(5));
+    let metadata = r#"{"ph":"M","name":"process_name","id":"a","pid":"p","args":{"name":"n"}}"#;
+    let mut accepted = 0;
+    for round in 0..3000 {
+        let mut bytes = trace(1, "a", &[EVENT, metadata].join(",")).into_bytes();
+        let at = random.usize(..bytes.len());
+        let insert = random.choice(["", "\"", "\\", "9", "e9", "-", "{}", "[]", ",", " "]);
+        bytes.splice(
+            at..(at + random.usize(..4)).min(bytes.len()),
+            insert.unwrap().bytes(),
+        );
+        let mut request = bench.file("t", &bytes).request(&["t"]);
+        request.merge = round % 2 == 0;
+        let is_valid = |bytes: &[u8]| serde_json::from_slice::<serde_json::Value>(bytes).is_ok();
+        match run(&request) {
+            Ok(summary) if is_valid(&bytes) => {
+                assert!(is_valid(&fs::read(&summary.outputs[0]).unwrap()));
+                accepted += 1;
+            }
+            Err(refusal) if is_valid(&bytes) => {
+                assert!(!refusal.to_string().contains("truncated"), "{refusal}");
+            }
+            _ => {}
+        }
+    }
+    assert!(accepted > 300);
+}
