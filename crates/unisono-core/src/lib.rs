@@ -20,7 +20,7 @@ pub mod time;
 pub mod wire;
 
 pub use node::{
-    Allowance, BoundParts, Counters, EdgeRecord, Event, LocalStamp, Node, Observation, Origin,
-    State, Transmit, View,
+    Allowance, BoundParts, Counters, EdgeRecord, Event, LocalStamp, MAX_VISITS, Node, Observation,
+    Origin, State, Transmit, View,
 };
 pub use root::Ballot;

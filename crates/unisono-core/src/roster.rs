@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::layout::Layout;
 use crate::settings::{SettingError, Settings};
+use crate::survey::Pace;
 use crate::wire::Key;
 
 /// The most hosts in a cluster.
@@ -71,6 +72,7 @@ pub struct Roster {
     places: HashMap<HostId, usize>,
     settings: Settings,
     layout: Layout,
+    pace: Pace,
     key: Key,
     council_id: u64,
     fingerprint: u64,
@@ -91,6 +93,7 @@ impl Roster {
         }
         let layout = Layout::new(&members, &settings.layout);
         let mut roster = Self {
+            pace: Pace::new(&layout, &settings.probes),
             members,
             places,
             settings,
@@ -171,6 +174,10 @@ impl Roster {
     /// Who follows whom.
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    pub(crate) fn pace(&self) -> &Pace {
+        &self.pace
     }
 
     /// The key that seals packets.

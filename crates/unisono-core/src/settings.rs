@@ -145,6 +145,8 @@ section! {
         rate: u32 = 1000,
         /// The same to the backup parent.
         backup_rate: u32 = 64,
+        /// The same to one other host after another, to measure all pairs. 0 turns the sweep off.
+        sweep_rate: u32 = 0,
         /// Probes sent back to back.
         burst: u32 = 4,
         /// How RDMA edges are probed.
@@ -334,6 +336,14 @@ impl Settings {
         let least = (2.0 * f64::from(probes.burst) / epoch.as_secs_f64()).ceil() as u32;
         check("probes.rate", probes.rate, least..=20_000)?;
         check("probes.backup_rate", probes.backup_rate, least..=20_000)?;
+        if probes.sweep_rate != 0 {
+            // A turn of the sweep must hold some bursts, however long an epoch is.
+            check(
+                "probes.sweep_rate",
+                probes.sweep_rate,
+                least.max(4 * probes.burst)..=20_000,
+            )?;
+        }
         check(
             "probes.hardware_slack_ns",
             probes.hardware_slack_ns,

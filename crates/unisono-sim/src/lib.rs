@@ -13,4 +13,4 @@ mod simulation;
 pub use fault::{Fault, FaultKind};
 pub use judge::{Outcome, Spread};
 pub use scenario::{Scenario, ScenarioError};
-pub use simulation::Simulation;
+pub use simulation::{Passage, Simulation};

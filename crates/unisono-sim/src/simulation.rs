@@ -1,5 +1,9 @@
 //! Virtual time: wakes each daemon when it asks, and carries its packets.
 
+mod inspection;
+
+pub use inspection::Passage;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
@@ -56,6 +60,7 @@ pub struct Simulation {
     packets: Vec<u64>,
     alarms: u64,
     prepare: fn(&mut Node),
+    passages: Option<Vec<Passage>>,
 }
 
 impl Simulation {
@@ -103,6 +108,7 @@ impl Simulation {
             packets: vec![0; scenario.nodes],
             alarms: 0,
             prepare: |_| {},
+            passages: None,
             scenario,
         })
     }
@@ -276,11 +282,25 @@ impl Simulation {
                 let ready = left + rng.f64() * nanos(stamps.late) as f64;
                 self.hosts[from].post(Mail::Sent(header), via, left, ready, stamps);
             }
+            let mut note = |delay_ns| {
+                if let Some(passages) = &mut self.passages
+                    && Header::of_own(packet).is_some_and(|header| header.sequence != 0)
+                {
+                    passages.push(Passage {
+                        from,
+                        to,
+                        left_ns: left as i64,
+                        delay_ns,
+                    });
+                }
+            };
             if rng.f64() >= passing * (1.0 - network.loss) {
+                note(None);
                 continue;
             }
             let mut stack = || stamps.stack_ns + exponential(rng, stamps.stack_jitter_ns);
             let came = left + stack() + stack() + shared + exponential(rng, network.jitter_ns);
+            note(Some(came - left));
             let again =
                 (rng.f64() < network.duplication).then(|| came + rng.f64() * DUPLICATE_DELAY);
             for time in [Some(came), again].into_iter().flatten() {

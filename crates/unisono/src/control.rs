@@ -1,26 +1,52 @@
 //! The control socket: one line of request, one JSON object in reply.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+mod server;
+
+pub use server::{ControlServer, Request};
+
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
-use unisono_core::survey::Survey;
+use serde::{Deserialize, Serialize};
+use unisono_core::survey::{Delay, Survey};
 
 use crate::status::Status;
 
 const SOCKET: &str = "control";
-const STATUS_REQUEST: &[u8; 7] = b"status\n";
-/// How long a client may keep the server waiting. The probe loop never waits for either.
-const SERVER_PATIENCE: Duration = Duration::from_millis(250);
-const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
+const STATUS: &str = "status";
+const SURVEY: &str = "survey";
+/// A host's name follows it.
+const PING: &str = "ping ";
+/// With its line end. The longest name fits.
+const LONGEST_REQUEST: usize = 512;
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The largest cluster's table takes several seconds to fetch.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The delays between this host and another.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Echo {
+    pub from: String,
+    pub to: String,
+    pub forward: Delay,
+    #[serde(rename = "return")]
+    pub back: Delay,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PingReply {
+    Measured(Box<Echo>),
+    /// The host is being probed, but has not been heard lately. Ask again.
+    Waiting {},
+    Refused(String),
+}
 
 /// Calls `act` with a path to the socket that is short however long the directory's is.
 fn with_socket_path<T>(
@@ -33,15 +59,33 @@ fn with_socket_path<T>(
 
 /// Asks the daemon of `run_dir` for its status.
 pub fn request_status(run_dir: &Path) -> Result<Status> {
-    request(run_dir, STATUS_REQUEST, "status")
+    let failure = "gave no status; see whether it is stopped";
+    request(run_dir, STATUS, PATIENCE, failure)
 }
 
 /// Asks the daemon of `run_dir` about the whole cluster. It may take a second or two.
 pub fn request_survey(run_dir: &Path) -> Result<Survey> {
-    request(run_dir, b"survey\n", "survey")
+    let failure = "gave no survey; see whether it is stopped, or of an older release";
+    request(run_dir, SURVEY, SURVEY_PATIENCE, failure)
 }
 
-fn request<T: DeserializeOwned>(run_dir: &Path, line: &[u8], what: &str) -> Result<T> {
+/// Has the daemon of `run_dir` probe `host` for a moment more, and asks what it has measured.
+pub fn request_ping(run_dir: &Path, host: &str) -> Result<PingReply> {
+    let line = format!("{PING}{}", host.trim());
+    ensure!(
+        line.len() < LONGEST_REQUEST && !line.contains('\n'),
+        "{host:?} is not a host name; `unisono status --all` lists them"
+    );
+    let failure = "took no ping; see whether it is stopped, or of an older release";
+    request(run_dir, &line, PATIENCE, failure)
+}
+
+fn request<T: DeserializeOwned>(
+    run_dir: &Path,
+    line: &str,
+    patience: Duration,
+    failure: &str,
+) -> Result<T> {
     unisono_client::check_run_dir(run_dir)?;
     let shown = run_dir.display();
     let mut stream = with_socket_path(run_dir, UnixStream::connect).with_context(|| {
@@ -49,70 +93,8 @@ fn request<T: DeserializeOwned>(run_dir: &Path, line: &[u8], what: &str) -> Resu
             "no daemon answers in {shown}; start `unisono run`, or pass the --run-dir that it uses"
         )
     })?;
-    stream.set_read_timeout(Some(CLIENT_PATIENCE))?;
-    stream.write_all(line)?;
+    stream.set_read_timeout(Some(patience))?;
+    stream.write_all(format!("{line}\n").as_bytes())?;
     serde_json::from_reader(io::BufReader::new(stream))
-        .with_context(|| format!("the daemon in {shown} gave no {what}; see whether it is stopped"))
-}
-
-/// The daemon's end. Clients are served on a thread of their own.
-#[derive(Debug)]
-pub struct ControlServer {
-    path: PathBuf,
-    requests: Receiver<Sender<Status>>,
-}
-
-impl ControlServer {
-    /// Listens in `run_dir`, whose page the caller must have locked.
-    pub fn start(run_dir: &Path) -> Result<Self> {
-        let path = run_dir.join(SOCKET);
-        let _ = fs::remove_file(&path);
-        let listener = with_socket_path(run_dir, UnixListener::bind).with_context(|| {
-            format!(
-                "cannot create {}; choose a --run-dir on a local file system",
-                path.display()
-            )
-        })?;
-        // Whoever may read the page may ask for the status.
-        fs::set_permissions(&path, Permissions::from_mode(0o666))?;
-        let (ask, requests) = mpsc::channel();
-        thread::Builder::new()
-            .name("control".into())
-            .spawn(move || {
-                for stream in listener.incoming() {
-                    if stream
-                        .map_err(Into::into)
-                        .and_then(|stream| serve(stream, &ask))
-                        .is_err()
-                    {
-                        thread::sleep(Duration::from_millis(1));
-                    }
-                }
-            })?;
-        Ok(Self { path, requests })
-    }
-
-    /// Answers a waiting request, if there is one.
-    pub fn answer(&self, status: impl FnOnce() -> Status) {
-        if let Ok(reply) = self.requests.try_recv() {
-            let _ = reply.send(status());
-        }
-    }
-}
-
-impl Drop for ControlServer {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
-}
-
-fn serve(mut stream: UnixStream, ask: &Sender<Sender<Status>>) -> Result<()> {
-    stream.set_read_timeout(Some(SERVER_PATIENCE))?;
-    stream.set_write_timeout(Some(SERVER_PATIENCE))?;
-    let mut request = [0; STATUS_REQUEST.len()];
-    stream.read_exact(&mut request)?;
-    anyhow::ensure!(request == *STATUS_REQUEST, "unknown request");
-    let (reply, status) = mpsc::channel();
-    ask.send(reply)?;
-    Ok(stream.write_all(&serde_json::to_vec(&status.recv()?)?)?)
+        .with_context(|| format!("the daemon in {shown} {failure}"))
 }

@@ -1,5 +1,7 @@
 //! What a daemon says about itself.
 
+pub mod tables;
+
 use std::fmt;
 use std::path::PathBuf;
 
@@ -36,7 +38,7 @@ pub struct Status {
     /// The time since the whole path from the root was confirmed.
     pub age_ns: Option<i64>,
     pub counter: String,
-    /// The state directory, as an absolute path. A daemon of release 0.1 gives none.
+    /// The state directory, as an absolute path. An older daemon gives none.
     pub state_dir: Option<PathBuf>,
     pub links: Vec<LinkStatus>,
     pub packets: Counters,
@@ -87,6 +89,11 @@ impl fmt::Display for Status {
         row(
             "bound",
             self.bound_ns.map(|bound| format!("±{}", span(bound))),
+        )?;
+        row(
+            "likely error",
+            self.estimated_error_ns
+                .map(|error| format!("{}, and any fixed asymmetry", span(error))),
         )?;
         row(
             "confirmed",
@@ -151,6 +158,8 @@ impl fmt::Display for Status {
                 "link",
                 Some(format!("{}: {route}{round_trip}{differs}", link.peer)),
             )?;
+            row("  out", link.outbound.as_ref().map(tables::brief))?;
+            row("  in", link.inbound.as_ref().map(tables::brief))?;
             for (label, value) in link.rdma.iter().flat_map(RdmaLinkStatus::rows) {
                 row(label, value)?;
             }

@@ -1,9 +1,8 @@
-//! Tells a fresh hello from a replayed one, before anything is spent on it.
+//! Tells a fresh hello or query from a replayed one, before anything is spent on it.
 
 use std::collections::HashMap;
 
 use crate::roster::HostId;
-use crate::wire::Hello;
 
 /// How many of a peer's boots are remembered.
 const REMEMBERED: usize = 4;
@@ -13,13 +12,13 @@ const REMEMBERED: usize = 4;
 pub(crate) struct Boots(HashMap<HostId, [(u64, u64); REMEMBERED]>);
 
 impl Boots {
-    pub fn admit(&mut self, peer: HostId, hello: &Hello) -> bool {
+    pub fn admit(&mut self, peer: HostId, boot: u64, count: u64) -> bool {
         let boots = self.0.entry(peer).or_default();
-        if let Some((_, count)) = boots.iter_mut().find(|(boot, _)| *boot == hello.boot) {
-            return std::mem::replace(count, hello.count.max(*count)) < hello.count;
+        if let Some((_, seen)) = boots.iter_mut().find(|(known, _)| *known == boot) {
+            return std::mem::replace(seen, count.max(*seen)) < count;
         }
         boots.rotate_right(1);
-        boots[0] = (hello.boot, hello.count);
+        boots[0] = (boot, count);
         true
     }
 }

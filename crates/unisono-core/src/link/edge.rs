@@ -9,6 +9,7 @@ use crate::estimator::{Estimator, Fit, Tracker};
 use crate::node::{EdgeRecord, Event};
 use crate::roster::HostId;
 use crate::settings::{Mode, Settings};
+use crate::survey::Gauge;
 use crate::time::{Cpu, Local, Remote, Time};
 use crate::wire::Relay;
 
@@ -29,6 +30,9 @@ pub(crate) struct Edge {
     pub heard: Time<Cpu>,
     /// When the last relay did.
     pub relay_heard: Time<Cpu>,
+    pub gauge: Gauge,
+    /// The peer's own estimated error.
+    pub upstream_error: Option<i64>,
     watch: Watch,
     compensation: i32,
     calibration: Option<Box<Calibration>>,
@@ -51,6 +55,8 @@ impl Edge {
             relay: None,
             heard: Time::MIN,
             relay_heard: Time::MIN,
+            gauge: Gauge::new(),
+            upstream_error: None,
             watch: Watch::default(),
             compensation: settings.probes.rc_compensation_ns,
             calibration: (ends.mode == Mode::Calibrate).then(calibration),
@@ -73,6 +79,7 @@ impl Edge {
                 .saturating_add_signed(self.compensation.max(0));
         }
         self.tracker.estimator.add(constraint);
+        self.gauge.add(&constraint);
         if let Some(records) = &mut self.records {
             records.push(EdgeRecord::Probe(constraint));
         }
@@ -86,13 +93,17 @@ impl Edge {
     }
 
     /// Fits again.
-    pub fn refresh(&mut self, peer: HostId, events: &mut VecDeque<Event>) {
+    pub fn refresh(&mut self, peer: HostId, events: &mut VecDeque<Event>, now: Time<Cpu>) {
         let was_in_doubt = self.tracker.doubt().is_some();
         let fit = self.tracker.refresh();
         if let (Fit::Ready(_), Some(residuals)) = (fit, self.tracker.estimator.residuals()) {
             // If it was the peer's clock that jumped, what it said before no longer fits that clock.
             self.relay.take_if(|_| was_in_doubt);
-            events.extend(self.watch.observe(peer, residuals));
+            let change = self.watch.observe(peer, residuals);
+            if let Some(Event::PathChanged { from_ns, to_ns, .. }) = change {
+                self.gauge.path_changed([from_ns, to_ns], now);
+            }
+            events.extend(change);
         }
         if let Some(records) = &mut self.records {
             records.push(EdgeRecord::Fit(fit));

@@ -1,8 +1,11 @@
 //! Everything between this host and one peer: the handshake, the probes and the edge's map.
 
+mod arrivals;
 mod boots;
 mod edge;
 mod handshake;
+mod measure;
+mod notes;
 mod pairing;
 mod replay;
 mod session;
@@ -23,6 +26,7 @@ use crate::node::{Event, LocalStamp};
 use crate::roster::{HostId, Roster};
 use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Transport};
 use crate::settings::Mode;
+use crate::survey::Held;
 use crate::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::wire::{Body, Header, Hello, Motion, Rejection, StampedEvent};
 use handshake::Handshake;
@@ -57,6 +61,8 @@ pub(crate) struct Host {
     pub rng: Rng,
     pub events: VecDeque<Event>,
     pub recording: bool,
+    /// As of the last refresh.
+    pub estimated_error: Option<i64>,
 }
 
 /// How a packet came.
@@ -77,9 +83,16 @@ pub(crate) struct Link {
     pub edge: Option<Edge>,
     pub peer_offer: Option<Offer>,
     pub config_differs: bool,
+    /// The peer's last summary of this link.
+    pub told: Option<Held>,
+    /// Whether it was opened for a survey, and no probe has been asked for since.
+    pub only_surveys: bool,
+    /// Such a link is probed two-way, since no reliable connection is set aside for it.
+    pub began_as_visit: bool,
     peer_has_time: bool,
     rival_hellos: u32,
-    last_hello_heard: Time<Cpu>,
+    /// When a hello last came, or a survey needed the peer's address.
+    pub last_needed: Time<Cpu>,
     next_hello: Time<Cpu>,
     next_burst: Time<Cpu>,
     next_relay: Time<Cpu>,
@@ -98,9 +111,12 @@ impl Link {
             edge: None,
             peer_offer: None,
             config_differs: false,
+            told: None,
+            only_surveys: false,
+            began_as_visit: false,
             peer_has_time: false,
             rival_hellos: 0,
-            last_hello_heard: now,
+            last_needed: now,
             next_hello: now,
             next_burst: now,
             next_relay: now,
@@ -114,7 +130,7 @@ impl Link {
         if self.interval == interval {
             return;
         }
-        self.interval = interval;
+        (self.interval, self.only_surveys) = (interval, false);
         self.edge = self.edge.take().filter(|_| interval.is_some());
         if let Some(session) = &mut self.session {
             session
@@ -179,7 +195,7 @@ impl Link {
         if over {
             self.renegotiate(host, now);
         }
-        self.interval.is_some() || self.session.is_some() || now - self.last_hello_heard < ABANDONED
+        self.interval.is_some() || self.session.is_some() || now - self.last_needed < ABANDONED
     }
 
     fn burst_interval(&self, session: &Session) -> Option<i64> {
@@ -218,7 +234,7 @@ impl Link {
                 .extend(reported.then_some(Event::DuplicateName { peer: self.peer }));
             return Err(Rejection::NoSession);
         }
-        self.last_hello_heard = now;
+        (self.last_needed, self.only_surveys) = (now, false);
         let running = self.session.as_ref().map(Session::nonces);
         let Some(nonces) = self.handshake.receive(header, running, &mut host.rng) else {
             return Ok(());
@@ -286,12 +302,15 @@ impl Link {
             return Err(Rejection::Replayed);
         }
         (session.heard, session.confirmed) = (now, true);
+        let is_reliable = event == StampedEvent::ReceivedReliable;
+        session.arrivals.add(header.sequence, is_reliable);
         let wanted = i64::from(header.wanted_interval_us) * 1000;
         session.peer_interval = (wanted > 0).then_some(wanted.max(SHORTEST_INTERVAL));
 
         let ends = session.ends;
         if self.interval.is_some() && self.edge.as_ref().is_none_or(|edge| edge.ends != ends) {
             self.edge = Some(Edge::new(ends, roster.settings(), host.recording));
+            session.peer_tally = None;
         }
         self.edge.iter_mut().for_each(|edge| edge.heard = now);
         let own = stamp
@@ -299,6 +318,8 @@ impl Link {
         learn(&mut self.edge, ends, own);
         match *body {
             Body::Reports(ref reports) => {
+                let tallies = session.peer_tally.into_iter().chain(reports.tally);
+                session.peer_tally = tallies.max_by_key(|tally| tally.received);
                 reports.as_slice().iter().for_each(|report| {
                     learn(&mut self.edge, ends, session.stamps.reported(report))
                 });

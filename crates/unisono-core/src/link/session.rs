@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
+use super::arrivals::Arrivals;
 use super::replay::ReplayWindow;
 use super::stamps::{Paired, StampBook, Stamped};
 use crate::node::LocalStamp;
 use crate::route::{RELIABLE_ENDPOINT_LEN, Route, Stamps, Transport};
 use crate::settings::{Mode, ProbeSettings};
 use crate::time::{Cpu, Local, MILLISECOND, Time};
-use crate::wire::{Body, Hello, Motion, Report, StampedEvent};
+use crate::wire::{Body, Hello, Motion, Report, StampedEvent, Summary, Tally};
 
 /// This host's end of a reliable connection is repeated this often, in case it was lost.
 const CONNECT_INTERVAL: i64 = 100 * MILLISECOND;
@@ -67,6 +68,13 @@ pub(super) struct Session {
     /// Messages for a fellow candidate.
     pub motions: VecDeque<Motion>,
     pub window: ReplayWindow,
+    pub arrivals: Arrivals,
+    /// The peer's newest count of this host's probes.
+    pub peer_tally: Option<Tally>,
+    /// This link's figures, for a peer that is not the parent.
+    pub summary_owed: Option<Summary>,
+    /// How many probes in a row had no room for a waiting summary.
+    pub crowded: u8,
     pub stamps: StampBook,
     pub reliable: Reliable,
     own_slack: u32,
@@ -123,6 +131,10 @@ impl Session {
             newest_relay: 0,
             motions: VecDeque::new(),
             window: ReplayWindow::default(),
+            arrivals: Arrivals::default(),
+            peer_tally: None,
+            summary_owed: None,
+            crowded: 0,
             stamps: StampBook::default(),
             reliable: Reliable::default(),
             own_slack: settings

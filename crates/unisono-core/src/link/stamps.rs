@@ -6,7 +6,7 @@ use super::pairing::{Half, Pairing};
 use crate::estimator::{Constraint, Side};
 use crate::settings::{Mode, ProbeSettings};
 use crate::time::{Local, Remote, SECOND, Time};
-use crate::wire::{Report, Reports, StampedEvent};
+use crate::wire::{Report, StampedEvent};
 
 /// Stamps wait this long for their other half.
 const PAIRING_TIME: i64 = SECOND;
@@ -65,13 +65,13 @@ impl StampBook {
         self.unreported.push_back(report);
     }
 
-    pub fn owes(&self) -> bool {
-        !self.unreported.is_empty()
+    pub fn owed(&self) -> usize {
+        self.unreported.len()
     }
 
-    /// As many waiting stamps as fit in a packet.
-    pub fn take_reports(&mut self) -> Reports {
-        std::iter::from_fn(|| self.unreported.pop_front()).collect()
+    /// The waiting stamps, oldest first. Those that are not taken go on waiting.
+    pub fn drain(&mut self) -> impl Iterator<Item = Report> {
+        std::iter::from_fn(|| self.unreported.pop_front())
     }
 
     /// Pairs one of this host's stamps.

@@ -7,6 +7,7 @@ use crate::node::{Transmit, View};
 use crate::roster::Roster;
 use crate::route::Transport;
 use crate::settings::Mode;
+use crate::survey::Table;
 use crate::time::{Cpu, Time};
 use crate::wire::{Body, Header, Hello, Packet, Reports};
 
@@ -40,12 +41,13 @@ impl Link {
         }
     }
 
-    /// Appends a hello or a burst to `out` if one is due.
+    /// Appends a hello or a burst to `out` if one is due. `upward` is given to the parent's link.
     pub fn transmit(
         &mut self,
         host: &mut Host,
         roster: &Roster,
         view: Option<&View>,
+        mut upward: Option<&mut Table>,
         now: Time<Cpu>,
         out: &mut Vec<Packet>,
     ) -> Option<Transmit> {
@@ -97,14 +99,14 @@ impl Link {
                 if reliable {
                     Reports::default()
                 } else {
-                    session.stamps.take_reports()
+                    session.load(upward.as_deref_mut(), host.estimated_error, now)
                 }
             };
             out.push(roster.key().seal(
                 &header,
                 &first.take().unwrap_or_else(|| Body::Reports(reports())),
             ));
-            if only_reports && !session.stamps.owes() {
+            if only_reports && session.stamps.owed() == 0 {
                 break;
             }
         }
@@ -156,6 +158,9 @@ impl Link {
     pub(super) fn own_hello(&self, host: &Host) -> Hello {
         let mut hello = host.hello;
         hello.offer.rdma.take_if(|_| self.rdma_is_paused());
+        if self.began_as_visit {
+            hello.mode = Mode::TwoWay;
+        }
         hello
     }
 

@@ -1,6 +1,6 @@
 //! What a node can tell an operator about its bound and its edges.
 
-use super::{Node, View};
+use super::{Node, State, View};
 use crate::roster::HostId;
 use crate::time::{Cpu, SECOND, Time};
 
@@ -52,6 +52,23 @@ impl Node {
             adapter_ns,
             aging_ns,
         })
+    }
+
+    /// The likely size of the estimate's error on the stamp clock, in nanoseconds: how far each edge
+    /// on the way from the root usually misses its next probes. Fixed asymmetry is not in it.
+    pub fn estimated_error(&self, now: Time<Cpu>) -> Option<i64> {
+        let view = self
+            .source
+            .view
+            .filter(|_| self.state(now) == State::Synced)?;
+        let Some(parent) = view.parent else {
+            return self.is_root().then_some(0);
+        };
+        let edge = self.links.edge(parent)?;
+        let own = edge.tracker.estimator.residuals()?.usual_miss;
+        let error = own.hypot(edge.upstream_error? as f64).ceil();
+        let bound = view.cpu.bound_at(now)?.half_width();
+        error.is_finite().then_some(bound.min(error as i64))
     }
 
     /// The estimate through `peer` less the one through the parent: the sum of the offsets round

@@ -73,6 +73,7 @@ impl Node {
         }
         self.host.hello.config = roster.fingerprint();
         self.roster = roster;
+        self.summaries.table.forget_strangers(&self.roster);
         self.links.retain(|peer, link| {
             link.renegotiate(&mut self.host, now);
             let kept = self.roster.place(peer).is_some();

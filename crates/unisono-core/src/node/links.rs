@@ -42,6 +42,28 @@ impl Links {
         });
     }
 
+    /// Opens a link so that the driver knows the peer's address, or keeps it open a while longer.
+    pub fn open_for_survey(&mut self, peer: HostId, host: &mut Host, now: Time<Cpu>) {
+        let is_new = self.get(peer).is_none();
+        self.open(peer, host, now);
+        self.update(peer, |link| {
+            link.only_surveys |= is_new;
+            link.last_needed = now;
+        });
+    }
+
+    pub fn open_for_visit(&mut self, peer: HostId, host: &mut Host, now: Time<Cpu>) {
+        let is_new = self.get(peer).is_none_or(|link| link.only_surveys);
+        self.open(peer, host, now);
+        self.update(peer, |link| link.began_as_visit |= is_new);
+    }
+
+    /// The links that have an edge, for changes that leave their timers alone.
+    pub fn followed(&mut self) -> impl Iterator<Item = (HostId, &mut Link)> {
+        let links = self.by_peer.iter_mut();
+        links.filter_map(|(&peer, link)| link.edge.is_some().then_some((peer, &mut **link)))
+    }
+
     /// Changes one link, and files it again if it is now due sooner.
     pub fn update<R>(&mut self, peer: HostId, change: impl FnOnce(&mut Link) -> R) -> Option<R> {
         let link = self.by_peer.get_mut(&peer)?;

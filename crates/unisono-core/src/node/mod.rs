@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod event;
+mod inquiry;
 mod lifecycle;
 mod links;
 mod mesh;
@@ -9,12 +10,15 @@ mod observation;
 mod plan;
 mod reign;
 mod source;
+mod summaries;
 mod view;
+mod visits;
 
 pub use diagnosis::BoundParts;
 pub use event::{Counters, EdgeRecord, Event, LocalStamp, Transmit};
 pub use observation::{Allowance, Observation};
 pub use view::{Origin, State, View};
+pub use visits::MAX_VISITS;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -29,8 +33,11 @@ use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Route, Transport};
 use crate::settings::Mode;
 use crate::time::{Adapter, Cpu, Interval, System, Time};
 use crate::wire::{Body, Header, Hello, Packet, Rejection, StampedEvent};
+use inquiry::Inquiries;
 use links::Links;
 use source::{Source, Surroundings};
+use summaries::Summaries;
+use visits::Visits;
 
 /// One host's state machine.
 ///
@@ -46,6 +53,9 @@ pub struct Node {
     boots: Boots,
     council: Option<Council>,
     source: Source,
+    summaries: Summaries,
+    inquiries: Inquiries,
+    visits: Visits,
     next_refresh: Time<Cpu>,
     counters: Counters,
 }
@@ -73,12 +83,16 @@ impl Node {
                 rng,
                 events: VecDeque::new(),
                 recording: false,
+                estimated_error: None,
             },
             links: Links::default(),
             bridge: None,
             boots: Boots::default(),
             council: Council::new(&roster, roster.members()[place].id, Ballot::default(), now),
             source: Source::default(),
+            summaries: Summaries::new(hello.boot, now),
+            inquiries: Inquiries::default(),
+            visits: Visits::default(),
             next_refresh: now,
             counters: Counters::default(),
             roster,
@@ -90,6 +104,7 @@ impl Node {
     }
 
     fn follow_plan(&mut self, now: Time<Cpu>) {
+        self.plan_visits(now);
         let (plan, in_use, probes) = (
             &self.source.plan,
             self.source.in_use(),
@@ -99,9 +114,13 @@ impl Node {
             .iter()
             .chain(&plan.neighbors)
             .for_each(|&peer| self.links.open(peer, &mut self.host, now));
+        for peer in self.visits.peers() {
+            self.links.open_for_visit(peer, &mut self.host, now);
+        }
         self.links.retain(|peer, link| {
             link.follow(
                 plan.rate(peer, in_use, &self.roster)
+                    .or_else(|| self.visits.rate(peer, probes))
                     .map(|rate| probes.burst_interval(rate)),
                 &self.roster,
             );
@@ -206,9 +225,14 @@ impl Node {
         if header.recipient != self.host.id || peer == self.host.id {
             return Err(Rejection::Misaddressed);
         }
+        match body {
+            Body::Query(query) => return self.take_query(header, query, now),
+            Body::Line(line) => return self.take_line(header, line, now),
+            _ => {}
+        }
         let handled = if let Body::Hello(hello) = body {
             self.roster.place(peer).ok_or(Rejection::Stranger)?;
-            if !self.boots.admit(peer, hello) {
+            if !self.boots.admit(peer, hello.boot, hello.count) {
                 return Err(Rejection::Replayed);
             }
             self.links.open(peer, &mut self.host, now);
@@ -223,6 +247,11 @@ impl Node {
         handled.ok_or(Rejection::NoSession)??;
         match (body, &mut self.council) {
             (Body::Relay(_), _) => self.source.relayed(peer, &self.links, self.bridge.as_ref()),
+            (Body::Reports(reports), _) => {
+                if let Some(summary) = reports.summary {
+                    self.take_summary(peer, summary, now);
+                }
+            }
             (Body::Motion(motion), Some(council)) => {
                 council.receive(peer, motion, now);
                 self.serve_council();
@@ -267,7 +296,9 @@ impl Node {
 
     /// When the driver must next call [`refresh`](Self::refresh) and poll.
     pub fn next_wake_up(&self) -> Time<Cpu> {
-        self.next_refresh.min(self.links.next_due())
+        self.next_refresh
+            .min(self.links.next_due())
+            .min(self.inquiries.due())
     }
 
     /// Fits every edge if a slice has passed, and returns whether it did.
@@ -283,7 +314,7 @@ impl Node {
         }
         self.links.retain(|peer, link| {
             if let Some(edge) = &mut link.edge {
-                edge.refresh(peer, &mut self.host.events);
+                edge.refresh(peer, &mut self.host.events, now);
             }
             let kept = link.expire(&mut self.host, now);
             self.host
@@ -313,6 +344,7 @@ impl Node {
             &mut self.host,
             &around,
         );
+        self.summarize(now);
         self.follow_plan(now);
         true
     }
@@ -322,14 +354,18 @@ impl Node {
         out.clear();
         while let Some(to) = self.links.pop_due(now) {
             let view = self.source.view.as_ref().filter(|_| self.source.serving);
-            let transmit =
-                |link: &mut Link| link.transmit(&mut self.host, &self.roster, view, now, out);
+            let upward = (self.parent() == Some(to)).then_some(&mut self.summaries.table);
+            let transmit = |link: &mut Link| {
+                link.transmit(&mut self.host, &self.roster, view, upward, now, out)
+            };
             if let Some(transmit) = self.links.update(to, transmit).flatten() {
                 self.counters.sent += out.len() as u64;
                 return Some(transmit);
             }
         }
-        None
+        let transmit = self.inquire(now, out);
+        self.counters.sent += out.len() as u64;
+        transmit
     }
 
     /// The next event.

@@ -107,7 +107,7 @@ impl View {
     }
 
     /// The observation on the clock that stamps an edge.
-    pub(super) fn local(&self, on_adapter: bool) -> Option<Observation<Local>> {
+    pub(crate) fn local(&self, on_adapter: bool) -> Option<Observation<Local>> {
         if on_adapter {
             self.adapter.map(|adapter| adapter.rename())
         } else {
@@ -151,6 +151,11 @@ impl View {
             .iter_mut()
             .for_each(|adapter| adapter.map.estimate = adapter.map.estimate.plus(shift));
         self
+    }
+
+    /// How fast this host's CPU counter runs against cluster time.
+    pub fn drift_ppm(&self) -> f64 {
+        -self.cpu.map.rate / (1.0 + self.cpu.map.rate) * 1e6
     }
 
     /// The state at `now`.

@@ -3,21 +3,31 @@
 use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, Unaligned};
 
-use super::BODY_LEN;
 use super::motion::{Motion, RawMotion};
 use super::relay::{RawRelay, Relay};
+use super::{BODY_LEN, Line, Query, Summary, Tally};
 use crate::route::{Offer, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, RdmaOffer, Stamps};
 use crate::settings::Mode;
 use crate::time::{Remote, Time};
 
 /// The most stamps in one packet.
 pub const MAX_REPORTS: usize = BODY_LEN / size_of::<RawReport>();
+/// The most stamps in a packet that also holds a summary.
+pub(crate) const REPORTS_BESIDE_SUMMARY: usize = MAX_REPORTS - size_of::<Summary>() / SLOT_ROOM;
+
+/// A stamp's slot without its last byte, which says what the slot holds.
+const SLOT_ROOM: usize = size_of::<RawReport>() - 1;
+// Readers skip the slots that they do not know.
+const TALLY_SLOT: u8 = 4;
+const SUMMARY_SLOT: u8 = 5;
 
 const HELLO: u8 = 1;
 const REPORTS: u8 = 2;
 const RELAY: u8 = 3;
 const CONNECT: u8 = 4;
 const MOTION: u8 = 5;
+const QUERY: u8 = 6;
+const LINE: u8 = 7;
 
 /// A packet's content. Times are on the sender's stamp clock, which is `Remote` to its reader.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +47,10 @@ pub enum Body {
         /// Whether the sender has the other end, and so can take reliable probes.
         ready: bool,
     },
+    /// Asks the root for summaries. Like a hello, it travels over UDP and is not a probe.
+    Query(Query),
+    /// Part of the answer.
+    Line(Line),
 }
 
 /// A host's side of a session.
@@ -88,17 +102,64 @@ impl Report {
     pub const MAX_SLACK: u32 = (1 << 24) - 1;
 }
 
-/// A batch of stamps.
+/// A batch of stamps, and what rides in the room that they leave.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reports {
     all: [Report; MAX_REPORTS],
     len: usize,
+    pub(crate) tally: Option<Tally>,
+    pub(crate) summary: Option<Summary>,
 }
 
 impl Reports {
     /// The stamps.
     pub fn as_slice(&self) -> &[Report] {
         &self.all[..self.len]
+    }
+
+    /// Takes the summary, then as many stamps as fit, then the tally if that still does.
+    pub(crate) fn pack(
+        summary: Option<Summary>,
+        reports: impl Iterator<Item = Report>,
+        tally: Option<Tally>,
+    ) -> Self {
+        let room = summary.map_or(MAX_REPORTS, |_| REPORTS_BESIDE_SUMMARY);
+        let mut batch = Self::from_iter(reports.take(room));
+        (batch.summary, batch.tally) = (summary, tally.filter(|_| batch.len < room));
+        batch
+    }
+
+    fn encode(&self, slots: &mut [Slot; MAX_REPORTS]) {
+        for (slot, report) in slots.iter_mut().zip(self.as_slice()) {
+            *slot = zerocopy::transmute!(RawReport::encode(report));
+        }
+        if let Some(tally) = &self.tally {
+            let slot = &mut slots[self.len];
+            slot.room[..size_of::<Tally>()].copy_from_slice(tally.as_bytes());
+            slot.holds = TALLY_SLOT;
+        }
+        if let Some(summary) = &self.summary {
+            let (pieces, _) = summary.as_bytes().as_chunks();
+            for (slot, &room) in slots[REPORTS_BESIDE_SUMMARY..].iter_mut().zip(pieces) {
+                (slot.room, slot.holds) = (room, SUMMARY_SLOT);
+            }
+        }
+    }
+
+    fn decode(slots: &[Slot; MAX_REPORTS]) -> Self {
+        let raw: &[RawReport; MAX_REPORTS] = zerocopy::transmute_ref!(slots);
+        let mut batch = Self::from_iter(raw.iter().filter_map(RawReport::decode));
+        let tally = slots.iter().find(|slot| slot.holds == TALLY_SLOT);
+        batch.tally = tally.and_then(|slot| read(&slot.room));
+        let pieces = &slots[REPORTS_BESIDE_SUMMARY..];
+        if pieces.iter().all(|slot| slot.holds == SUMMARY_SLOT) {
+            let summary = batch.summary.insert(Summary::new_zeroed());
+            let (rooms, _) = summary.as_mut_bytes().as_chunks_mut();
+            for (room, slot) in rooms.iter_mut().zip(pieces) {
+                *room = slot.room;
+            }
+        }
+        batch
     }
 }
 
@@ -139,6 +200,15 @@ struct RawReport {
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
+struct Slot {
+    room: [u8; SLOT_ROOM],
+    holds: u8,
+}
+
+const _: () = assert!(size_of::<Summary>().is_multiple_of(SLOT_ROOM));
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
 struct RawConnect {
     endpoint: [u8; RELIABLE_ENDPOINT_LEN],
     ready: u8,
@@ -151,6 +221,10 @@ const UDP_STAMPS: [Option<Stamps>; 4] = [
     Some(Stamps::Hardware),
 ];
 
+fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
+    T::read_from_prefix(bytes).ok().map(|(raw, _)| raw)
+}
+
 impl Body {
     /// Writes over zeroes, and returns the packet's kind.
     pub(super) fn encode(&self, out: &mut [u8; BODY_LEN]) -> u8 {
@@ -161,11 +235,7 @@ impl Body {
                 HELLO
             }
             Self::Reports(reports) => {
-                let mut raw = <[RawReport; MAX_REPORTS]>::new_zeroed();
-                for (raw, report) in raw.iter_mut().zip(reports.as_slice()) {
-                    *raw = RawReport::encode(report);
-                }
-                write(raw.as_bytes());
+                reports.encode(zerocopy::transmute_mut!(out));
                 REPORTS
             }
             Self::Relay(relay) => {
@@ -186,27 +256,31 @@ impl Body {
                 );
                 CONNECT
             }
+            Self::Query(query) => {
+                write(query.as_bytes());
+                QUERY
+            }
+            Self::Line(line) => {
+                write(line.as_bytes());
+                LINE
+            }
         }
     }
 
     pub(super) fn decode(kind: u8, bytes: &[u8; BODY_LEN]) -> Option<Self> {
-        fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
-            T::read_from_prefix(bytes).ok().map(|(raw, _)| raw)
-        }
         match kind {
             HELLO => read::<RawHello>(bytes)?.decode().map(Self::Hello),
-            REPORTS => {
-                let raw = read::<[RawReport; MAX_REPORTS]>(bytes)?;
-                Some(Self::Reports(
-                    raw.iter().filter_map(RawReport::decode).collect(),
-                ))
-            }
+            REPORTS => Some(Self::Reports(Reports::decode(zerocopy::transmute_ref!(
+                bytes
+            )))),
             RELAY => read::<RawRelay>(bytes)?.decode().map(Self::Relay),
             MOTION => read::<RawMotion>(bytes)?.decode().map(Self::Motion),
             CONNECT => read(bytes).map(|RawConnect { endpoint, ready }| Self::Connect {
                 endpoint,
                 ready: ready != 0,
             }),
+            QUERY => read(bytes).map(Self::Query),
+            LINE => read(bytes).map(Self::Line),
             _ => None,
         }
     }

@@ -2,11 +2,20 @@
 
 mod body;
 mod motion;
+mod query;
 mod relay;
+mod summary;
 
 pub use body::{Body, Hello, MAX_REPORTS, Report, Reports, StampedEvent};
 pub use motion::{Motion, MotionKind};
+pub use query::{Line, Query};
 pub use relay::Relay;
+
+pub(crate) use body::REPORTS_BESIDE_SUMMARY;
+pub(crate) use query::PAGE_LEN;
+pub(crate) use summary::{
+    Amount, HostFigures, LinkFigures, Subject, Summary, Tally, WayFigures, saturated,
+};
 
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};

@@ -1,18 +1,27 @@
 //! `unisono status`
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use unisono_core::State;
+use unisono_core::survey::Standing;
+
+use crate::status::tables;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     run_dir: super::RunDir,
+    /// List every host of the cluster; fails unless all are synced or in holdover
+    #[arg(long)]
+    all: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
+    if args.all {
+        return list_all(&args);
+    }
     let status = crate::control::request_status(&args.run_dir.path())?;
     if args.json {
         super::print_json(&status)?
@@ -30,4 +39,24 @@ pub fn run(args: Args) -> Result<()> {
             status.name
         ),
     }
+}
+
+fn list_all(args: &Args) -> Result<()> {
+    let survey = crate::control::request_survey(&args.run_dir.path())?;
+    if args.json {
+        super::print_json(&survey)?
+    } else {
+        super::print(tables::hosts(&survey))?
+    }
+    if let Some(shortfall) = tables::shortfall(&survey) {
+        bail!(shortfall);
+    }
+    let failing = [Standing::Starting, Standing::Stale, Standing::Silent].into_iter();
+    let failing = Vec::from_iter(failing.filter_map(|standing| tables::those(&survey, standing)));
+    ensure!(
+        failing.is_empty(),
+        "some hosts are {}; run `unisono doctor` on them",
+        failing.join("; ")
+    );
+    Ok(())
 }

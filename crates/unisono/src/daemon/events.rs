@@ -1,6 +1,7 @@
 //! Acts on the node's events, and logs what an operator should know.
 
 use tracing::info;
+use unisono_core::roster::HostId;
 use unisono_core::wire::Rejection;
 use unisono_core::{Event, State};
 
@@ -40,7 +41,8 @@ impl Daemon {
             } => {
                 self.begin_rdma_session(peer, rdma_address, reliable);
                 let name = self.config.roster.name(peer);
-                if self.logged_routes.insert(peer, route) != Some(route) {
+                let is_news = self.logged_routes.insert(peer, route) != Some(route);
+                if is_news && !self.may_be_swept(peer) {
                     info!(
                         "probing {name} over {} with {} stamps; {}",
                         route.transport,
@@ -65,6 +67,17 @@ impl Daemon {
         }
     }
 
+    /// The sweep opens a link every few seconds, which would flood the log.
+    fn may_be_swept(&self, peer: HostId) -> bool {
+        let roster = &self.config.roster;
+        let follows = |one: usize, other: usize| {
+            let seat = &roster.layout().seats()[one];
+            [seat.parent, seat.backup].contains(&Some(other)) || seat.neighbors.contains(&other)
+        };
+        let is_laid_out = |place| follows(place, self.place) || follows(self.place, place);
+        roster.settings().probes.sweep_rate > 0 && !roster.place(peer).is_some_and(is_laid_out)
+    }
+
     /// Logs changes of state, and rejections that point to a mistake in the set-up.
     pub(super) fn log_changes(&mut self) {
         let standing = (
@@ -72,6 +85,9 @@ impl Daemon {
             self.node.parent(),
             self.node.view().map(|view| view.origin),
         );
+        let believed = self.node.state(self.clock.now());
+        self.node
+            .set_withheld(standing.0 == State::Stale && believed != State::Stale);
         if standing != std::mem::replace(&mut self.logged_standing, standing) {
             let ((state, parent, origin), name) = (standing, |host| self.config.roster.name(host));
             let role = parent.map_or(

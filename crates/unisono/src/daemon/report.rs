@@ -1,16 +1,59 @@
 //! The daemon's account of itself.
 
-use unisono_core::State;
 use unisono_core::roster::HostId;
 use unisono_core::route::{Route, Stamps, Transport};
+use unisono_core::{MAX_VISITS, State};
 
 use super::Daemon;
 use crate::config::TransportChoice;
+use crate::control::{Echo, PingReply, Request};
 use crate::status::{LinkStatus, Status};
 
 impl Daemon {
     pub(super) fn serve_control(&mut self) {
-        self.control.answer(|| self.status());
+        // A client that has gone wants no reply.
+        match self.control.next_request() {
+            Some(Request::Status(reply)) => drop(reply.send(self.status())),
+            Some(Request::Ping(host, reply)) => drop(reply.send(self.ping(&host))),
+            Some(Request::Survey(reply)) => self.control.surveyor = Some(reply),
+            None => {}
+        }
+        if let Some(reply) = &self.control.surveyor
+            && let Some(findings) = self.node.poll_survey(self.clock.now())
+        {
+            let _ = reply.send(findings);
+            self.control.surveyor = None;
+        }
+    }
+
+    fn ping(&mut self, host: &str) -> PingReply {
+        let (members, now) = (self.config.roster.members(), self.clock.now());
+        let Ok(place) = self.config.place_of(host) else {
+            return PingReply::Refused(format!(
+                "no host is called {host:?}; `unisono status --all` lists them"
+            ));
+        };
+        let (own, peer) = (&members[self.place], &members[place]);
+        if place == self.place {
+            return PingReply::Refused(format!("{} is this host; name another", own.name));
+        }
+        if !self.node.visit(peer.id, now) {
+            return PingReply::Refused(format!(
+                "{} is pinging {MAX_VISITS} hosts already; try again in two seconds",
+                own.name
+            ));
+        }
+        match self.node.delays(peer.id, now) {
+            Some([forward, back]) if self.node.hears(peer.id, now) => {
+                PingReply::Measured(Box::new(Echo {
+                    from: own.name.clone(),
+                    to: peer.name.clone(),
+                    forward,
+                    back,
+                }))
+            }
+            _ => PingReply::Waiting {},
+        }
     }
 
     /// The node's state, unless the page refuses to serve what the node believes.
@@ -45,12 +88,16 @@ impl Daemon {
                 .margin(peer)
                 .map(|margin| (2.0 * margin).round() as i64),
             loop_error_ns: node.loop_error(peer, now),
-            outbound: None,
-            inbound: None,
+            outbound: node.delays(peer, now).map(|[outbound, _]| outbound),
+            inbound: node.delays(peer, now).map(|[_, inbound]| inbound),
             rdma: self.rdma_status(peer),
             config_differs: node.config_differs(peer),
         };
-        let mut links = Vec::from_iter(node.peers().map(link));
+        let mut links = Vec::from_iter(
+            node.peers()
+                .filter(|&peer| !node.only_surveys(peer))
+                .map(link),
+        );
         links.sort_by(|one, other| one.peer.cmp(&other.peer));
         Status {
             name: self.config.hosts[self.place].name.clone(),
@@ -64,11 +111,11 @@ impl Daemon {
                 .and_then(|view| view.cpu.bound_at(now))
                 .map(|bound| bound.half_width()),
             bound_parts: node.bound_parts(now),
-            estimated_error_ns: None,
+            estimated_error_ns: node.estimated_error(now),
             timeline: view.map(|view| view.origin.timeline),
             term: view.map(|view| view.origin.term),
             depth: view.map(|view| view.depth),
-            drift_ppm: map.map(|map| -map.rate / (1.0 + map.rate) * 1e6),
+            drift_ppm: view.map(|view| view.drift_ppm()),
             system_offset_ns: map.map(|map| {
                 system
                     .nanos()

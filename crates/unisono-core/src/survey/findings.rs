@@ -1,0 +1,145 @@
+//! Turns summaries into what a reader is told.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Delay, HostRow, LinkRow, PathChange, Survey};
+use crate::roster::{HostId, Roster};
+use crate::time::SECOND;
+use crate::wire::{HostFigures, LinkFigures, Summary};
+use crate::{BoundParts, State};
+
+/// By their codes on the wire.
+const STATES: [State; 4] = [
+    State::Starting,
+    State::Synced,
+    State::Holdover,
+    State::Stale,
+];
+
+/// The summaries that a survey found. Reading them takes a while in a large cluster, so it is
+/// left to whichever thread has the time.
+#[derive(Debug)]
+pub struct Findings {
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) source: HostId,
+    pub(crate) complete: bool,
+    pub(crate) summaries: Vec<Summary>,
+}
+
+impl Findings {
+    /// The answer, with hosts' names.
+    pub fn survey(&self) -> Survey {
+        let (roster, members) = (&*self.roster, self.roster.members());
+        let mut hosts = Vec::from_iter(members.iter().map(|it| HostRow::silent(&it.name)));
+        let mut pairs = BTreeMap::new();
+        for summary in &self.summaries {
+            let (host, peer) = summary.subject();
+            let Some((host, peer)) = roster.place(host).zip(roster.place(peer)) else {
+                continue;
+            };
+            if host == peer {
+                hosts[host] = host_row(summary, roster);
+                continue;
+            }
+            let known = pairs.entry((host.min(peer), host.max(peer)));
+            let best = known.or_insert((summary, host, peer));
+            if merit(summary, roster) > merit(best.0, roster) {
+                *best = (summary, host, peer);
+            }
+        }
+        let mut ways = Vec::new();
+        for (summary, host, peer) in pairs.into_values() {
+            let delays = delays(summary).into_iter().flatten();
+            ways.extend([(host, peer), (peer, host)].into_iter().zip(delays));
+        }
+        ways.sort_unstable_by_key(|&(places, _)| places);
+        let link = |((from, to), delay): ((usize, usize), Delay)| LinkRow {
+            from: members[from].name.clone(),
+            to: members[to].name.clone(),
+            delay,
+        };
+        Survey {
+            source: roster.name(self.source).into(),
+            complete: self.complete,
+            hosts,
+            links: ways.into_iter().map(link).collect(),
+        }
+    }
+}
+
+/// Where both ends measure a link, the summary of greater merit speaks for it.
+pub(crate) fn merit(summary: &Summary, roster: &Roster) -> impl Ord + use<> {
+    let is_fresh = summary.age() <= roster.pace().silence();
+    let timed = summary.figures().map(|it: LinkFigures| it.ways[0].timed);
+    let standing = is_fresh.then(|| (summary.is(Summary::SYNCHRONIZES), timed));
+    (standing, -summary.age())
+}
+
+/// The way from the summary's host to its peer, and the way back.
+pub(crate) fn delays(summary: &Summary) -> Option<[Delay; 2]> {
+    let link: LinkFigures = summary.figures()?;
+    let [from_ns, to_ns] = link.round_trips.map(|nanos| nanos.get().into());
+    let path_change = link.path_change_age_s.get().map(|seconds| PathChange {
+        from_ns,
+        to_ns,
+        age_ns: seconds * SECOND + summary.age(),
+    });
+    Some(link.ways.map(|way| {
+        let (count, expected) = (u64::from(way.timed.get()), way.expected.get());
+        let [min_ns, p50_ns, p99_ns, max_ns] =
+            (way.delays).map(|nanos| (count > 0).then_some(nanos.get().into()));
+        let lost = way.lost.get().min(expected);
+        Delay {
+            min_ns,
+            p50_ns,
+            p99_ns,
+            max_ns,
+            loss: (expected > 0).then(|| f64::from(lost) / f64::from(expected)),
+            count,
+            bound_ns: link.bound.get().filter(|_| count > 0),
+            path_change,
+            age_ns: summary.age(),
+        }
+    }))
+}
+
+pub(crate) fn host_row(summary: &Summary, roster: &Roster) -> HostRow {
+    let (host, _) = summary.subject();
+    let mut row = HostRow::silent(roster.name(host));
+    let Some(figures) = summary.figures::<HostFigures>() else {
+        return row;
+    };
+    let name = |id| roster.name(HostId(id)).to_owned();
+    let state = STATES.get(usize::from(figures.state)).copied();
+    let has_view = state.is_some_and(|state| state != State::Starting);
+    row.age_ns = Some(summary.age());
+    row.parent = (figures.parent != host.0).then(|| name(figures.parent.get()));
+    row.depth = has_view.then_some(figures.depth.get());
+    let Some(state) = state.filter(|_| summary.age() <= roster.pace().silence()) else {
+        return row;
+    };
+    row.state = state.into();
+    if !has_view {
+        return row;
+    }
+    let parts = || {
+        let [upstream, edge, adapter, aging] = figures.parts.map(|part| part.get());
+        Some(BoundParts {
+            upstream_ns: upstream?,
+            edge_ns: edge?,
+            adapter_ns: adapter?,
+            aging_ns: aging?,
+        })
+    };
+    HostRow {
+        root: Some(name(figures.root.get())),
+        term: Some(figures.term.get()),
+        timeline: Some(figures.timeline.get()),
+        bound_ns: Some(figures.bound.get()).filter(|&bound| bound >= 0),
+        bound_parts: parts(),
+        estimated_error_ns: figures.estimated_error.get(),
+        drift_ppm: Some(figures.drift_ppm.get().into()).filter(|it: &f64| it.is_finite()),
+        ..row
+    }
+}

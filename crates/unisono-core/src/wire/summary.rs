@@ -1,0 +1,150 @@
+//! What a host says about itself or about one of its links, in the form that it travels and is kept in.
+
+use zerocopy::little_endian::{F32, I64, U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
+
+use crate::roster::HostId;
+use crate::time::MILLISECOND;
+
+const FIGURES_LEN: usize = 80;
+
+/// A host, and the peer of one of its links. A host's summary of itself names it twice.
+pub(crate) type Subject = (HostId, HostId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct Summary {
+    host: U64,
+    peer: U64,
+    /// Differs from that of the subject's previous summary.
+    pub serial: U32,
+    age_ms: U32,
+    pub flags: u8,
+    figures: [u8; FIGURES_LEN],
+}
+
+impl Summary {
+    /// It goes to the link's other end, and no further.
+    pub const FOR_PEER: u8 = 1;
+    /// The host takes its time over this link.
+    pub const SYNCHRONIZES: u8 = 2;
+    /// The link is probed only for a while, by the sweep.
+    pub const SWEPT: u8 = 4;
+
+    pub fn new(
+        (host, peer): Subject,
+        serial: u32,
+        flags: u8,
+        figures: &(impl IntoBytes + Immutable),
+    ) -> Self {
+        let mut padded = [0; FIGURES_LEN];
+        padded[..size_of_val(figures)].copy_from_slice(figures.as_bytes());
+        Self {
+            host: host.0.into(),
+            peer: peer.0.into(),
+            serial: serial.into(),
+            age_ms: 0.into(),
+            flags,
+            figures: padded,
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        (HostId(self.host.get()), HostId(self.peer.get()))
+    }
+
+    pub fn is(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// The nanoseconds since its figures were taken.
+    pub fn age(&self) -> i64 {
+        i64::from(self.age_ms.get()) * MILLISECOND
+    }
+
+    pub fn aged(mut self, age: i64) -> Self {
+        self.age_ms = saturated(age / MILLISECOND);
+        self
+    }
+
+    /// [`HostFigures`] or [`LinkFigures`], as the subject says.
+    pub fn figures<T: FromBytes>(&self) -> Option<T> {
+        let (figures, _) = T::read_from_prefix(&self.figures).ok()?;
+        Some(figures)
+    }
+}
+
+/// Past the state and the parent, the fields count only if the host is not starting.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct HostFigures {
+    pub state: u8,
+    /// The host itself, if it has none.
+    pub parent: U64,
+    pub root: U64,
+    pub term: U64,
+    pub timeline: U64,
+    pub depth: U16,
+    /// Negative if it is too wide to say.
+    pub bound: I64,
+    pub parts: [Amount; 4],
+    pub estimated_error: Amount,
+    pub drift_ppm: F32,
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct LinkFigures {
+    /// To the peer, and from it.
+    pub ways: [WayFigures; 2],
+    pub bound: Amount,
+    /// The shortest round trip before and after the last path change.
+    pub round_trips: [U32; 2],
+    /// How long before these figures that was.
+    pub path_change_age_s: Amount,
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct WayFigures {
+    /// The least, the median, the 99th percentile and the most.
+    pub delays: [U32; 4],
+    pub timed: U32,
+    pub expected: U32,
+    pub lost: U32,
+}
+
+/// A number that may be unknown. One too large to state is unknown too, so that no bound shrinks.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned,
+)]
+#[repr(C)]
+pub(crate) struct Amount(U32);
+
+impl Amount {
+    pub fn new(value: Option<i64>) -> Self {
+        let stated = value.and_then(|value| u32::try_from(value).ok()?.checked_add(1));
+        Self(stated.unwrap_or(0).into())
+    }
+
+    pub fn get(self) -> Option<i64> {
+        self.0.get().checked_sub(1).map(i64::from)
+    }
+}
+
+pub(crate) fn saturated(value: i64) -> U32 {
+    U32::new(value.clamp(0, u32::MAX.into()) as u32)
+}
+
+/// What a host tells its follower of the probes that came from it in this session.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned,
+)]
+#[repr(C)]
+pub(crate) struct Tally {
+    /// How many there were, by their numbers.
+    pub expected: U32,
+    pub received: U32,
+    /// The host's own estimated error, which its followers inherit.
+    pub estimated_error: Amount,
+}
