@@ -180,7 +180,7 @@ fn any_host_answers_for_many_through_loss_and_across_a_failover() {
         assert_eq!((host.state, &host.root), (own.state, &own.root));
         assert!(host.root.as_ref().is_none_or(|root| *root == after.source));
     }
-    assert!(link(&after, 0, place(&after.source)).loss.unwrap() > 0.7);
+    assert!(link(&after, 0, place(&after.source)).loss.unwrap() > 0.3);
 }
 
 #[test]

@@ -1,12 +1,23 @@
 //! Clients that misuse the control socket. They may delay the status, but not the clock.
 
+use std::fs;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::thread;
 
 use crate::support::SECOND;
 use crate::support::cluster::Cluster;
+use crate::support::host::Host;
 use crate::support::network::Network;
+
+/// The daemon's files are left out, since it opens those of its history when it likes.
+fn sockets(host: &Host) -> usize {
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", host.pid().as_raw_nonzero())).unwrap();
+    let targets = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    targets
+        .filter(|target| target.to_string_lossy().starts_with("socket:"))
+        .count()
+}
 
 #[test]
 fn idle_and_hasty_clients_do_not_stall_the_clock() {
@@ -15,7 +26,7 @@ fn idle_and_hasty_clients_do_not_stall_the_clock() {
         .configured("holdover = { after = '500ms', max_age = '4s' }")
         .started();
     let (mut judge, root) = (cluster.judge(), &cluster.hosts[0]);
-    let (socket, before) = (root.run_dir().join("control"), root.usage());
+    let (socket, before) = (root.run_dir().join("control"), sockets(root));
     let connect = || UnixStream::connect(&socket).unwrap();
 
     let idle = Vec::from_iter((0..20).map(|_| connect()));
@@ -33,7 +44,7 @@ fn idle_and_hasty_clients_do_not_stall_the_clock() {
         assert!(hasty.join().unwrap().is_some());
     });
     judge.watch_until("the daemon to close the connections", || {
-        root.usage().descriptors <= before.descriptors
+        sockets(root) <= before
     });
     drop(idle);
     judge.report().assert_faultless();
