@@ -18,6 +18,8 @@ use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer
 const BASE_NS: i64 = 1_790_857_026 * SECOND;
 const START_NS: i64 = 4_458_676 * SECOND;
 const SECONDS: i64 = 600;
+const MOST_RESIDENT_MB: f64 = 100.0;
+const LEAST_SPEEDUP: f64 = 5.0;
 
 /// At its quickest: `dumps` is several times as fast as `dump`, and the collector only costs time.
 const PYTHON: &str = "
@@ -62,11 +64,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let events: u64 = summary.traces.iter().map(|trace| trace.events).sum();
     let status = fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let kibibytes: f64 = peak.unwrap_or("").trim_end_matches("kB").trim().parse()?;
+    let resident_mb = kibibytes * 1.024e-3;
     println!("{megabytes} MB, {files} files, {events} events");
-    println!(
-        "align   {own:.2} s, {} resident at most",
-        peak.unwrap_or("?").trim()
-    );
+    println!("align   {own:.2} s, {resident_mb:.1} MB resident at most");
+    if resident_mb >= MOST_RESIDENT_MB {
+        return Err("the target for memory is missed".into());
+    }
     if !has("alone") {
         let began = Instant::now();
         let mut python = Command::new("python3");
@@ -74,6 +78,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         assert!(python.args(&request.traces).status()?.success());
         let theirs = began.elapsed().as_secs_f64();
         println!("python  {theirs:.2} s, {:.1} times as long", theirs / own);
+        if theirs / own < LEAST_SPEEDUP {
+            return Err("the target for speed is missed".into());
+        }
     }
     Ok(())
 }

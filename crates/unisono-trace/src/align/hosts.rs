@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::notes::Notes;
 use super::{Error, Request, Survey};
-use crate::history::{Clock, History, Map, Run, Shown, are_alike};
+use crate::history::{self, Clock, History, Map, Run, Shown, are_alike};
 
 /// A trace's host, and the part of its history that covers the trace.
 #[derive(Clone, Debug)]
@@ -36,11 +36,14 @@ impl<'a> Catalog<'a> {
                 return Err(Error::new(cause));
             }
         }
-        let mut histories = Vec::new();
+        let (mut histories, mut notes) = (Vec::new(), Notes::default());
         for directory in &request.histories {
-            histories.extend(History::find(directory).map_err(Error::new)?);
+            match (notes.read(directory)?, History::find(directory)) {
+                (true, Err(history::Error::Absent(_))) => {}
+                (_, found) => histories.extend(found.map_err(Error::new)?),
+            }
         }
-        let notes = Notes::read(&mut histories)?;
+        notes.link(&mut histories);
         Ok(Self {
             request,
             histories,
@@ -156,7 +159,12 @@ impl<'a> Catalog<'a> {
         }
         let stated = survey.host_name.as_deref();
         let by_name = stated.and_then(|name| self.called(name));
-        let noted = self.notes.histories_of(rank, survey.last_ns);
+        let notes = self.notes.of(rank, survey.last_ns);
+        if let Some(note) = notes.last().filter(|note| note.places.is_empty()) {
+            let source = "`unisono exec` noted";
+            return (self.called(&note.host)).ok_or_else(|| unknown(&note.host, source));
+        }
+        let noted = Vec::from_iter(notes.iter().flat_map(|note| &note.places).copied());
         let agreed = (noted.iter()).filter(|it| by_name.as_ref().is_some_and(|by| by.contains(it)));
         let agreed = Vec::from_iter(agreed.copied());
         let found = [agreed, noted].into_iter().find(|found| !found.is_empty());

@@ -1,94 +1,97 @@
 //! The notes in which `unisono exec` says where each rank ran.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::Error;
-use crate::history::History;
+use crate::history::{History, files_in_state_dirs};
 
 const DIRECTORY: &str = "ranks";
 const VERSION: u32 = 1;
-const LARGEST: u64 = 1 << 20;
+const LARGEST: u64 = 1 << 16;
 
 #[derive(Debug, Deserialize)]
-struct Note {
+pub struct Note {
     version: u32,
     rank: u64,
-    host: String,
+    pub host: String,
     job: String,
     began_ns: i64,
     /// The state directory of a daemon that was running already.
     history: Option<PathBuf>,
+    /// The places of its host's histories.
+    #[serde(skip)]
+    pub places: Vec<usize>,
 }
 
-/// The notes of each state directory, each with the places of its host's histories.
-#[derive(Debug)]
-pub struct Notes(Vec<Vec<(Note, Vec<usize>)>>);
+/// The notes of each state directory.
+#[derive(Debug, Default)]
+pub struct Notes(BTreeMap<PathBuf, Vec<Note>>);
 
 impl Notes {
-    /// Reads the notes beside `histories`, and adds the histories that they point to.
-    pub fn read(histories: &mut Vec<History>) -> Result<Self, Error> {
-        let (mut directories, mut pointed) = (Vec::new(), HashMap::new());
-        for place in 0..histories.len() {
-            let mut notes = Vec::new();
-            for note in read_directory(&histories[place].state_dir().join(DIRECTORY))? {
-                if !histories[place].is_called(&note.host) {
-                    continue;
-                }
-                // The copy beside the note is made at the job's end. The original may be out of reach.
-                let originals = note.history.iter().flat_map(|path| {
-                    let add = || add_histories(histories, path, &note.host);
-                    let key = (path.clone(), note.host.clone());
-                    pointed.entry(key).or_insert_with(add).clone()
-                });
-                let places = originals.chain([place]).collect();
-                notes.push((note, places));
+    /// Adds the notes below `directory`, and returns whether there were any.
+    pub fn read(&mut self, directory: &Path) -> Result<bool, Error> {
+        let mut found = false;
+        let files = files_in_state_dirs(directory, DIRECTORY, "json").map_err(Error::new)?;
+        for (state_dir, path) in files {
+            if let Some(note) = read_note(&path)? {
+                self.0.entry(state_dir).or_default().push(note);
+                found = true;
             }
-            directories.push(notes);
         }
-        Ok(Self(directories))
+        Ok(found)
     }
 
-    /// The histories of the hosts on which `rank` may have been running at `system_ns`.
-    pub fn histories_of(&self, rank: u64, system_ns: i64) -> Vec<usize> {
-        let mut places = Vec::new();
-        for notes in &self.0 {
-            let begun = || notes.iter().filter(|(note, _)| note.began_ns <= system_ns);
+    /// Ties each note to the history beside it. Where a job has not ended and left its copy, the
+    /// running daemon's own is added.
+    pub fn link(&mut self, histories: &mut Vec<History>) {
+        for (state_dir, notes) in &mut self.0 {
+            for note in notes {
+                let places_in = |histories: &[History], directory: &Path| {
+                    let is_own =
+                        |it: &History| it.state_dir() == directory && it.is_called(&note.host);
+                    Vec::from_iter((0..histories.len()).filter(|at| is_own(&histories[*at])))
+                };
+                let mut places = places_in(histories, state_dir);
+                if let Some(original) = note.history.as_ref().filter(|_| places.is_empty()) {
+                    if places_in(histories, original).is_empty() {
+                        // The same path may be another host's on this machine, or nobody's.
+                        let found = History::find(original).into_iter().flatten();
+                        histories.extend(found.filter(|it| it.is_called(&note.host)));
+                    }
+                    places = places_in(histories, original);
+                }
+                note.places = places;
+            }
+        }
+    }
+
+    /// The notes by which `rank` may have been running at `system_ns`, the oldest first.
+    pub fn of(&self, rank: u64, system_ns: i64) -> Vec<&Note> {
+        let mut found = Vec::new();
+        for notes in self.0.values() {
+            let begun = || notes.iter().filter(|note| note.began_ns <= system_ns);
             // An older job's note stays where the next job has no such rank.
-            let latest = begun().max_by_key(|(note, _)| note.began_ns);
-            let is_current = |note: &Note| latest.is_some_and(|(last, _)| last.job == note.job);
-            let own = begun().filter(|(note, _)| note.rank == rank && is_current(note));
-            places.extend(own.flat_map(|(_, places)| places));
+            let job = begun().max_by_key(|note| note.began_ns).map(|it| &it.job);
+            found.extend(begun().filter(|note| note.rank == rank && Some(&note.job) == job));
         }
-        places
+        found.sort_by_key(|note| note.began_ns);
+        found
     }
 }
 
-fn add_histories(histories: &mut Vec<History>, state_dir: &Path, host: &str) -> Vec<usize> {
-    let (before, found) = (histories.len(), History::find(state_dir));
-    histories.extend(found.into_iter().flatten().filter(|it| it.is_called(host)));
-    (before..histories.len()).collect()
-}
-
-fn read_directory(directory: &Path) -> Result<Vec<Note>, Error> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten();
-    let paths = paths.map(|entry| entry.path());
-    let notes = paths.filter(|path| path.is_file() && path.extension() == Some("json".as_ref()));
-    notes.map(|path| read_note(&path)).collect()
-}
-
-fn read_note(path: &Path) -> Result<Note, Error> {
+/// Gives nothing for some other program's file.
+fn read_note(path: &Path) -> Result<Option<Note>, Error> {
     let file = File::open(path).map_err(|error| Error::about(path, error))?;
-    let note: Note = serde_json::from_reader(BufReader::new(file.take(LARGEST)))
-        .map_err(|error| Error::about(path, format!("it is no rank note ({error}); delete it")))?;
-    if note.version != VERSION {
-        let version = note.version;
-        let cause = format!("it has version {version}, but this release reads version {VERSION}");
-        return Err(Error::about(path, cause));
+    match serde_json::from_reader(BufReader::new(file.take(LARGEST))).ok() {
+        Some(Note { version, .. }) if version != VERSION => Err(Error::about(
+            path,
+            format!("it has version {version}, but this release reads version {VERSION}"),
+        )),
+        note => Ok(note),
     }
-    Ok(note)
 }

@@ -53,27 +53,13 @@ impl History {
     /// `directory`, by directory and host. Finding none is an error.
     pub fn find(directory: &Path) -> Result<Vec<Self>, Error> {
         let mut found = BTreeMap::new();
-        let walk = WalkDir::new(directory).max_depth(DEPTH + 2);
-        for entry in walk.follow_links(true).sort_by_file_name() {
-            let path = match entry {
-                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
-                Err(error) if error.depth() == 0 => {
-                    let cause = error.into_io_error().unwrap_or(ErrorKind::Other.into());
-                    return Err(Error::Io(directory.into(), cause));
-                }
-                _ => continue,
-            };
-            let is_history = path.extension().is_some_and(|end| end == EXTENSION);
-            let parent = path.parent().filter(|parent| parent.ends_with(DIRECTORY));
-            let Some(state_dir) = parent.and_then(Path::parent).filter(|_| is_history) else {
-                continue;
-            };
+        for (state_dir, path) in files_in_state_dirs(directory, DIRECTORY, EXTENSION)? {
             let Some((owner, _)) = open(&path, HEAD_BYTES)? else {
                 continue;
             };
-            let key = (state_dir.to_owned(), owner.host.to_lowercase());
+            let key = (state_dir.clone(), owner.host.to_lowercase());
             let history = found.entry(key).or_insert_with(|| Self {
-                state_dir: state_dir.into(),
+                state_dir,
                 owner: owner.clone(),
                 files: Vec::new(),
             });
@@ -132,7 +118,7 @@ impl History {
     }
 
     /// The clock's reading at the end of the newest file.
-    pub(crate) fn end_ns(&self, clock: Clock) -> Result<Option<i64>, Error> {
+    fn end_ns(&self, clock: Clock) -> Result<Option<i64>, Error> {
         let newest = self
             .files
             .last()
@@ -158,6 +144,32 @@ impl History {
         }
         Ok(map)
     }
+}
+
+/// Each file `STATE_DIR/kind/*.extension` below `directory`, after its state directory, by name.
+pub(crate) fn files_in_state_dirs(
+    directory: &Path,
+    kind: &str,
+    extension: &str,
+) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
+    let mut files = Vec::new();
+    let walk = WalkDir::new(directory).max_depth(DEPTH + 2);
+    for entry in walk.follow_links(true).sort_by_file_name() {
+        let path = match entry {
+            Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+            Err(error) if error.depth() == 0 => {
+                let cause = error.into_io_error().unwrap_or(ErrorKind::Other.into());
+                return Err(Error::Io(directory.into(), cause));
+            }
+            _ => continue,
+        };
+        let is_wanted = path.extension().is_some_and(|end| end == extension);
+        let parent = path.parent().filter(|it| is_wanted && it.ends_with(kind));
+        if let Some(state_dir) = parent.and_then(Path::parent) {
+            files.push((state_dir.to_owned(), path));
+        }
+    }
+    Ok(files)
 }
 
 /// Whether two names are the same, give or take letter case and a domain on one side.

@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use unisono_core::time::{MILLISECOND, SECOND};
 
-use crate::host::{Bench, EPOCH, EVENT, run, trace};
+use crate::host::{Bench, EPOCH, EVENT, SLICE, condense, run, sample, trace, write};
 
 pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -173,6 +173,28 @@ fn of_two_jobs_on_a_host_the_one_that_has_all_ranks_counts() {
     .file("1", trace(1, "", EVENT));
     let summary = run(&bench.request(&["0", "1"])).unwrap();
     assert_eq!((summary.timeline, summary.traces[0].shift_ns), (2, -5));
+}
+
+#[test]
+fn a_running_daemons_own_history_serves_until_the_job_leaves_a_copy() {
+    let bench = Bench::new();
+    bench.host("../a", 7, 0, 1).host("../b", 0, 0, 1);
+    for (job, host, began_ns) in [("old", "b", EPOCH), ("new", "a", EPOCH + SECOND)] {
+        let note = json!({
+            "version": 1, "rank": 0, "host": host, "job": job, "began_ns": began_ns,
+            "history": bench.path(host),
+        });
+        bench.file(
+            &format!("clocks/{job}/{host}/ranks/0.json"),
+            note.to_string(),
+        );
+    }
+    let request = bench.file("0", trace(0, "", EVENT)).request(&["0"]);
+    assert!(run(&request).unwrap_err().to_string().contains("or on"));
+
+    let copied = condense((0..8).map(|slice| sample(slice * SLICE, slice * SLICE, EPOCH, 1)));
+    write(&bench.path("clocks/old/b"), "b", &copied);
+    assert_eq!(run(&request).unwrap().traces[0].shift_ns, -7);
 }
 
 #[test]

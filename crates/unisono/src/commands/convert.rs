@@ -169,9 +169,9 @@ impl Converter {
             match (map.convert(reading_ns), found) {
                 (Err(cause), _) => refusal = Some((history, cause)),
                 (Ok(time), None) => found = Some((history, time)),
-                (Ok(time), Some((_, first))) if time.timeline == first.timeline => {}
+                (Ok(time), Some((_, first))) if agree(&time, &first) => {}
                 (Ok(_), Some((first, _))) => bail!(
-                    "{} and {} both cover it, on different timelines; pass --history with one of them",
+                    "{} and {} both cover it, and disagree; pass --history with one of them",
                     first.state_dir().display(),
                     history.state_dir().display()
                 ),
@@ -183,4 +183,10 @@ impl Converter {
             anyhow!("{directory} does not cover {reading_ns} ns: {cause}; check --unit and --clock")
         })
     }
+}
+
+fn agree(one: &Converted, other: &Converted) -> bool {
+    one.timeline == other.timeline
+        && one.earliest_ns <= other.latest_ns
+        && other.earliest_ns <= one.latest_ns
 }
