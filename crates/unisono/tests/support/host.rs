@@ -15,6 +15,7 @@ use unisono_client::Clock;
 use super::command::{Outcome, Process, run_in};
 use super::network::in_namespace;
 use super::truth::Skew;
+use super::usage::memory;
 use super::{PATIENCE, eventually};
 
 /// Changes to the public fields take effect at the next start.
@@ -184,22 +185,15 @@ impl Host {
 
     /// The most memory that the daemon has had resident.
     pub fn peak_resident_bytes(&self) -> u64 {
-        self.memory("VmHWM:")
+        memory(self.pid(), "VmHWM:")
     }
 
     pub fn usage(&self) -> Usage {
         Usage {
-            resident_bytes: self.memory("VmRSS:"),
-            anonymous_bytes: self.memory("RssAnon:"),
+            resident_bytes: memory(self.pid(), "VmRSS:"),
+            anonymous_bytes: memory(self.pid(), "RssAnon:"),
             descriptors: fs::read_dir(self.proc("fd")).unwrap().count() as u64,
         }
-    }
-
-    fn memory(&self, label: &str) -> u64 {
-        let status = fs::read_to_string(self.proc("status")).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(label));
-        let kibibytes = line.unwrap().trim_end_matches("kB").trim().parse::<u64>();
-        kibibytes.unwrap() * 1024
     }
 
     fn proc(&self, file: &str) -> String {

@@ -12,6 +12,7 @@ pub mod judge;
 pub mod network;
 pub mod report;
 pub mod truth;
+pub mod usage;
 
 use std::path::{Path, PathBuf};
 use std::thread::sleep;

@@ -1,0 +1,112 @@
+//! The figures and the targets, as Markdown.
+
+use itertools::Itertools;
+
+use crate::figures::{Case, Figure, Program, Results, median};
+
+struct Target {
+    name: &'static str,
+    figure: Figure,
+    /// The best of these is the measure.
+    rivals: &'static [Program],
+    at_most: f64,
+    cases: &'static [Case],
+}
+
+/// One limited port makes the path asymmetric, which no method can see.
+const SYMMETRIC: &[Case] = &[Case::Idle, Case::Busy, Case::BothWays];
+const TOGETHER: &[Case] = &[Case::Idle, Case::Busy, Case::OneWay, Case::BothWays];
+const TARGETS: [Target; 4] = [
+    Target {
+        name: "Median error",
+        figure: |run| run.median_error,
+        rivals: &Program::CHRONY,
+        at_most: 0.1,
+        cases: SYMMETRIC,
+    },
+    Target {
+        name: "p99 error",
+        figure: |run| run.p99_error,
+        rivals: &Program::CHRONY,
+        at_most: 0.2,
+        cases: SYMMETRIC,
+    },
+    Target {
+        name: "Median bound",
+        figure: |run| run.median_bound,
+        rivals: &Program::CHRONY,
+        at_most: 0.6,
+        cases: TOGETHER,
+    },
+    Target {
+        name: "CPU",
+        figure: |run| run.cpu_percent,
+        rivals: &[Program::Chrony128],
+        at_most: 1.0,
+        cases: TOGETHER,
+    },
+];
+
+pub fn time(nanos: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    match units.into_iter().find(|&(size, _)| nanos >= size) {
+        Some((size, unit)) if nanos < 10.0 * size => format!("{:.1} {unit}", nanos / size),
+        Some((size, unit)) => format!("{:.0} {unit}", nanos / size),
+        None => format!("{nanos:.0} ns"),
+    }
+}
+
+pub fn print_figures(results: &Results) {
+    println!(
+        "| Case | Program | Median error | p99 | Maximum | Median bound | Lock | CPU | Memory |"
+    );
+    println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
+    for (case, programs) in &results.0 {
+        for (row, (program, runs)) in programs.iter().enumerate() {
+            let typical = |figure: Figure| median(runs.iter().filter_map(figure));
+            let worst = runs.iter().filter_map(|run| run.max_error).reduce(f64::max);
+            let cells = [
+                (row == 0).then(|| case.to_string()),
+                Some(program.to_string()),
+                typical(|run| run.median_error).map(time),
+                typical(|run| run.p99_error).map(time),
+                worst.map(time),
+                typical(|run| run.median_bound).map(time),
+                typical(|run| run.lock).map(time),
+                typical(|run| run.cpu_percent).map(|cpu| format!("{cpu:.2}%")),
+                typical(|run| run.resident_bytes).map(|bytes| format!("{:.1} MB", bytes / 1e6)),
+            ];
+            println!("| {} |", cells.map(Option::unwrap_or_default).join(" | "));
+        }
+    }
+}
+
+/// Prints each run's ratio to chrony, and counts the targets that the median run misses.
+pub fn print_targets(results: &Results) -> usize {
+    let cases = results.0.keys();
+    println!("\n| Ratio to chrony | At most | {} |", cases.format(" | "));
+    println!("|---|--:|{}", "--:|".repeat(results.0.len()));
+    let mut misses = 0;
+    for target in TARGETS {
+        let cells = results.0.iter().map(|(case, programs)| {
+            let of = |program, run: usize| (target.figure)(&programs.get(program)?[run]);
+            let runs = 0..programs.get(&Program::Unisono).map_or(0, Vec::len);
+            let ratios = Vec::from_iter(runs.filter_map(|run| {
+                let best = target.rivals.iter().filter_map(|rival| of(rival, run));
+                let own = of(&Program::Unisono, run).unwrap_or(f64::INFINITY);
+                Some(own / best.reduce(f64::min)?)
+            }));
+            let over = median(ratios.clone()).is_some_and(|ratio| ratio > target.at_most);
+            let missed = over && target.cases.contains(case);
+            misses += usize::from(missed);
+            let verdict = if missed { " (missed)" } else { "" };
+            format!("{:.2}{verdict}", ratios.iter().format(", "))
+        });
+        let (name, at_most) = (target.name, target.at_most);
+        println!("| {name} | {at_most} | {} |", cells.format(" | "));
+    }
+    let runs = results.0.values().flat_map(|programs| programs.values());
+    let faults: usize = runs.flatten().map(|run| run.faults).sum();
+    println!("\nFailed reads and broken promises: {faults}");
+    misses + faults
+}
