@@ -57,12 +57,7 @@ impl Clock {
     /// On one host and timeline the estimate never decreases, whichever thread or process reads it.
     #[inline]
     pub fn now(&self) -> Result<Time, Error> {
-        let page = self.follower.page();
-        if page.counter.get() == Counter::CPU.code()
-            && let Some(time) = read_plain(page, self.boot.identity(Counter::CPU), || {
-                Counter::CPU.read()
-            })
-        {
+        if let Some(time) = self.now_if_plain() {
             return Ok(time);
         }
         // Rebuilding the result keeps the usual one in registers, apart from this call's memory.
@@ -70,16 +65,28 @@ impl Clock {
         Ok(Time { ..time })
     }
 
+    /// The usual case of [`now`](Self::now), which cannot panic. The C library tries it first.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn now_if_plain(&self) -> Option<Time> {
+        self.plain_on(Counter::CPU)
+    }
+
+    #[inline(always)]
+    fn plain_on(&self, counter: Counter) -> Option<Time> {
+        let page = self.follower.page();
+        if page.counter.get() != counter.code() {
+            return None;
+        }
+        read_plain(page, self.boot.identity(counter), || counter.read())
+    }
+
     #[cold]
     fn now_in_general(&self) -> Result<Time, Error> {
-        let raw = Counter::MONOTONIC_RAW;
-        let page = self.follower.page();
-        if page.counter.get() == raw.code()
-            && let Some(time) = read_plain(page, self.boot.identity(raw), || raw.read())
-        {
-            return Ok(time);
+        match self.plain_on(Counter::MONOTONIC_RAW) {
+            Some(time) => Ok(time),
+            None => self.with_snapshot(|snapshot| snapshot.record.time_at(snapshot.ticks)),
         }
-        self.with_snapshot(|snapshot| snapshot.record.time_at(snapshot.ticks))
     }
 
     /// Waits until `time` has certainly passed, and returns the first read that is definitely after it.

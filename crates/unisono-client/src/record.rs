@@ -94,7 +94,11 @@ impl Record {
     }
 }
 
-/// The time in the usual case: a serving record of `identity`, short of its horizon, its tail and its expiry.
+/// The time in the usual case: a serving record of `identity`, short of its horizon, its tail and its
+/// expiry, whose estimate lies inside its bound.
+///
+/// The counter's fence waits for all that came before it, so only the sequence is loaded first. The
+/// slot is loaded while the counter is on its way, and each unusual case is a branch, not a step of the sum.
 #[inline(always)]
 pub(crate) fn read_plain(
     page: &Page,
@@ -102,34 +106,25 @@ pub(crate) fn read_plain(
     read_counter: impl FnOnce() -> u64,
 ) -> Option<Time> {
     page.slots.try_read(|slot| {
-        // Loaded first, so that little remains to do once the counter arrives.
-        let (base, span) = (u64::load(slot, BASE), u64::load(slot, PLAIN_SPAN));
-        let (earliest, latest) = (Line::load(slot, EARLIEST), Line::load(slot, LATEST));
-        if u64::load(slot, IDENTITY) != identity {
-            return None;
-        }
         let ticks = read_counter();
-        let age = ticks.wrapping_sub(base);
-        if age >= span {
+        let zero = zero_after(ticks);
+        let age = ticks.wrapping_sub(u64::load(slot, BASE));
+        if u64::load(slot, IDENTITY) != identity || age >= u64::load(slot, PLAIN_SPAN) {
             return None;
         }
-        let along = |segment: Segment| {
-            segment
-                .line
-                .floor_short(ticks.saturating_sub(segment.start))
+        let along = |at| {
+            let Segment { start, line } = Segment::load(slot, at);
+            Some(line.floor_short(ticks.checked_sub(start)?))
         };
-        let estimate = if ticks >= u64::load(slot, SLEW) {
-            along(Segment::load(slot, SLEW))
-        } else {
-            along(Segment::load(slot, COMMITTED))
+        let time = Time {
+            estimate_ns: along(SLEW).or_else(|| along(COMMITTED))?,
+            earliest_ns: Line::load(slot, EARLIEST).floor_short(age),
+            latest_ns: Line::load(slot, LATEST).ceil_short(age),
+            timeline: u64::load(slot, TIMELINE),
         };
-        let time = Time::widened(
-            earliest.floor_short(age),
-            estimate,
-            latest.ceil_short(age),
-            u64::load(slot, TIMELINE),
-        );
-        Some((time, zero_after(ticks)))
+        (time.earliest_ns..=time.latest_ns)
+            .contains(&time.estimate_ns)
+            .then_some((time, zero))
     })
 }
 

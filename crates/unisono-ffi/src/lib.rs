@@ -65,6 +65,19 @@ pub unsafe extern "C" fn unisono_open(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn unisono_now(clock: Option<&Clock>, out: Out<Time>) -> c_int {
+    match (clock.and_then(Clock::now_if_plain), out) {
+        (Some(time), Some(out)) => {
+            out.write(time);
+            code::OK
+        }
+        (_, out) => now_in_general(clock, out),
+    }
+}
+
+/// Apart, so that the usual read needs no stack frame.
+#[cold]
+#[inline(never)]
+extern "C" fn now_in_general(clock: Option<&Clock>, out: Out<Time>) -> c_int {
     query(clock, out, Clock::now)
 }
 

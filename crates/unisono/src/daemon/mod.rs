@@ -3,6 +3,7 @@
 mod alarms;
 mod ballot;
 mod chronicle;
+mod drain;
 mod events;
 mod exports;
 mod metrics;
@@ -44,16 +45,14 @@ use crate::control::ControlServer;
 use crate::record::{self, Recorder};
 use crate::units::duration;
 use ballot::BallotStore;
+use drain::DrainPace;
 use ports::Ports;
 use rdma::Rdma;
 use testament::Testament;
 use warnings::Warnings;
 
-/// Kernel stamps do not age, so arriving packets need not wake the loop. It looks when it is awake
-/// anyway, no more often than this.
-const DRAIN_INTERVAL: i64 = MILLISECOND;
 /// The loop wakes at least this often, to follow the system clock.
-const LONGEST_SLEEP: i64 = 10 * MILLISECOND;
+const LONGEST_SLEEP: i64 = 16 * MILLISECOND;
 /// A publication's lines start this long ago, since another CPU's counter may lag a little.
 const PUBLICATION_LEAD: i64 = 100_000;
 
@@ -93,7 +92,7 @@ pub struct Daemon {
     ballots: BallotStore,
     checkpoint: Checkpoint,
     burst: Vec<Packet>,
-    next_drain: Time<Cpu>,
+    drain_pace: DrainPace,
     next_adapter_read: Time<Cpu>,
     recorder: Option<Recorder>,
     warnings: Warnings,
@@ -156,7 +155,7 @@ impl Daemon {
             ballots,
             checkpoint: Checkpoint::take(&clock),
             burst: Vec::new(),
-            next_drain: now,
+            drain_pace: DrainPace::new(now),
             next_adapter_read: now,
             recorder: None,
             warnings: Warnings::default(),
@@ -296,12 +295,17 @@ impl Daemon {
     /// Returns whether more packets wait.
     fn serve_udp(&mut self) -> bool {
         let now = self.clock.now();
-        let due = now >= self.next_drain || self.ports.udp.port.stamps() == Stamps::User;
-        let backlog = due && self.ports.udp.drain(&mut self.system, &mut self.node);
-        if due && !backlog {
-            self.next_drain = now + DRAIN_INTERVAL;
+        let mut backlog = false;
+        let stamps = self.ports.udp.port.stamps();
+        if self.drain_pace.is_due(now) || stamps == Stamps::User {
+            let count;
+            (count, backlog) = self.ports.udp.drain(&mut self.system, &mut self.node);
+            self.drain_pace.drained(now, stamps, count, backlog);
         }
-        self.system.read();
+        // A drain that found anything has read the clock already.
+        if self.system.last().0 < now {
+            self.system.read();
+        }
         if let Some(step) = self.system.take_step() {
             let message = format_args!(
                 "the system clock was stepped by {}; cluster time is unaffected",

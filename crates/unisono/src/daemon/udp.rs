@@ -117,12 +117,13 @@ impl Udp {
         })
     }
 
-    /// Returns whether more waits.
-    pub fn drain(&mut self, system: &mut SystemClock, node: &mut Node) -> bool {
-        let clock = *system.host();
-        let more = self
-            .port
-            .drain(system, |traffic| deliver(traffic, node, &clock));
+    /// Returns how many packets and stamps there were, and whether more wait.
+    pub fn drain(&mut self, system: &mut SystemClock, node: &mut Node) -> (usize, bool) {
+        let (clock, mut count) = (*system.host(), 0);
+        let more = self.port.drain(system, |traffic| {
+            count += 1;
+            deliver(traffic, node, &clock)
+        });
         if let Some(step) = self.port.take_step() {
             let size = duration(step as f64);
             self.steps.warn(
@@ -134,7 +135,7 @@ impl Udp {
             );
             node.discard_probes(Transport::Udp, clock.now());
         }
-        more
+        (count, more)
     }
 }
 

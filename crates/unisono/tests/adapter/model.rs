@@ -2,8 +2,7 @@
 #![allow(dead_code)] // The benchmark uses only a part.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -15,7 +14,7 @@ use crate::support::judge::Judge;
 use crate::support::network::Network;
 use crate::support::report::{Report, Samples};
 use crate::support::truth::raw_ns;
-use crate::support::{checkout, eventually, rig};
+use crate::support::{checkout, compile, eventually, rig};
 
 pub const NANOS: i64 = 1_000_000_000;
 
@@ -149,16 +148,6 @@ impl Fabric {
             adapters,
         }
     }
-}
-
-fn compile(source: &Path, directory: &Path) -> PathBuf {
-    let library = directory
-        .join(source.file_name().unwrap())
-        .with_extension("so");
-    let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-O2", "-o"]);
-    finish(cc.args([&library, source]).arg("-lm")).succeeded();
-    library
 }
 
 /// What one adapter was asked to do.

@@ -7,6 +7,7 @@ mod agreement;
 mod commit_wait;
 mod control;
 mod conversions;
+mod cost;
 mod demo;
 mod doctor;
 mod exec;

@@ -3,6 +3,7 @@
 //! docs/testing.md shows how to use them.
 #![allow(dead_code)] // Each test binary uses its own part.
 
+pub mod allocations;
 pub mod cluster;
 pub mod command;
 pub mod flood;
@@ -30,6 +31,17 @@ pub fn checkout() -> PathBuf {
 
 pub fn rig(name: &str) -> PathBuf {
     checkout().join("rigs").join(name)
+}
+
+/// Builds a C file into a shared library in `directory`.
+pub fn compile(source: &Path, directory: &Path) -> PathBuf {
+    let library = directory
+        .join(source.file_name().unwrap())
+        .with_extension("so");
+    let mut cc = std::process::Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-O2", "-o"]);
+    command::finish(cc.args([&library, source]).arg("-lm")).succeeded();
+    library
 }
 
 /// Polls until `attempt` gives a value.

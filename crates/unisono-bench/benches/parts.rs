@@ -1,0 +1,115 @@
+//! The cost of the three things that happen most: a fit, a packet and a read.
+
+#[allow(dead_code)]
+#[path = "../../unisono-client/tests/common/mod.rs"]
+mod publisher;
+
+use std::hint::black_box;
+
+use criterion::{BatchSize, Criterion};
+use fastrand::Rng;
+use unisono_client::Clock;
+use unisono_client::counter::Counter;
+use unisono_client::writer::PageWriter;
+use unisono_core::estimator::{Constraint, Estimator, Fit, Side};
+use unisono_core::roster::HostId;
+use unisono_core::settings::Settings;
+use unisono_core::time::{Local, MILLISECOND, Remote, Time};
+use unisono_core::wire::{Body, Header, Key, MAX_REPORTS, Report, StampedEvent};
+
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    fit(&mut criterion);
+    wire(&mut criterion);
+    read(&mut criterion);
+    criterion.final_summary();
+}
+
+/// Probes each way every millisecond, between clocks 20 ppm apart, 2 µs and some noise away.
+struct Edge {
+    now: i64,
+    rng: Rng,
+}
+
+impl Edge {
+    fn next_slice(&mut self, slice: i64) -> Vec<Constraint<Local, Remote>> {
+        let mut probes = Vec::new();
+        for _ in 0..slice / MILLISECOND {
+            self.now += MILLISECOND;
+            for (side, sign) in [(Side::Upper, 1), (Side::Lower, -1)] {
+                let delay = 2000 - (500.0 * (1.0 - self.rng.f64()).ln()) as i64;
+                probes.push(Constraint {
+                    side,
+                    here: Time::new(self.now),
+                    there: Time::new(self.now + self.now / 50_000 + sign * delay),
+                    slack: 100,
+                });
+            }
+        }
+        probes
+    }
+}
+
+fn fit(criterion: &mut Criterion) {
+    let settings = Settings::default();
+    let (slice, mut estimator) = (settings.estimator.slice(), Estimator::new(&settings));
+    let mut edge = Edge {
+        now: 0,
+        rng: Rng::with_seed(1),
+    };
+    let mut take = |probes: Vec<_>| {
+        probes.into_iter().for_each(|probe| estimator.add(probe));
+        estimator.fit()
+    };
+    let filled = (0..200).map(|_| take(edge.next_slice(slice))).last();
+    assert!(matches!(filled, Some(Fit::Ready(_))));
+    criterion.bench_function("fit/add a slice's 250 probes and fit", |bencher| {
+        bencher.iter_batched(
+            || edge.next_slice(slice),
+            &mut take,
+            BatchSize::PerIteration,
+        )
+    });
+}
+
+fn wire(criterion: &mut Criterion) {
+    let key = Key::new("cluster", &[7; 32]);
+    let header = Header {
+        sender: HostId(1),
+        recipient: HostId(2),
+        nonce: 3,
+        echo: 4,
+        sequence: 5,
+        wanted_interval_us: 4000,
+    };
+    let report = Report {
+        event: StampedEvent::Received,
+        sequence: 4,
+        time: Time::new(1 << 50),
+        slack: 100,
+    };
+    let body = Body::Reports([report; MAX_REPORTS].into_iter().collect());
+    let packet = key.seal(&header, &body);
+    criterion.bench_function("wire/seal", |bencher| {
+        bencher.iter(|| key.seal(black_box(&header), black_box(&body)))
+    });
+    criterion.bench_function("wire/open", |bencher| {
+        bencher.iter(|| key.open(black_box(&packet)).unwrap())
+    });
+}
+
+fn read(criterion: &mut Criterion) {
+    let (run_dir, counter) = (tempfile::tempdir().unwrap(), Counter::detect());
+    let mut writer = PageWriter::open(run_dir.path(), counter).unwrap();
+    let mut publication = publisher::publication(counter);
+    // Reads stay short of the horizon, as they do under a daemon that keeps publishing.
+    publication.fit.horizon = publication.fit.expires / 2;
+    writer.publish(&publication);
+    let clock = Clock::open(run_dir.path()).unwrap();
+    criterion.bench_function("read/now", |bencher| bencher.iter(|| clock.now().unwrap()));
+    criterion.bench_function("read/stamp", |bencher| bencher.iter(|| clock.stamp()));
+    let stamp = clock.stamp();
+    criterion.bench_function("read/convert a stamp", |bencher| {
+        bencher.iter(|| clock.stamp_to_cluster(black_box(stamp)).unwrap())
+    });
+}

@@ -1,0 +1,139 @@
+//! What reading a running daemon's clock costs, beside the kernel's clock. Needs a quiet machine,
+//! and `cargo build --release --workspace` for the C library.
+
+#![allow(unsafe_code)]
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::hint::black_box;
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Barrier;
+use std::thread;
+use std::time::Instant;
+
+use libloading::Library;
+use unisono_client::Time;
+use unisono_client::counter::Counter;
+
+use support::cluster::Cluster;
+use support::command::UNISONO;
+use support::network::Network;
+
+const CALLS: u32 = 200_000;
+/// Rounds take turns, so that a slow spell of the machine touches every call alike.
+const ROUNDS: usize = 101;
+/// What two measurements of the same call may differ by.
+const NOISE: f64 = 1.03;
+
+fn main() -> ExitCode {
+    // `cargo test --all-targets` runs benchmarks too, without this flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return ExitCode::SUCCESS;
+    }
+    let cluster = Cluster::new(Network::Loopback, 2).started();
+    let (clock, counter) = (cluster.hosts[1].clock(), Counter::detect());
+    let from_c = through_c(&cluster.hosts[1].run_dir());
+    let now = || {
+        black_box(clock.now().unwrap());
+    };
+    let cores = thread::available_parallelism().unwrap().get();
+
+    let rounds = Vec::from_iter((0..ROUNDS).map(|_| {
+        [
+            per_call(kernel_clock),
+            per_call(now),
+            per_call(&from_c),
+            per_call(|| _ = black_box(clock.stamp())),
+            per_call(|| _ = black_box(counter.read())),
+            on_threads(cores, now),
+        ]
+    }));
+    let [kernel, rust, c, stamp, fenced, crowd] = std::array::from_fn(|call| {
+        let mut times = Vec::from_iter(rounds.iter().map(|round| round[call]));
+        *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
+    });
+    let rows = [
+        ("`clock_gettime(CLOCK_REALTIME)`", kernel, None),
+        ("`now()` from Rust", rust, Some(kernel)),
+        ("`unisono_now` in the C library", c, Some(kernel)),
+        ("`now()` on every core at once", crowd, Some(rust * NOISE)),
+        ("`stamp()`", stamp, Some(kernel / 2.0)),
+        ("The fenced counter read within `now()`", fenced, None),
+    ];
+    println!("| Call | Time | Ratio |\n|---|--:|--:|");
+    let mut misses = 0;
+    for (name, nanos, at_most) in rows {
+        let missed = at_most.is_some_and(|at_most| nanos > at_most);
+        let verdict = if missed { " (missed)" } else { "" };
+        println!(
+            "| {name} | {nanos:.1} ns | {:.2}{verdict} |",
+            nanos / kernel
+        );
+        misses += u8::from(missed);
+    }
+    println!("Targets missed: {misses}");
+    ExitCode::from(misses.min(1))
+}
+
+#[inline(never)]
+fn per_call(call: impl Fn()) -> f64 {
+    let began = Instant::now();
+    (0..CALLS).for_each(|_| call());
+    began.elapsed().as_nanos() as f64 / f64::from(CALLS)
+}
+
+/// The mean over threads that are each held to a core of their own.
+fn on_threads(cores: usize, call: impl Fn() + Copy + Send) -> f64 {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+    let (allowed, start) = (sched_getaffinity(None).unwrap(), &Barrier::new(cores));
+    let allowed = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    thread::scope(|scope| {
+        let readers = Vec::from_iter(allowed.take(cores).map(|core| {
+            scope.spawn(move || {
+                let mut own = CpuSet::new();
+                own.set(core);
+                sched_setaffinity(None, &own).unwrap();
+                start.wait();
+                per_call(call)
+            })
+        }));
+        let times = readers.into_iter().map(|reader| reader.join().unwrap());
+        times.sum::<f64>() / cores as f64
+    })
+}
+
+/// Through the C library, as most programs call it.
+fn kernel_clock() {
+    unsafe extern "C" {
+        fn clock_gettime(clock: c_int, time: *mut rustix::time::Timespec) -> c_int;
+    }
+    let mut time = MaybeUninit::uninit();
+    // SAFETY: `time` has room for a timespec.
+    let failed = unsafe { clock_gettime(rustix::time::ClockId::Realtime as _, time.as_mut_ptr()) };
+    assert!(failed == 0);
+}
+
+fn through_c(run_dir: &Path) -> impl Fn() + use<> {
+    type Open = unsafe extern "C" fn(*const c_char, *mut *mut c_void) -> c_int;
+    type Now = unsafe extern "C" fn(*const c_void, *mut Time) -> c_int;
+    let run_dir = CString::new(run_dir.as_os_str().as_bytes()).unwrap();
+    let mut clock = std::ptr::null_mut();
+    // SAFETY: the library is this project's, the types are those of unisono.h, and it stays loaded.
+    let now = unsafe {
+        let library = Library::new(Path::new(UNISONO).with_file_name("libunisono.so"));
+        let library = Box::leak(Box::new(library.expect("build the workspace first")));
+        let open = library.get::<Open>(b"unisono_open").unwrap();
+        assert_eq!(open(run_dir.as_ptr(), &raw mut clock), 0);
+        *library.get::<Now>(b"unisono_now").unwrap()
+    };
+    move || {
+        let mut time = MaybeUninit::uninit();
+        // SAFETY: the clock is open, and `time` has room for the result.
+        assert!(unsafe { now(clock, time.as_mut_ptr()) } == 0);
+    }
+}

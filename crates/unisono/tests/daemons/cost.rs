@@ -1,0 +1,25 @@
+//! What a daemon spends on its packets.
+
+use crate::support::allocations::Allocations;
+use crate::support::cluster::Cluster;
+use crate::support::eventually;
+use crate::support::network::Network;
+
+#[test]
+fn neither_end_of_an_edge_allocates_for_its_packets() {
+    let mut cluster =
+        Cluster::new(Network::Loopback, 2).configured("probes = { rate = 4000, burst = 16 }");
+    let counts = Vec::from_iter(cluster.hosts.iter_mut().map(Allocations::of));
+    let cluster = cluster.started();
+    // Buffers grow at first, and a starved daemon sends little for each publication.
+    eventually("100 packets for each allocation", || {
+        counts
+            .iter()
+            .zip(&cluster.hosts)
+            .try_for_each(|(count, host)| {
+                let (allocations, packets) =
+                    count.during(host, || std::thread::sleep(crate::support::SECOND / 2));
+                (100 * allocations < packets).then_some(())
+            })
+    });
+}
