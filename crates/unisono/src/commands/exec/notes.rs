@@ -51,8 +51,6 @@ struct Witness {
 impl Notes {
     pub fn create(state_dir: &Path, job: &str, host: &str, borrowed: bool) -> Result<Self> {
         let directory = std::path::absolute(state_dir.join(job).join(host))?;
-        // Only a run that met no other host can find its name taken.
-        let _ = fs::remove_dir_all(directory.join(RANKS));
         fs::create_dir_all(directory.join(RANKS)).with_context(|| {
             let shown = directory.display();
             format!("cannot create {shown}; pass another --state-dir")

@@ -29,9 +29,9 @@ pub struct Source {
 /// Blocks until the other hosts have come, or the timeout. A new daemon's files go in `directory`.
 pub fn arrange(job: &Job, options: &Options, directory: &Path) -> Arrangement {
     let borrow = |run_dir: PathBuf, warning| Arrangement {
-        source: Ok(Source {
+        source: meeting::run_name(job).map(|run| Source {
             run_dir,
-            run: job.label.clone(),
+            run,
             config: None,
         }),
         party: None,
@@ -54,7 +54,8 @@ pub fn arrange(job: &Job, options: &Options, directory: &Path) -> Arrangement {
         Ok(arrangement) => arrangement,
         Err(error) if time.is_some() => {
             let shown = running.display();
-            let warning = format!("using the daemon in {shown}, on trust: {error:#}");
+            let warning =
+                format!("using the daemon in {shown}, which other hosts may not follow: {error:#}");
             borrow(running, Some(warning))
         }
         Err(error) => Arrangement {
