@@ -179,6 +179,19 @@ impl Cluster {
                 let (peer, host) = (self.host(peer).id, self.host(host));
                 host.node.restart_session(peer, host.cpu(now));
             }
+            Step::Survey(host) => {
+                let host = self.host(host);
+                if let Some(findings) = host.node.poll_survey(host.cpu(now)) {
+                    let survey = findings.survey();
+                    assert_eq!(survey.hosts.len(), host.roster.members().len());
+                    let mut losses = survey.links.iter().filter_map(|link| link.delay.loss);
+                    assert!(losses.all(|loss| (0.0..=1.0).contains(&loss)));
+                }
+            }
+            Step::Visit(host, peer) => {
+                let (peer, host) = (self.host(peer).id, self.host(host));
+                host.node.visit(peer, host.cpu(now));
+            }
         }
     }
 }

@@ -56,6 +56,9 @@ pub enum Step {
     },
     DiscardProbes(u8, bool),
     RestartSession(u8, u8),
+    /// Has a host begin a survey, or read what it has found.
+    Survey(u8),
+    Visit(u8, u8),
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug, Default)]
