@@ -1,8 +1,99 @@
 //! `unisono report`
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+mod chart;
+mod course;
+mod heat;
+mod history;
+mod page;
+mod simulated;
+#[cfg(test)]
+mod tests;
+mod tree;
 
-pub fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use unisono_core::survey::Survey;
+
+use super::top::digest;
+use crate::control::{request_status, request_survey};
+use course::{Course, TimeBase};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The file to write, or - for standard output
+    #[arg(long, value_name = "FILE", default_value = "report.html")]
+    out: PathBuf,
+    #[command(flatten)]
+    run_dir: super::RunDir,
+    /// A host's state directory, or a directory of them. No daemon is asked, unless --run-dir is given too
+    #[arg(long, value_name = "DIR", num_args = 1..)]
+    history: Vec<PathBuf>,
+    #[command(flatten)]
+    period: history::Period,
+    #[command(flatten)]
+    simulation: simulated::Flags,
+}
+
+/// All that a report shows.
+#[derive(Debug)]
+struct Subject {
+    title: &'static str,
+    /// Where the figures come from.
+    origin: String,
+    /// The cluster at the end.
+    survey: Survey,
+    course: Course,
+    /// What is missing, and why.
+    notes: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let subject = match &args.simulation.sim {
+        Some(scenario) => simulated::run(scenario, &args.simulation)?,
+        None if args.history.is_empty() || args.run_dir.run_dir.is_some() => live(&args)?,
+        None => history::read(&args.history, &args.period)?,
+    };
+    let page = page::render(&subject)?.into_string();
+    if args.out.as_os_str() == "-" {
+        return super::print(page);
+    }
+    let shown = args.out.display();
+    std::fs::write(&args.out, page)
+        .with_context(|| format!("cannot write {shown}; pass another --out"))?;
+    super::print(format_args!("Wrote {shown}.\n"))
+}
+
+fn live(args: &Args) -> Result<Subject> {
+    let run_dir = args.run_dir.path();
+    let (status, survey) = (request_status(&run_dir)?, request_survey(&run_dir)?);
+    let (name, now) = (digest::printable(&status.name), SystemTime::now());
+    let now = humantime::format_rfc3339_seconds(now);
+    let (course, note) = if args.history.is_empty() {
+        // The daemon's user may not share its history, and the rest is worth having without it.
+        let own = status.state_dir.context("the daemon keeps no history");
+        match own.and_then(|own| history::read(&[own], &args.period)) {
+            Ok(own) => (
+                own.course,
+                Some(format!(
+                    "The bound over time is that of {name} alone; --history adds other hosts."
+                )),
+            ),
+            Err(error) => {
+                let note = format!("The bound over time is left out: {error:#}.");
+                eprintln!("{note}");
+                (Course::new(TimeBase::Utc), Some(note))
+            }
+        }
+    } else {
+        (history::read(&args.history, &args.period)?.course, None)
+    };
+    Ok(Subject {
+        title: "Live cluster",
+        origin: format!("Measured, and asked on {name} at {now}."),
+        survey,
+        course,
+        notes: Vec::from_iter(note),
+    })
 }

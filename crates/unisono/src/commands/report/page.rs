@@ -1,0 +1,197 @@
+//! The HTML. It has no script, and fetches nothing.
+
+use anyhow::Result;
+use itertools::Itertools;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use unisono_core::BoundParts;
+use unisono_core::survey::{HostRow, LinkRow, Standing};
+
+use super::digest::{self, Seat, half_width, percent, ppm, printable, span};
+use super::{Subject, chart, heat, tree};
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+/// How many of the widest bounds, of the worst links and of the hosts in trouble are listed.
+const LISTED: usize = 10;
+/// A longer table of hosts starts folded.
+const MOST_UNFOLDED: usize = 40;
+const PARTS: [(&str, &str); 4] = [
+    ("upstream", "the parent's bound"),
+    ("edge", "half the round trip"),
+    ("adapter", "CPU to adapter"),
+    ("aging", "wander since the evidence"),
+];
+
+pub fn render(subject: &Subject) -> Result<Markup> {
+    let survey = &subject.survey;
+    let seats = digest::layout(&survey.hosts);
+    Ok(html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="generator" content={ "unisono " (env!("CARGO_PKG_VERSION")) };
+                title { "unisono: " (subject.title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { "unisono " span.quiet { (subject.title) } }
+                p.quiet { (subject.origin) @for note in &subject.notes { " " (printable(note)) } }
+                @if let Some(caveat) = digest::caveat(survey) { p.warning { (caveat) } }
+                (trouble(&survey.hosts))
+                (headlines(&survey.hosts))
+                h2 { "Bound over time" }
+                (chart::section(&subject.course)?)
+                h2 { "Layout" }
+                p.legend {
+                    @for (state, count) in digest::tally(&survey.hosts) {
+                        span { i.(state) {} (count) " " (state) }
+                    }
+                }
+                (tree::draw(&seats))
+                h2 { "What the bound is made of" }
+                (parts(&survey.hosts))
+                h2 { "One-way delay" }
+                @if survey.links.is_empty() {
+                    p.quiet { "No delay is on record." }
+                } @else {
+                    (heat::draw(survey))
+                    h2 { "Worst links" }
+                    (links(&survey.links))
+                }
+                details open[seats.len() <= MOST_UNFOLDED] {
+                    summary { h2 { "Every host" } }
+                    (hosts(&seats))
+                }
+            }
+        }
+    })
+}
+
+fn trouble(hosts: &[HostRow]) -> Markup {
+    let unwell = hosts.iter().filter(|host| host.state != Standing::Synced);
+    let unwell = unwell.sorted_by_key(|host| digest::worst_host_first(host));
+    let describe = |host: &HostRow| format!("{} ({})", printable(&host.name), host.state);
+    let count = unwell.len();
+    html! {
+        @if count > 0 {
+            p.warning {
+                "Not synced: " (unwell.take(LISTED).map(describe).join(", "))
+                @if count > LISTED { " and " (count - LISTED) " more" }
+            }
+        }
+    }
+}
+
+fn headlines(hosts: &[HostRow]) -> Markup {
+    let synced = hosts.iter().filter(|host| host.state == Standing::Synced);
+    html! {
+        dl.headlines {
+            div { dt { "Hosts synced" } dd { (synced.count()) " of " (hosts.len()) } }
+            @if let Some((root, term)) = digest::reign(hosts) {
+                div { dt { "Root, in term " (term) } dd { (digest::shortened(root, 32)) } }
+            }
+            @if let Some((median, widest, whose)) = digest::bounds(hosts) {
+                div { dt { "Median bound" } dd { (half_width(Some(median))) } }
+                div {
+                    dt { "Widest, on " (digest::shortened(whose, 20)) }
+                    dd { (half_width(Some(widest))) }
+                }
+            }
+        }
+    }
+}
+
+fn parts(hosts: &[HostRow]) -> Markup {
+    let sizes = |parts: BoundParts| {
+        [
+            parts.upstream_ns,
+            parts.edge_ns,
+            parts.adapter_ns,
+            parts.aging_ns,
+        ]
+    };
+    let total = |sizes: &[i64; 4]| sizes.iter().map(|&size| size as f64).sum::<f64>();
+    let known = hosts.iter().filter(|host| digest::has_time(host));
+    let known = known.filter_map(|host| Some((host, sizes(host.bound_parts?))));
+    let known = known.sorted_by(|(_, one), (_, other)| total(other).total_cmp(&total(one)));
+    let (count, shown) = (known.len(), known.take(LISTED).collect_vec());
+    let Some(widest) = shown.first().map(|(_, sizes)| total(sizes).max(1.0)) else {
+        return html! { p.quiet { "No host has a bound." } };
+    };
+    html! {
+        p.legend {
+            @for (part, meaning) in PARTS { span { i.(part) {} (part) ": " (meaning) } }
+        }
+        div.scrolls {
+            table.figures {
+                tr { th.name { "Host" } th.bar {} @for (part, _) in PARTS { th { (part) } } }
+                @for (host, sizes) in &shown {
+                    tr {
+                        td.name { (printable(&host.name)) }
+                        td.bar {
+                            @for ((part, _), &size) in PARTS.iter().zip(sizes) {
+                                i.(part) style=(format!("width:{:.2}%", 99.0 * size as f64 / widest)) {}
+                            }
+                        }
+                        @for &size in sizes { td { (span(Some(size))) } }
+                    }
+                }
+            }
+        }
+        @if count > LISTED { p.quiet { "The " (LISTED) " widest of " (count) "." } }
+    }
+}
+
+fn links(links: &[LinkRow]) -> Markup {
+    let worst = links.iter();
+    let worst = worst.sorted_by(|one, other| digest::worst_link_first(one, other));
+    html! {
+        div.scrolls {
+            table.figures {
+                tr {
+                    th.name { "From" } th.name { "To" }
+                    @for head in ["Min", "p50", "p99", "Max", "Within", "Loss", "New path"] { th { (head) } }
+                }
+                @for link in worst.take(LISTED) {
+                    @let delay = link.delay;
+                    tr {
+                        td.name { (printable(&link.from)) }
+                        td.name { (printable(&link.to)) }
+                        @for nanos in [delay.min_ns, delay.p50_ns, delay.p99_ns, delay.max_ns] { td { (span(nanos)) } }
+                        td { (half_width(delay.bound_ns)) }
+                        td.bad[digest::is_lossy(link)] { (percent(delay.loss)) }
+                        td { (digest::path_change(link)) }
+                    }
+                }
+            }
+        }
+        @if links.len() > LISTED {
+            p.quiet { "The " (LISTED) " worst of " (links.len()) " directions." }
+        }
+    }
+}
+
+fn hosts(seats: &[Seat]) -> Markup {
+    html! {
+        div.scrolls {
+            table.figures {
+                tr {
+                    @for head in ["Host", "State", "Parent"] { th.name { (head) } }
+                    @for head in ["Bound", "Estimated error", "Drift, ppm"] { th { (head) } }
+                }
+                @for Seat { host, branch, .. } in seats {
+                    tr {
+                        td.name { span.branch { (branch) } (printable(&host.name)) }
+                        td.name.state { i.(host.state) {} (host.state) }
+                        td.name { (printable(host.parent.as_deref().unwrap_or("-"))) }
+                        td { (half_width(digest::bound(host))) }
+                        td { (span(host.estimated_error_ns.filter(|_| digest::has_time(host)))) }
+                        td { (ppm(digest::drift(host))) }
+                    }
+                }
+            }
+        }
+    }
+}

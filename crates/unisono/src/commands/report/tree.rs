@@ -1,0 +1,94 @@
+//! The layout, drawn with the root on top.
+
+use itertools::Itertools;
+use maud::{Markup, html};
+use unisono_core::survey::Standing;
+
+use super::digest::{self, Seat, half_width, printable, shortened};
+
+const WIDTH: f64 = 1040.0;
+const MARGIN: f64 = 24.0;
+const TIER: f64 = 64.0;
+/// About the width of a letter of a label, and the height of its line.
+const LETTER: f64 = 7.4;
+const LINE: f64 = 14.0;
+const LONGEST_LABEL: usize = 20;
+
+pub fn draw(seats: &[Seat]) -> Markup {
+    // Each leaf has a slot of its own, and a parent stands over the middle of its leaves.
+    let mut leaves = vec![0usize; seats.len()];
+    for (index, seat) in seats.iter().enumerate().rev() {
+        leaves[index] = leaves[index].max(1);
+        if let Some(parent) = seat.parent {
+            leaves[parent] += leaves[index];
+        }
+    }
+    let is_leaf = |index: usize| {
+        seats
+            .get(index + 1)
+            .is_none_or(|next| next.parent != Some(index))
+    };
+    let slots = (0..seats.len()).filter(|&index| is_leaf(index)).count();
+    let slot = (WIDTH - 2.0 * MARGIN) / slots.max(1) as f64;
+    let deepest = seats.iter().map(|seat| seat.depth).max().unwrap_or(0);
+    let mut taken = 0;
+    let points = Vec::from_iter(seats.iter().enumerate().map(|(index, seat)| {
+        let x = MARGIN + slot * (taken as f64 + leaves[index] as f64 / 2.0);
+        taken += usize::from(is_leaf(index));
+        // A host that is cut off from all others must not look like a root.
+        let is_stray = is_leaf(index) && seat.parent.is_none() && !digest::is_root(seat.host);
+        let tier = if is_stray { deepest } else { seat.depth };
+        (tenth(x), MARGIN + TIER * tier as f64)
+    }));
+
+    let labels = Vec::from_iter(
+        seats
+            .iter()
+            .map(|seat| shortened(&seat.host.name, LONGEST_LABEL)),
+    );
+    let length = |label: &String| LETTER * label.chars().count() as f64 + 4.0;
+    let longest = labels.iter().map(length).fold(0.0, f64::max);
+    let turned = (LINE..longest).contains(&slot);
+    let height = 2.0 * MARGIN + TIER * deepest as f64 + if turned { longest } else { 0.0 };
+    // Hosts in trouble are drawn last, and never too small to see.
+    let is_unwell = |index: &usize| seats[*index].host.state != Standing::Synced;
+    let radius = |index: usize| match is_unwell(&index) {
+        true => 6.0,
+        false => tenth((slot * leaves[index] as f64 / 2.5).clamp(1.0, 6.0)),
+    };
+    html! {
+        figure {
+            svg.tree viewBox={ "0 0 " (WIDTH) " " (height) } role="img" aria-label="The layout" {
+                path stroke-width=(tenth(slot.clamp(1.5, 5.0) / 4.0)) d={
+                    @for (seat, (x, y)) in seats.iter().zip(&points) {
+                        @if let Some((from_x, from_y)) = seat.parent.map(|parent| points[parent]) {
+                            @let bend = (from_y + y) / 2.0;
+                            (format!("M{from_x} {from_y}C{from_x} {bend} {x} {bend} {x} {y}"))
+                        }
+                    }
+                } {}
+                @for index in (0..seats.len()).sorted_by_key(is_unwell) {
+                    @let (host, (x, y), label) = (seats[index].host, points[index], &labels[index]);
+                    circle.(host.state) cx=(x) cy=(y) r=(radius(index)) {
+                        title {
+                            (printable(&host.name)) ": " (host.state) " " (half_width(digest::bound(host)))
+                        }
+                    }
+                    @if !is_leaf(index) {
+                        @if slot * leaves[index] as f64 >= length(label) {
+                            text x=(x) y=(y - 11.0) text-anchor="middle" { (label) }
+                        }
+                    } @else if turned {
+                        text transform={ "translate(" (x - 4.0) " " (y + 11.0) ") rotate(90)" } { (label) }
+                    } @else if slot >= longest {
+                        text x=(x) y=(y + 20.0) text-anchor="middle" { (label) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn tenth(value: f64) -> f64 {
+    (value * 10.0).round() / 10.0
+}

@@ -1,0 +1,256 @@
+//! A survey in the order, and the words, in which `top` and `report` show it.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use unisono_core::survey::{HostRow, LinkRow, Standing, Survey};
+
+use crate::units::duration;
+
+/// Every standing, the worst first.
+pub const STANDINGS: [Standing; 5] = [
+    Standing::Silent,
+    Standing::Stale,
+    Standing::Starting,
+    Standing::Holdover,
+    Standing::Synced,
+];
+/// Loss from here on matters more than any delay.
+const NOTABLE_LOSS: f64 = 0.01;
+/// Deeper hosts are indented no further.
+const DEEPEST_INDENT: usize = 8;
+
+/// A host's place in the layout.
+#[derive(Debug)]
+pub struct Seat<'a> {
+    pub host: &'a HostRow,
+    /// The index of its parent's seat.
+    pub parent: Option<usize>,
+    pub depth: usize,
+    /// The lines that go before its name.
+    pub branch: String,
+}
+
+/// Every host once, each before its followers, the root first.
+pub fn layout(hosts: &[HostRow]) -> Vec<Seat<'_>> {
+    let places = (0..).zip(hosts);
+    let places: HashMap<_, usize> = places.map(|(place, host)| (&host.name, place)).collect();
+    let parent_of = |place: usize| places.get(hosts[place].parent.as_ref()?).copied();
+    let followers = (0..hosts.len()).filter_map(|place| Some((parent_of(place)?, place)));
+    let followers = followers.into_group_map();
+    // Summaries of different ages can form a loop, so any host may have to head a tree.
+    let heads = (0..hosts.len())
+        .sorted_by_key(|&place| (parent_of(place).is_some(), !is_root(&hosts[place])));
+
+    let (mut seats, mut seated) = (Vec::<Seat>::new(), vec![false; hosts.len()]);
+    let mut waiting = Vec::from_iter(heads.rev().map(|head| (head, None, String::new())));
+    while let Some((place, parent, branch)) = waiting.pop() {
+        if std::mem::replace(&mut seated[place], true) {
+            continue;
+        }
+        let depth = parent.map_or(0, |parent: usize| seats[parent].depth + 1);
+        let stem = branch.replace('├', "│").replace('└', " ");
+        let stem = String::from_iter(stem.chars().take(2 * (DEEPEST_INDENT - 1)));
+        let below = followers.get(&place).into_iter().flatten();
+        for (index, &follower) in below.filter(|&&other| !seated[other]).rev().enumerate() {
+            let fork = if index == 0 { '└' } else { '├' };
+            waiting.push((follower, Some(seats.len()), format!("{stem}{fork} ")));
+        }
+        seats.push(Seat {
+            host: &hosts[place],
+            parent,
+            depth,
+            branch,
+        });
+    }
+    seats
+}
+
+pub fn is_root(host: &HostRow) -> bool {
+    host.root.as_ref() == Some(&host.name)
+}
+
+pub fn has_time(host: &HostRow) -> bool {
+    matches!(host.state, Standing::Synced | Standing::Holdover)
+}
+
+/// The bound of a host whose reads succeed.
+pub fn bound(host: &HostRow) -> Option<i64> {
+    host.bound_ns.filter(|_| has_time(host))
+}
+
+/// The drift of a host whose reads succeed.
+pub fn drift(host: &HostRow) -> Option<f64> {
+    host.drift_ppm.filter(|_| has_time(host))
+}
+
+/// Sorts hosts by their standing, then by their bound.
+pub fn worst_host_first(host: &HostRow) -> impl Ord + use<> {
+    let rank = STANDINGS.iter().position(|&state| state == host.state);
+    (rank, Reverse(bound(host)))
+}
+
+pub fn is_lossy(link: &LinkRow) -> bool {
+    link.delay.loss.is_some_and(|loss| loss >= NOTABLE_LOSS)
+}
+
+/// Sorts links by their loss if it is notable, then by their 99th percentile.
+pub fn worst_link_first(one: &LinkRow, other: &LinkRow) -> Ordering {
+    let loss = |link: &LinkRow| link.delay.loss.filter(|_| is_lossy(link)).unwrap_or(0.0);
+    (loss(other).total_cmp(&loss(one))).then(other.delay.p99_ns.cmp(&one.delay.p99_ns))
+}
+
+/// How many hosts have each standing that occurs, the best first.
+pub fn tally(hosts: &[HostRow]) -> impl Iterator<Item = (Standing, usize)> + use<> {
+    let counts = hosts.iter().counts_by(|host| host.state);
+    let count = move |state| Some((state, *counts.get(&state)?));
+    STANDINGS.into_iter().rev().filter_map(count)
+}
+
+/// The root of the latest term that a host with time knows of.
+pub fn reign(hosts: &[HostRow]) -> Option<(&str, u64)> {
+    let reigns = hosts.iter().filter(|host| has_time(host));
+    let reigns = reigns.filter_map(|host| host.root.as_deref().zip(host.term));
+    reigns.max_by_key(|&(_, term)| term)
+}
+
+/// The median bound, the widest, and whose that is.
+pub fn bounds(hosts: &[HostRow]) -> Option<(i64, i64, &str)> {
+    let bounds = hosts.iter();
+    let bounds = bounds.filter_map(|host| Some((bound(host)?, host.name.as_str())));
+    let bounds = Vec::from_iter(bounds.sorted());
+    let &(widest, name) = bounds.last()?;
+    Some((bounds[bounds.len() / 2].0, widest, name))
+}
+
+/// What a reader must know before trusting the rest.
+pub fn caveat(survey: &Survey) -> Option<String> {
+    let timelines = survey.hosts.iter().filter(|host| has_time(host));
+    let timelines = timelines.filter_map(|host| host.timeline).unique().count();
+    if !survey.complete {
+        let source = printable(&survey.source);
+        Some(format!(
+            "The root does not answer; this is only what {source} knows."
+        ))
+    } else {
+        (timelines > 1)
+            .then(|| format!("Hosts are on {timelines} timelines, whose times cannot be compared."))
+    }
+}
+
+/// A name without what would steer a terminal or reorder a line.
+pub fn printable(name: &str) -> String {
+    let steers = |character: char| {
+        character.is_control()
+            || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    name.replace(steers, "\u{fffd}")
+}
+
+/// A printable name of up to `room` characters. Hosts differ at either end, so the middle goes.
+pub fn shortened(name: &str, room: usize) -> String {
+    let mut characters = Vec::from_iter(printable(name).chars());
+    if characters.len() > room {
+        let (head, tail) = (room / 2, room.saturating_sub(1) / 2);
+        characters.splice(head..characters.len() - tail, ['…']);
+    }
+    String::from_iter(characters)
+}
+
+pub fn span(nanos: Option<i64>) -> String {
+    nanos.map_or("-".into(), |nanos| duration(nanos as f64))
+}
+
+pub fn half_width(nanos: Option<i64>) -> String {
+    nanos.map_or("-".into(), |nanos| format!("±{}", duration(nanos as f64)))
+}
+
+pub fn ppm(drift: Option<f64>) -> String {
+    drift.map_or("-".into(), |drift| format!("{drift:+.3}"))
+}
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share))
+}
+
+/// How long ago a link's path changed, if it has.
+pub fn path_change(link: &LinkRow) -> String {
+    let ago = |age_ns: i64| match age_ns / 1_000_000_000 {
+        seconds @ ..120 => format!("{seconds} s ago"),
+        seconds @ ..7200 => format!("{} min ago", seconds / 60),
+        seconds => format!("{} h ago", seconds / 3600),
+    };
+    (link.delay.path_change).map_or(String::new(), |change| ago(change.age_ns))
+}
+
+/// Surveys for the tests of both views.
+#[cfg(test)]
+pub mod samples {
+    use super::*;
+
+    pub const HOSTILE: &str = "<script>\"'&\x1b[2J\u{202e}\n";
+
+    /// Healthy hosts in tiers of 32. Later ones have wider bounds and slower links.
+    pub fn cluster(count: usize) -> Survey {
+        let name = |place: usize| format!("gpu{place:04}");
+        let mut survey = Survey::default();
+        survey.complete = true;
+        for place in 0..count {
+            let mut host = HostRow::silent(name(place));
+            host.state = Standing::Synced;
+            host.parent = place.checked_sub(1).map(|place| name(place / 32));
+            (host.root, host.term, host.timeline) = (Some(name(0)), Some(1), Some(7));
+            (host.bound_ns, host.drift_ppm) = (Some(10 * place as i64), Some(-12.5));
+            host.bound_parts = Some(unisono_core::BoundParts {
+                upstream_ns: 0,
+                edge_ns: 10 * place as i64,
+                adapter_ns: 0,
+                aging_ns: 0,
+            });
+            if let Some(parent) = &host.parent {
+                let mut link = LinkRow::default();
+                (link.from, link.to) = (parent.clone(), name(place));
+                (link.delay.p99_ns, link.delay.loss) = (Some(2000 + place as i64), Some(0.0));
+                survey.links.push(link);
+            }
+            survey.hosts.push(host);
+        }
+        survey
+    }
+
+    /// Every name is hostile, and every figure extreme.
+    pub fn hostile() -> Survey {
+        let text = serde_json::to_string(&cluster(4)).unwrap();
+        let name = serde_json::to_string(&format!("{HOSTILE}時計{}", "x".repeat(300))).unwrap();
+        let text = text.replace("gpu", &name[1..name.len() - 1]);
+        let mut survey: Survey = serde_json::from_str(&text).unwrap();
+        (survey.source, survey.complete) = (HOSTILE.into(), false);
+        survey.hosts[1].state = Standing::Holdover;
+        (survey.hosts[1].bound_ns, survey.hosts[1].drift_ppm) = (Some(i64::MAX), Some(f64::NAN));
+        survey.hosts[2].bound_ns = Some(i64::MIN);
+        survey.links[0].delay.p99_ns = Some(i64::MIN);
+        survey.links[1].delay.p99_ns = Some(i64::MAX);
+        survey
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_layout_seats_every_host_once_even_in_a_loop() {
+        let mut hosts = samples::cluster(7).hosts;
+        hosts[0] = HostRow::silent("lost");
+        for (place, parent) in [(2, 1), (3, 1), (4, 2), (5, 6), (6, 5)] {
+            hosts[place].parent = Some(hosts[parent].name.clone());
+        }
+        (hosts[1].parent, hosts[1].root) = (None, Some(hosts[1].name.clone()));
+        let lines = layout(&hosts).into_iter();
+        assert_eq!(
+            lines.map(|seat| seat.branch + &seat.host.name).join("\n"),
+            "gpu0001\n├ gpu0002\n│ └ gpu0004\n└ gpu0003\nlost\ngpu0005\n└ gpu0006"
+        );
+    }
+}
