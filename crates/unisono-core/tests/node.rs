@@ -139,6 +139,21 @@ fn recorded_reflected_and_rival_packets_change_nothing() {
         );
     }
 
+    // A survey's query is answered once, and its lines serve no later survey.
+    network.to_root.clear();
+    network.to_leaf.clear();
+    assert!(network.nodes[1].poll_survey(network.now).is_none());
+    network.run(10 * MILLISECOND);
+    let findings = network.nodes[1].poll_survey(network.now).unwrap();
+    assert_eq!(findings.survey().links.len(), 2);
+    let queries = network.to_root.clone();
+    assert_eq!(network.refused(&queries), [Rejection::Replayed]);
+    assert!(network.nodes[1].poll_survey(network.now).is_none());
+    for line in &network.to_leaf {
+        network.nodes[1].handle_packet(line, Transport::Udp, None, network.now);
+    }
+    assert!(network.nodes[1].poll_survey(network.now).is_none());
+
     let is_duplicate = |event: &Event| matches!(event, Event::DuplicateName { .. });
     assert!(!network.root_events.iter().any(is_duplicate));
     network.root_events.clear();
