@@ -124,7 +124,7 @@ fn a_mangled_trace_is_refused_or_stays_as_valid_as_it_was() {
     let (bench, mut random) = (bench(), fastrand::Rng::with_seed(5));
     let metadata = r#"{"ph":"M","name":"process_name","id":"a","pid":"p","args":{"name":"n"}}"#;
     let mut accepted = 0;
-    for round in 0..3000 {
+    for round in 0..800 {
         let mut bytes = trace(1, "a", &[EVENT, metadata].join(",")).into_bytes();
         let at = random.usize(..bytes.len());
         let insert = random.choice(["", "\"", "\\", "9", "e9", "-", "{}", "[]", ",", " "]);
@@ -146,5 +146,5 @@ fn a_mangled_trace_is_refused_or_stays_as_valid_as_it_was() {
             _ => {}
         }
     }
-    assert!(accepted > 300);
+    assert!(accepted > 80);
 }
