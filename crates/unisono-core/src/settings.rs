@@ -149,6 +149,10 @@ section! {
         sweep_rate: u32 = 0,
         /// Probes sent back to back.
         burst: u32 = 4,
+        /// `rate` with kernel stamps. The default is 480, or `rate` if a rate or `burst` was changed.
+        kernel_rate: Option<u32> = None,
+        /// The burst at that rate. The default is 8, or `burst` likewise.
+        kernel_burst: Option<u32> = None,
         /// How RDMA edges are probed.
         mode: Mode = Mode::TwoWay,
         /// How much longer an acknowledgement takes than a datagram. It moves only the estimate.
@@ -162,10 +166,43 @@ section! {
     }
 }
 
+/// Probes a second, and how many of them go back to back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Pace {
+    pub rate: u32,
+    pub burst: u32,
+}
+
+impl Pace {
+    /// Nanoseconds between bursts.
+    pub fn interval(self) -> i64 {
+        SECOND * i64::from(self.burst) / i64::from(self.rate)
+    }
+}
+
 impl ProbeSettings {
     /// Nanoseconds between bursts, for `rate` probes a second.
     pub fn burst_interval(&self, rate: u32) -> i64 {
-        SECOND * i64::from(self.burst) / i64::from(rate)
+        Pace {
+            rate,
+            burst: self.burst,
+        }
+        .interval()
+    }
+
+    /// The pace toward the parent with kernel stamps. Each packet costs more there, and the first
+    /// of a burst, which meets cold caches, is of little use: so fewer and longer bursts do better.
+    pub(crate) fn kernel_pace(&self) -> Pace {
+        let pace = |probes: &Self| (probes.rate, probes.backup_rate, probes.burst);
+        let (rate, burst) = if pace(self) == pace(&Self::default()) {
+            (480, 8)
+        } else {
+            (self.rate, self.burst)
+        };
+        Pace {
+            rate: self.kernel_rate.unwrap_or(rate),
+            burst: self.kernel_burst.unwrap_or(burst),
+        }
     }
 
     /// The allowance for one stamp of this kind.
@@ -333,9 +370,13 @@ impl Settings {
         )?;
         check("probes.burst", probes.burst, 1..=MAX_BURST)?;
         // An edge needs two bursts in every epoch to stay confirmed.
-        let least = (2.0 * f64::from(probes.burst) / epoch.as_secs_f64()).ceil() as u32;
+        let least_rate = |burst: u32| (2.0 * f64::from(burst) / epoch.as_secs_f64()).ceil() as u32;
+        let least = least_rate(probes.burst);
         check("probes.rate", probes.rate, least..=20_000)?;
         check("probes.backup_rate", probes.backup_rate, least..=20_000)?;
+        let Pace { rate, burst } = probes.kernel_pace();
+        check("probes.kernel_burst", burst, 1..=MAX_BURST)?;
+        check("probes.kernel_rate", rate, least_rate(burst)..=20_000)?;
         if probes.sweep_rate != 0 {
             // A turn of the sweep must hold some bursts, however long an epoch is.
             check(

@@ -14,11 +14,15 @@ impl Link {
     /// `view` is this host's time, unless that comes over this link. Returns whether the link has
     /// figures for the first time.
     pub fn measure(&mut self, view: Option<&View>, roster: &Roster, now: Time<Cpu>) -> bool {
-        let (Some(interval), Some(edge)) = (self.interval, &mut self.edge) else {
+        let probes = &roster.settings().probes;
+        let pace = self
+            .interval
+            .map(|interval| (interval, self.burst_length(interval, probes)));
+        let (Some((interval, burst)), Some(edge)) = (pace, &mut self.edge) else {
             return false;
         };
         if now - edge.heard > super::QUIET.max(4 * interval) {
-            let spacing = interval / i64::from(roster.settings().probes.burst);
+            let spacing = interval / i64::from(burst);
             edge.gauge.presume_lost(edge.heard, spacing, now);
         } else if let Some(session) = &self.session {
             let tallies = [session.peer_tally, session.arrivals.tally(None)];

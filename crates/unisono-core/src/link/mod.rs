@@ -6,6 +6,7 @@ mod edge;
 mod handshake;
 mod measure;
 mod notes;
+mod pace;
 mod pairing;
 mod replay;
 mod session;
@@ -76,8 +77,11 @@ pub(crate) struct Arrival {
 #[derive(Debug)]
 pub(crate) struct Link {
     peer: HostId,
-    /// The time between bursts that this host wants, if it follows the peer.
+    /// The probes a second that the node asks for, if it follows the peer.
+    rate: Option<u32>,
+    /// The time between bursts that comes of that, with the last session's stamps.
     interval: Option<i64>,
+    has_kernel_stamps: bool,
     handshake: Handshake,
     session: Option<Session>,
     pub edge: Option<Edge>,
@@ -105,7 +109,9 @@ impl Link {
     pub fn new(peer: HostId, host: &mut Host, now: Time<Cpu>) -> Self {
         Self {
             peer,
+            rate: None,
             interval: None,
+            has_kernel_stamps: false,
             handshake: Handshake::new(&mut host.rng),
             session: None,
             edge: None,
@@ -122,20 +128,6 @@ impl Link {
             next_relay: now,
             rdma_paused_until: None,
             filed: Time::MAX,
-        }
-    }
-
-    /// Follows the peer with bursts `interval` apart, or stops following it.
-    pub fn follow(&mut self, interval: Option<i64>, roster: &Roster) {
-        if self.interval == interval {
-            return;
-        }
-        (self.interval, self.only_surveys) = (interval, false);
-        self.edge = self.edge.take().filter(|_| interval.is_some());
-        if let Some(session) = &mut self.session {
-            session
-                .stamps
-                .follow(interval, session.ends.mode, &roster.settings().probes);
         }
     }
 
@@ -198,13 +190,6 @@ impl Link {
         self.interval.is_some() || self.session.is_some() || now - self.last_needed < ABANDONED
     }
 
-    fn burst_interval(&self, session: &Session) -> Option<i64> {
-        [self.interval, session.peer_interval]
-            .into_iter()
-            .flatten()
-            .min()
-    }
-
     fn patience(&self, session: &Session) -> i64 {
         QUIET.max(4 * self.burst_interval(session).unwrap_or(0))
     }
@@ -250,11 +235,9 @@ impl Link {
         let probes = &roster.settings().probes;
         let changed = self.peer_offer.replace(hello.offer) != Some(hello.offer);
         self.session = Session::new(nonces, &self.own_hello(host), hello, probes, now);
-        match &mut self.session {
+        self.set_pace(probes);
+        match &self.session {
             Some(session) => {
-                session
-                    .stamps
-                    .follow(self.interval, session.ends.mode, probes);
                 let rdma = hello
                     .offer
                     .rdma

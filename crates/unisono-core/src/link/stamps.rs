@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::pairing::{Half, Pairing};
 use crate::estimator::{Constraint, Side};
-use crate::settings::{Mode, ProbeSettings};
+use crate::settings::Mode;
 use crate::time::{Local, Remote, SECOND, Time};
 use crate::wire::{Report, StampedEvent};
 
@@ -43,14 +43,14 @@ pub(super) struct StampBook {
 
 impl StampBook {
     /// Starts pairing stamps for bursts `interval` apart, or stops.
-    pub fn follow(&mut self, interval: Option<i64>, mode: Mode, settings: &ProbeSettings) {
+    pub fn follow(&mut self, interval: Option<i64>, mode: Mode, burst: u32) {
         let ways = [
             (Side::Upper, true),
             (Side::Lower, mode != Mode::OneSided),
             (Side::Lower, mode != Mode::TwoWay),
         ];
         // Reliable probes take their numbers from the same count.
-        let numbers = settings.burst as usize * if mode == Mode::TwoWay { 1 } else { 2 };
+        let numbers = burst as usize * if mode == Mode::TwoWay { 1 } else { 2 };
         self.pairings = ways.map(|(side, used)| {
             let bursts = (PAIRING_TIME / interval.filter(|_| used)? + 1) as usize;
             Some(Pairing::new(side, bursts * numbers))

@@ -70,6 +70,7 @@ impl Link {
             self.burst_interval(session)?,
             self.header(host, session.nonces()),
         );
+        let burst = self.burst_length(interval, &settings.probes);
         let session = self.session.as_mut()?;
         let reliable = std::mem::take(&mut session.reliable.burst_owed);
         let mut first = None;
@@ -82,17 +83,13 @@ impl Link {
                     .and_then(|view| view.relay(session.ends.on_adapter))
                     .map(Body::Relay);
                 // Even bursts of one must leave room for stamps between two relays.
-                let room = if settings.probes.burst == 1 {
-                    2 * interval
-                } else {
-                    0
-                };
+                let room = if burst == 1 { 2 * interval } else { 0 };
                 self.next_relay = now + room.max(settings.estimator.slice() / RELAYS_PER_SLICE);
             }
         }
         // The packets of a one-sided parent are no probes, so it sends only as many as it must.
         let only_reports = session.ends.mode == Mode::OneSided && self.interval.is_none();
-        for _ in 0..settings.probes.burst {
+        for _ in 0..burst {
             session.last_sequence += 1;
             header.sequence = session.last_sequence;
             let mut reports = || {

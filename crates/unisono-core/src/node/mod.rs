@@ -118,12 +118,8 @@ impl Node {
             self.links.open_for_visit(peer, &mut self.host, now);
         }
         self.links.retain(|peer, link| {
-            link.follow(
-                plan.rate(peer, in_use, &self.roster)
-                    .or_else(|| self.visits.rate(peer, probes))
-                    .map(|rate| probes.burst_interval(rate)),
-                &self.roster,
-            );
+            let rate = plan.rate(peer, in_use, &self.roster);
+            link.follow(rate.or_else(|| self.visits.rate(peer, probes)), probes);
             true
         });
     }

@@ -30,7 +30,8 @@ impl Pace {
         }
         let busiest = loads.into_iter().skip(1).max().unwrap_or(0);
         Self {
-            period: Self::SHORTEST_PERIOD.max(2 * SECOND * busiest / i64::from(probes.rate)),
+            period: Self::SHORTEST_PERIOD
+                .max(2 * SECOND * busiest / i64::from(probes.rate.min(probes.kernel_pace().rate))),
             hosts: seats.len(),
         }
     }

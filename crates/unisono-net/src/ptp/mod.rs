@@ -27,6 +27,8 @@ use watch::{Verdict, Watch};
 
 /// How often the adapter's configuration and the flow of stamps are checked.
 const REVIEW: i64 = SECOND;
+/// An interface without a clock seldom gains one, and surveys would be a fortieth of the daemon's work.
+const CLOCKLESS_REVIEW: i64 = 10 * SECOND;
 /// The wait before a second try. It doubles, since changing an adapter can interrupt its traffic.
 const FIRST_PAUSE: i64 = 2 * SECOND;
 const LONGEST_PAUSE: i64 = 600 * SECOND;
@@ -179,7 +181,11 @@ impl Hardware {
             (Err(Obstacle::Narrow(_)), None) => {}
             (Err(obstacle), _) => {
                 self.account = obstacle.to_string();
-                (self.clock, self.in_use) = (None, false);
+                let had_none = self.clock.take().is_none();
+                self.in_use = false;
+                if had_none && matches!(obstacle, Obstacle::NoClock(_)) {
+                    self.next_review = now + CLOCKLESS_REVIEW;
+                }
                 if matches!(
                     obstacle,
                     Obstacle::Narrow(_) | Obstacle::NoPrivilege { .. } | Obstacle::Refused(..)

@@ -52,7 +52,7 @@ use testament::Testament;
 use warnings::Warnings;
 
 /// The loop wakes at least this often, to follow the system clock.
-const LONGEST_SLEEP: i64 = 16 * MILLISECOND;
+const LONGEST_SLEEP: i64 = 26 * MILLISECOND;
 /// A publication's lines start this long ago, since another CPU's counter may lag a little.
 const PUBLICATION_LEAD: i64 = 100_000;
 
