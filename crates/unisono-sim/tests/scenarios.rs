@@ -95,6 +95,25 @@ fn a_mesh_cuts_independent_asymmetry_and_leaves_the_bound_alone() {
 }
 
 #[test]
+fn kernel_stamps_have_their_own_pace_unless_one_was_chosen() {
+    for (stamps, settings, rate) in [
+        ("hardware", "", 1000.0),
+        ("kernel", "", 480.0),
+        ("kernel", "rate = 700", 700.0),
+        ("kernel", "kernel_rate = 900, kernel_burst = 3", 900.0),
+    ] {
+        let outcome = run(&format!(
+            "nodes = 2\nstamps.kind = '{stamps}'\nsettings.probes = {{ {settings} }}"
+        ));
+        let each_way = outcome.busiest_packet_rate / 2.0;
+        assert!(
+            (each_way / rate - 1.0).abs() < 0.1,
+            "{settings}: {each_way}"
+        );
+    }
+}
+
+#[test]
 fn rack_labels_narrow_the_bound() {
     let widest = |labels: bool| {
         let text = format!(

@@ -19,8 +19,9 @@ fn five_in_a_star_keep_the_promise_in_little_memory() {
     // Long enough to fill the longest window.
     let cluster = judged(5, "auto", 18);
     for host in &cluster.hosts {
-        let resident = host.peak_resident_bytes();
-        assert!(resident < 10_000_000, "{} has {resident} bytes", host.name);
+        // A debug build's code is larger, so the limit on all that is resident is the benchmark's.
+        let heap = host.usage().anonymous_bytes;
+        assert!(heap < 2_500_000, "{} has {heap} bytes", host.name);
         assert_eq!(host.status()["timestamps"], "kernel");
     }
     let namespace = Path::new("/run/netns").join(cluster.testnet().namespace(0));
