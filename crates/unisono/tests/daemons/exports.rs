@@ -6,6 +6,7 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::thread::{sleep, spawn};
 
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
@@ -125,6 +126,29 @@ fn clockbound_has_one_writer_who_mends_the_files() {
     });
     file.set_len(0).unwrap();
     eventually("a whole file", || is_whole("shm0", 80));
+}
+
+#[test]
+fn clockbound_is_open_to_all_users_and_warns_of_a_disk() {
+    let mut cluster = Cluster::new(Network::Loopback, 1);
+    let host = &mut cluster.hosts[0];
+    let dir = with_path(host, "--clockbound-dir", "new/clockbound");
+    let wrapper = ["sh", "-c", r#"umask 077 && exec "$@""#, "sh"];
+    host.wrapper = wrapper.map(String::from).into();
+    host.start();
+    let status = eventually("time", || {
+        host.try_status()
+            .filter(|status| status["state"] == "synced")
+    });
+
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!([dir.parent().unwrap(), &dir].map(mode), [0o755; 2]);
+    assert_eq!(SEGMENTS.map(|(name, _)| mode(&dir.join(name))), [0o644; 3]);
+    let kind = finish(Command::new("stat").args(["-f", "-c", "%T"]).arg(&dir));
+    assert_eq!(
+        status["warnings"].to_string().contains("not on a tmpfs"),
+        kind.succeeded().stdout != "tmpfs\n"
+    );
 }
 
 /// Stands in for chronyd.

@@ -13,7 +13,8 @@ mod tests;
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use rustix::fs::statfs;
 use rustix::time::{ClockId, clock_getres};
 use unisono_client::counter::Counter;
 use unisono_core::View;
@@ -29,6 +30,8 @@ use crate::daemon::PUBLICATION_LEAD;
 use crate::daemon::warnings::Warnings;
 
 const TOPIC: &str = "clockbound";
+const DISK_TOPIC: &str = "clockbound directory";
+const TMPFS_MAGIC: u32 = 0x0102_1994;
 
 #[derive(Debug)]
 pub struct ClockBound {
@@ -38,6 +41,8 @@ pub struct ClockBound {
     has_cpu_counter: bool,
     assumptions: Assumptions,
     previous_read: Bracket<i64>,
+    /// The warning about a directory that outlasts a reboot.
+    on_disk: Option<String>,
 }
 
 impl ClockBound {
@@ -62,6 +67,7 @@ impl ClockBound {
                 value: kernel_ns(ClockId::Realtime),
                 after: counter.read(),
             },
+            on_disk: disk_warning(dir)?,
         };
         for segment in &mut this.segments {
             if !(this.succession.has_served() && segment.has_header()) {
@@ -86,6 +92,9 @@ impl ClockBound {
     ) {
         if let Err(error) = self.mend() {
             warnings.hold(TOPIC, format!("{error:#}"));
+        }
+        if let Some(message) = &self.on_disk {
+            warnings.hold(DISK_TOPIC, message.clone());
         }
         let ruler = clock.ruler_ago(PUBLICATION_LEAD);
         let reads = SystemReads {
@@ -121,4 +130,15 @@ impl ClockBound {
         let succession = self.succession.mend();
         segments.into_iter().chain([succession]).collect()
     }
+}
+
+/// The counter and the monotonic clock start again at a boot, and a record cannot name its own.
+fn disk_warning(dir: &Path) -> Result<Option<String>> {
+    let name = dir.display();
+    let found = statfs(dir).with_context(|| format!("cannot tell the file system of {name}"))?;
+    Ok((found.f_type as u32 != TMPFS_MAGIC).then(|| {
+        format!(
+            "{name} is not on a tmpfs, so after a reboot ClockBound's clients get a wrong time as synchronized until this daemon starts; choose another --clockbound-dir"
+        )
+    }))
 }

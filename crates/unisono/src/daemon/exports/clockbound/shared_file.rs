@@ -1,9 +1,9 @@
 //! A small file that is locked and mapped, and keeps its inode from one daemon to the next.
 #![allow(unsafe_code)]
 
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
@@ -69,7 +69,7 @@ impl SharedFile {
 
 fn lock_and_map(path: &Path, length: usize) -> io::Result<(File, MmapRaw)> {
     if let Some(dir) = path.parent() {
-        DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
+        create_dir(dir)?;
     }
     let file = File::options()
         .read(true)
@@ -85,6 +85,16 @@ fn lock_and_map(path: &Path, length: usize) -> io::Result<(File, MmapRaw)> {
     file.set_permissions(Permissions::from_mode(MODE))?;
     let mapping = MmapOptions::new().len(length).map_raw(&file)?;
     Ok((file, mapping))
+}
+
+/// Clients can enter each directory that this makes, whatever the umask.
+fn create_dir(dir: &Path) -> io::Result<()> {
+    let is_missing = |dir: &&Path| !dir.as_os_str().is_empty() && !dir.exists();
+    let missing = Vec::from_iter(dir.ancestors().take_while(is_missing));
+    fs::create_dir_all(dir)?;
+    missing
+        .into_iter()
+        .try_for_each(|dir| fs::set_permissions(dir, Permissions::from_mode(0o755)))
 }
 
 /// A store into a hole of a full file system would raise SIGBUS too.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
-use unisono_core::time::SECOND;
+use unisono_core::time::MILLISECOND;
 
 use super::cone::Cone;
 use super::shared_file::SharedFile;
@@ -19,15 +19,16 @@ const TOPIC: &str = "clockbound timeline";
 const FILE_NAME: &str = "unisono-timeline";
 const VERSION: u64 = 1;
 const WORDS: usize = 5;
+const COARSE_LAG_NS: i64 = 100 * MILLISECOND;
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
-/// What clients were last given.
+/// What clients were given on the last timeline.
 #[derive(Clone, Copy, Debug)]
 struct Served {
     timeline: u64,
-    /// Cluster time was at most this by the end of the record.
+    /// Cluster time was at most this by the end of any record.
     ceiling_ns: i64,
-    /// That end, on the monotonic clock.
+    /// The last such end, on the monotonic clock.
     void_ns: i64,
 }
 
@@ -90,11 +91,15 @@ impl Succession {
             tracing::info!("ClockBound's clients have time again");
         }
         let widest = cone.half_width_after(cone.life_ns.into()) as i64;
+        let ceiling_ns = cone.center_ns.saturating_add(cone.life_ns + widest);
+        // The monotonic clock may be slewed by a tenth, and this reading of it lags.
+        let void_ns = monotonic_ns + cone.life_ns + cone.life_ns / 8 + COARSE_LAG_NS;
+        // A client may still hold an earlier record, which may outlast this one.
+        let earlier = self.served.filter(|old| old.timeline == timeline);
         self.store(Served {
             timeline,
-            ceiling_ns: cone.center_ns.saturating_add(cone.life_ns + widest),
-            // With room for a coarse clock that lags or is slewed.
-            void_ns: monotonic_ns + cone.life_ns + SECOND / 10,
+            ceiling_ns: earlier.map_or(ceiling_ns, |old| old.ceiling_ns.max(ceiling_ns)),
+            void_ns: earlier.map_or(void_ns, |old| old.void_ns.max(void_ns)),
         });
         true
     }

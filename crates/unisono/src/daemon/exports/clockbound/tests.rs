@@ -154,7 +154,10 @@ fn a_new_timeline_waits_for_the_old_one_also_across_a_restart() {
     let admitted = |ahead_s: i64, after_s: i64| {
         let (dir, warnings) = (tempfile::tempdir().unwrap(), &mut Warnings::default());
         let open = || Succession::open(dir.path()).unwrap();
-        assert!(open().admit(1, &old, 0, warnings));
+        // The last record is void sooner than the one before it.
+        for life_ns in [old.life_ns, SECOND] {
+            assert!(open().admit(1, &Cone { life_ns, ..old }, 0, warnings));
+        }
         let new = Cone {
             center_ns: old.center_ns + (ahead_s + after_s) * SECOND,
             ..old
@@ -163,7 +166,8 @@ fn a_new_timeline_waits_for_the_old_one_also_across_a_restart() {
         assert_eq!(warnings.recent().is_empty(), admitted);
         admitted
     };
-    assert!(!admitted(3600, 9) && admitted(3600, 11));
+    // A monotonic clock that is slewed to the limit goes 11 s in a record's life.
+    assert!(!admitted(3600, 11) && admitted(3600, 12));
     assert!(!admitted(-3600, 3609) && admitted(-3600, 3611));
 }
 
@@ -188,6 +192,13 @@ fn only_records_of_this_boot_outlast_a_start() {
     file.write_all_at(b"old boot", 24).unwrap();
     drop(open());
     assert!(!is_synchronized());
+}
+
+#[test]
+fn a_directory_that_outlasts_a_reboot_draws_a_warning() {
+    let warning = |dir| disk_warning(Path::new(dir)).unwrap();
+    assert_eq!(warning("/dev/shm"), None);
+    assert!(warning("/proc").unwrap().contains("not on a tmpfs"));
 }
 
 #[test]
