@@ -10,6 +10,7 @@
 use std::error::Error;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::ExitCode;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use unisono_client::{Clock, Time};
@@ -26,13 +27,22 @@ fn commit(clock: &Clock) -> Result<Time, unisono_client::Error> {
     Ok(time)
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let args = Vec::from_iter(std::env::args().skip(1));
-    let [role, address, rest @ ..] = &args[..] else {
-        return Err(USAGE.into());
+fn main() -> ExitCode {
+    let Err(error) = take_turns() else {
+        return ExitCode::SUCCESS;
     };
-    let skew_ms: i32 = rest.first().map_or(Ok(0), |text| text.parse())?;
-    let clock = Clock::open_default().map_err(|error| error.to_string())?;
+    eprintln!("commit_wait: {error}");
+    ExitCode::FAILURE
+}
+
+fn take_turns() -> Result<(), Box<dyn Error>> {
+    let args = Vec::from_iter(std::env::args().skip(1));
+    let (role, address, skew_ms): (_, _, i32) = match &args[..] {
+        [role, address] => (role, address, 0),
+        [role, address, skew] => (role, address, skew.parse().map_err(|_| USAGE)?),
+        _ => return Err(USAGE.into()),
+    };
+    let clock = Clock::open_default()?;
     let mut peer = match role.as_str() {
         "listen" => {
             let listener = TcpListener::bind(address)?;
@@ -53,7 +63,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         };
         let system_ns = SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as i64
             + i64::from(skew_ms) * 1_000_000;
-        let time = commit(&clock).map_err(|error| error.to_string())?;
+        let time = commit(&clock)?;
         peer.write_all(format!("{system_ns} {} {}\n", time.latest_ns, time.timeline).as_bytes())?;
 
         let Some(cause) = cause else { continue };
