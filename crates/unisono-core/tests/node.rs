@@ -14,6 +14,14 @@ use unisono_core::{Event, LocalStamp, Node, State};
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
+const QUERY: u8 = 6;
+const LINE: u8 = 7;
+const TICKET: u8 = 8;
+
+fn of_kind(kind: u8, packets: &[Packet]) -> Vec<Packet> {
+    Vec::from_iter(packets.iter().copied().filter(|packet| packet[3] == kind))
+}
+
 fn node(place: usize, seed: u64, now: Time<Cpu>) -> Node {
     let members = vec![Member::new("root", None), Member::new("leaf", None)];
     let roster = Roster::new(members, Settings::default(), Key::new("test", &[1; 32])).unwrap();
@@ -146,13 +154,27 @@ fn recorded_reflected_and_rival_packets_change_nothing() {
     network.run(10 * MILLISECOND);
     let findings = network.nodes[1].poll_survey(network.now).unwrap();
     assert_eq!(findings.survey().links.len(), 2);
-    let queries = network.to_root.clone();
-    assert_eq!(network.refused(&queries), [Rejection::Replayed]);
+    let queries = of_kind(QUERY, &network.to_root);
+    let lines = of_kind(LINE, &network.to_leaf);
+    assert_eq!((queries.len(), lines.len()), (2, 3));
+    assert_eq!(network.refused(&queries[1..]), [Rejection::Replayed]);
     assert!(network.nodes[1].poll_survey(network.now).is_none());
-    for line in &network.to_leaf {
+    for line in &lines {
         network.nodes[1].handle_packet(line, Transport::Udp, None, network.now);
     }
     assert!(network.nodes[1].poll_survey(network.now).is_none());
+
+    // A root that never knew the asker's boot gives a recorded query one packet, and no page.
+    network.run(10 * MILLISECOND);
+    network.nodes[0] = node(0, 6, network.now);
+    network.run(3 * SECOND);
+    network.to_leaf.clear();
+    for query in &queries {
+        network.nodes[0].handle_packet(query, Transport::Udp, None, network.now);
+        network.run(10 * MILLISECOND);
+    }
+    let replies = [TICKET, LINE].map(|kind| of_kind(kind, &network.to_leaf).len());
+    assert_eq!(replies, [2, 0]);
 
     let is_duplicate = |event: &Event| matches!(event, Event::DuplicateName { .. });
     assert!(!network.root_events.iter().any(is_duplicate));

@@ -184,6 +184,27 @@ fn any_host_answers_for_many_through_loss_and_across_a_failover() {
 }
 
 #[test]
+fn no_healthy_host_is_called_silent_during_a_failover() {
+    let mut simulation = simulation(
+        "nodes = 20\nduration = '20s'\nsettings = { layout.shape = 'tree', probes.rate = 100 }\n\
+         faults = [{ kind = 'crash', hosts = [0], at = '6s' }]",
+    );
+    let (mut now, mut unknown) = (6 * SECOND, 0);
+    while now < 14 * SECOND {
+        let mut surveys = vec![ask(&mut simulation, 19, &mut now)];
+        surveys.extend(simulation.survey());
+        for survey in &surveys {
+            assert!(silent(survey).iter().all(|&host| host == 0), "{survey:?}");
+            let states = survey.hosts[1..].iter().map(|host| host.state);
+            unknown += states.filter(|&it| it == Standing::Unknown).count();
+        }
+        now += 50 * MILLISECOND;
+    }
+    assert!(unknown > 0);
+    assert_eq!(silent(&ask(&mut simulation, 19, &mut now)), [0]);
+}
+
+#[test]
 fn summaries_and_stamps_share_the_slowest_probes() {
     let mut simulation = simulation(
         "nodes = 8\nduration = '60s'\nwarm_up = '10s'\nstamps.kind = 'kernel'\n\

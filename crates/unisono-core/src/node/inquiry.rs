@@ -5,14 +5,15 @@ use crate::link::Boots;
 use crate::roster::HostId;
 use crate::route::Transport;
 use crate::settings::MAX_BURST;
-use crate::survey::{Desk, FIRST_SUBJECT, Fetch, Findings};
+use crate::survey::{Desk, FIRST_SUBJECT, Fetch, Findings, Tickets};
 use crate::time::{Cpu, Time};
-use crate::wire::{Body, Header, Line, Packet, Query, Rejection};
+use crate::wire::{Header, Inquiry, Packet, Query, Rejection};
 
 #[derive(Debug, Default)]
 pub(super) struct Inquiries {
     fetch: Option<Fetch>,
     desk: Desk,
+    tickets: Tickets,
     /// Apart from those of hellos, so that neither kind of packet can overtake the other.
     boots: Boots,
 }
@@ -28,8 +29,7 @@ impl Node {
     /// Begins a survey of the cluster, or gives its findings. Call it after every
     /// [`refresh`](Self::refresh) until it does. A silent root is given up after two seconds.
     pub fn poll_survey(&mut self, now: Time<Cpu>) -> Option<Findings> {
-        let preferred = self.roster.members()[0].id;
-        let root = self.source.view.map_or(preferred, |view| view.origin.root);
+        let root = self.known_root();
         let is_elsewhere = root != self.host.id && self.roster.place(root).is_some();
         let fetch = self.inquiries.fetch.take();
         if is_elsewhere {
@@ -39,7 +39,8 @@ impl Node {
                 return Some(Findings {
                     roster: self.roster.clone(),
                     source: root,
-                    complete: true,
+                    silent_root: None,
+                    is_filling: fetch.is_filling,
                     summaries: fetch.summaries.into_values().collect(),
                 });
             }
@@ -57,7 +58,8 @@ impl Node {
         Findings {
             roster: self.roster.clone(),
             source: self.host.id,
-            complete: self.parent().is_none(),
+            silent_root: self.parent().map(|_| self.known_root()),
+            is_filling: self.is_filling(now),
             summaries: self.summaries.table.summaries(FIRST_SUBJECT, now).collect(),
         }
     }
@@ -67,43 +69,55 @@ impl Node {
         self.links.get(peer).is_some_and(|link| link.only_surveys)
     }
 
-    pub(super) fn take_query(
+    fn known_root(&self) -> HostId {
+        let preferred = self.roster.members()[0].id;
+        self.source.view.map_or(preferred, |view| view.origin.root)
+    }
+
+    pub(super) fn take_inquiry(&mut self, packet: &[u8], now: Time<Cpu>) -> Result<(), Rejection> {
+        let (header, inquiry) = Inquiry::open(packet, self.roster.key())?;
+        let peer = self.sender(&header)?;
+        let fetch = self.inquiries.fetch.as_mut();
+        let is_wanted = match (inquiry, fetch.filter(|fetch| fetch.root == peer)) {
+            (Inquiry::Query(query), _) => return self.take_query(&header, query, now),
+            (Inquiry::Line(line), Some(fetch)) => {
+                fetch.take(&line, header.echo, &mut self.host.rng, now)
+            }
+            (Inquiry::Ticket, Some(fetch)) => fetch.take_ticket(header.nonce, header.echo, now),
+            (_, None) => false,
+        };
+        is_wanted.then_some(()).ok_or(Rejection::NoSession)
+    }
+
+    fn take_query(
         &mut self,
         header: &Header,
-        query: &Query,
+        query: Query,
         now: Time<Cpu>,
     ) -> Result<(), Rejection> {
         let (peer, boot, count) = (header.sender, query.boot.get(), query.count.get());
         self.roster.place(peer).ok_or(Rejection::Stranger)?;
-        if !self.inquiries.boots.admit(peer, boot, count) {
+        // Old boots must not push the present one out of memory, so only a ticket admits to it.
+        let has_ticket = self.inquiries.tickets.honor(header.echo, now);
+        if has_ticket && !self.inquiries.boots.admit(peer, boot, count) {
             return Err(Rejection::Replayed);
         }
         // A host that is no longer the root knows only a part, and the asker will soon learn better.
         if self.parent().is_none() {
             self.links.open_for_survey(peer, &mut self.host, now);
-            self.inquiries.desk.take((peer, header.nonce), *query);
+            let query = has_ticket.then_some(query);
+            self.inquiries.desk.take((peer, header.nonce), query);
         }
         Ok(())
     }
 
-    pub(super) fn take_line(
-        &mut self,
-        header: &Header,
-        line: &Line,
-        now: Time<Cpu>,
-    ) -> Result<(), Rejection> {
-        let fetch = self.inquiries.fetch.as_mut();
-        let fetch = fetch.filter(|fetch| fetch.root == header.sender);
-        fetch
-            .is_some_and(|fetch| fetch.take(line, header.echo, &mut self.host.rng, now))
-            .then_some(())
-            .ok_or(Rejection::NoSession)
-    }
-
-    /// Appends a query or some lines to `out`, if any are due.
+    /// Appends a query or a reply to `out`, if one is due.
     pub(super) fn inquire(&mut self, now: Time<Cpu>, out: &mut Vec<Packet>) -> Option<Transmit> {
+        if self.inquiries.due() > now {
+            return None;
+        }
         let (sender, key) = (self.host.id, self.roster.key());
-        let mut send = |recipient, [nonce, echo]: [u64; 2], body| {
+        let mut send = |recipient, [nonce, echo]: [u64; 2], inquiry: Inquiry| {
             let header = Header {
                 sender,
                 recipient,
@@ -112,17 +126,24 @@ impl Node {
                 sequence: 0,
                 wanted_interval_us: 0,
             };
-            out.push(key.seal(&header, &body));
+            out.push(inquiry.seal(&header, key));
         };
-        let Inquiries { fetch, desk, .. } = &mut self.inquiries;
+        let table = (&self.summaries.table, self.is_filling(now));
+        let Inquiries {
+            fetch,
+            desk,
+            tickets,
+            ..
+        } = &mut self.inquiries;
         let asked = fetch.as_mut().and_then(|fetch| {
-            let (query, nonce) = fetch.query(&mut self.host.hello, now)?;
-            send(fetch.root, [nonce, 0], Body::Query(query));
+            let (query, nonces) = fetch.query(&mut self.host.hello, now)?;
+            send(fetch.root, nonces, Inquiry::Query(query));
             Some(fetch.root)
         });
         let to = asked.or_else(|| {
-            let answer = |(to, echo), line| send(to, [0, echo], Body::Line(line));
-            desk.answer(&self.summaries.table, MAX_BURST as usize, now, answer)
+            let answer =
+                |(to, echo), reply| send(to, [tickets.issue(&mut self.host.rng, now), echo], reply);
+            desk.answer(table, MAX_BURST as usize, now, answer)
         })?;
         Some(Transmit {
             to,

@@ -32,7 +32,7 @@ use crate::roster::{HostId, Roster};
 use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Route, Transport};
 use crate::settings::Mode;
 use crate::time::{Adapter, Cpu, Interval, System, Time};
-use crate::wire::{Body, Header, Hello, Packet, Rejection, StampedEvent};
+use crate::wire::{Body, Header, Hello, Inquiry, Packet, Rejection, StampedEvent};
 use inquiry::Inquiries;
 use links::Links;
 use source::{Source, Surroundings};
@@ -215,17 +215,20 @@ impl Node {
         }
     }
 
+    /// The peer that sent a packet to this host.
+    fn sender(&self, header: &Header) -> Result<HostId, Rejection> {
+        let is_ours = header.recipient == self.host.id && header.sender != self.host.id;
+        is_ours
+            .then_some(header.sender)
+            .ok_or(Rejection::Misaddressed)
+    }
+
     fn accept(&mut self, packet: &[u8], arrival: Arrival, now: Time<Cpu>) -> Result<(), Rejection> {
+        if Inquiry::is_in(packet) {
+            return self.take_inquiry(packet, now);
+        }
         let opened @ (header, body) = &self.roster.key().open(packet)?;
-        let peer = header.sender;
-        if header.recipient != self.host.id || peer == self.host.id {
-            return Err(Rejection::Misaddressed);
-        }
-        match body {
-            Body::Query(query) => return self.take_query(header, query, now),
-            Body::Line(line) => return self.take_line(header, line, now),
-            _ => {}
-        }
+        let peer = self.sender(header)?;
         let handled = if let Body::Hello(hello) = body {
             self.roster.place(peer).ok_or(Rejection::Stranger)?;
             if !self.boots.admit(peer, hello.boot, hello.count) {

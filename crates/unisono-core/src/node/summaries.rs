@@ -15,6 +15,8 @@ pub(super) struct Summaries {
     /// The state and the parent in the last round. A change is told at once.
     told: Option<(State, Option<HostId>)>,
     is_withheld: bool,
+    /// When this host last had a parent, or started.
+    last_below: Time<Cpu>,
 }
 
 impl Summaries {
@@ -26,6 +28,7 @@ impl Summaries {
             next_tidy: now,
             told: None,
             is_withheld: false,
+            last_below: now,
         }
     }
 }
@@ -56,6 +59,11 @@ impl Node {
         self.summaries.is_withheld = is_withheld;
     }
 
+    /// Whether all summaries have come this way too briefly to call a missing host silent.
+    pub(super) fn is_filling(&self, now: Time<Cpu>) -> bool {
+        now - self.summaries.last_below <= self.roster.pace().silence()
+    }
+
     /// Brings every edge's figures up to date, and sends a round of summaries if one is due.
     pub(super) fn summarize(&mut self, now: Time<Cpu>) {
         let (view, in_use) = (
@@ -73,6 +81,9 @@ impl Node {
         let standing = Some((self.shown_state(now), parent));
         let summaries = &mut self.summaries;
         has_news |= std::mem::replace(&mut summaries.told, standing) != standing;
+        if parent.is_some() {
+            summaries.last_below = now;
+        }
         if now >= summaries.next_tidy {
             summaries.next_tidy = now + pace.silence() / 2;
             summaries.table.tidy(&pace, parent.is_none(), now);

@@ -37,13 +37,19 @@ impl Visits {
 
 impl Node {
     /// Probes `peer` for the next two seconds at least, so that [`delays`](Self::delays) can speak
-    /// of it. No time is taken from it. Returns false if [`MAX_VISITS`] others are being visited.
+    /// of it. That does not make it a source of time. Returns false if [`MAX_VISITS`] others are being visited.
     pub fn visit(&mut self, peer: HostId, now: Time<Cpu>) -> bool {
         let requested = &mut self.visits.requested;
         requested.retain(|&(each, _)| each != peer);
         let has_room = requested.len() < MAX_VISITS;
         requested.extend(has_room.then_some((peer, now + STAY)));
         has_room
+    }
+
+    /// Whether `peer` is probed for its time, and not merely visited.
+    pub fn follows(&self, peer: HostId) -> bool {
+        let in_use = self.source.in_use();
+        self.source.plan.rate(peer, in_use, &self.roster).is_some()
     }
 
     /// Whether a probe of the followed or visited `peer` came within the last second.

@@ -31,6 +31,8 @@ named_enum! {
         Stale = "stale",
         /// No recent summary has come from it.
         Silent = "silent",
+        /// None could have been seen: the root is new, or gives no answer.
+        Unknown = "unknown",
     }
 }
 
@@ -45,7 +47,7 @@ impl From<State> for Standing {
     }
 }
 
-/// One host. Of a silent one, only the last known place in the layout and its age are given.
+/// One host. Of a silent or unknown one, only the last known place in the layout and its age are given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HostRow {

@@ -7,7 +7,7 @@ use zerocopy::FromZeros;
 use super::Table;
 use crate::roster::HostId;
 use crate::time::{Cpu, MILLISECOND, Time};
-use crate::wire::{Line, PAGE_LEN, Query, Summary};
+use crate::wire::{Inquiry, Line, PAGE_LEN, Query, Summary};
 
 /// The most queries that wait. Their senders repeat the others.
 const MOST_WAITING: usize = 64;
@@ -19,15 +19,16 @@ pub(crate) type Asker = (HostId, u64);
 
 #[derive(Debug, Default)]
 pub(crate) struct Desk {
-    waiting: VecDeque<(Asker, Query)>,
+    /// One without a query is owed a ticket.
+    waiting: VecDeque<(Asker, Option<Query>)>,
     /// The page being sent.
-    outbox: Option<(Asker, std::vec::IntoIter<Line>)>,
+    outbox: Option<(Asker, std::vec::IntoIter<Inquiry>)>,
     last_page: Option<Time<Cpu>>,
 }
 
 impl Desk {
     /// A host's new query takes the place of its old one.
-    pub fn take(&mut self, asker: Asker, query: Query) {
+    pub fn take(&mut self, asker: Asker, query: Option<Query>) {
         if let Some(old) = self.waiting.iter_mut().find(|(old, _)| old.0 == asker.0) {
             *old = (asker, query);
         } else if self.waiting.len() < MOST_WAITING {
@@ -43,13 +44,13 @@ impl Desk {
         }
     }
 
-    /// Passes on up to `most` lines that are due, all for one host, and returns that host.
+    /// Passes on up to `most` packets that are due, all for one host, and returns that host.
     pub fn answer(
         &mut self,
-        table: &Table,
+        (table, is_filling): (&Table, bool),
         most: usize,
         now: Time<Cpu>,
-        mut send: impl FnMut(Asker, Line),
+        mut send: impl FnMut(Asker, Inquiry),
     ) -> Option<HostId> {
         if self.due() > now {
             return None;
@@ -57,7 +58,11 @@ impl Desk {
         let (asker, mut lines) = self.outbox.take().or_else(|| {
             let (asker, query) = self.waiting.pop_front()?;
             self.last_page = Some(now);
-            Some((asker, page(table, &query, now).into_iter()))
+            let reply = match query {
+                Some(query) => page(table, is_filling, &query, now),
+                None => vec![Inquiry::Ticket],
+            };
+            Some((asker, reply.into_iter()))
         })?;
         let sent = lines.by_ref().take(most).map(|line| send(asker, line));
         let any = sent.count() > 0;
@@ -67,7 +72,7 @@ impl Desk {
 }
 
 /// The wanted lines of a page. An empty page has one blank line.
-fn page(table: &Table, query: &Query, now: Time<Cpu>) -> Vec<Line> {
+fn page(table: &Table, is_filling: bool, query: &Query, now: Time<Cpu>) -> Vec<Inquiry> {
     let from = query.from.map(|id| HostId(id.get())).into();
     let mut summaries = Vec::from_iter(table.summaries(from, now).take(PAGE_LEN));
     let lines = summaries.len() as u8;
@@ -86,6 +91,8 @@ fn page(table: &Table, query: &Query, now: Time<Cpu>) -> Vec<Line> {
             number,
             lines,
             summary,
+            is_filling: is_filling.into(),
         })
+        .map(Inquiry::Line)
         .collect()
 }

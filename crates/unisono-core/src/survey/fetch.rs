@@ -44,6 +44,9 @@ pub(crate) struct Fetch {
     /// None once the last page is whole.
     page: Option<Page>,
     pub summaries: BTreeMap<Subject, Summary>,
+    /// Whether the root was too new to have heard from every host.
+    pub is_filling: bool,
+    ticket: u64,
     heard: Time<Cpu>,
     next_query: Time<Cpu>,
     looked: Time<Cpu>,
@@ -55,6 +58,8 @@ impl Fetch {
             root,
             page: Some(Page::new(FIRST_SUBJECT, rng)),
             summaries: BTreeMap::new(),
+            is_filling: false,
+            ticket: 0,
             heard: now,
             next_query: now,
             looked: now,
@@ -77,8 +82,8 @@ impl Fetch {
         }
     }
 
-    /// The query that is due, and its nonce. It is counted with the host's hellos.
-    pub fn query(&mut self, hello: &mut Hello, now: Time<Cpu>) -> Option<(Query, u64)> {
+    /// The query that is due, with its nonce and echo. It is counted with the host's hellos.
+    pub fn query(&mut self, hello: &mut Hello, now: Time<Cpu>) -> Option<(Query, [u64; 2])> {
         self.looked = now;
         let is_due = self.next_query <= now && !self.is_over(now);
         let page = self.page.as_ref().filter(|_| is_due)?;
@@ -91,7 +96,17 @@ impl Fetch {
             wanted: page.wanted.into(),
             edition: page.edition.into(),
         };
-        Some((query, page.nonce))
+        Some((query, [page.nonce, self.ticket]))
+    }
+
+    /// Takes a ticket that echoes `echo`. Returns whether it was wanted.
+    pub fn take_ticket(&mut self, ticket: u64, echo: u64, now: Time<Cpu>) -> bool {
+        let is_ours = self.page.as_ref().is_some_and(|page| page.nonce == echo);
+        let is_wanted = is_ours && ticket != self.ticket;
+        if is_wanted {
+            (self.ticket, self.next_query) = (ticket, now);
+        }
+        is_wanted
     }
 
     /// Takes a line that echoes `echo`. Returns whether it was wanted.
@@ -113,6 +128,7 @@ impl Fetch {
         if line.lines > 0 {
             self.summaries.insert(line.summary.subject(), line.summary);
         }
+        self.is_filling |= line.is_filling != 0;
         self.heard = now;
         // Lines come in order, so after the last one that was wanted, the rest are lost.
         self.next_query = now + if page.wanted < bit { 0 } else { RETRY };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Delay, HostRow, LinkRow, PathChange, Survey};
+use super::{Delay, HostRow, LinkRow, PathChange, Standing, Survey};
 use crate::roster::{HostId, Roster};
 use crate::time::SECOND;
 use crate::wire::{HostFigures, LinkFigures, Summary};
@@ -23,7 +23,10 @@ const STATES: [State; 4] = [
 pub struct Findings {
     pub(crate) roster: Arc<Roster>,
     pub(crate) source: HostId,
-    pub(crate) complete: bool,
+    /// The root, if the source had to answer in its place.
+    pub(crate) silent_root: Option<HostId>,
+    /// Whether the source has not been the root for long enough to have heard from every host.
+    pub(crate) is_filling: bool,
     pub(crate) summaries: Vec<Summary>,
 }
 
@@ -48,6 +51,12 @@ impl Findings {
                 *best = (summary, host, peer);
             }
         }
+        let may_miss_hosts = self.is_filling || self.silent_root.is_some();
+        for (host, member) in hosts.iter_mut().zip(members).filter(|_| may_miss_hosts) {
+            if host.state == Standing::Silent && self.silent_root != Some(member.id) {
+                host.state = Standing::Unknown;
+            }
+        }
         let mut ways = Vec::new();
         for (summary, host, peer) in pairs.into_values() {
             let delays = delays(summary).into_iter().flatten();
@@ -61,7 +70,7 @@ impl Findings {
         };
         Survey {
             source: roster.name(self.source).into(),
-            complete: self.complete,
+            complete: self.silent_root.is_none(),
             hosts,
             links: ways.into_iter().map(link).collect(),
         }

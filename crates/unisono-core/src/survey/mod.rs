@@ -11,6 +11,7 @@ mod gauge;
 mod offset;
 mod pace;
 mod table;
+mod ticket;
 mod window;
 
 pub use answer::{Delay, HostRow, LinkRow, PathChange, Standing, Survey};
@@ -23,3 +24,4 @@ pub(crate) use gauge::Gauge;
 pub(crate) use offset::Clocks;
 pub(crate) use pace::Pace;
 pub(crate) use table::{Held, Table};
+pub(crate) use ticket::Tickets;

@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, Unaligned};
 
 use super::motion::{Motion, RawMotion};
 use super::relay::{RawRelay, Relay};
-use super::{BODY_LEN, Line, Query, Summary, Tally};
+use super::{BODY_LEN, Summary, Tally};
 use crate::route::{Offer, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, RdmaOffer, Stamps};
 use crate::settings::Mode;
 use crate::time::{Remote, Time};
@@ -26,8 +26,6 @@ const REPORTS: u8 = 2;
 const RELAY: u8 = 3;
 const CONNECT: u8 = 4;
 const MOTION: u8 = 5;
-const QUERY: u8 = 6;
-const LINE: u8 = 7;
 
 /// A packet's content. Times are on the sender's stamp clock, which is `Remote` to its reader.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,10 +45,6 @@ pub enum Body {
         /// Whether the sender has the other end, and so can take reliable probes.
         ready: bool,
     },
-    /// Asks the root for summaries. Like a hello, it travels over UDP and is not a probe.
-    Query(Query),
-    /// Part of the answer.
-    Line(Line),
 }
 
 /// A host's side of a session.
@@ -221,7 +215,7 @@ const UDP_STAMPS: [Option<Stamps>; 4] = [
     Some(Stamps::Hardware),
 ];
 
-fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
+pub(super) fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
     T::read_from_prefix(bytes).ok().map(|(raw, _)| raw)
 }
 
@@ -256,14 +250,6 @@ impl Body {
                 );
                 CONNECT
             }
-            Self::Query(query) => {
-                write(query.as_bytes());
-                QUERY
-            }
-            Self::Line(line) => {
-                write(line.as_bytes());
-                LINE
-            }
         }
     }
 
@@ -279,8 +265,6 @@ impl Body {
                 endpoint,
                 ready: ready != 0,
             }),
-            QUERY => read(bytes).map(Self::Query),
-            LINE => read(bytes).map(Self::Line),
             _ => None,
         }
     }

@@ -1,18 +1,17 @@
 //! The packet format. Every packet has one length, so that both directions see the same delay.
 
 mod body;
+mod inquiry;
 mod motion;
-mod query;
 mod relay;
 mod summary;
 
 pub use body::{Body, Hello, MAX_REPORTS, Report, Reports, StampedEvent};
 pub use motion::{Motion, MotionKind};
-pub use query::{Line, Query};
 pub use relay::Relay;
 
 pub(crate) use body::REPORTS_BESIDE_SUMMARY;
-pub(crate) use query::PAGE_LEN;
+pub(crate) use inquiry::{Inquiry, Line, PAGE_LEN, Query};
 pub(crate) use summary::{
     Amount, HostFigures, LinkFigures, Subject, Summary, Tally, WayFigures, saturated,
 };
@@ -151,6 +150,11 @@ impl Key {
 
     /// Encodes and authenticates a packet.
     pub fn seal(&self, header: &Header, body: &Body) -> Packet {
+        self.seal_with(header, |out| body.encode(out))
+    }
+
+    /// `encode` writes the body over zeroes, and returns its kind.
+    fn seal_with(&self, header: &Header, encode: impl FnOnce(&mut [u8; BODY_LEN]) -> u8) -> Packet {
         let mut raw = RawPacket {
             magic: MAGIC,
             version: VERSION,
@@ -165,13 +169,22 @@ impl Key {
             body: [0; BODY_LEN],
             tag: [0; TAG_LEN],
         };
-        raw.kind = body.encode(&mut raw.body);
+        raw.kind = encode(&mut raw.body);
         raw.tag = raw.tag_under(&self.secrets[0]);
         zerocopy::transmute!(raw)
     }
 
-    /// Authenticates and decodes a packet. The cheap checks come first.
+    /// Authenticates and decodes a packet. Those of a survey have no [`Body`], and are malformed here.
     pub fn open(&self, packet: &[u8]) -> Result<(Header, Body), Rejection> {
+        let raw = self.authenticate(packet)?;
+        Ok((
+            Header::from_raw(raw),
+            Body::decode(raw.kind, &raw.body).ok_or(Rejection::Malformed)?,
+        ))
+    }
+
+    /// The cheap checks come first.
+    fn authenticate<'a>(&self, packet: &'a [u8]) -> Result<&'a RawPacket, Rejection> {
         match packet.split_first_chunk() {
             Some((&MAGIC, [VERSION, ..])) => {}
             Some((&MAGIC, [_, ..])) => return Err(Rejection::OtherVersion),
@@ -188,10 +201,7 @@ impl Key {
         {
             return Err(Rejection::Forged);
         }
-        Ok((
-            Header::from_raw(raw),
-            Body::decode(raw.kind, &raw.body).ok_or(Rejection::Malformed)?,
-        ))
+        Ok(raw)
     }
 }
 
