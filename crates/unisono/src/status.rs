@@ -1,5 +1,6 @@
 //! What a daemon says about itself.
 
+pub mod digest;
 pub mod tables;
 
 use std::fmt;

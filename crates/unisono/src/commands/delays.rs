@@ -35,8 +35,9 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(shortfall) = tables::shortfall(&survey) {
         bail!(shortfall);
     }
-    if let Some(silent) = tables::those(&survey, Standing::Silent) {
-        eprintln!("unisono: links may be missing, since some hosts are {silent}");
+    let unheard = [Standing::Silent, Standing::Unknown].into_iter();
+    for hosts in unheard.filter_map(|standing| tables::those(&survey, standing)) {
+        eprintln!("unisono: links may be missing, since some hosts are {hosts}");
     }
     Ok(())
 }

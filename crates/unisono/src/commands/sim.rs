@@ -21,18 +21,8 @@ const PROGRESS_LINE: Duration = Duration::from_secs(10);
 pub struct Args {
     #[arg(help = format!("A TOML file, or one of: {}", built_in_names()))]
     scenario: String,
-    /// The number of hosts [default: the scenario's]
-    #[arg(long, value_name = "N")]
-    nodes: Option<usize>,
-    /// The seed of every random draw [default: the scenario's]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Who follows whom: auto, star, tree or mesh [default: the scenario's]
-    #[arg(long)]
-    layout: Option<Shape>,
-    /// The simulated time [default: the scenario's]
-    #[arg(long)]
-    duration: Option<humantime::Duration>,
+    #[command(flatten)]
+    overrides: Overrides,
     /// Print the scenario with every key, as a file to start from, and do not run it
     #[arg(long, conflicts_with = "json")]
     print: bool,
@@ -41,25 +31,44 @@ pub struct Args {
     json: bool,
 }
 
+/// The flags that change a scenario.
+#[derive(Debug, clap::Args)]
+#[group(id = "overrides")]
+pub struct Overrides {
+    /// The number of simulated hosts [default: the scenario's]
+    #[arg(long, value_name = "N")]
+    nodes: Option<usize>,
+    /// The seed of the simulation's random draws [default: the scenario's]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The simulated layout: auto, star, tree or mesh [default: the scenario's]
+    #[arg(long)]
+    layout: Option<Shape>,
+    /// The simulated time [default: the scenario's]
+    #[arg(long)]
+    duration: Option<humantime::Duration>,
+}
+
 fn built_in_names() -> String {
     Vec::from_iter(BUILT_IN.iter().map(|(name, _)| *name)).join(", ")
 }
 
-fn load(args: &Args) -> Result<Scenario> {
-    let mut scenario = match Scenario::built_in(&args.scenario) {
+/// The built-in scenario or the file called `name`.
+pub fn load(name: &str, overrides: &Overrides) -> Result<Scenario> {
+    let mut scenario = match Scenario::built_in(name) {
         Some(scenario) => scenario,
         None => {
-            let text = crate::config::read_text(Path::new(&args.scenario));
+            let text = crate::config::read_text(Path::new(name));
             let text = text
                 .with_context(|| format!("give a scenario file or one of: {}", built_in_names()))?;
-            Scenario::parse(&text).with_context(|| args.scenario.clone())?
+            Scenario::parse(&text).context(name.to_owned())?
         }
     };
-    scenario.nodes = args.nodes.unwrap_or(scenario.nodes);
-    scenario.seed = args.seed.unwrap_or(scenario.seed);
-    scenario.settings.layout.shape = args.layout.unwrap_or(scenario.settings.layout.shape);
-    scenario.duration = args.duration.map_or(scenario.duration, Into::into);
-    scenario.validate().with_context(|| args.scenario.clone())?;
+    scenario.nodes = overrides.nodes.unwrap_or(scenario.nodes);
+    scenario.seed = overrides.seed.unwrap_or(scenario.seed);
+    scenario.settings.layout.shape = overrides.layout.unwrap_or(scenario.settings.layout.shape);
+    scenario.duration = overrides.duration.map_or(scenario.duration, Into::into);
+    scenario.validate().context(name.to_owned())?;
     Ok(scenario)
 }
 
@@ -152,7 +161,7 @@ fn table(scenario: &Scenario, outcome: &Outcome) -> String {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let scenario = load(&args)?;
+    let scenario = load(&args.scenario, &args.overrides)?;
     if args.print {
         return super::print(toml::to_string(&scenario)?);
     }

@@ -58,5 +58,8 @@ fn list_all(args: &Args) -> Result<()> {
         "some hosts are {}; run `unisono doctor` on them",
         failing.join("; ")
     );
+    if let Some(unknown) = tables::those(&survey, Standing::Unknown) {
+        bail!("the root is new, and some hosts are still {unknown}; ask again in a few seconds");
+    }
     Ok(())
 }

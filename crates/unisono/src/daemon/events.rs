@@ -2,6 +2,8 @@
 
 use tracing::info;
 use unisono_core::roster::HostId;
+use unisono_core::route::{Route, Stamps, Transport};
+use unisono_core::settings::Mode;
 use unisono_core::wire::Rejection;
 use unisono_core::{Event, State};
 
@@ -39,6 +41,9 @@ impl Daemon {
                 rdma_address,
                 reliable,
             } => {
+                if !reliable {
+                    self.warn_of_two_way(peer, route);
+                }
                 self.begin_rdma_session(peer, rdma_address, reliable);
                 let name = self.config.roster.name(peer);
                 let is_news = self.logged_routes.insert(peer, route) != Some(route);
@@ -67,15 +72,31 @@ impl Daemon {
         }
     }
 
-    /// The sweep opens a link every few seconds, which would flood the log.
-    fn may_be_swept(&self, peer: HostId) -> bool {
+    fn warn_of_two_way(&mut self, peer: HostId, route: Route) {
+        let roster = &self.config.roster;
+        let (name, mode) = (roster.name(peer), roster.settings().probes.mode);
+        // With all that the mode needs, it is a ping or the sweep that asks for two-way probes.
+        let is_able = (route.transport, route.stamps) == (Transport::Rdma, Stamps::Hardware)
+            && !self.node.config_differs(peer);
+        if mode != Mode::TwoWay && !is_able && !self.may_be_swept(peer) {
+            let message = format_args!(
+                "probing {name} two-way, since the mode {mode} needs hardware stamps on RDMA and the same `probes.mode` at both ends"
+            );
+            self.warnings.warn("mode", Some(peer), message);
+        }
+    }
+
+    /// The sweep opens a link every few seconds, which would flood the log and the metrics.
+    pub(super) fn may_be_swept(&self, peer: HostId) -> bool {
         let roster = &self.config.roster;
         let follows = |one: usize, other: usize| {
             let seat = &roster.layout().seats()[one];
             [seat.parent, seat.backup].contains(&Some(other)) || seat.neighbors.contains(&other)
         };
         let is_laid_out = |place| follows(place, self.place) || follows(self.place, place);
-        roster.settings().probes.sweep_rate > 0 && !roster.place(peer).is_some_and(is_laid_out)
+        roster.settings().probes.sweep_rate > 0
+            && !self.node.follows(peer)
+            && !roster.place(peer).is_some_and(is_laid_out)
     }
 
     /// Logs changes of state, and rejections that point to a mistake in the set-up.

@@ -2,31 +2,34 @@
 
 use unisono_core::survey::{Delay, HostRow, Standing, Survey};
 
-use crate::units::duration;
+use super::digest::{self, half_width, percent, span};
 
 /// The most hosts that a message names.
 const MOST_NAMED: usize = 8;
 
-pub const DELAY_HEADINGS: [&str; 7] = ["min", "p50", "p99", "max", "bound", "loss", "probes"];
+pub const DELAY_HEADINGS: [&str; 8] =
+    ["min", "p50", "p99", "max", "bound", "loss", "probes", "age"];
 
 /// A cell for each of [`DELAY_HEADINGS`].
-pub fn delay_cells(delay: &Delay) -> [String; 7] {
+pub fn delay_cells(delay: &Delay) -> [String; 8] {
     [
         span(delay.min_ns),
         span(delay.p50_ns),
         span(delay.p99_ns),
         span(delay.max_ns),
-        bound(delay.bound_ns),
-        or_dash(delay.loss.map(percent)),
+        half_width(delay.bound_ns),
+        percent(delay.loss),
         delay.count.to_string(),
+        seconds(delay.age_ns),
     ]
 }
 
 /// The median, the 99th percentile and the loss, on one line.
 pub fn brief(delay: &Delay) -> String {
     let (p50, p99) = (span(delay.p50_ns), span(delay.p99_ns));
-    let loss = or_dash(delay.loss.map(percent));
-    format!("p50 {p50}, p99 {p99}, loss {loss}")
+    let loss = percent(delay.loss);
+    let age = digest::old_age(delay).map_or(String::new(), |age| format!(", {age} ago"));
+    format!("p50 {p50}, p99 {p99}, loss {loss}{age}")
 }
 
 pub fn hosts(survey: &Survey) -> String {
@@ -37,11 +40,9 @@ pub fn hosts(survey: &Survey) -> String {
             host.state.to_string(),
             or_dash(host.parent.clone()),
             or_dash(host.root.clone()),
-            bound(host.bound_ns),
-            or_dash(host.drift_ppm.map(|drift| format!("{drift:+.3} ppm"))),
-            (host.age_ns).map_or("never".into(), |age| {
-                format!("{:.1} s ago", age as f64 / 1e9)
-            }),
+            half_width(digest::bound(host)),
+            or_dash(digest::drift(host).map(|drift| format!("{drift:+.3} ppm"))),
+            or_dash(host.age_ns.map(|age| seconds(age) + " ago")),
         ]
     };
     table(&headings, 4, survey.hosts.iter().map(row))
@@ -86,23 +87,10 @@ pub fn shortfall(survey: &Survey) -> Option<String> {
     })
 }
 
+fn seconds(nanos: i64) -> String {
+    format!("{:.1} s", nanos as f64 / 1e9)
+}
+
 fn or_dash(cell: Option<String>) -> String {
     cell.unwrap_or("-".into())
-}
-
-fn span(nanos: Option<i64>) -> String {
-    or_dash(nanos.map(|nanos| duration(nanos as f64)))
-}
-
-fn bound(nanos: Option<i64>) -> String {
-    or_dash(nanos.map(|nanos| format!("±{}", duration(nanos as f64))))
-}
-
-/// A single lost probe must not round to none.
-fn percent(share: f64) -> String {
-    match share {
-        0.0 => "0%".into(),
-        ..0.001 => "<0.1%".into(),
-        _ => format!("{:.1}%", 100.0 * share),
-    }
 }

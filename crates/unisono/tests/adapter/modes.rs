@@ -119,6 +119,19 @@ fn one_sided_probing_outlives_a_restart_of_either_end() {
 
 #[test]
 #[ignore = "needs libibverbs-dev"]
+fn a_ping_is_two_way_and_neither_end_warns_of_that() {
+    let mut fabric = Fabric::new(5, &format!("{ONE_SIDED}\nprobes.rate = 100"));
+    fabric.start();
+    let hosts = &fabric.cluster.hosts;
+    let ping = hosts[3].unisono(&["ping", "h4", "--timeout=30s"]);
+    assert!(ping.succeeded().stdout.contains("forward"));
+    for log in hosts[3..].iter().map(|host| host.log()) {
+        assert!(!log.contains("two-way"), "{log}");
+    }
+}
+
+#[test]
+#[ignore = "needs libibverbs-dev"]
 fn a_parent_serves_seventy_one_sided_children() {
     let slow = "layout.shape = 'star'
         adapter.read_interval = '20ms'

@@ -1,8 +1,5 @@
 //! The metrics of real daemons.
 
-#[path = "../support/scrape.rs"]
-mod scrape;
-
 use std::fs;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream, UdpSocket};
@@ -10,8 +7,8 @@ use std::net::{TcpListener, TcpStream, UdpSocket};
 use crate::support::cluster::Cluster;
 use crate::support::command::finish;
 use crate::support::network::Network;
+use crate::support::scrape::{Scrape, address, exchange, with_metrics};
 use crate::support::{SECOND, eventually};
-use scrape::{Scrape, address, exchange, with_metrics};
 
 #[test]
 fn metrics_follow_a_host_through_a_failover_to_stale() {
@@ -69,6 +66,23 @@ fn metrics_follow_a_host_through_a_failover_to_stale() {
         (status.code, &status.json()["state"]),
         (Some(1), &"stale".into())
     );
+}
+
+#[test]
+fn the_sweep_makes_no_series() {
+    let cluster = Cluster::with_layout(Network::Loopback, 5, "star");
+    let cluster = with_metrics(cluster.configured("probes.sweep_rate = 16")).started();
+    let host = &cluster.hosts[3];
+    eventually("the sweep to reach h4", || {
+        let status = host.try_status()?;
+        let mut links = status["links"].as_array()?.iter();
+        let is_swept = links.any(|link| link["peer"] == "h4" && link["outbound"].is_object());
+        is_swept.then_some(())
+    });
+    let scrape = Scrape::until(host, "a link of its own", |scrape| {
+        scrape.get("link_loss_ratio from=h3").is_some()
+    });
+    assert!(!scrape.0.contains("\"h4\""), "{scrape:?}");
 }
 
 #[test]

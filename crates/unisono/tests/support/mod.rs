@@ -12,6 +12,7 @@ pub mod host;
 pub mod judge;
 pub mod network;
 pub mod report;
+pub mod scrape;
 pub mod truth;
 pub mod usage;
 

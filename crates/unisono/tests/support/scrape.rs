@@ -1,5 +1,4 @@
 //! Reads a daemon's metrics as Prometheus would.
-#![allow(dead_code)] // Each test binary uses its own part.
 
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};

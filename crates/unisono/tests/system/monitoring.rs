@@ -1,8 +1,5 @@
 //! The metrics, the rules and the dashboard under Prometheus's own tool, and `top` in a terminal.
 
-#[path = "../support/scrape.rs"]
-mod scrape;
-
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -13,8 +10,8 @@ use serde_json::{Value, json};
 use crate::support::cluster::Cluster;
 use crate::support::command::{UNISONO, finish};
 use crate::support::network::Network;
+use crate::support::scrape::{Scrape, with_metrics};
 use crate::support::{checkout, eventually};
-use scrape::{Scrape, with_metrics};
 
 fn read(path: &str) -> String {
     fs::read_to_string(checkout().join(path)).unwrap()

@@ -9,7 +9,7 @@ use plotters::prelude::*;
 use unisono_core::time::{MILLISECOND, SECOND};
 
 use super::course::{Course, Failover, Grid, TimeBase};
-use super::digest::printable;
+use crate::status::digest::printable;
 use crate::units::duration;
 
 const SIZE: (u32, u32) = (1040, 300);

@@ -6,7 +6,8 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use unisono_core::survey::{HostRow, LinkRow, Survey};
 
-use super::digest::{self, percent, printable, shortened, span};
+use crate::status::digest::{self, printable, shortened, span};
+use crate::status::tables;
 
 /// With more hosts than this, neighbors in the roster share a row and a column.
 const MOST_ROWS: usize = 40;
@@ -21,8 +22,14 @@ const LONGEST_LABEL: usize = 18;
 pub fn draw(survey: &Survey) -> Markup {
     let scale = Scale::of(&survey.links);
     let size = survey.hosts.len().div_ceil(MOST_ROWS).max(1);
+    let oldest = survey.links.iter().max_by_key(|link| link.delay.age_ns);
     html! {
-        p.quiet { "The 99th percentile over ten seconds. An empty cell has no probes." }
+        p.quiet {
+            "The 99th percentile over ten seconds. An empty cell has no probes."
+            @if let Some(age) = oldest.and_then(|link| digest::old_age(&link.delay)) {
+                " Some figures are up to " (age) " old."
+            }
+        }
         (scale.legend())
         @if size == 1 {
             (pairs(survey, size, &scale))
@@ -138,7 +145,6 @@ fn describe(
         from, to, delay, ..
     }: &LinkRow,
 ) -> String {
-    let ([from, to], loss) = ([from, to].map(|name| printable(name)), percent(delay.loss));
-    let [p50, p99] = [delay.p50_ns, delay.p99_ns].map(span);
-    format!("{from} → {to}: p50 {p50}, p99 {p99}, loss {loss}")
+    let [from, to] = [from, to].map(|name| printable(name));
+    format!("{from} → {to}: {}", tables::brief(delay))
 }

@@ -16,8 +16,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use unisono_core::survey::Survey;
 
-use super::top::digest;
 use crate::control::{request_status, request_survey};
+use crate::status::digest;
 use course::{Course, TimeBase};
 
 #[derive(Debug, clap::Args)]

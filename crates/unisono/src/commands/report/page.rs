@@ -6,8 +6,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use unisono_core::BoundParts;
 use unisono_core::survey::{HostRow, LinkRow, Standing};
 
-use super::digest::{self, Seat, half_width, percent, ppm, printable, span};
 use super::{Subject, chart, heat, tree};
+use crate::status::digest::{self, Seat, half_width, percent, ppm, printable, span};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// How many of the widest bounds, of the worst links and of the hosts in trouble are listed.
@@ -152,7 +152,7 @@ fn links(links: &[LinkRow]) -> Markup {
             table.figures {
                 tr {
                     th.name { "From" } th.name { "To" }
-                    @for head in ["Min", "p50", "p99", "Max", "Within", "Loss", "New path"] { th { (head) } }
+                    @for head in ["Min", "p50", "p99", "Max", "Within", "Loss", "New path", "Age"] { th { (head) } }
                 }
                 @for link in worst.take(LISTED) {
                     @let delay = link.delay;
@@ -163,6 +163,7 @@ fn links(links: &[LinkRow]) -> Markup {
                         td { (half_width(delay.bound_ns)) }
                         td.bad[digest::is_lossy(link)] { (percent(delay.loss)) }
                         td { (digest::path_change(link)) }
+                        td { (digest::old_age(&delay).unwrap_or_default()) }
                     }
                 }
             }

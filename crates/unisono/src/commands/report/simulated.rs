@@ -1,60 +1,32 @@
 //! A report's figures, from a run of the simulator.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::ProgressIterator;
-use unisono_core::layout::Shape;
 use unisono_core::time::{MILLISECOND, nanos};
-use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Scenario, Simulation};
 
 use super::course::{Course, Reign, TimeBase};
 use super::{Subject, digest};
+use crate::commands::sim::{Overrides, load};
 
 /// How often every host's bound is read.
 const STEP: i64 = 25 * MILLISECOND;
+/// The flags of reports on real clusters.
+const MEASURED: [&str; 4] = ["run_dir", "history", "since", "until"];
 
 #[derive(Debug, clap::Args)]
-#[group(id = "simulation", requires = "sim", conflicts_with_all = ["run_dir", "history", "since", "until"])]
+#[command(mut_group("overrides", |group| group.requires("sim").conflicts_with_all(MEASURED)))]
 pub struct Flags {
     /// Report on a run of this scenario, as `unisono sim` takes it
-    #[arg(long, value_name = "SCENARIO")]
+    #[arg(long, value_name = "SCENARIO", conflicts_with_all = MEASURED)]
     pub sim: Option<String>,
-    /// The number of simulated hosts [default: the scenario's]
-    #[arg(long, value_name = "N")]
-    nodes: Option<usize>,
-    /// The seed of the simulation [default: the scenario's]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// The simulated layout: auto, star, tree or mesh [default: the scenario's]
-    #[arg(long)]
-    layout: Option<Shape>,
-    /// The simulated time [default: the scenario's]
-    #[arg(long)]
-    duration: Option<humantime::Duration>,
-}
-
-fn load(name: &str, flags: &Flags) -> Result<Scenario> {
-    let mut scenario = match Scenario::built_in(name) {
-        Some(scenario) => scenario,
-        None => {
-            let names = Vec::from_iter(BUILT_IN.iter().map(|(name, _)| *name)).join(", ");
-            let text = crate::config::read_text(Path::new(name))
-                .with_context(|| format!("give a scenario file or one of: {names}"))?;
-            Scenario::parse(&text).context(name.to_owned())?
-        }
-    };
-    scenario.nodes = flags.nodes.unwrap_or(scenario.nodes);
-    scenario.seed = flags.seed.unwrap_or(scenario.seed);
-    scenario.settings.layout.shape = flags.layout.unwrap_or(scenario.settings.layout.shape);
-    scenario.duration = flags.duration.map_or(scenario.duration, Into::into);
-    Ok(scenario)
+    #[command(flatten)]
+    overrides: Overrides,
 }
 
 pub fn run(name: &str, flags: &Flags) -> Result<Subject> {
-    let scenario = load(name, flags)?;
-    let mut simulation = Simulation::new(scenario.clone()).context(name.to_owned())?;
+    let scenario = load(name, &flags.overrides)?;
+    let mut simulation = Simulation::new(scenario.clone())?;
     let mut course = Course::new(TimeBase::Start);
     for step in (0..(nanos(scenario.duration) / STEP) as usize).progress() {
         let now = step as i64 * STEP;

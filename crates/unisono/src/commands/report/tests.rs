@@ -4,8 +4,8 @@ use unisono_core::survey::{Standing, Survey};
 use unisono_core::time::SECOND;
 
 use super::course::{Course, Reign, TimeBase};
-use super::digest::samples::{self, HOSTILE};
 use super::{Subject, page};
+use crate::status::digest::samples::{self, HOSTILE};
 
 const WEEK: i64 = 7 * 86_400 * SECOND;
 
@@ -75,7 +75,9 @@ fn one_bad_link_among_a_thousand_hosts_stands_out() {
     let mut survey = samples::cluster(1000);
     survey.hosts[777].state = Standing::Stale;
     survey.links[499].delay.p99_ns = Some(4_000_000);
+    survey.links[499].delay.age_ns = 600 * SECOND;
     let page = render(survey, Course::new(TimeBase::Utc));
+    assert!(page.contains("up to 10 min old") && page.contains("loss 0%, 10 min ago"));
     assert!(page.contains("Not synced: gpu0777 (stale)") && page.contains("999 of 1000"));
     assert_eq!(page.matches("<circle").count(), 1000);
     // Once into a host, once out of one, and once between two groups.

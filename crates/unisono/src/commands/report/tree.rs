@@ -4,7 +4,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use unisono_core::survey::Standing;
 
-use super::digest::{self, Seat, half_width, printable, shortened};
+use crate::status::digest::{self, Seat, half_width, printable, shortened};
 
 const WIDTH: f64 = 1040.0;
 const MARGIN: f64 = 24.0;

@@ -1,7 +1,6 @@
 //! `unisono top`
 
 mod columns;
-pub(super) mod digest;
 mod screen;
 mod session;
 #[cfg(test)]

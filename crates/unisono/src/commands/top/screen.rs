@@ -11,9 +11,9 @@ use unisono_core::survey::{HostRow, LinkRow, Standing, Survey};
 
 use super::columns::Column::{Left, Right};
 use super::columns::{room_beside, table};
-use super::digest::{self, half_width, percent, ppm, shortened, span};
 use super::session::{Order, Session, Window};
 use super::trend;
+use crate::status::digest::{self, half_width, percent, ppm, shortened, span};
 
 /// A table's title and its heads.
 const TABLE_TOP: usize = 2;
@@ -148,7 +148,7 @@ fn summary(survey: &Survey) -> Text<'static> {
 fn style_of(state: Standing) -> Style {
     match state {
         Standing::Synced => Style::new().green(),
-        Standing::Starting | Standing::Holdover => Style::new().yellow().bold(),
+        Standing::Starting | Standing::Holdover | Standing::Unknown => Style::new().yellow().bold(),
         Standing::Stale | Standing::Silent => Style::new().red().bold(),
     }
 }
@@ -229,6 +229,9 @@ fn host_table(
 
 fn link_table(all: &[&LinkRow], shown: &[&LinkRow], width: u16) -> Table<'static> {
     let extreme = if width >= WIDE { 8 } else { 0 };
+    let any_old = all
+        .iter()
+        .any(|link| digest::old_age(&link.delay).is_some());
     let figures = vec![
         Right("MIN", extreme),
         Right("P50", 8),
@@ -237,6 +240,7 @@ fn link_table(all: &[&LinkRow], shown: &[&LinkRow], width: u16) -> Table<'static
         Right("LOSS", 6),
         Right("WITHIN", 9),
         Right("NEW PATH", 11),
+        Right("AGE", if any_old { 6 } else { 0 }),
     ];
     let names = all.iter().flat_map(|link| [&link.from, &link.to]);
     let name = names.map(|name| name.chars().count()).fold(4, usize::max);
@@ -257,6 +261,7 @@ fn link_table(all: &[&LinkRow], shown: &[&LinkRow], width: u16) -> Table<'static
             },
             half_width(delay.bound_ns).into(),
             digest::path_change(link).yellow(),
+            digest::old_age(&delay).unwrap_or_default().into(),
         ]
     };
     let columns = [vec![Left("FROM", name), Left("TO", name)], figures].concat();

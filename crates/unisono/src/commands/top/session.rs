@@ -6,8 +6,8 @@ use anyhow::Result;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use unisono_core::survey::Survey;
 
-use super::digest;
 use super::trend::Trend;
+use crate::status::digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {

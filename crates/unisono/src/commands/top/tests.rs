@@ -7,9 +7,9 @@ use ratatui::crossterm::event::KeyCode::{self, Char, End, Enter, Esc, PageUp, Ta
 use ratatui::style::Color;
 use unisono_core::survey::{Standing, Survey};
 
-use super::digest::samples;
 use super::screen;
 use super::session::Session;
+use crate::status::digest::samples;
 
 fn watching(survey: Survey) -> Session {
     let mut session = Session::new(true);
@@ -47,6 +47,7 @@ fn trouble_among_a_thousand_hosts_is_found_in_80_columns() {
     let mut survey = samples::cluster(1000);
     survey.hosts[777].state = Standing::Stale;
     survey.links[499].delay.loss = Some(0.25);
+    survey.links[998].delay.age_ns = 600_000_000_000;
     let session = &mut watching(survey);
 
     let lines = after(session, &[]);
@@ -66,7 +67,7 @@ fn trouble_among_a_thousand_hosts_is_found_in_80_columns() {
         rows(&lines, "FROM")[..2],
         [
             "gpu0015 gpu0500 - 2.50 µs 25.0% -",
-            "gpu0031 gpu0999 - 3.00 µs 0.0% -"
+            "gpu0031 gpu0999 - 3.00 µs 0% - 10 min"
         ]
     );
     assert!(after(session, &[End])[3].ends_with("990-1000 of 1000"));

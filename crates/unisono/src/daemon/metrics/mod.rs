@@ -7,6 +7,7 @@ mod server;
 use std::net::{SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result};
+use unisono_core::roster::HostId;
 use unisono_core::{Event, View};
 
 use super::Daemon;
@@ -71,9 +72,10 @@ impl Daemon {
             self.metrics.follow(view);
         }
         if let Some(server) = &self.metrics.server {
-            server.answer(|| Figures {
-                status: self.status(),
-                changes: self.metrics.changes,
+            server.answer(|| {
+                let (mut status, changes) = (self.status(), self.metrics.changes);
+                (status.links).retain(|link| !self.may_be_swept(HostId::of(&link.peer)));
+                Figures { status, changes }
             });
         }
     }

@@ -2,7 +2,6 @@
 
 use unisono_core::roster::HostId;
 use unisono_core::route::{RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN};
-use unisono_core::settings::Mode;
 use unisono_rdma::rate::Rate;
 
 use super::link::Link;
@@ -17,14 +16,7 @@ impl Daemon {
         address: Option<[u8; RDMA_ADDRESS_LEN]>,
         reliable: bool,
     ) {
-        let roster = &self.config.roster;
-        let (name, mode) = (roster.name(peer), roster.settings().probes.mode);
-        if mode != Mode::TwoWay && !reliable {
-            let message = format_args!(
-                "probing {name} two-way, since the mode {mode} needs hardware stamps on RDMA and the same `probes.mode` at both ends"
-            );
-            self.warnings.warn("mode", Some(peer), message);
-        }
+        let name = self.config.roster.name(peer);
         let (Some(rdma), paths) = (&mut self.ports.rdma, &self.ports.paths) else {
             return;
         };

@@ -1,23 +1,27 @@
-//! A survey in the order, and the words, in which `top` and `report` show it.
+//! A survey in the order, and the words, in which every view shows it.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use unisono_core::survey::{HostRow, LinkRow, Standing, Survey};
+use unisono_core::survey::{Delay, HostRow, LinkRow, PathChange, Standing, Survey};
+use unisono_core::time::SECOND;
 
 use crate::units::duration;
 
 /// Every standing, the worst first.
-pub const STANDINGS: [Standing; 5] = [
+pub const STANDINGS: [Standing; 6] = [
     Standing::Silent,
     Standing::Stale,
     Standing::Starting,
+    Standing::Unknown,
     Standing::Holdover,
     Standing::Synced,
 ];
 /// Loss from here on matters more than any delay.
 const NOTABLE_LOSS: f64 = 0.01;
+/// A link that is being measured has newer figures than this.
+const OLD: i64 = 3 * SECOND;
 /// Deeper hosts are indented no further.
 const DEEPEST_INDENT: usize = 8;
 
@@ -133,6 +137,12 @@ pub fn caveat(survey: &Survey) -> Option<String> {
         Some(format!(
             "The root does not answer; this is only what {source} knows."
         ))
+    } else if survey
+        .hosts
+        .iter()
+        .any(|host| host.state == Standing::Unknown)
+    {
+        Some("The root is new, and has not heard from every host yet.".into())
     } else {
         (timelines > 1)
             .then(|| format!("Hosts are on {timelines} timelines, whose times cannot be compared."))
@@ -170,21 +180,36 @@ pub fn ppm(drift: Option<f64>) -> String {
     drift.map_or("-".into(), |drift| format!("{drift:+.3}"))
 }
 
+/// A single lost probe must not round to none.
 pub fn percent(share: Option<f64>) -> String {
-    share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share))
+    match share {
+        None => "-".into(),
+        Some(0.0) => "0%".into(),
+        Some(..0.001) => "<0.1%".into(),
+        Some(share) => format!("{:.1}%", 100.0 * share),
+    }
+}
+
+fn elapsed(age_ns: i64) -> String {
+    match age_ns / SECOND {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..6000 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}
+
+/// The age of figures that would pass for current ones, but are of a past visit or a silent host.
+pub fn old_age(delay: &Delay) -> Option<String> {
+    (delay.age_ns >= OLD).then(|| elapsed(delay.age_ns))
 }
 
 /// How long ago a link's path changed, if it has.
 pub fn path_change(link: &LinkRow) -> String {
-    let ago = |age_ns: i64| match age_ns / 1_000_000_000 {
-        seconds @ ..120 => format!("{seconds} s ago"),
-        seconds @ ..7200 => format!("{} min ago", seconds / 60),
-        seconds => format!("{} h ago", seconds / 3600),
-    };
-    (link.delay.path_change).map_or(String::new(), |change| ago(change.age_ns))
+    let ago = |change: PathChange| elapsed(change.age_ns) + " ago";
+    link.delay.path_change.map(ago).unwrap_or_default()
 }
 
-/// Surveys for the tests of both views.
+/// Surveys for the tests of `top` and `report`.
 #[cfg(test)]
 pub mod samples {
     use super::*;
