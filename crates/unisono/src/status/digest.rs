@@ -79,6 +79,11 @@ pub fn has_time(host: &HostRow) -> bool {
     matches!(host.state, Standing::Synced | Standing::Holdover)
 }
 
+/// Whether the host is known not to be synced.
+pub fn is_unwell(host: &HostRow) -> bool {
+    !matches!(host.state, Standing::Synced | Standing::Unknown)
+}
+
 /// The bound of a host whose reads succeed.
 pub fn bound(host: &HostRow) -> Option<i64> {
     host.bound_ns.filter(|_| has_time(host))

@@ -70,7 +70,7 @@ pub fn render(subject: &Subject) -> Result<Markup> {
 }
 
 fn trouble(hosts: &[HostRow]) -> Markup {
-    let unwell = hosts.iter().filter(|host| host.state != Standing::Synced);
+    let unwell = hosts.iter().filter(|host| digest::is_unwell(host));
     let unwell = unwell.sorted_by_key(|host| digest::worst_host_first(host));
     let describe = |host: &HostRow| format!("{} ({})", printable(&host.name), host.state);
     let count = unwell.len();

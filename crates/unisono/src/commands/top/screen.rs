@@ -125,7 +125,7 @@ fn summary(survey: &Survey) -> Text<'static> {
         ));
     }
     // Among a thousand hosts, these may be far off the screen.
-    let unwell = hosts.iter().filter(|host| host.state != Standing::Synced);
+    let unwell = hosts.iter().filter(|host| digest::is_unwell(host));
     let unwell = unwell.sorted_by_key(|host| digest::worst_host_first(host));
     let unwell = Vec::from_iter(unwell);
     if let Some(worst) = unwell.first() {
