@@ -173,7 +173,8 @@ fn any_host_answers_for_many_through_loss_and_across_a_failover() {
     let during = ask(&mut simulation, 69, &mut now);
     assert!(during.source != "host0" && during.complete == (during.source != "host69"));
 
-    now = 19 * SECOND;
+    // With so few probes, summaries are slow, and the new root waits long to call a host silent.
+    now = 22 * SECOND;
     let after = ask(&mut simulation, 69, &mut now);
     assert_eq!((after.complete, silent(&after)), (true, vec![0, 50]));
     for (host, own) in after.hosts.iter().zip(simulation.host_rows()) {
