@@ -36,8 +36,8 @@ impl Daemon {
             "this host's own name or address changed, which needs a restart"
         );
         ensure!(
-            (&settings, &config.network, &config.rdma)
-                == (old.roster.settings(), &old.network, &old.rdma),
+            (&settings, &config.network, &config.rdma, &config.history)
+                == (old.roster.settings(), &old.network, &old.rdma, &old.history),
             "only the hosts, the layout, the candidates and the key can be reloaded; other settings need a restart"
         );
 

@@ -128,7 +128,7 @@ fn a_bad_reload_changes_nothing() {
         "hosts = ['h0=127.0.0.1:9', 'h1={}']",
         cluster.hosts[1].address
     );
-    let mistakes: [(&dyn Fn(), &str); 6] = [
+    let mistakes: [(&dyn Fn(), &str); 7] = [
         (
             &|| fs::write(cluster.config(), "hosts = [").unwrap(),
             "cluster.toml",
@@ -141,6 +141,7 @@ fn a_bad_reload_changes_nothing() {
         (&|| cluster.configure(&listing(&cluster, &[1])), "h0"),
         (&|| cluster.configure(&moved), "restart"),
         (&|| cluster.configure("probes.rate = 500"), "restart"),
+        (&|| cluster.configure("history.retention = '1h'"), "restart"),
     ];
     for (make, cause) in mistakes {
         make();
