@@ -1,12 +1,12 @@
 //! Converts a clock's readings into cluster time.
 
 use std::fmt;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::time::{Duration, UNIX_EPOCH};
 
 use unisono_core::time::SECOND;
 
-use super::{Clock, Span};
+use super::{Clock, Knot, Span};
 
 /// The fractional bits of a piece's gain.
 const GAIN_SHIFT: u32 = 56;
@@ -94,6 +94,10 @@ pub struct Map {
     clock: Clock,
     wanted: RangeInclusive<i64>,
     runs: Vec<Run>,
+    /// What the system clock may have read while nothing was recorded.
+    unrecorded: Vec<Range<i64>>,
+    /// The end of this boot's last span, and the system clock's highest reading in the boot.
+    last: Option<(Knot, i64)>,
 }
 
 impl Map {
@@ -102,12 +106,17 @@ impl Map {
             clock,
             wanted,
             runs: Vec::new(),
+            unrecorded: Vec::new(),
+            last: None,
         }
     }
 
     pub(super) fn push(&mut self, span: &Span) {
         let (start, end) = (span.start, span.end);
         let length_ns = end.monotonic_ns - start.monotonic_ns;
+        if self.clock == Clock::System {
+            self.follow(span);
+        }
         match self.clock {
             Clock::Monotonic => self.extend(span, start.monotonic_ns, end.monotonic_ns),
             Clock::System if !span.stepped => self.extend(span, start.system_ns, end.system_ns),
@@ -119,6 +128,26 @@ impl Map {
                 }
                 self.extend(span, end.system_ns - length_ns, end.system_ns);
             }
+        }
+    }
+
+    /// In a gap the clock went on from the last span, and arrived at this one.
+    fn follow(&mut self, Span { start, end, .. }: &Span) {
+        let (last, highest_ns) = self.last.unwrap_or((*start, i64::MIN));
+        let gap_ns = start.monotonic_ns - last.monotonic_ns;
+        if gap_ns > 0 {
+            let courses = [last.system_ns, start.system_ns - gap_ns];
+            (self.unrecorded).extend(courses.map(|from_ns| from_ns + 1..from_ns + gap_ns));
+        }
+        self.last = Some((*end, highest_ns.max(start.system_ns).max(end.system_ns)));
+    }
+
+    /// A clock that was set back goes on to repeat its readings after the last span.
+    pub(super) fn end_boot(&mut self) {
+        if let Some((last, highest_ns)) = self.last.take().filter(|(it, most)| it.system_ns < *most)
+        {
+            self.unrecorded
+                .push(last.system_ns + 1..highest_ns + SECOND);
         }
     }
 
@@ -182,7 +211,16 @@ impl Map {
             (self.runs.iter()).filter(|run| run.first_ns <= to_ns && run.last_ns >= from_ns);
         let show = |ns| Shown(self.clock, ns);
         Err(Unmapped(match (touching.next(), touching.next()) {
-            (Some(run), None) if run.first_ns <= from_ns && to_ns <= run.last_ns => return Ok(run),
+            (Some(run), None) if run.first_ns <= from_ns && to_ns <= run.last_ns => {
+                let mut unrecorded = self.unrecorded.iter();
+                match unrecorded.find(|again| again.start <= to_ns && from_ns < again.end) {
+                    None => return Ok(run),
+                    Some(again) => format!(
+                        "the system clock was stepped back, and may have read {} more than once",
+                        show(from_ns.max(again.start))
+                    ),
+                }
+            }
             (Some(one), Some(_)) if one.ends_in_step => {
                 format!("the system clock was stepped near {}", show(one.last_ns))
             }

@@ -1,7 +1,7 @@
 //! Finds histories, and reads their spans.
 
-use std::collections::BTreeMap;
-use std::fs::File;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -16,8 +16,9 @@ use super::{Clock, DIRECTORY, Map, Owner, Span};
 
 /// How far below a given directory a state directory may lie.
 const DEPTH: usize = 3;
-/// Enough for the header and the owner.
-const HEAD_BYTES: u64 = 1024;
+/// Enough for a file up to its first span.
+const HEAD_BYTES: u64 = 2048;
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// No daemon writes a file of even a tenth of this.
 const FILE_BYTES: u64 = 16 << 20;
 /// A daemon that runs has written its history up to less than this long ago.
@@ -48,28 +49,52 @@ pub struct History {
     files: Vec<(PathBuf, String)>,
 }
 
+/// The start of a file.
+struct Head {
+    path: PathBuf,
+    owner: Owner,
+    /// On the monotonic clock.
+    began_ns: Option<i64>,
+}
+
 impl History {
     /// The histories in a state directory, or in state directories up to three levels below
     /// `directory`, by directory and host. Finding none is an error.
     pub fn find(directory: &Path) -> Result<Vec<Self>, Error> {
-        let mut found = BTreeMap::new();
+        let mut found = BTreeMap::<_, Vec<Head>>::new();
         for (state_dir, path) in files_in_state_dirs(directory, DIRECTORY, EXTENSION)? {
-            let Some((owner, _)) = open(&path, HEAD_BYTES)? else {
-                continue;
-            };
-            let key = (state_dir.clone(), owner.host.to_lowercase());
-            let history = found.entry(key).or_insert_with(|| Self {
-                state_dir,
-                owner: owner.clone(),
-                files: Vec::new(),
-            });
-            history.files.push((path, owner.boot.clone()));
-            history.owner = owner;
+            if let Some((owner, mut spans)) = open(&path, HEAD_BYTES)? {
+                let began_ns = spans.next().map(|span| span.start.monotonic_ns);
+                let heads = found.entry((state_dir, owner.host.to_lowercase()));
+                heads.or_default().push(Head {
+                    path,
+                    owner,
+                    began_ns,
+                });
+            }
         }
         if found.is_empty() {
             return Err(Error::Absent(directory.into()));
         }
-        Ok(found.into_values().collect())
+        let running = fs::read_to_string(BOOT_ID).unwrap_or_default();
+        let history = |((state_dir, _), heads)| Self::new(state_dir, heads, running.trim());
+        Ok(found.into_iter().map(history).collect())
+    }
+
+    /// `heads` are in the order of cluster time, which may go back where a new timeline begins.
+    fn new(state_dir: PathBuf, mut heads: Vec<Head>, running_boot: &str) -> Self {
+        let boots = heads.iter().map(|head| head.owner.boot.clone());
+        let places: HashMap<_, _> = boots.zip(0..).collect();
+        heads.sort_by_key(
+            |Head {
+                 owner, began_ns, ..
+             }| { (owner.boot == running_boot, places[&owner.boot], *began_ns) },
+        );
+        Self {
+            state_dir,
+            owner: heads[heads.len() - 1].owner.clone(),
+            files: Vec::from_iter(heads.into_iter().map(|head| (head.path, head.owner.boot))),
+        }
     }
 
     /// The host's name in the configuration.
@@ -101,20 +126,18 @@ impl History {
     /// Waits a moment if the daemon is about to record `reading_ns`. Returns whether the history grew.
     pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> Result<bool, Error> {
         let (began, first_end_ns) = (Instant::now(), self.end_ns(clock)?);
-        let mut end_ns = first_end_ns;
-        while end_ns.is_none_or(|end_ns| end_ns < reading_ns) {
+        loop {
             let mut again = Self::find(&self.state_dir.join(DIRECTORY))?.into_iter();
             if let Some(fresh) = again.find(|found| found.host() == self.host()) {
                 *self = fresh;
             }
-            end_ns = self.end_ns(clock)?;
+            let end_ns = self.end_ns(clock)?;
             let is_near = |end_ns: i64| (end_ns + 1..end_ns + nanos(LAG)).contains(&reading_ns);
             if !end_ns.is_some_and(is_near) || !self.is_fresh() || began.elapsed() > LAG {
-                break;
+                return Ok(end_ns != first_end_ns);
             }
             sleep(LAG / 40);
         }
-        Ok(end_ns != first_end_ns)
     }
 
     /// The clock's reading at the end of the newest file.
@@ -137,9 +160,11 @@ impl History {
     /// The map for the `readings` of a clock. A narrow range saves memory.
     pub fn map(&self, clock: Clock, readings: RangeInclusive<i64>) -> Result<Map, Error> {
         let mut map = Map::new(clock, readings);
-        for (path, boot) in &self.files {
-            if clock == Clock::System || *boot == self.owner.boot {
-                spans_in(path).try_for_each(|span| span.map(|span| map.push(&span)))?;
+        for boot in self.files.chunk_by(|(_, one), (_, other)| one == other) {
+            if clock == Clock::System || boot[0].1 == self.owner.boot {
+                let mut spans = boot.iter().flat_map(|(path, _)| spans_in(path));
+                spans.try_for_each(|span| span.map(|span| map.push(&span)))?;
+                map.end_boot();
             }
         }
         Ok(map)

@@ -56,7 +56,8 @@ fn the_bound_holds_the_truth_through_slews_stalls_and_steps() {
         let everywhere = (SLICE..63 * SLICE).step_by(7_654_321);
         for at in everywhere.chain(near.into_iter().flatten()) {
             let by_system = system_map.convert(monotonic(at) + lead(at));
-            let is_doubtful = (at - step_at).abs() < 2 * SECOND && step.abs() > 10_000;
+            let reach = 2 * SECOND + if at < step_at { (-step).max(0) } else { 0 };
+            let is_doubtful = (at - step_at).abs() < reach && step.abs() > 10_000;
             assert!(by_system.is_ok() || is_doubtful, "{by_system:?}");
             for time in by_system
                 .into_iter()
@@ -221,4 +222,48 @@ fn monotonic_readings_are_those_of_the_last_boot() {
         map.convert(SECOND).unwrap().estimate_ns,
         EPOCH + 101 * SECOND
     );
+}
+
+#[test]
+fn readings_that_a_step_back_may_repeat_unrecorded_are_refused() {
+    let record = |seconds: std::ops::Range<i64>| {
+        let lead = |at| EPOCH - 10 * SECOND * i64::from(at > 20 * SECOND);
+        let times = (8 * seconds.start..=8 * seconds.end).map(|slice| slice * SLICE);
+        condense(times.map(|at| sample(at, at, lead(at), 1)))
+    };
+    // The clock goes from 20 s back to 10 s. Its second 15 s is past the history's end, or in a gap.
+    for spans in [
+        record(0..22),
+        [record(0..22), record(40..44)].concat(),
+        [record(0..18), record(40..44)].concat(),
+    ] {
+        let [map, _] = maps(&spans);
+        let refusal = map.convert(EPOCH + 15 * SECOND).unwrap_err();
+        assert!(refusal.to_string().contains("stepped back"), "{refusal}");
+        assert!(map.convert(EPOCH + 5 * SECOND).is_ok());
+    }
+}
+
+#[test]
+fn a_timeline_that_begins_in_the_past_is_still_the_newest() {
+    let running = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    for (boot, up, cluster, timeline) in [
+        ("earlier", 0, 300 * SECOND, 1),
+        (running.trim(), 0, 200 * SECOND, 2),
+        (running.trim(), 10 * SECOND, 100 * SECOND, 3),
+    ] {
+        let mut writer = writer(directory.path(), "h", boot, WEEK);
+        let lead = EPOCH + 50 * SECOND * i64::from(timeline > 1);
+        let at = |since| sample(cluster + since, up + since, lead, timeline);
+        for span in condense((0..32).map(|slice| at(slice * SLICE))) {
+            writer.append(&span).unwrap();
+        }
+    }
+    let timeline = |clock, reading| {
+        let map = open(directory.path()).map(clock, 0..=i64::MAX).unwrap();
+        map.convert(reading).unwrap().timeline
+    };
+    assert_eq!(timeline(Clock::Monotonic, SECOND), 2);
+    assert_eq!(timeline(Clock::System, EPOCH + 61 * SECOND), 3);
 }
