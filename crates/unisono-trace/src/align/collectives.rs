@@ -29,6 +29,8 @@ pub struct Collectives {
     pub impossible_before: u64,
     /// How many still do.
     pub impossible_after: u64,
+    /// The events of collectives, on all ranks, that could not be checked for want of an identifier.
+    pub unidentified: u64,
     /// Whether some were left out, for being too many.
     pub is_partial: bool,
 }
@@ -40,6 +42,7 @@ type Extents = [[i64; 2]; 2];
 #[derive(Debug, Default)]
 pub struct Found {
     extents: HashMap<u64, Extents>,
+    unidentified: u64,
     is_partial: bool,
 }
 
@@ -51,7 +54,11 @@ impl Found {
             .text(&event.fields.cat)
             .eq_ignore_ascii_case(b"kernel")
             || event.text(&event.fields.name).starts_with(b"gloo:");
-        let Some(identity) = does_the_work.then(|| identity(event)).flatten() else {
+        let Some(kind) = does_the_work.then(|| mutual_kind(event)).flatten() else {
+            return;
+        };
+        let Some(identity) = identity(event, kind) else {
+            self.unidentified += 1;
             return;
         };
         if self.extents.len() == MOST && !self.extents.contains_key(&identity) {
@@ -66,29 +73,37 @@ impl Found {
     }
 }
 
-/// Its place among a rank's kernels would be no proof: profiling starts at a different one on each.
-fn identity(event: &Event) -> Option<u64> {
+fn argument<'a>(event: &'a Event, key: &str) -> Option<&'a [u8]> {
+    event.argument(key).map(|value| event.text(&value))
+}
+
+/// Which of [`MUTUAL`] the event is.
+fn mutual_kind(event: &Event) -> Option<&'static str> {
+    let name = event.text(&event.fields.name);
     let args = &event.bytes[event.fields.args.clone()];
-    let has = |key: &str| memchr::memmem::find(args, key.as_bytes()).is_some();
-    if !has("\"Seq\"") && !has("\"Comms Id\"") {
-        return None;
-    }
-    let argument = |key| event.argument(key).map(|value| event.text(&value));
-    let name = argument("Collective name").unwrap_or(event.text(&event.fields.name));
+    let name = match memchr::memmem::find(args, b"\"Collective name\"") {
+        Some(_) => argument(event, "Collective name")?,
+        None if name.starts_with(b"nccl") || name.starts_with(b"gloo:") => name,
+        None => return None,
+    };
     let name = String::from_utf8_lossy(name).to_lowercase();
     let name = name.replace(['_', '-'], "");
-    let is_even = |key| argument(key).is_none_or(|sizes| sizes == b"[]");
-    let is_even = !name.contains("alltoallv") && is_even("In split size");
     let kind = (MUTUAL.into_iter()).find(|kind| name.contains(kind))?;
-    if kind == "alltoall" && !is_even {
-        return None;
-    }
-    let sequence = argument("Seq");
-    let group = match argument("Comms Id").filter(|id| *id != b"0") {
+    let is_even = !name.contains("alltoallv")
+        && argument(event, "In split size").is_none_or(|sizes| sizes == b"[]");
+    (kind != "alltoall" || is_even).then_some(kind)
+}
+
+/// Its place among a rank's kernels would be no proof: profiling starts at a different one on each.
+fn identity(event: &Event, kind: &str) -> Option<u64> {
+    let sequence = argument(event, "Seq");
+    let group = match argument(event, "Comms Id").filter(|id| *id != b"0") {
         Some(id) => (true, id),
-        None => (false, sequence.and(argument("Process Group Name"))?),
+        None => (false, sequence.and(argument(event, "Process Group Name"))?),
     };
-    Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((kind, group, sequence)))
+    // The parts of a split group may have one name.
+    let members = argument(event, "Process Group Ranks");
+    Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((kind, group, members, sequence)))
 }
 
 #[derive(Debug)]
@@ -103,12 +118,14 @@ struct Meeting {
 #[derive(Debug, Default)]
 pub struct Table {
     meetings: HashMap<u64, Meeting>,
+    unidentified: u64,
     is_partial: bool,
 }
 
 impl Table {
     pub fn add(&mut self, rank: u64, found: Found) {
         self.is_partial |= found.is_partial;
+        self.unidentified += found.unidentified;
         for (identity, extents) in found.extents {
             if self.meetings.len() == MOST && !self.meetings.contains_key(&identity) {
                 self.is_partial = true;
@@ -136,6 +153,7 @@ impl Table {
             matched: matched().count() as u64,
             impossible_before: impossible(0),
             impossible_after: impossible(1),
+            unidentified: self.unidentified,
             is_partial: self.is_partial,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::notes::Notes;
+use super::notes::{Note, Notes};
 use super::{Error, Request, Survey};
 use crate::history::{self, Clock, History, Map, Run, Shown, are_alike};
 
@@ -159,16 +159,33 @@ impl<'a> Catalog<'a> {
         }
         let stated = survey.host_name.as_deref();
         let by_name = stated.and_then(|name| self.called(name));
-        let notes = self.notes.of(rank, survey.last_ns);
+        let mut notes = self.notes.of(rank, survey.last_ns);
+        // In a job whose tasks start several ranks each, a task's number is not its rank.
+        let misfit = |note: &Note| (note.world_size.zip(survey.world_size)).filter(|(a, b)| a != b);
+        if let (Some((tasks, ranks)), None) = (notes.last().and_then(|it| misfit(it)), &by_name)
+            && notes.iter().all(|note| misfit(note).is_some())
+        {
+            return Err(format!(
+                "its host is unknown: it is one of {ranks} ranks, but `unisono exec` counted {tasks}; pass --host {rank}=NAME, and give `unisono exec` a --ranks-per-task next time"
+            ));
+        }
+        notes.retain(|note| misfit(note).is_none());
         if let Some(note) = notes.last().filter(|note| note.places.is_empty()) {
             let source = "`unisono exec` noted";
             return (self.called(&note.host)).ok_or_else(|| unknown(&note.host, source));
         }
-        let noted = Vec::from_iter(notes.iter().flat_map(|note| &note.places).copied());
-        let agreed = (noted.iter()).filter(|it| by_name.as_ref().is_some_and(|by| by.contains(it)));
-        let agreed = Vec::from_iter(agreed.copied());
-        let found = [agreed, noted].into_iter().find(|found| !found.is_empty());
-        found.or(by_name).ok_or_else(|| match stated {
+        let mut found = Vec::from_iter(notes.iter().flat_map(|note| &note.places).copied());
+        let is_stated = |place: &usize| {
+            let history = &self.histories[*place];
+            stated.is_some_and(|name| history.is_called(name) || are_alike(history.machine(), name))
+        };
+        if found.iter().any(is_stated) {
+            found.retain(is_stated);
+        } else {
+            // If the trace and a note name different hosts, neither is preferred.
+            found.extend(by_name.into_iter().flatten());
+        }
+        Some(found).filter(|found| !found.is_empty()).ok_or_else(|| match stated {
             Some(name) => unknown(name, "its `host_name` is"),
             None => format!(
                 "its host is unknown: it has no `host_name`, and no note of `unisono exec` tells where rank {rank} ran; pass --host {rank}=NAME"

@@ -18,6 +18,8 @@ const LARGEST: u64 = 1 << 16;
 pub struct Note {
     version: u32,
     rank: u64,
+    /// Given if `rank` is only the launcher's number for a task: how many ranks that assumes.
+    pub world_size: Option<u64>,
     pub host: String,
     job: String,
     began_ns: i64,

@@ -168,9 +168,12 @@ impl Output {
     }
 
     pub fn finish(mut self) -> Result<Written, Error> {
+        // A network file system may report a full quota no sooner than this.
         let finished = self.write_pending().and_then(|()| match &mut self.sink {
-            Sink::Plain(_) => Ok(()),
-            Sink::Gzip(encoder) => encoder.try_finish(),
+            Sink::Plain(file) => file.sync_data(),
+            Sink::Gzip(encoder) => encoder
+                .try_finish()
+                .and_then(|()| encoder.get_ref().sync_data()),
         });
         finished.map_err(|error| self.failure(error))?;
         Ok(self.names)

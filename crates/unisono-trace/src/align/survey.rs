@@ -16,6 +16,7 @@ pub struct Survey {
     pub path: PathBuf,
     pub is_gzip: bool,
     pub rank: u64,
+    pub world_size: Option<u64>,
     pub has_distributed_info: bool,
     pub host_name: Option<String>,
     pub base_ns: i64,
@@ -50,8 +51,11 @@ impl Survey {
                 }
                 Item::Field { key, value } if key == DISTRIBUTED_KEY => {
                     survey.has_distributed_info = true;
-                    let text = json::member(value, 0, "rank").map(|at| json::unquoted(&value[at]));
-                    rank = text.and_then(|text| str::from_utf8(text).ok()?.parse().ok());
+                    let number = |key| {
+                        let text = json::unquoted(&value[json::member(value, 0, key)?]);
+                        str::from_utf8(text).ok()?.parse().ok()
+                    };
+                    (rank, survey.world_size) = (number("rank"), number("world_size"));
                 }
                 Item::Field { key, value } => survey.note_field(key, value)?,
                 Item::EventsBegin | Item::EventsEnd => {}

@@ -213,6 +213,10 @@ fn only_identified_collectives_in_which_all_wait_are_counted() {
         let queued = sound
             .replace("\"kernel\"", "\"cpu_op\"")
             .replace("\"Seq\":1", "\"Seq\":9");
+        let gloo = kernel(8, late_us, r#""External id":7"#).replace(
+            r#""kernel","name":"ncclKernel_AllReduce"#,
+            r#""user_annotation","name":"gloo:all_reduce"#,
+        );
         [
             sound,
             queued,
@@ -222,6 +226,15 @@ fn only_identified_collectives_in_which_all_wait_are_counted() {
             kernel(4, late_us, &group(4, "all_to_allv")),
             kernel(5, late_us, r#""Process Group Name":"0""#),
             kernel(6, late_us, &group(5 + ahead_us, "allreduce")),
+            kernel(
+                7,
+                late_us,
+                &format!(
+                    r#"{},"Process Group Ranks":"[{ahead_us}]""#,
+                    group(6, "allreduce")
+                ),
+            ),
+            gloo,
         ]
         .join(",")
     };
@@ -234,9 +247,10 @@ fn only_identified_collectives_in_which_all_wait_are_counted() {
         [
             found.matched,
             found.impossible_before,
-            found.impossible_after
+            found.impossible_after,
+            found.unidentified
         ],
-        [3, 3, 1]
+        [3, 3, 1, 4]
     );
 }
 

@@ -148,3 +148,23 @@ fn a_mangled_trace_is_refused_or_stays_as_valid_as_it_was() {
     }
     assert!(accepted > 80);
 }
+
+#[test]
+fn a_note_that_the_trace_contradicts_places_nothing() {
+    let bench = bench();
+    bench.host("b", 0, 0, 1).note("b", 1, "job", 0);
+    bench.file("t", trace(1, "a", EVENT));
+    assert_refused(&bench.request(&["t"]), &["may have run on b or on a"]);
+
+    // Two tasks, of which each may have started several ranks.
+    let path = "clocks/b/ranks/1.json";
+    bench.file(path, bench.read(path).replace('{', r#"{"world_size":2,"#));
+    let request = |host, size: u64| {
+        let rank = format!(r#""rank":1,"world_size":{size}"#);
+        bench.file("t", trace(1, host, EVENT).replace(r#""rank":1"#, &rank));
+        bench.request(&["t"])
+    };
+    assert_refused(&request("", 16), &["one of 16 ranks", "--ranks-per-task"]);
+    assert_eq!(run(&request("a", 16)).unwrap().traces[0].host, "a");
+    assert_eq!(run(&request("", 2)).unwrap().traces[0].host, "b");
+}

@@ -109,6 +109,14 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
             collectives.impossible_before, collectives.matched, collectives.impossible_after
         )?;
     }
+    if collectives.unidentified > 0 {
+        writeln!(
+            text,
+            "Events of collectives with no `Seq` or `Comms Id` to match them by: {}. \
+             PyTorch records those for NCCL since March 2026, and not for gloo.",
+            collectives.unidentified
+        )?;
+    }
     if collectives.is_partial {
         text += "The traces have more collectives than were checked.\n";
     }
