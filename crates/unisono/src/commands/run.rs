@@ -15,6 +15,8 @@ use crate::daemon::{Daemon, Outlets, Requests};
 use crate::units::parse_signed_duration;
 
 const LARGEST_SKEW_PPM: f64 = 2000.0;
+/// Launchers send the usual signals to all of a job's processes, and the job may well go on.
+pub const END_OF_JOB: Signal = Signal::POWER;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -48,9 +50,12 @@ pub struct Args {
     /// Stop when the process that started this one ends
     #[arg(long, hide = true)]
     stop_with_parent: bool,
+    /// Stop only on the signal of a job's keeper, or when that ends
+    #[arg(long, hide = true)]
+    for_job: bool,
 }
 
-fn parse_ppm(text: &str) -> Result<f64, String> {
+pub fn parse_ppm(text: &str) -> Result<f64, String> {
     let ppm = text
         .trim()
         .parse()
@@ -62,9 +67,17 @@ fn parse_ppm(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let requests = Requests {
-        stop: super::flag_on(&[SIGINT, SIGTERM])?,
-        reload: super::flag_on(&[SIGHUP])?,
+    let requests = if args.for_job {
+        set_parent_process_death_signal(Some(END_OF_JOB))?;
+        Requests {
+            stop: super::flag_on(&[END_OF_JOB.as_raw()])?,
+            reload: super::flag_on(&[])?,
+        }
+    } else {
+        Requests {
+            stop: super::flag_on(&[SIGINT, SIGTERM])?,
+            reload: super::flag_on(&[SIGHUP])?,
+        }
     };
     if args.stop_with_parent {
         set_parent_process_death_signal(Some(Signal::TERM))?;
@@ -94,7 +107,7 @@ impl Args {
         let state_dir = self
             .state_dir
             .clone()
-            .or_else(|| default_state_dir(&config.hosts[place].name));
+            .or_else(|| Some(config::state_home()?.join(&config.hosts[place].name)));
         let state_dir = state_dir.context("this user has no home directory; pass --state-dir")?;
         match std::fs::create_dir_all(&state_dir) {
             // It is tried again when there is something to store.
@@ -123,17 +136,4 @@ impl Args {
             &self.outlets,
         )
     }
-}
-
-/// Named for the host, because a cluster's hosts often share their home directories.
-fn default_state_dir(name: &str) -> Option<PathBuf> {
-    let chosen = std::env::var_os("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    Some(
-        chosen
-            .or_else(|| Some(std::env::home_dir()?.join(".local/state")))?
-            .join("unisono")
-            .join(name),
-    )
 }

@@ -241,6 +241,15 @@ pub fn host_name() -> String {
         .into_owned()
 }
 
+/// Where this user's state lies. Each host has a directory in it, since hosts often share a home.
+pub fn state_home() -> Option<PathBuf> {
+    let chosen = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    let home = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    Some(home.join("unisono"))
+}
+
 /// Reads a text file of at most 16 MiB.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();

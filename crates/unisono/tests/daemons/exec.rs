@@ -16,7 +16,7 @@ use unisono_client::Clock;
 use crate::support::cluster::Cluster;
 use crate::support::command::{Process, UNISONO, finish, unisono};
 use crate::support::network::Network;
-use crate::support::truth::Skew;
+use crate::support::truth::{Skew, realtime_ns};
 use crate::support::{SECOND, eventually};
 
 const TWO_HOSTS: &str = "--hosts a=127.77.0.1 --hosts b=127.77.0.2";
@@ -231,7 +231,7 @@ fn a_slurm_step_has_one_clock_until_its_last_host_is_done() {
         "0@127.77.0.1 1@127.77.0.1 2@127.77.0.2 3@127.77.0.3"
     );
     for (note, node) in notes(run).iter().zip(nodes) {
-        assert_eq!(note["version"], 1);
+        assert_eq!([&note["version"], &note["world_size"]], [1, 4]);
         assert_eq!(note["job"], run.file_name().unwrap().to_str().unwrap());
         let began_ns = note["began_ns"].as_i64().unwrap();
         assert!((began[node]..started[node]).contains(&began_ns), "{note}");
@@ -298,6 +298,8 @@ fn mpirun_may_leave_hosts_of_its_file_idle_and_tasks_may_start_ranks() {
     fs::write(home.path().join("noted"), "").unwrap();
     end_quietly(&mut tasks);
     assert_eq!(ranks(run), "0@a 1@a 2@c 3@c");
+    let sizes = Vec::from_iter(notes(run).iter().map(|note| note["world_size"].as_u64()));
+    assert_eq!(sizes, [Some(4), Some(4), None, None]);
 }
 
 #[test]
@@ -425,13 +427,25 @@ fn the_key_is_private_and_must_be_the_same() {
 #[test]
 fn the_clock_outlives_signals_meant_for_the_job() {
     let home = Home::new();
-    let mut task = home.start("", "--require-clock", HOLD);
+    let service = "NOTIFY_SOCKET=absent WATCHDOG_USEC=1000 WATCHDOG_PID=1";
+    let mut task = home.start(service, "--require-clock", HOLD);
     let run_dir = task.line();
     let (first, [keeper, daemon]) = (timeline(&run_dir), task.keeper_and_daemon());
-    for each in [Signal::USR1, Signal::INT] {
+    let variables = fs::read_to_string(format!("/proc/{daemon}/environ")).unwrap();
+    assert!(!variables.contains("NOTIFY_") && !variables.contains("WATCHDOG_"));
+    let config = fs::read_to_string(Path::new(&run_dir).with_file_name("job.toml")).unwrap();
+    assert!(config.contains(r#"retention = "10years""#));
+    for each in [Signal::USR1, Signal::INT, Signal::HUP, Signal::TERM] {
         signal(keeper, each);
         signal(daemon, each);
     }
+    // A restart would leave a gap in the history.
+    let signaled = realtime_ns();
+    std::thread::sleep(SECOND / 2);
+    assert_covers(&entries(&home.runs()[0])[0], signaled);
+    assert_eq!(task.keeper_and_daemon()[1], daemon);
+
+    signal(daemon, Signal::KILL);
     eventually("another daemon to serve", || {
         let status = unisono(home.path(), &["status", "--run-dir", &run_dir]);
         (task.keeper_and_daemon()[1] != daemon && status.code == Some(0)).then_some(())

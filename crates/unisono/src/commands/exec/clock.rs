@@ -9,14 +9,15 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, kill_process};
 use unisono_client::{Clock, Time};
 use unisono_core::layout::Shape;
 
-use super::Options;
 use super::meeting::Plan;
-use super::secret::Secret;
+use super::secret::{self, Secret};
+use super::{Options, signals};
 use crate::commands::init;
+use crate::commands::run::END_OF_JOB;
 use crate::config::hosts::Host;
 
 /// A daemon takes up to five seconds over its history.
@@ -24,6 +25,15 @@ const STOP_PATIENCE: Duration = Duration::from_secs(8);
 /// A daemon that is ended again and again is started no more often than this.
 const RESTART_INTERVAL: Duration = Duration::from_secs(1);
 const LOG: &str = "daemon.log";
+/// The daemon needs only its run's key, and is not the service that may be running the job.
+const WITHHELD: [&str; 4] = [
+    secret::VARIABLE,
+    "NOTIFY_SOCKET",
+    "WATCHDOG_USEC",
+    "WATCHDOG_PID",
+];
+/// A trace from a job's first hour is aligned after its last, however many weeks later.
+const KEEP_ALL_HISTORY: &str = "\n[history]\nretention = \"10years\"\n";
 
 pub fn now(run_dir: &Path) -> Result<Time> {
     Ok(Clock::open(run_dir)?.now()?)
@@ -58,6 +68,8 @@ pub fn configure(
     };
     let entries = plan.ports.iter().map(entry).collect::<Result<Vec<_>>>()?;
     init::write(&path, &entries, Shape::Auto)?;
+    let mut file = File::options().append(true).open(&path)?;
+    file.write_all(KEEP_ALL_HISTORY.as_bytes())?;
     Ok(path)
 }
 
@@ -81,7 +93,7 @@ impl Daemon {
         let file = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
         let mut command = Command::new(std::env::current_exe()?);
         command
-            .args(["run", "--stop-with-parent", "--name", name])
+            .args(["run", "--for-job", "--name", name])
             .args([Path::new("--config"), config])
             .args([Path::new("--run-dir"), run_dir])
             .args([Path::new("--state-dir"), state_dir])
@@ -89,10 +101,13 @@ impl Daemon {
             .args((options.device.iter()).map(|device| format!("--device={device}")))
             .args((options.skew_offset).map(|offset| format!("--skew-offset={offset}ns")))
             .args(options.skew_ppm.map(|ppm| format!("--skew-ppm={ppm}")))
-            // That is for the service, if any, that runs the job.
-            .env_remove("NOTIFY_SOCKET")
             .stdin(Stdio::null())
             .stderr(file);
+        for variable in WITHHELD {
+            command.env_remove(variable);
+        }
+        signals::shield(&mut command);
+        signals::end_with_this_thread(&mut command, END_OF_JOB);
         Ok(Self {
             child: command.spawn().context("cannot start the daemon")?,
             command,
@@ -101,7 +116,7 @@ impl Daemon {
         })
     }
 
-    /// Starts it again if a signal ended it, such as one meant for the job. Fails if it gave up.
+    /// Starts it again if a signal ended it. Fails if it gave up.
     pub fn keep_running(&mut self) -> Result<()> {
         let Some(status) = self.child.try_wait()? else {
             return Ok(());
@@ -129,7 +144,7 @@ impl Daemon {
     fn stop(&mut self) -> Result<()> {
         let began = Instant::now();
         if self.child.try_wait()?.is_none() {
-            kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+            kill_process(Pid::from_child(&self.child), END_OF_JOB)?;
         }
         while self.child.try_wait()?.is_none() {
             ensure!(began.elapsed() < STOP_PATIENCE, "the daemon does not stop");

@@ -1,6 +1,5 @@
 //! Which job this task belongs to, and where that runs, from the flags and the launcher's variables.
 
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::local::Ranks;
 use super::secret;
 use crate::commands::init::check_ranges;
 use crate::config::hosts::{self, Host};
@@ -188,7 +188,7 @@ fn file_name(text: &str) -> String {
 
 impl Placement {
     /// The job, and the ranks that this task stands for, if they are known.
-    pub fn resolve(&self, state_dir: &Path) -> Result<(Job, Range<u64>)> {
+    pub fn resolve(&self, state_dir: &Path) -> Result<(Job, Ranks)> {
         let launcher = Launcher::detect();
         let name = self.name.clone().or(launcher.name.clone());
         let name = name.unwrap_or_else(config::host_name);
@@ -227,7 +227,12 @@ impl Placement {
             local_tasks: launcher.local_tasks,
             all_tasks: launcher.all_tasks,
         };
-        Ok((job, first.map_or(0..0, |first| first..first + count)))
+        let tasks = launcher.all_tasks.filter(|_| self.rank.is_none());
+        let ranks = Ranks {
+            numbers: first.map_or(0..0, |first| first..first + count).collect(),
+            world_size: tasks.map(|tasks| u64::from(tasks) * count),
+        };
+        Ok((job, ranks))
     }
 
     fn entries(&self, launcher: &Launcher, name: &str) -> Result<Vec<String>> {

@@ -1,6 +1,6 @@
 //! The one process on each of a job's hosts that keeps its clock, from the first task to the job's end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use libc::SIGTERM;
 use super::Options;
 use super::clock::{self, Daemon};
 use super::job::Job;
-use super::local::{self, FromKeeper, FromTask};
+use super::local::{self, FromKeeper, FromTask, Ranks};
 use super::meeting::Party;
 use super::notes::Notes;
 use super::source::{Arrangement, Source, arrange};
@@ -38,7 +38,7 @@ enum Event {
 struct Task {
     /// None once it has left.
     stream: Option<UnixStream>,
-    ranks: BTreeSet<u64>,
+    ranks: Ranks,
     is_done: bool,
 }
 
@@ -175,7 +175,7 @@ impl Keeper {
                 }
                 let task = Task {
                     stream: Some(stream),
-                    ranks: BTreeSet::new(),
+                    ranks: Ranks::default(),
                     is_done: false,
                 };
                 self.tasks.insert(id, task);
@@ -261,7 +261,9 @@ impl Keeper {
     }
 
     fn note_ranks(&mut self) {
-        let ranks = self.tasks.values().flat_map(|task| &task.ranks).copied();
+        let ranks = self.tasks.values().flat_map(|Task { ranks, .. }| {
+            ranks.numbers.iter().map(|&rank| (rank, ranks.world_size))
+        });
         let noted = (self.clock.as_mut()).map(|clock| clock.notes.update(ranks.collect()));
         if let Some(Err(error)) = noted {
             self.warn(&format!("{error:#}"));
@@ -272,7 +274,11 @@ impl Keeper {
         let (Some(clock), Some(released)) = (self.clock.take(), self.released) else {
             return;
         };
-        if self.tasks.values().all(|task| task.ranks.is_empty()) {
+        if self
+            .tasks
+            .values()
+            .all(|task| task.ranks.numbers.is_empty())
+        {
             self.warn(
                 "no rank is known to have run here; pass --rank, or give `unisono align` a --host",
             );

@@ -23,10 +23,18 @@ const SOCKET: &str = "keeper";
 const SETUP: &str = "setup.json";
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
+/// All the ranks that a task stands for.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ranks {
+    pub numbers: BTreeSet<u64>,
+    /// If they only follow from the launcher's numbering of tasks, how many that makes in all.
+    pub world_size: Option<u64>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromTask {
-    /// All the ranks that it stands for. Its first word, and said again when it knows better.
-    Ranks(BTreeSet<u64>),
+    /// Its first word, and said again when it knows better.
+    Ranks(Ranks),
     /// Its command has ended.
     Done,
 }

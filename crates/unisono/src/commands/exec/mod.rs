@@ -22,6 +22,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::run::parse_ppm;
 use crate::config::TransportChoice;
 use crate::units::parse_signed_duration;
 
@@ -85,13 +86,6 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
         return Err("the limit is an hour".into());
     }
     Ok(timeout)
-}
-
-/// The daemon checks the range.
-fn parse_ppm(text: &str) -> Result<f64, &'static str> {
-    let ppm = text.trim().parse().ok();
-    ppm.filter(|ppm: &f64| ppm.is_finite())
-        .ok_or("give a number")
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What a host leaves for `unisono align`: which ranks ran on it, and the history of its clock.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -23,6 +23,8 @@ const FILE_CLOCK_SLACK: Duration = Duration::from_secs(3600);
 struct Note<'a> {
     version: u32,
     rank: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    world_size: Option<u64>,
     host: &'a str,
     job: &'a str,
     began_ns: i64,
@@ -36,7 +38,7 @@ pub struct Notes {
     job: String,
     /// Whether the daemon keeps its history somewhere else.
     borrowed: bool,
-    written: BTreeSet<u64>,
+    written: BTreeMap<u64, Option<u64>>,
     daemon: Option<Witness>,
 }
 
@@ -59,7 +61,7 @@ impl Notes {
             directory,
             job: job.into(),
             borrowed,
-            written: BTreeSet::new(),
+            written: BTreeMap::new(),
             daemon: None,
         })
     }
@@ -83,21 +85,25 @@ impl Notes {
         Ok(())
     }
 
-    /// Leaves a note for each of `ranks`, and for no other.
-    pub fn update(&mut self, ranks: BTreeSet<u64>) -> Result<()> {
+    /// Leaves a note for each of `ranks`, with its world size, and for no other.
+    pub fn update(&mut self, ranks: BTreeMap<u64, Option<u64>>) -> Result<()> {
         let Some(daemon) = &self.daemon else {
             return Ok(());
         };
         let path = |rank| self.directory.join(RANKS).join(format!("{rank}.json"));
         let cannot = |rank| format!("cannot note a rank in {}", path(rank).display());
         let before = std::mem::replace(&mut self.written, ranks);
-        for &rank in before.difference(&self.written) {
+        for &rank in before.keys().filter(|it| !self.written.contains_key(it)) {
             fs::remove_file(path(rank)).with_context(|| cannot(rank))?;
         }
-        for &rank in self.written.difference(&before) {
+        for (&rank, &world_size) in &self.written {
+            if before.get(&rank) == Some(&world_size) {
+                continue;
+            }
             let note = Note {
                 version: VERSION,
                 rank,
+                world_size,
                 host: &daemon.host,
                 job: &self.job,
                 began_ns: daemon.began_ns,

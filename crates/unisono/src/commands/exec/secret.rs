@@ -3,15 +3,15 @@
 use std::fs::DirBuilder;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::config::key;
+use crate::config::{key, state_home};
 
 pub type Secret = [u8; 32];
 
-const VARIABLE: &str = "UNISONO_KEY";
+pub const VARIABLE: &str = "UNISONO_KEY";
 
 pub fn load(file: Option<&Path>) -> Result<Secret> {
     let secrets = match (file, std::env::var_os(VARIABLE)) {
@@ -24,7 +24,9 @@ pub fn load(file: Option<&Path>) -> Result<Secret> {
             })?
         }
         (None, _) => {
-            let path = default_path().context("this user has no home; pass --key-file")?;
+            // Not in the job's state directory, which people pass on with their traces.
+            let home = state_home().context("this user has no home; pass --key-file")?;
+            let path = home.join("exec.key");
             create(&path).with_context(|| {
                 format!("cannot write the key {}; set {VARIABLE}", path.display())
             })?;
@@ -38,15 +40,6 @@ pub fn random() -> Result<Secret> {
     let mut secret = Secret::default();
     getrandom::fill(&mut secret)?;
     Ok(secret)
-}
-
-/// Not in the job's state directory, which people pass on with their traces.
-fn default_path() -> Option<PathBuf> {
-    let chosen = std::env::var_os("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    let home = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
-    Some(home.join("unisono/exec.key"))
 }
 
 /// Hosts that share a home race here. The file appears whole, and the first one stays.

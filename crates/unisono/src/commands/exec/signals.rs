@@ -27,7 +27,7 @@ pub fn came_from_keyboard(info: &libc::siginfo_t) -> bool {
     info.si_code == libc::SI_KERNEL && [SIGINT, SIGQUIT].contains(&info.si_signo)
 }
 
-/// Slurm signals every process of a step. A `SIGUSR1` that asks for a checkpoint must not end the clock.
+/// Slurm signals every process of a step. A signal that asks for a checkpoint must not end the clock.
 pub fn shield(command: &mut Command) {
     let ignore = || {
         for signal in FOR_THE_JOB {
@@ -40,11 +40,11 @@ pub fn shield(command: &mut Command) {
     unsafe { command.pre_exec(ignore) };
 }
 
-/// `SIGKILL` cannot be passed on, so the kernel is asked to.
-pub fn kill_with_this_thread(command: &mut Command) {
+/// The kernel sends the command `signal` when this thread ends, even by `SIGKILL`.
+pub fn end_with_this_thread(command: &mut Command, signal: Signal) {
     let parent = getpid();
     let tie = move || {
-        set_parent_process_death_signal(Some(Signal::KILL))?;
+        set_parent_process_death_signal(Some(signal))?;
         if getppid() != Some(parent) {
             return Err(rustix::io::Errno::SRCH.into());
         }

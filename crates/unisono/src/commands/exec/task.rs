@@ -16,7 +16,7 @@ use rustix::process::{DumpableBehavior, Pid, Signal, kill_process, set_dumpable_
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::local::{self, FromKeeper, FromTask};
+use super::local::{self, FromKeeper, FromTask, Ranks};
 use super::{Args, signals, workers};
 
 /// How long a task that failed, or was told to end, waits for the rest of its job. Its launcher
@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut command = Command::new(program);
     command.args(arguments);
     command.envs(run_dir.map(|path| ("UNISONO_RUN_DIR", path)));
-    signals::kill_with_this_thread(&mut command);
+    signals::end_with_this_thread(&mut command, Signal::KILL);
     let status = match command.spawn() {
         Ok(child) => task.supervise(child)?,
         Err(error) => {
@@ -98,7 +98,7 @@ impl Task {
             heard.try_for_each(|event| events.send(event).ok())
         })?;
         self.keeper = Some(keeper);
-        self.tell(&FromTask::Ranks(ranks.collect()));
+        self.tell(&FromTask::Ranks(ranks));
         Ok(())
     }
 
@@ -175,7 +175,10 @@ impl Task {
                 let found = workers::ranks_under(child.id());
                 if !found.is_subset(&ranks) {
                     ranks.extend(found);
-                    self.tell(&FromTask::Ranks(ranks.clone()));
+                    self.tell(&FromTask::Ranks(Ranks {
+                        numbers: ranks.clone(),
+                        world_size: None,
+                    }));
                 }
             }
             if self.fatal_failure().is_some() && !std::mem::replace(&mut ended, true) {
