@@ -2,14 +2,22 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
+use std::thread::sleep;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use unisono_trace::decimal;
-use unisono_trace::history::{Clock, Converted, History, Map};
+use unisono_trace::history::{self, Clock, Converted, History, Map};
+
+use crate::config;
+use crate::control::request_status;
 
 const LONGEST_LINE: u64 = 1 << 20;
+/// A daemon that has just got the time has recorded nothing yet.
+const FIRST_SPAN_PATIENCE: Duration = Duration::from_secs(2);
+/// A running daemon may record a step back, after which readings that were covered are in doubt.
+const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -17,8 +25,9 @@ const LONGEST_LINE: u64 = 1 << 20;
     It is replaced by the estimate, the earliest and the latest cluster time, and the timeline."
 )]
 pub struct Args {
-    /// A host's state directory, or a directory of them
-    #[arg(long, alias = "state-dir", value_name = "DIR", required = true)]
+    /// A host's state directory, or a directory of them; may be repeated
+    /// [default: that of this host's running daemon, else $XDG_STATE_HOME/unisono/NAME]
+    #[arg(long, alias = "state-dir", value_name = "DIR")]
     history: Vec<PathBuf>,
     /// The host whose clock gave the timestamps [default: the only one with a history]
     #[arg(long, value_name = "NAME")]
@@ -54,6 +63,7 @@ enum Unit {
 struct Converter {
     clock: Clock,
     maps: Vec<(History, Map)>,
+    fresh_until: Instant,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -79,7 +89,7 @@ pub fn run(args: Args) -> Result<()> {
         if line.is_empty() || line.starts_with(b"#") {
             continue;
         }
-        let end = (line.iter()).position(|byte| byte.is_ascii_whitespace() || *byte == b',');
+        let end = (line.iter()).position(|byte| byte.is_ascii_whitespace() || b",;".contains(byte));
         let (stamp, rest) = line.split_at(end.unwrap_or(line.len()));
         let time = (args.parse(stamp))
             .and_then(|reading_ns| converter.convert(reading_ns))
@@ -107,6 +117,38 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 impl Args {
+    fn histories(&self) -> Result<Vec<History>> {
+        if self.history.is_empty() {
+            return self
+                .own_histories()
+                .context("found no history of this host, so pass --history");
+        }
+        let found = self.history.iter().map(|path| History::find(path));
+        Ok(found.flatten_ok().try_collect()?)
+    }
+
+    fn own_histories(&self) -> Result<Vec<History>> {
+        let running = request_status(&unisono_client::default_run_dir()).ok();
+        if let Some(directory) = running.and_then(|status| status.state_dir) {
+            let began = Instant::now();
+            loop {
+                match History::find(&directory) {
+                    Err(history::Error::Absent(_)) if began.elapsed() < FIRST_SPAN_PATIENCE => {
+                        sleep(FIRST_SPAN_PATIENCE / 40);
+                    }
+                    found => return Ok(found?),
+                }
+            }
+        }
+        let name = self.host.clone().unwrap_or_else(config::host_name);
+        let home = config::state_home().context("this user has no home")?;
+        // A configuration may name a host without its domain.
+        let short = name.split_once('.').filter(|_| !home.join(&name).exists());
+        Ok(History::find(
+            &home.join(short.map_or(&*name, |(short, _)| short)),
+        )?)
+    }
+
     fn parse(&self, stamp: &[u8]) -> Result<i64> {
         let date = || {
             let date = humantime::parse_rfc3339(&str::from_utf8(stamp).ok()?.to_uppercase());
@@ -125,8 +167,7 @@ impl Args {
 
 impl Converter {
     fn open(args: &Args) -> Result<Self> {
-        let found = args.history.iter().map(|path| History::find(path));
-        let mut histories: Vec<_> = found.flatten_ok().try_collect()?;
+        let mut histories = args.histories()?;
         let hosts = Vec::from_iter(histories.iter().map(History::host).unique());
         let more = if hosts.len() > 8 { ", ..." } else { "" };
         let listed = hosts.iter().take(8).join(", ") + more;
@@ -150,17 +191,28 @@ impl Converter {
             let map = history.map(clock, i64::MIN..=i64::MAX)?;
             maps.push((history, map));
         }
-        Ok(Self { clock, maps })
+        Ok(Self {
+            clock,
+            maps,
+            fresh_until: Instant::now() + REREAD_AFTER,
+        })
     }
 
     fn convert(&mut self, reading_ns: i64) -> Result<Converted> {
-        self.look_up(reading_ns).or_else(|_| {
-            for (history, map) in &mut self.maps {
-                history.catch_up(self.clock, reading_ns)?;
-                *map = history.map(self.clock, i64::MIN..=i64::MAX)?;
-            }
-            self.look_up(reading_ns)
-        })
+        if Instant::now() < self.fresh_until
+            && let Ok(time) = self.look_up(reading_ns)
+        {
+            return Ok(time);
+        }
+        let mut reading_took = Duration::ZERO;
+        for (history, map) in &mut self.maps {
+            history.catch_up(self.clock, reading_ns)?;
+            let began = Instant::now();
+            *map = history.map(self.clock, i64::MIN..=i64::MAX)?;
+            reading_took += began.elapsed();
+        }
+        self.fresh_until = Instant::now() + REREAD_AFTER.max(4 * reading_took);
+        self.look_up(reading_ns)
     }
 
     fn look_up(&self, reading_ns: i64) -> Result<Converted> {

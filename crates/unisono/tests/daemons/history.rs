@@ -12,7 +12,7 @@ use unisono_client::{Clock, Time};
 use unisono_trace::history::History;
 
 use crate::support::cluster::Cluster;
-use crate::support::command::{Outcome, UNISONO};
+use crate::support::command::{Outcome, UNISONO, finish};
 use crate::support::host::Host;
 use crate::support::network::Network;
 use crate::support::truth::raw_ns;
@@ -194,4 +194,37 @@ fn a_retention_of_zero_keeps_no_history() {
     let mut cluster = cluster.configured("history.retention = '0s'").started();
     assert_eq!(cluster.hosts[0].stop(), Some(0));
     assert!(!cluster.hosts[0].state_dir().join("history").exists());
+}
+
+#[test]
+fn convert_finds_this_hosts_history_by_itself() {
+    let mut cluster = Cluster::new(Network::Loopback, 1).started();
+    let host = &mut cluster.hosts[0];
+    let (state, home) = (host.state_dir(), host.directory.join("home"));
+    let convert = |run_dir: &Path, system_ns: i64| {
+        let script = format!(r#"echo {system_ns} | "$0" convert"#);
+        let mut shell = Command::new("sh");
+        shell.env("UNISONO_RUN_DIR", run_dir);
+        finish(
+            shell
+                .env("XDG_STATE_HOME", &home)
+                .args(["-c", &script, UNISONO]),
+        )
+    };
+    let system_ns = host.skew.system_ns();
+    let running = convert(&host.run_dir(), system_ns).succeeded();
+    assert_eq!(host.stop(), Some(0));
+    convert(&host.run_dir(), system_ns).refused(&["pass --history", "home/unisono"]);
+
+    let machine = rustix::system::uname();
+    let own = home
+        .join("unisono")
+        .join(&*machine.nodename().to_string_lossy());
+    fs::create_dir_all(own.parent().unwrap()).unwrap();
+    fs::rename(state, own).unwrap();
+    let stopped = convert(&host.run_dir(), system_ns).succeeded();
+    assert_eq!(
+        stopped.stdout.split(' ').next(),
+        running.stdout.split(' ').next()
+    );
 }
