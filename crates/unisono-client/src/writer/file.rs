@@ -13,6 +13,25 @@ use crate::{Error, check_run_dir};
 
 const MODE: u32 = 0o644;
 
+/// Creates `dir` and its missing parents so that every user can enter them, whatever the umask.
+pub fn create_readable_dir(dir: &Path) -> io::Result<()> {
+    const OPEN: u32 = 0o755;
+    let is_missing = |dir: &&Path| !dir.as_os_str().is_empty() && !dir.exists();
+    for missing in Vec::from_iter(dir.ancestors().take_while(is_missing))
+        .into_iter()
+        .rev()
+    {
+        match DirBuilder::new().mode(OPEN).create(missing) {
+            // Whoever made it meanwhile has chosen its mode.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            made => {
+                made.and_then(|()| std::fs::set_permissions(missing, Permissions::from_mode(OPEN)))?
+            }
+        }
+    }
+    Ok(())
+}
+
 #[derive(Debug)]
 pub(super) struct PageFile {
     /// Holds the lock.
@@ -23,11 +42,7 @@ pub(super) struct PageFile {
 impl PageFile {
     /// Also says whether the file had its full length already.
     pub fn open(run_dir: &Path) -> Result<(Self, bool), Error> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o755)
-            .create(run_dir)
-            .map_err(Error::io(run_dir))?;
+        create_readable_dir(run_dir).map_err(Error::io(run_dir))?;
         check_run_dir(run_dir)?;
         let path = run_dir.join(FILE_NAME);
         let file = File::options()

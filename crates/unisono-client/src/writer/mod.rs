@@ -9,6 +9,7 @@ mod tests;
 use std::path::Path;
 
 use self::file::PageFile;
+pub use self::file::create_readable_dir;
 use self::publisher::Publisher;
 use crate::Error;
 use crate::counter::Counter;

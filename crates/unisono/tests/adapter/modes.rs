@@ -132,18 +132,6 @@ fn a_ping_is_two_way_and_neither_end_warns_of_that() {
 
 #[test]
 #[ignore = "needs libibverbs-dev"]
-fn a_parent_serves_seventy_one_sided_children() {
-    let slow = "layout.shape = 'star'
-        adapter.read_interval = '20ms'
-        probes = { mode = 'one-sided', burst = 1, rate = 16 }";
-    let mut fabric = Fabric::new(71, slow);
-    fabric.start();
-    fabric.await_link(70, |link| link["rdma"]["mode"] == "one-sided");
-    assert!(!fabric.cluster.hosts[0].log().contains("no room"));
-}
-
-#[test]
-#[ignore = "needs libibverbs-dev"]
 fn a_star_too_wide_for_one_sided_probing_is_refused() {
     let wide = "hosts = ['h0=127.0.0.1', 'n[1-769]']\nlayout.shape = 'star'";
     let fabric = Fabric::new(1, &format!("{ONE_SIDED}\n{wide}"));

@@ -142,7 +142,10 @@ fn clockbound_is_open_to_all_users_and_warns_of_a_disk() {
     });
 
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
-    assert_eq!([dir.parent().unwrap(), &dir].map(mode), [0o755; 2]);
+    assert_eq!(
+        [dir.parent().unwrap(), &dir, &host.run_dir()].map(mode),
+        [0o755; 3]
+    );
     assert_eq!(SEGMENTS.map(|(name, _)| mode(&dir.join(name))), [0o644; 3]);
     let kind = finish(Command::new("stat").args(["-f", "-c", "%T"]).arg(&dir));
     assert_eq!(

@@ -11,7 +11,6 @@ mod install;
 mod launchers;
 mod monitoring;
 mod packages;
-mod softroce;
 mod testnet;
 mod traces;
 mod upsets;

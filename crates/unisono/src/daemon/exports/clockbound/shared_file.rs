@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::{Result, anyhow};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, FlockOperation, OFlags, fallocate, flock};
+use unisono_client::writer::create_readable_dir;
 
 const MODE: u32 = 0o644;
 
@@ -69,7 +70,7 @@ impl SharedFile {
 
 fn lock_and_map(path: &Path, length: usize) -> io::Result<(File, MmapRaw)> {
     if let Some(dir) = path.parent() {
-        create_dir(dir)?;
+        create_readable_dir(dir)?;
     }
     let file = File::options()
         .read(true)
@@ -85,16 +86,6 @@ fn lock_and_map(path: &Path, length: usize) -> io::Result<(File, MmapRaw)> {
     file.set_permissions(Permissions::from_mode(MODE))?;
     let mapping = MmapOptions::new().len(length).map_raw(&file)?;
     Ok((file, mapping))
-}
-
-/// Clients can enter each directory that this makes, whatever the umask.
-fn create_dir(dir: &Path) -> io::Result<()> {
-    let is_missing = |dir: &&Path| !dir.as_os_str().is_empty() && !dir.exists();
-    let missing = Vec::from_iter(dir.ancestors().take_while(is_missing));
-    fs::create_dir_all(dir)?;
-    missing
-        .into_iter()
-        .try_for_each(|dir| fs::set_permissions(dir, Permissions::from_mode(0o755)))
 }
 
 /// A store into a hole of a full file system would raise SIGBUS too.

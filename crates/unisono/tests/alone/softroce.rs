@@ -37,6 +37,7 @@ fn assert_route(cluster: &Cluster, transport: &str, timestamps: &str) {
 #[test]
 #[ignore = "needs libibverbs-dev and the packages of rigs/softroce-run"]
 fn without_an_adapter_clock() {
+    let _turn = crate::take_turn();
     guest::run("softroce::without_an_adapter_clock", |_| {
         for (choice, transport, timestamps, seconds) in
             [("rdma", "rdma", "user", 7), ("auto", "udp", "kernel", 2)]
@@ -152,6 +153,7 @@ impl Completion {
 #[ignore = "needs libibverbs-dev and the packages of rigs/softroce-run"]
 fn on_an_adapter_clock_that_drifts_and_wraps() {
     let name = "softroce::on_an_adapter_clock_that_drifts_and_wraps";
+    let _turn = crate::take_turn();
     guest::run(name, |double| {
         let adapters =
             [(35, 0), (-40, 5_000_000_000)].map(|(ppm, epoch_ns)| Adapter { ppm, epoch_ns });

@@ -1,0 +1,17 @@
+//! System tests that need every core. Test programs run one after another, and these take turns.
+
+#[allow(dead_code)]
+#[path = "../adapter/model.rs"]
+mod model;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crowd;
+mod softroce;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn take_turn() -> MutexGuard<'static, ()> {
+    static MACHINE: Mutex<()> = Mutex::new(());
+    MACHINE.lock().unwrap_or_else(PoisonError::into_inner)
+}
