@@ -199,8 +199,11 @@ impl Daemon {
             self.testament.revoke();
             tracing::error!("{cause}; the time is withdrawn, and this host starts over");
             let recorder = self.recorder.take();
+            let mut memory = self.metrics.memory;
+            memory.earlier_alarms += self.node.counters().alarms;
             drop(self);
             self = start()?;
+            self.metrics.memory = memory;
             self.record_with(recorder);
         }
         Ok(())
@@ -264,10 +267,9 @@ impl Daemon {
 
     fn check_counter(&mut self) -> Result<(), String> {
         let earlier = std::mem::replace(&mut self.checkpoint, Checkpoint::take(&self.clock));
-        self.checkpoint
-            .since(&earlier)
-            .map(alarms::describe_break)
-            .map_or(Ok(()), Err)
+        let broken = self.checkpoint.since(&earlier);
+        self.metrics.memory.earlier_alarms += u64::from(broken.is_some());
+        broken.map(alarms::describe_break).map_or(Ok(()), Err)
     }
 
     fn serve_rdma(&mut self) {

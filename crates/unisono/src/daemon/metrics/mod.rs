@@ -32,8 +32,15 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
 #[derive(Debug)]
 pub struct Metrics {
     server: Option<Server<Figures>>,
+    pub memory: Memory,
+}
+
+/// What outlasts a daemon that starts over, so that the counters show why it did.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Memory {
     changes: Changes,
     last_view: Option<View>,
+    pub earlier_alarms: u64,
 }
 
 impl Metrics {
@@ -47,20 +54,19 @@ impl Metrics {
         };
         Ok(Self {
             server: flags.metrics.map(serve).transpose()?,
-            changes: Changes::default(),
-            last_view: None,
+            memory: Memory::default(),
         })
     }
 
     pub fn count(&mut self, event: &Event) {
-        self.changes.path += u64::from(matches!(event, Event::PathChanged { .. }));
+        self.memory.changes.path += u64::from(matches!(event, Event::PathChanged { .. }));
     }
 
     fn follow(&mut self, view: View) {
-        if let Some(last) = self.last_view.replace(view) {
-            self.changes.parent += u64::from(last.parent != view.parent);
-            self.changes.root += u64::from(last.origin.root != view.origin.root);
-            self.changes.timeline += u64::from(last.origin.timeline != view.origin.timeline);
+        if let Some(last) = self.memory.last_view.replace(view) {
+            self.memory.changes.parent += u64::from(last.parent != view.parent);
+            self.memory.changes.root += u64::from(last.origin.root != view.origin.root);
+            self.memory.changes.timeline += u64::from(last.origin.timeline != view.origin.timeline);
         }
     }
 }
@@ -73,7 +79,8 @@ impl Daemon {
         }
         if let Some(server) = &self.metrics.server {
             server.answer(|| {
-                let (mut status, changes) = (self.status(), self.metrics.changes);
+                let (mut status, changes) = (self.status(), self.metrics.memory.changes);
+                status.packets.alarms += self.metrics.memory.earlier_alarms;
                 (status.links).retain(|link| !self.may_be_swept(HostId::of(&link.peer)));
                 Figures { status, changes }
             });
