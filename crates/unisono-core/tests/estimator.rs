@@ -269,3 +269,27 @@ fn wild_constraints_cause_no_panic() {
     }
     assert!(crossings > 0);
 }
+
+#[test]
+fn the_estimate_resists_spells_in_which_one_way_is_slow() {
+    let (mut estimator, mut rng) = (Estimator::new(&Settings::default()), Rng::with_seed(1));
+    let mut worst = 0;
+    for now in (1..=40_000).map(|step| step * MILLISECOND) {
+        let spell = if now % (5 * SECOND) < 3 * SECOND / 2 {
+            600
+        } else {
+            0
+        };
+        let [out, back] = [spell, 0].map(|extra| 2000 + extra + rng.i64(0..500));
+        estimator.add(constraint(Side::Upper, now, now + out));
+        estimator.add(constraint(Side::Lower, now, now - back));
+        if now % SLICE == 0
+            && let Fit::Ready(map) = estimator.fit()
+            && now > 20 * SECOND
+        {
+            worst = worst.max((map.estimate.rounded().nanos() - map.at.nanos()).abs());
+        }
+    }
+    // Following them would be 300 ns off.
+    assert!(worst < 120, "{worst} ns");
+}

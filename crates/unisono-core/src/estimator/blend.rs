@@ -10,7 +10,12 @@ const OFFSET_HALVINGS: [usize; 2] = [1, 2];
 /// The share of its record that a candidate keeps at each fit.
 const MEMORY: f64 = 0.98;
 /// How sharply a better record wins.
-const SHARPNESS: f64 = 0.7;
+const SHARPNESS: f64 = 1.5;
+/// The window whose margin is that of an unhindered path: eight epochs. In a longer one, a ramp
+/// of the rate would pass for a shorter path.
+const MARGIN_WINDOW: usize = 5;
+/// A slice's margin exceeds that one by about this many nanoseconds from the stamps' noise alone.
+const MARGIN_NOISE: f64 = 10.0;
 /// Misses under this, squared, in nanoseconds, are all alike.
 const SMALLEST_MISS: f64 = 0.05;
 
@@ -26,6 +31,8 @@ pub(super) struct Blend {
     line: Option<Line>,
     /// The running mean logarithm of the blend's own squared miss.
     log_miss: Option<f64>,
+    /// Half the shortest round trip in [`MARGIN_WINDOW`].
+    margin: Option<f64>,
 }
 
 impl Blend {
@@ -42,22 +49,30 @@ impl Blend {
 
     /// Judges the last fit's lines on points that none of them has seen.
     pub fn score(&mut self, unseen: &Corridor) {
-        let squared_miss = |line: Option<Line>| {
-            let (above, below) = unseen.room(&line?)?;
-            Some(((above - below) / 2.0).powi(2) + SMALLEST_MISS)
-        };
-        let Some(own) = squared_miss(self.line) else {
+        let Some((above, below)) = self.line.and_then(|line| unseen.room(&line)) else {
             return;
         };
+        let own = ((above - below) / 2.0).abs();
+        let squared = |miss: f64| miss.powi(2) + SMALLEST_MISS;
+        let log_own = squared(own).ln();
         let log_miss = self
             .log_miss
-            .map_or(own.ln(), |mean| mean + (own.ln() - mean) / 16.0);
+            .map_or(log_own, |mean| mean + (log_own - mean) / 16.0);
         self.log_miss = Some(log_miss);
-        // A logarithmic loss: one congested slice, which every line misses alike, decides nothing.
+
+        // If even the best probes were held up, that may have moved their middle by as much. Short
+        // windows follow such a spell, and would otherwise be rewarded for it.
+        let held_up = self
+            .margin
+            .map_or(0.0, |margin| (above + below) / 2.0 - margin);
+        let excused = (held_up - MARGIN_NOISE).max(0.0);
+        // A logarithmic loss: one odd slice, which every line misses alike, decides nothing.
         let usual = 4.0 * log_miss.exp();
         for candidate in &mut self.candidates {
-            let miss = squared_miss(candidate.line).unwrap_or(own);
-            candidate.penalty = candidate.penalty * MEMORY + (miss / usual).ln_1p();
+            let room = candidate.line.and_then(|line| unseen.room(&line));
+            let miss = room.map_or(own, |(above, below)| ((above - below) / 2.0).abs());
+            let loss = (squared((miss - excused).max(0.0)) / usual).ln_1p();
+            candidate.penalty = candidate.penalty * MEMORY + loss;
         }
     }
 
@@ -69,16 +84,18 @@ impl Blend {
             Candidate::default(),
         );
         for (index, pair) in slope_windows.zip(self.candidates.chunks_mut(OFFSET_HALVINGS.len())) {
-            let slope = windows[index].best_slope();
+            let sloped = windows[index].best_slope().map(|slope| Line {
+                x,
+                y,
+                rest: 0.0,
+                slope,
+            });
             for (candidate, halvings) in pair.iter_mut().zip(OFFSET_HALVINGS) {
-                candidate.line = slope.and_then(|slope| {
-                    windows[index - halvings].center(Line {
-                        x,
-                        y,
-                        rest: 0.0,
-                        slope,
-                    })
-                });
+                candidate.line = sloped.and_then(|line| windows[index - halvings].center(line));
+            }
+            if index == MARGIN_WINDOW.min(windows.len() - 1) {
+                let room = sloped.and_then(|line| windows[index].room(&line));
+                self.margin = room.map(|(above, below)| (above + below) / 2.0);
             }
         }
 
