@@ -90,11 +90,16 @@ pub fn print_targets(results: &Results) -> usize {
     for target in TARGETS {
         let cells = results.0.iter().map(|(case, programs)| {
             let of = |program, run: usize| (target.figure)(&programs.get(program)?[run]);
-            let runs = 0..programs.get(&Program::Unisono).map_or(0, Vec::len);
-            let ratios = Vec::from_iter(runs.filter_map(|run| {
-                let best = target.rivals.iter().filter_map(|rival| of(rival, run));
-                let own = of(&Program::Unisono, run).unwrap_or(f64::INFINITY);
-                Some(own / best.reduce(f64::min)?)
+            let compared = target
+                .rivals
+                .iter()
+                .any(|rival| programs.contains_key(rival));
+            let own_runs = programs.get(&Program::Unisono).filter(|_| compared);
+            let ratios = Vec::from_iter((0..own_runs.map_or(0, Vec::len)).map(|run| {
+                let rivals = target.rivals.iter().filter_map(|rival| of(rival, run));
+                // A run in which either side gave no figure shows nothing, and so is a miss.
+                let both = of(&Program::Unisono, run).zip(rivals.reduce(f64::min));
+                both.map_or(f64::INFINITY, |(own, best)| own / best)
             }));
             let over = median(ratios.clone()).is_some_and(|ratio| ratio > target.at_most);
             let missed = over && target.cases.contains(case);

@@ -11,20 +11,36 @@ const SHORTEST_WAIT: i64 = MILLISECOND;
 const LONGEST_WAIT: i64 = 12 * MILLISECOND;
 /// The packets and stamps worth a look: a fraction of what the kernel's default buffer holds.
 const BATCH: i64 = 32;
+/// A port that gathers a batch this quickly cannot wait for the loop's next turn.
+const HURRY: i64 = 4 * MILLISECOND;
 
 #[derive(Debug)]
 pub struct DrainPace {
     last: Time<Cpu>,
     wait: i64,
+    hurried: bool,
 }
 
 impl DrainPace {
     pub fn new(now: Time<Cpu>) -> Self {
-        Self { last: now, wait: 0 }
+        Self {
+            last: now,
+            wait: 0,
+            hurried: false,
+        }
     }
 
     pub fn is_due(&self, now: Time<Cpu>) -> bool {
         now - self.last >= self.wait
+    }
+
+    /// When the loop must wake for the port's sake, as in a flood.
+    pub fn wake_up(&self) -> Time<Cpu> {
+        if self.hurried {
+            self.last + self.wait
+        } else {
+            Time::MAX
+        }
     }
 
     /// Notes that a look found `count` packets and stamps, and whether more wait.
@@ -38,7 +54,7 @@ impl DrainPace {
             // An adapter's clock is read at each look, and its map needs those reads.
             _ => SHORTEST_WAIT,
         };
-        self.last = now;
+        (self.last, self.hurried) = (now, fitting <= HURRY);
     }
 }
 
@@ -58,6 +74,16 @@ mod tests {
             }
         }
         (*found.iter().max().unwrap(), found.len())
+    }
+
+    #[test]
+    fn only_a_flood_wakes_the_loop() {
+        let now = Time::new(20 * MILLISECOND);
+        for (count, wake_up) in [(40, Time::MAX), (250, now + SHORTEST_WAIT)] {
+            let mut pace = DrainPace::new(Time::new(0));
+            pace.drained(now, Stamps::Kernel, count, false);
+            assert_eq!(pace.wake_up(), wake_up);
+        }
     }
 
     #[test]

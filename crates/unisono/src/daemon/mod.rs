@@ -388,7 +388,7 @@ impl Daemon {
     }
 
     fn sleep(&self) {
-        let mut wake_up = self.node.next_wake_up();
+        let mut wake_up = self.node.next_wake_up().min(self.drain_pace.wake_up());
         if self.ports.rdma.as_ref().is_some_and(Rdma::has_clock) {
             wake_up = wake_up.min(self.next_adapter_read);
         }
