@@ -145,8 +145,8 @@ fn table(scenario: &Scenario, outcome: &Outcome) -> String {
     );
     let synced = outcome
         .synced_from_ns
-        .map_or("not at the end".into(), |time| {
-            format!("from {}", duration(time as f64))
+        .map_or("not all synced at the end".into(), |time| {
+            format!("all synced from {}", duration(time as f64))
         });
     [
         format!("Simulated {nodes} hosts for {:?}, layout {shape}, seed {seed}.\n\n", scenario.duration),
@@ -155,7 +155,7 @@ fn table(scenario: &Scenario, outcome: &Outcome) -> String {
         row("CPU error", cells(outcome.cpu_error)),
         row("bound", cells(outcome.bound)),
         format!("\nviolations {violations}, failed reads {failed_reads}, alarms {alarms}, timelines {timelines}\n"),
-        format!("all synced {synced}; the busiest host handles {busiest_packet_rate:.0} packets a second\n"),
+        format!("{synced}; the busiest host handles {busiest_packet_rate:.0} packets a second\n"),
     ]
     .concat()
 }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
 
 const LONGEST_NAME: usize = 253;
@@ -115,7 +116,7 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
         most_names(first) <= MAX_HOSTS as u64,
         "a cluster has at most {MAX_HOSTS} hosts"
     );
-    let names = hostlist_parser::parse(first).ok().filter(|names| !names.is_empty()).context(
+    let names = hostlist_parser::parse(&spell_padded_ranges(first)).ok().filter(|names| !names.is_empty()).context(
         "write `name`, `name=address`, `name=address:port` or a host list such as `gpu[001-128]`",
     )?;
     names.iter().try_for_each(|name| {
@@ -127,6 +128,25 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
             },
         )
     })
+}
+
+/// Writes `[098-101]` as `[098,099,100,101]`, since the parser drops the zeros of such a range.
+fn spell_padded_ranges(list: &str) -> String {
+    let spelled = |range: &str| {
+        let (first, last) = range.split_once('-').filter(|_| range.starts_with('0'))?;
+        let (numbers, width) = (first.parse::<u64>().ok()?..=last.parse().ok()?, first.len());
+        (!numbers.is_empty()).then(|| numbers.map(|number| format!("{number:0width$}")).join(","))
+    };
+    let parts = list.split_inclusive(['[', ']']).map(|part| {
+        let Some(ranges) = part.strip_suffix(']') else {
+            return part.to_owned();
+        };
+        let mut ranges = ranges
+            .split(',')
+            .map(|range| spelled(range).unwrap_or(range.to_owned()));
+        ranges.join(",") + "]"
+    });
+    parts.collect()
 }
 
 /// How many names a host list stands for, not counting plain ones.
@@ -253,6 +273,19 @@ mod tests {
             "e e.example 9 ",
         ];
         assert_eq!(described(&entries.map(String::from)), expected);
+    }
+
+    #[test]
+    fn a_range_keeps_the_width_of_its_first_number() {
+        for (list, expected) in [
+            ("g[098-101]", "g098 g099 g100 g101"),
+            ("g[7,0099-0100,12-13]x", "g7x g0099x g0100x g12x g13x"),
+            ("r[0-1]n[09-10]", "r0n09 r0n10 r1n09 r1n10"),
+        ] {
+            let hosts = expand(&[list.into()], 7).unwrap();
+            assert_eq!(hosts.iter().map(|host| &host.name).join(" "), expected);
+        }
+        assert_eq!(expand(&["n[00001-10000]".into()], 7).unwrap().len(), 10_000);
     }
 
     #[test]
