@@ -5,7 +5,6 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
 
 const LONGEST_NAME: usize = 253;
