@@ -1,7 +1,7 @@
 //! A small file that is locked and mapped, and keeps its inode from one daemon to the next.
 #![allow(unsafe_code)]
 
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
