@@ -1,6 +1,5 @@
 //! System tests that need every core. Test programs run one after another, and these take turns.
 
-#[allow(dead_code)]
 #[path = "../adapter/model.rs"]
 mod model;
 #[path = "../support/mod.rs"]
