@@ -111,13 +111,15 @@ impl Daemon {
         outlets: &Outlets,
     ) -> Result<Self> {
         let counter = Counter::detect();
-        let page = PageWriter::open(run_dir, counter)?;
+        let mut page = PageWriter::open(run_dir, counter)?;
         let ports = Ports::open(&config, place, skew)?;
         let control = ControlServer::start(run_dir)?;
         let (ballots, ballot) = BallotStore::open(state_dir, &config.hosts[place].name)?;
         let testament = Testament::open(run_dir, counter, skew);
         let clock = testament.clock;
         if let Err(broken) = testament.inherited {
+            // At once, since opening an outlet may fail.
+            page.withdraw();
             tracing::warn!(
                 "{} since the last daemon ran; its time is withdrawn",
                 alarms::describe_break(broken)
