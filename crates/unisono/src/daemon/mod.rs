@@ -140,7 +140,7 @@ impl Daemon {
             .flatten()
             .for_each(|packet| node.inherit(packet, now));
         let mut daemon = Self {
-            exports: exports::Exports::open(&outlets.exports, &config, counter)?,
+            exports: exports::Exports::open(&outlets.exports, counter)?,
             chronicle: chronicle::Chronicle::open(state_dir, &config, place, clock)?,
             metrics: metrics::Metrics::open(&outlets.metrics)?,
             service: service::Service::open(),

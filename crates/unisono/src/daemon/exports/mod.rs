@@ -15,7 +15,6 @@ use unisono_client::writer::Publication;
 use self::chrony::{Chrony, Standing};
 use self::clockbound::ClockBound;
 use super::Daemon;
-use crate::config::Config;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -46,7 +45,7 @@ pub struct Exports {
 }
 
 impl Exports {
-    pub fn open(flags: &Flags, _: &Config, counter: Counter) -> Result<Self> {
+    pub fn open(flags: &Flags, counter: Counter) -> Result<Self> {
         let clockbound = |dir| ClockBound::open(dir, counter, flags.clockbound_slew_ppm);
         Ok(Self {
             chrony: flags.chrony_sock.as_deref().map(Chrony::new).transpose()?,
