@@ -5,12 +5,15 @@ mod support;
 
 mod delays;
 mod disks;
+mod elections;
 mod exports;
 mod failover;
+mod history;
 mod install;
 mod launchers;
 mod monitoring;
 mod packages;
+mod readers;
 mod testnet;
 mod traces;
 mod upsets;

@@ -1,0 +1,1 @@
+//! `unisono convert` on the files that people have.

@@ -1,0 +1,1 @@
+//! What commands may replace, and what they may show.

@@ -1,0 +1,1 @@
+//! Readers of a page that is stale, foreign or deleted.

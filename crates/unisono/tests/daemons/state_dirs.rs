@@ -1,0 +1,1 @@
+//! Who may use a state directory, and what a wiped one does to the election.

@@ -1,0 +1,1 @@
+//! Elections among real daemons that lose their state.

@@ -1,0 +1,1 @@
+//! Histories under a stepped or slewed clock.

@@ -1,0 +1,1 @@
+//! Readers in other namespaces.
