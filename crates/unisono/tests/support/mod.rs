@@ -13,6 +13,7 @@ pub mod judge;
 pub mod network;
 pub mod report;
 pub mod scrape;
+pub mod stepper;
 pub mod truth;
 pub mod usage;
 
