@@ -93,6 +93,11 @@ pub struct Span {
 }
 
 impl Span {
+    /// How long it is on the monotonic clock.
+    pub fn length_ns(&self) -> i64 {
+        self.end.monotonic_ns - self.start.monotonic_ns
+    }
+
     /// The half-width of the bound.
     pub fn bound_ns(&self) -> i64 {
         (self.below_ns + 1).midpoint(self.above_ns)

@@ -43,13 +43,14 @@ pub enum Error {
 #[derive(Clone, Debug)]
 pub struct History {
     state_dir: PathBuf,
-    /// As the newest file has it.
-    owner: Owner,
-    /// The oldest first, each with its boot.
-    files: Vec<(PathBuf, String)>,
+    /// The oldest first. There is at least one.
+    files: Vec<Head>,
+    /// Whether other boots are left out.
+    is_one_boot: bool,
 }
 
 /// The start of a file.
+#[derive(Clone, Debug)]
 struct Head {
     path: PathBuf,
     owner: Owner,
@@ -92,19 +93,42 @@ impl History {
         );
         Self {
             state_dir,
-            owner: heads[heads.len() - 1].owner.clone(),
-            files: Vec::from_iter(heads.into_iter().map(|head| (head.path, head.owner.boot))),
+            files: heads,
+            is_one_boot: false,
         }
+    }
+
+    /// One history for each boot, the oldest first.
+    pub fn by_boot(self) -> Vec<Self> {
+        let history = |files: &[Head]| Self {
+            state_dir: self.state_dir.clone(),
+            files: files.into(),
+            is_one_boot: true,
+        };
+        self.boots().map(history).collect()
+    }
+
+    fn boots(&self) -> impl Iterator<Item = &[Head]> {
+        (self.files).chunk_by(|one, other| one.owner.boot == other.owner.boot)
+    }
+
+    fn newest(&self) -> &Head {
+        &self.files[self.files.len() - 1]
+    }
+
+    /// The id of the last boot, as `/proc/sys/kernel/random/boot_id` had it.
+    pub fn boot(&self) -> &str {
+        &self.newest().owner.boot
     }
 
     /// The host's name in the configuration.
     pub fn host(&self) -> &str {
-        &self.owner.host
+        &self.newest().owner.host
     }
 
     /// The kernel's name for the machine.
     pub fn machine(&self) -> &str {
-        &self.owner.machine
+        &self.newest().owner.machine
     }
 
     /// The state directory.
@@ -115,7 +139,7 @@ impl History {
     /// Every span, the oldest first, with one file in memory at a time. A file that is cut off or
     /// damaged gives its spans up to there.
     pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> {
-        self.files.iter().flat_map(|(path, _)| spans_in(path))
+        self.files.iter().flat_map(|head| spans_in(&head.path))
     }
 
     /// Whether `name` is this host's, give or take letter case and a domain on one side.
@@ -127,10 +151,7 @@ impl History {
     pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> Result<bool, Error> {
         let (began, first_end_ns) = (Instant::now(), self.end_ns(clock)?);
         loop {
-            let mut again = Self::find(&self.state_dir.join(DIRECTORY))?.into_iter();
-            if let Some(fresh) = again.find(|found| found.host() == self.host()) {
-                *self = fresh;
-            }
+            self.find_again()?;
             let end_ns = self.end_ns(clock)?;
             let is_near = |end_ns: i64| (end_ns + 1..end_ns + nanos(LAG)).contains(&reading_ns);
             if !end_ns.is_some_and(is_near) || !self.is_fresh() || began.elapsed() > LAG {
@@ -140,12 +161,22 @@ impl History {
         }
     }
 
+    fn find_again(&mut self) -> Result<(), Error> {
+        let mut found = Self::find(&self.state_dir.join(DIRECTORY))?;
+        if self.is_one_boot {
+            found = found.into_iter().flat_map(Self::by_boot).collect();
+            found.retain(|fresh| fresh.boot() == self.boot());
+        }
+        found.retain(|fresh| fresh.host() == self.host());
+        if let Some(fresh) = found.pop() {
+            *self = fresh;
+        }
+        Ok(())
+    }
+
     /// The clock's reading at the end of the newest file.
     fn end_ns(&self, clock: Clock) -> Result<Option<i64>, Error> {
-        let newest = self
-            .files
-            .last()
-            .and_then(|(path, _)| spans_in(path).last());
+        let newest = spans_in(&self.newest().path).last();
         Ok(newest.transpose()?.map(|span| match clock {
             Clock::System => span.end.system_ns,
             Clock::Monotonic => span.end.monotonic_ns,
@@ -153,16 +184,16 @@ impl History {
     }
 
     fn is_fresh(&self) -> bool {
-        let modified = || self.files.last()?.0.metadata().ok()?.modified().ok();
+        let modified = || self.newest().path.metadata().ok()?.modified().ok();
         modified().is_some_and(|modified| modified.elapsed().unwrap_or_default() < LAG)
     }
 
     /// The map for the `readings` of a clock. A narrow range saves memory.
     pub fn map(&self, clock: Clock, readings: RangeInclusive<i64>) -> Result<Map, Error> {
         let mut map = Map::new(clock, readings);
-        for boot in self.files.chunk_by(|(_, one), (_, other)| one == other) {
-            if clock == Clock::System || boot[0].1 == self.owner.boot {
-                let mut spans = boot.iter().flat_map(|(path, _)| spans_in(path));
+        for boot in self.boots() {
+            if clock == Clock::System || boot[0].owner.boot == self.boot() {
+                let mut spans = boot.iter().flat_map(|head| spans_in(&head.path));
                 spans.try_for_each(|span| span.map(|span| map.push(&span)))?;
                 map.end_boot();
             }

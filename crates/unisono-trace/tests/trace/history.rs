@@ -206,7 +206,7 @@ fn only_this_hosts_old_files_are_deleted() {
 }
 
 #[test]
-fn monotonic_readings_are_those_of_the_last_boot() {
+fn each_boot_has_a_monotonic_clock_of_its_own() {
     let directory = tempfile::tempdir().unwrap();
     for (boot, booted) in [("first", 0), ("second", 100 * SECOND)] {
         let mut writer = writer(directory.path(), "h", boot, WEEK);
@@ -215,13 +215,14 @@ fn monotonic_readings_are_those_of_the_last_boot() {
             writer.append(&span).unwrap();
         }
     }
-    let map = open(directory.path())
-        .map(Clock::Monotonic, 0..=i64::MAX)
-        .unwrap();
-    assert_eq!(
-        map.convert(SECOND).unwrap().estimate_ns,
-        EPOCH + 101 * SECOND
-    );
+    let boots: [_; 2] = open(directory.path()).by_boot().try_into().unwrap();
+    let converted = boots.map(|mut history| {
+        history.catch_up(Clock::Monotonic, SECOND).unwrap();
+        let map = history.map(Clock::Monotonic, 0..=i64::MAX).unwrap();
+        let since_ns = map.convert(SECOND).unwrap().estimate_ns - EPOCH;
+        format!("{} {}", history.boot(), since_ns / SECOND)
+    });
+    assert_eq!(converted, ["first 1", "second 101"]);
 }
 
 #[test]
