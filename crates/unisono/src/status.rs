@@ -41,6 +41,8 @@ pub struct Status {
     pub counter: String,
     /// The state directory, as an absolute path. An older daemon gives none.
     pub state_dir: Option<PathBuf>,
+    /// How much history this daemon has lost since its start, and why. It changes with each loss.
+    pub history_failure: Option<String>,
     pub links: Vec<LinkStatus>,
     pub packets: Counters,
     /// What was logged as a warning in the last two minutes.
@@ -142,6 +144,7 @@ impl fmt::Display for Status {
             (self.packets.alarms > 0)
                 .then(|| format!("{}; see the daemon's log", self.packets.alarms)),
         )?;
+        row("history", self.history_failure.clone())?;
         for link in &self.links {
             let route = link
                 .transport

@@ -1,12 +1,12 @@
 //! Feeds the history. Only a thread of its own touches the disk.
 
+mod disk;
+
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::time::Duration;
-use std::{fs, io, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::time::ClockId;
 use unisono_client::writer::Publication;
 use unisono_core::roster::HostId;
@@ -14,23 +14,22 @@ use unisono_core::settings::HoldoverSettings;
 use unisono_core::time::{Cluster, Cpu, Interval};
 use unisono_core::{Observation, Origin, State};
 use unisono_net::clock::{Bracket, HostClock, kernel_ns};
-use unisono_trace::history::{
-    BoundParts, Condenser, DIRECTORY, Owner, Reading, Sample, Span, Standing, Writer,
-};
+use unisono_trace::history::{BoundParts, Condenser, Owner, Reading, Sample, Standing};
 
 use super::Daemon;
 use crate::config::{self, Config};
+use disk::{Disk, Loss};
 
-/// The spans that may wait for a slow disk: several minutes of them.
-const BACKLOG: usize = 512;
-/// How long a daemon that stops waits for the disk.
-const PATIENCE: Duration = Duration::from_secs(5);
 /// The two kernel clocks are compared this many times, and the quickest comparison counts.
 const TRIES: usize = 3;
 
 /// It is empty if the configuration keeps no history.
-#[derive(Debug)]
-pub struct Chronicle(Option<Recording>);
+#[derive(Debug, Default)]
+pub struct Chronicle {
+    recording: Option<Recording>,
+    /// What has been lost since the process started.
+    pub loss: Loss,
+}
 
 #[derive(Debug)]
 struct Recording {
@@ -39,9 +38,7 @@ struct Recording {
     condenser: Condenser,
     /// What the last sample was taken from, unless the time has been withdrawn since.
     last: Option<Knowledge>,
-    /// `None` ends the thread.
-    spans: SyncSender<Option<Span>>,
-    failures: Receiver<String>,
+    disk: Disk,
 }
 
 #[derive(Clone, Debug)]
@@ -55,7 +52,7 @@ struct Knowledge {
 impl Chronicle {
     pub fn open(state_dir: &Path, config: &Config, place: usize, clock: HostClock) -> Result<Self> {
         if config.history.retention.is_zero() {
-            return Ok(Self(None));
+            return Ok(Self::default());
         }
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id");
         let owner = Owner {
@@ -63,29 +60,17 @@ impl Chronicle {
             machine: config::host_name(),
             boot: boot.context("cannot read the boot id")?.trim().into(),
         };
-        let mut writer = Writer::new(state_dir, owner, config.history.retention);
-        let (spans, queue) = mpsc::sync_channel(BACKLOG);
-        let (failed, failures) = mpsc::sync_channel(1);
-        let directory = state_dir.join(DIRECTORY);
-        let report = move |error: io::Error| {
-            let _ = failed.try_send(format!("{}: {error}", directory.display()));
-        };
-        thread::Builder::new()
-            .name("history".into())
-            .spawn(move || {
-                while let Ok(Some(span)) = queue.recv() {
-                    writer.append(&span).map(drop).unwrap_or_else(&report);
-                }
-                writer.close().unwrap_or_else(&report);
-            })?;
-        Ok(Self(Some(Recording {
+        let recording = Recording {
             clock,
             holdover: config.roster.settings().holdover.clone(),
             condenser: Condenser::new(reading(&clock, &clock.read_system())),
             last: None,
-            spans,
-            failures,
-        })))
+            disk: Disk::start(state_dir, owner, config.history.retention)?,
+        };
+        Ok(Self {
+            recording: Some(recording),
+            loss: Loss::default(),
+        })
     }
 }
 
@@ -129,26 +114,8 @@ impl Recording {
         self.send();
     }
 
-    /// A span that finds the queue full leaves a gap.
     fn send(&mut self) {
-        for span in self.condenser.drain() {
-            let _ = self.spans.try_send(Some(span));
-        }
-    }
-}
-
-impl Drop for Recording {
-    /// Carries the history up to this moment.
-    fn drop(&mut self) {
-        if let Some(last) = self.last.clone() {
-            self.sample(last, &self.clock.read_system(), None, None);
-        }
-        self.interrupt();
-        if self.spans.try_send(None).is_ok() {
-            while let Ok(failure) = self.failures.recv_timeout(PATIENCE) {
-                tracing::warn!("the end of the history is lost: {failure}");
-            }
-        }
+        (self.condenser.drain()).for_each(|span| self.disk.append(span));
     }
 }
 
@@ -172,13 +139,15 @@ fn reading(clock: &HostClock, read: &Bracket<i64>) -> Reading {
 impl Daemon {
     /// Follows each publication on the page. `None` withdraws the time.
     pub(super) fn keep_history(&mut self, publication: Option<&Publication>) {
-        let Some(recording) = &mut self.chronicle.0 else {
+        let Some(recording) = &mut self.chronicle.recording else {
             return;
         };
-        if let Ok(failure) = recording.failures.try_recv() {
-            let message = format_args!("the history has a gap until this is mended: {failure}");
+        let loss = recording.disk.take_loss();
+        if let Some(cause) = loss.cause() {
+            let message = format_args!("the history has a gap until this is mended: {cause}");
             self.warnings.warn("history", None, message);
         }
+        self.chronicle.loss.add(loss);
         let Some((publication, view)) = publication.zip(self.node.view()) else {
             return recording.interrupt();
         };
@@ -207,5 +176,22 @@ impl Daemon {
         };
         let slack_ns = system.slack_ns.try_into().ok();
         recording.sample(knowledge, &read, slack_ns, self.node.bound_parts(now));
+    }
+
+    /// Carries the history up to this moment. It is an error if its end is not on the disk.
+    pub(super) fn close_history(&mut self) -> Result<()> {
+        let Some(mut recording) = self.chronicle.recording.take() else {
+            return Ok(());
+        };
+        if let Some(last) = recording.last.clone() {
+            recording.sample(last, &self.clock.read_system(), None, None);
+        }
+        recording.interrupt();
+        let loss = recording.disk.close();
+        let failure = loss.describe();
+        self.chronicle.loss.add(loss);
+        failure.map_or(Ok(()), |failure| {
+            bail!("the history is incomplete: {failure}")
+        })
     }
 }

@@ -203,12 +203,17 @@ impl Daemon {
             let recorder = self.recorder.take();
             let mut memory = self.metrics.memory;
             memory.earlier_alarms += self.node.counters().alarms;
+            if let Err(error) = self.close_history() {
+                tracing::warn!("{error}");
+            }
+            let loss = std::mem::take(&mut self.chronicle.loss);
             drop(self);
             self = start()?;
+            self.chronicle.loss = loss;
             self.metrics.memory = memory;
             self.record_with(recorder);
         }
-        Ok(())
+        self.close_history()
     }
 
     fn serve(

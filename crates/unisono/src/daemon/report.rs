@@ -125,6 +125,7 @@ impl Daemon {
             counter: self.clock.counter().name().into(),
             // JSON has no way to spell any other path.
             state_dir: self.ballots.directory().to_str().map(Into::into),
+            history_failure: self.chronicle.loss.describe(),
             links,
             warnings: self.warnings.recent(),
             packets: node.counters().clone(),

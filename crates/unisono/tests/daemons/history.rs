@@ -181,7 +181,22 @@ fn a_history_that_cannot_be_written_costs_only_a_warning_and_a_gap() {
     judge.watch_until("a warning", || host.log().contains("the history has a gap"));
     fs::remove_file(state.join(obstacle)).unwrap();
     eventually("a history", || History::find(&state).ok());
-    judge.watch(SECOND / 10).report().assert_uninterrupted();
+    judge.watch(SECOND / 4).report().assert_uninterrupted();
+    let failure = host.status()["history_failure"].to_string();
+    assert!(failure.contains("lost") && failure.contains("state/history"));
+    assert_eq!(cluster.hosts[0].stop(), Some(0));
+}
+
+#[test]
+fn a_daemon_that_cannot_complete_its_history_exits_with_a_failure() {
+    let mut cluster = Cluster::new(Network::Loopback, 2);
+    fs::create_dir(cluster.hosts[1].state_dir()).unwrap();
+    fs::write(cluster.hosts[1].state_dir().join("history"), "").unwrap();
+    cluster = cluster.started();
+    assert!(cluster.hosts[0].status()["history_failure"].is_null());
+    assert_eq!(cluster.hosts[1].stop(), Some(1));
+    assert!(cluster.hosts[1].log().contains("the history is incomplete"));
+    assert_eq!(cluster.hosts[0].stop(), Some(0));
 }
 
 #[test]
