@@ -34,6 +34,7 @@ fn class_name(error: &Error) -> &'static str {
         Error::NoAdapterClock => "NoAdapterClockError",
         Error::OtherTimeline => "OtherTimelineError",
         Error::TimedOut => "TimedOutError",
+        Error::TimeNamespace => "TimeNamespaceError",
         _ => "Error",
     }
 }

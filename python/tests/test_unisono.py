@@ -11,6 +11,8 @@ import math
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 import time
 import unittest
@@ -35,6 +37,14 @@ class ReadTest(unittest.TestCase):
             self.assertTrue(now.earliest_ns < now.estimate_ns < now.latest_ns, now)
             system_ns = now.estimate_ns - int(os.environ["UNISONO_TEST_AHEAD_NS"])
             self.assertTrue(before - SECOND // 50 < system_ns < after + SECOND // 50, now)
+
+    def test_a_time_namespace_does_not_move_the_time(self) -> None:
+        # This page maps CLOCK_MONOTONIC_RAW, which a namespace shifts.
+        program = "import unisono; print(unisono.Clock('adapter').now().estimate_ns)"
+        unshare = ["unshare", "--time", "--monotonic=3600", "--fork"]
+        before = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
+        inside = int(subprocess.check_output([*unshare, sys.executable, "-c", program]))
+        self.assertTrue(before < inside < time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW))
 
     def test_conversions_fall_between_the_reads_around_them(self) -> None:
         clock = Clock()

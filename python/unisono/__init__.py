@@ -24,6 +24,7 @@ __all__ = [
     "PageError",
     "SystemInterval",
     "Time",
+    "TimeNamespaceError",
     "TimedOutError",
     "TruncatedError",
     "UnavailableError",
@@ -69,6 +70,10 @@ class UntrustedRunDirError(PageError):
 
 class IoError(PageError, OSError):
     """The system refused access to the page or the boot id."""
+
+
+class TimeNamespaceError(PageError):
+    """The offset between this process's time namespace and the daemon's is unknown."""
 
 
 class UnavailableError(Error):

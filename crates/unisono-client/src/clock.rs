@@ -1,6 +1,7 @@
 //! The reader.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
@@ -11,9 +12,9 @@ use crate::history::History;
 use crate::identity::Boot;
 use crate::mapping::Follower;
 use crate::page::Page;
-use crate::record::{Record, read_plain, read_record, state};
+use crate::record::{Record, read_plain, read_record, read_ticks, state};
 use crate::sequenced::Word;
-use crate::{Error, Stamp, SystemInterval, Time, default_run_dir};
+use crate::{Error, Stamp, SystemInterval, Time, default_run_dir, time_namespace};
 
 /// A sleep overshoots by about this much, so a wait spins for its last stretch.
 const SPIN: Duration = Duration::from_micros(100);
@@ -22,12 +23,15 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 /// The cluster clock, as this host's daemon publishes it.
 ///
-/// Threads may share one. A read that succeeds takes no lock and makes no system call.
+/// Threads may share one. While the daemon runs, a read that succeeds takes no lock and makes no system call.
 /// After the daemon restarts, an open clock works again by itself.
 #[derive(Debug)]
 pub struct Clock {
     follower: Follower,
-    boot: Boot,
+    /// A [`Boot`]. It changes if the process is restored on another host.
+    boot: AtomicU64,
+    /// The tick at which a page that is not being renewed was last found at its path.
+    found_at: AtomicU64,
 }
 
 /// The current record, and a reading of its counter.
@@ -36,14 +40,19 @@ struct Snapshot<'a> {
     record: Record,
     counter: Counter,
     ticks: u64,
+    /// How far the page's ticks are ahead of this process's counter.
+    shift: u64,
 }
 
 impl Clock {
     /// Opens the page in the daemon's run directory. The daemon need not have synchronized yet.
     pub fn open(run_dir: impl AsRef<Path>) -> Result<Self, Error> {
+        // Now, since the process may be about to give up /proc.
+        time_namespace::offset_ns();
         Ok(Self {
             follower: Follower::open(run_dir.as_ref())?,
-            boot: Boot::current()?,
+            boot: Boot::current()?.0.into(),
+            found_at: 0.into(),
         })
     }
 
@@ -78,7 +87,14 @@ impl Clock {
         if page.counter.get() != counter.code() {
             return None;
         }
-        read_plain(page, self.boot.identity(counter), || counter.read())
+        read_plain(page, self.boot().identity(counter), |slot| {
+            Some(read_ticks(counter, slot)?.0)
+        })
+    }
+
+    #[inline(always)]
+    fn boot(&self) -> Boot {
+        Boot(self.boot.load(Ordering::Relaxed))
     }
 
     #[cold]
@@ -118,18 +134,22 @@ impl Clock {
     /// The read is not fenced: the CPU may move it past nearby instructions. To order events, use [`now`](Self::now).
     #[inline]
     pub fn stamp(&self) -> Stamp {
-        let counter = if self.follower.page().counter.get() == Counter::CPU.code() {
-            Counter::CPU
-        } else {
-            Counter::MONOTONIC_RAW
-        };
-        Stamp::from_bits(counter.read_unordered() ^ counter.stamp_mark())
+        let cpu = Counter::CPU;
+        if cpu != Counter::MONOTONIC_RAW && self.follower.page().counter.get() == cpu.code() {
+            return Stamp::from_bits(cpu.read_unordered());
+        }
+        // The host's reading means the same in every namespace. One that is unknown is out of range.
+        let on_host = time_namespace::read_raw().map_or(u64::MAX >> 1, |(raw, offset)| {
+            raw.wrapping_sub(offset as u64)
+        });
+        Stamp::from_bits(on_host ^ Counter::MONOTONIC_RAW.stamp_mark())
     }
 
     /// Cluster time when a stamp of the last minute was taken.
     pub fn stamp_to_cluster(&self, stamp: Stamp) -> Result<Time, Error> {
         self.with_snapshot(|snapshot| {
-            let ticks = stamp.to_bits() ^ snapshot.counter.stamp_mark();
+            let on_host = stamp.to_bits() ^ snapshot.counter.stamp_mark();
+            let ticks = on_host.wrapping_add_signed(snapshot.record.namespace_offset);
             if ticks > snapshot.ticks {
                 return Err(Error::OutOfRange);
             }
@@ -166,38 +186,65 @@ impl Clock {
         })
     }
 
-    /// Runs `read`, and once more if it fails and a new file has taken the page's place.
+    /// Runs `read`, and once more if it fails and a new file has taken the page's place, or the process has moved to another boot.
     fn with_snapshot<T>(&self, read: impl Fn(&Snapshot) -> Result<T, Error>) -> Result<T, Error> {
         let attempt = |page| read(&self.snapshot(page)?);
         let page = self.follower.page();
         attempt(page).or_else(|error| {
             self.follower.follow()?;
+            let is_other_boot = matches!(error, Error::OtherBoot(_));
+            if is_other_boot {
+                self.boot.store(Boot::current()?.0, Ordering::Relaxed);
+            }
             match self.follower.page() {
-                current if std::ptr::eq(current, page) => Err(error),
+                current if std::ptr::eq(current, page) && !is_other_boot => Err(error),
                 current => attempt(current),
             }
         })
     }
 
     fn snapshot<'a>(&self, page: &'a Page) -> Result<Snapshot<'a>, Error> {
-        let path = self.follower.path();
-        match read_record(page, self.boot) {
-            Some((record, Some((counter, ticks)))) => Ok(Snapshot {
-                page,
-                record,
-                counter,
-                ticks,
-            }),
-            unusable => {
-                page.check_header(path)?;
-                Err(match unusable {
-                    Some((record, _)) if self.boot.is_other(record.identity) => {
-                        Error::OtherBoot(path.to_owned())
-                    }
-                    _ => Error::Foreign(path.to_owned()),
-                })
-            }
+        let (path, boot) = (self.follower.path(), self.boot());
+        let found = read_record(page, boot);
+        let counter = found.and_then(|(record, _)| boot.counter_of(record.identity));
+        let Some(((record, reading), counter)) = found.zip(counter) else {
+            page.check_header(path)?;
+            return Err(match found {
+                Some((record, _)) if boot.is_other(record.identity) => {
+                    Error::OtherBoot(path.to_owned())
+                }
+                _ => Error::Foreign(path.to_owned()),
+            });
+        };
+        let (ticks, shift) = reading.ok_or(Error::TimeNamespace)?;
+        self.check_in_place(page, &record, ticks)?;
+        Ok(Snapshot {
+            page,
+            record,
+            counter,
+            ticks,
+            shift,
+        })
+    }
+
+    /// No daemon can withdraw a page that was deleted before it started. So a page that nobody renews is looked
+    /// for at its path once a horizon, and the daemon of a new page waits that long.
+    fn check_in_place(&self, page: &Page, record: &Record, ticks: u64) -> Result<(), Error> {
+        let is_recent = |then: u64| ticks.wrapping_sub(then) < record.fit.horizon;
+        if record.state != state::SERVING || is_recent(record.fit.base) {
+            return Ok(());
         }
+        let is_due = !is_recent(self.found_at.load(Ordering::Acquire));
+        if is_due {
+            self.follower.follow()?;
+        }
+        if !std::ptr::eq(self.follower.page(), page) {
+            return Err(Error::Withdrawn);
+        }
+        if is_due {
+            self.found_at.store(ticks, Ordering::Release);
+        }
+        Ok(())
     }
 }
 
@@ -205,19 +252,20 @@ impl Snapshot<'_> {
     fn history(&self) -> Result<History<'_>, Error> {
         match self.record.state {
             state::UNSYNCHRONIZED => Err(Error::NotSynchronized),
-            _ => Ok(History::new(self.page, self.record.identity)),
+            _ => Ok(History::new(self.page, &self.record)),
         }
     }
 
     /// The narrower of two tries, since the first often misses the cache.
     fn sample_system(&self) -> SystemSample {
+        let read = || self.counter.read().wrapping_add(self.shift);
         let [first, second] = [(); 2].map(|()| {
-            let before = self.counter.read();
+            let before = read();
             let system_ns = system_ns();
             SystemSample {
                 before,
                 system_ns,
-                after: self.counter.read(),
+                after: read(),
                 slack_ns: 0,
             }
         });

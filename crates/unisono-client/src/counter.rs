@@ -89,9 +89,9 @@ fn monotonic_raw() -> u64 {
 }
 
 #[allow(clippy::unnecessary_cast)] // The fields are narrower on 32-bit targets.
-fn clock_ns(clock: libc::clockid_t) -> i64 {
+pub(crate) fn clock_ns(clock: libc::clockid_t) -> i64 {
     // SAFETY: all zeros is a valid timespec, and the call writes only to it.
-    // It cannot fail for the two clocks used here.
+    // It cannot fail for the clocks used in this crate.
     let time = unsafe {
         let mut time: libc::timespec = std::mem::zeroed();
         libc::clock_gettime(clock, &mut time);

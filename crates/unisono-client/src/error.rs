@@ -39,6 +39,8 @@ pub enum Error {
     OtherTimeline,
     /// The time to wait for had not certainly passed by the timeout.
     TimedOut,
+    /// The offset between this process's time namespace and the daemon's is unknown.
+    TimeNamespace,
 }
 
 impl Error {
@@ -113,6 +115,9 @@ impl fmt::Display for Error {
             ),
             Self::TimedOut => f.write_str(
                 "that time had not certainly passed by the timeout: wait longer, or check the bound with `unisono status`",
+            ),
+            Self::TimeNamespace => f.write_str(
+                "cannot tell how this process's time namespace differs from the daemon's: upgrade the daemon, and read with /proc mounted, from a process that has not called unshare(CLONE_NEWTIME)",
             ),
         }
     }

@@ -3,6 +3,7 @@
 use crate::curve::Curve;
 use crate::fit::{AdapterFit, Fit, SystemSample};
 use crate::page::{Field, Page, layout};
+use crate::record::Record;
 use crate::{Error, Time};
 
 // Word offsets in an entry, after its number.
@@ -13,6 +14,7 @@ const FIT: usize = 6;
 const CURVE: usize = 16;
 const ADAPTER: usize = 25;
 const IDENTITY: usize = 36;
+const NAMESPACE_OFFSET: usize = 37;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -26,6 +28,7 @@ pub(crate) struct Entry {
     /// The mask is zero when there is no adapter clock.
     pub adapter: AdapterFit,
     pub identity: u64,
+    pub namespace_offset: i64,
 }
 
 layout!(Entry {
@@ -35,21 +38,23 @@ layout!(Entry {
     fit: FIT,
     curve: CURVE,
     adapter: ADAPTER,
-    identity: IDENTITY
+    identity: IDENTITY,
+    namespace_offset: NAMESPACE_OFFSET
 });
 
-/// The entries of one boot and counter, up to the one that was newest when this was made.
+/// The entries of one boot, counter and time namespace, up to the one that was newest when this was made.
 pub(crate) struct History<'a> {
     page: &'a Page,
-    identity: u64,
+    /// The identity and the namespace's offset.
+    scale: (u64, i64),
     newest: u64,
 }
 
 impl<'a> History<'a> {
-    pub fn new(page: &'a Page, identity: u64) -> Self {
+    pub fn new(page: &'a Page, record: &Record) -> Self {
         Self {
             page,
-            identity,
+            scale: (record.identity, record.namespace_offset),
             newest: page.history.newest(),
         }
     }
@@ -92,14 +97,16 @@ impl<'a> History<'a> {
 
     /// One field of each entry, with the entry's number. Loading no more than that keeps a search short.
     fn fields<T: Field>(&self, at: usize) -> impl Iterator<Item = (u64, T)> {
-        let identity = self.identity;
+        let scale = self.scale;
         self.page
             .history
             .back_from(self.newest, move |words| {
-                (u64::load(words, IDENTITY), T::load(words, at))
+                let found = (
+                    u64::load(words, IDENTITY),
+                    i64::load(words, NAMESPACE_OFFSET),
+                );
+                (found, T::load(words, at))
             })
-            .map_while(move |(number, (found, field))| {
-                (found == identity).then_some((number, field))
-            })
+            .map_while(move |(number, (found, field))| (found == scale).then_some((number, field)))
     }
 }

@@ -11,7 +11,7 @@ const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// An identity word with its counter byte left zero.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Boot(u64);
+pub(crate) struct Boot(pub u64);
 
 impl Boot {
     pub fn current() -> Result<Self, Error> {

@@ -24,6 +24,7 @@ mod record;
 mod run_dir;
 mod sequenced;
 mod time;
+pub mod time_namespace;
 #[cfg(feature = "writer")]
 pub mod writer;
 

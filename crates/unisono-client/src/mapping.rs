@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -41,18 +41,17 @@ impl Mapping {
 #[derive(Debug)]
 pub(crate) struct Follower {
     current: AtomicPtr<Page>,
+    /// The current file's. With it, a look at the path that finds no change takes no lock, which a fork could inherit.
+    inode: [AtomicU64; 2],
     /// Every file mapped so far, the current one last. None is unmapped, since a thread may still be in it.
-    mapped: Mutex<Vec<(Inode, Mapping)>>,
+    mapped: Mutex<Vec<Mapping>>,
     path: PathBuf,
 }
 
-#[derive(Debug, PartialEq)]
-struct Inode(u64, u64);
+type Inode = [u64; 2];
 
-impl Inode {
-    fn of(meta: &Metadata) -> Self {
-        Self(meta.dev(), meta.ino())
-    }
+pub(crate) fn inode_of(meta: &Metadata) -> Inode {
+    [meta.dev(), meta.ino()]
 }
 
 impl Follower {
@@ -62,7 +61,8 @@ impl Follower {
         let (inode, mapping) = map_checked(&path)?;
         Ok(Self {
             current: AtomicPtr::new(mapping.0.as_mut_ptr().cast()),
-            mapped: Mutex::new(vec![(inode, mapping)]),
+            inode: inode.map(AtomicU64::new),
+            mapped: Mutex::new(vec![mapping]),
             path,
         })
     }
@@ -80,17 +80,25 @@ impl Follower {
     /// Moves to the file now at the path, if that is another one.
     pub fn follow(&self) -> Result<(), Error> {
         let meta = fs::metadata(&self.path).map_err(|error| open_error(&self.path, error))?;
-        let mut mapped = self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
-        if mapped
-            .last()
-            .is_some_and(|(inode, _)| *inode == Inode::of(&meta))
-        {
-            return check_shape(&self.path, &meta);
+        check_shape(&self.path, &meta)?;
+        let current = || {
+            self.inode
+                .each_ref()
+                .map(|word| word.load(Ordering::Acquire))
+        };
+        if current() == inode_of(&meta) {
+            return Ok(());
         }
+        let mut mapped = self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
         let (inode, mapping) = map_checked(&self.path)?;
-        let page = mapping.0.as_mut_ptr().cast();
-        mapped.push((inode, mapping));
-        self.current.store(page, Ordering::Release);
+        if current() != inode {
+            self.current
+                .store(mapping.0.as_mut_ptr().cast(), Ordering::Release);
+            mapped.push(mapping);
+            for (word, value) in self.inode.iter().zip(inode) {
+                word.store(value, Ordering::Release);
+            }
+        }
         Ok(())
     }
 }
@@ -108,12 +116,15 @@ fn map_checked(path: &Path) -> Result<(Inode, Mapping), Error> {
     check_shape(path, &meta)?;
     let mapping = Mapping::read_only(&file).map_err(Error::io(path))?;
     mapping.page().check_header(path)?;
-    Ok((Inode::of(&meta), mapping))
+    Ok((inode_of(&meta), mapping))
 }
 
 fn check_shape(path: &Path, meta: &Metadata) -> Result<(), Error> {
     if !meta.is_file() {
         Err(Error::Foreign(path.to_owned()))
+    } else if meta.nlink() == 0 {
+        // A deleted file that is still mounted here.
+        Err(Error::NoPage(path.to_owned()))
     } else if meta.len() < SIZE as u64 {
         Err(Error::Truncated(path.to_owned()))
     } else {

@@ -1,16 +1,20 @@
 //! The contents of a slot, and how a reader gets the time from them.
 
+use std::sync::atomic::AtomicU64;
+
 use crate::counter::{Counter, zero_after};
 use crate::curve::{Curve, Segment};
 use crate::fit::{Fit, Line};
 use crate::identity::Boot;
-use crate::page::{Field, Page, layout};
-use crate::{Error, Time};
+use crate::page::{Field, Page, SLOT_WORDS, layout};
+use crate::{Error, Time, time_namespace};
+
+type Slot = [AtomicU64; SLOT_WORDS];
 
 /// A writer that publishes eight times a second cannot spoil this many reads in a row.
 const ATTEMPTS: usize = 1000;
 
-// Word offsets in a slot. All that a read needs lies in three cache lines.
+// Word offsets in a slot. All that a read of the CPU's counter needs lies in three cache lines.
 const FIT: usize = 0;
 const BASE: usize = FIT;
 const EARLIEST: usize = FIT + 1;
@@ -22,8 +26,10 @@ const PLAIN_SPAN: usize = 19;
 const TIMELINE: usize = 20;
 const STATE: usize = 21;
 const REACH: usize = 22;
-/// Last, so that a page cut short in the middle of a slot loses it.
+/// After all the time's words, so that a page cut short among them loses it.
 const IDENTITY: usize = 23;
+const NAMESPACE_OFFSET: usize = 24;
+const NAMES_NAMESPACE: usize = 25;
 
 pub(crate) mod state {
     pub const UNSYNCHRONIZED: u64 = 0;
@@ -40,6 +46,10 @@ pub(crate) struct Record {
     /// No reader was ever given more than the curve's value at this tick.
     pub reach: u64,
     pub identity: u64,
+    /// How far ticks of `CLOCK_MONOTONIC_RAW` are ahead of the host's, by the writer's time namespace.
+    pub namespace_offset: i64,
+    /// Zero if the writer did not know that.
+    pub names_namespace: u64,
 }
 
 layout!(Record {
@@ -48,7 +58,9 @@ layout!(Record {
     timeline: TIMELINE,
     state: STATE,
     reach: REACH,
-    identity: IDENTITY
+    identity: IDENTITY,
+    namespace_offset: NAMESPACE_OFFSET,
+    names_namespace: NAMES_NAMESPACE
 });
 
 impl Record {
@@ -73,8 +85,8 @@ impl Record {
     }
 
     #[cfg(feature = "writer")]
-    pub fn to_words(self) -> [u64; crate::page::SLOT_WORDS] {
-        let mut words = [0; crate::page::SLOT_WORDS];
+    pub fn to_words(self) -> [u64; SLOT_WORDS] {
+        let mut words = [0; SLOT_WORDS];
         self.store(&mut words, 0);
         if self.state == state::SERVING {
             // The fast path multiplies only short ages.
@@ -94,6 +106,18 @@ impl Record {
     }
 }
 
+/// Reads `counter` as the writer of `slot` would, and says what was added to this process's own reading.
+#[inline(always)]
+pub(crate) fn read_ticks(counter: Counter, slot: &Slot) -> Option<(u64, u64)> {
+    if counter != Counter::MONOTONIC_RAW {
+        return Some((counter.read(), 0));
+    }
+    let (raw, own_offset) = time_namespace::read_raw()?;
+    let shift = i64::load(slot, NAMESPACE_OFFSET).wrapping_sub(own_offset) as u64;
+    (own_offset == 0 || u64::load(slot, NAMES_NAMESPACE) != 0)
+        .then_some((raw.wrapping_add(shift), shift))
+}
+
 /// The time in the usual case: a serving record of `identity`, short of its horizon, its tail and its
 /// expiry, whose estimate lies inside its bound.
 ///
@@ -103,10 +127,10 @@ impl Record {
 pub(crate) fn read_plain(
     page: &Page,
     identity: u64,
-    read_counter: impl FnOnce() -> u64,
+    read_counter: impl FnOnce(&Slot) -> Option<u64>,
 ) -> Option<Time> {
     page.slots.try_read(|slot| {
-        let ticks = read_counter();
+        let ticks = read_counter(slot)?;
         let zero = zero_after(ticks);
         let age = ticks.wrapping_sub(u64::load(slot, BASE));
         if u64::load(slot, IDENTITY) != identity || age >= u64::load(slot, PLAIN_SPAN) {
@@ -128,15 +152,15 @@ pub(crate) fn read_plain(
     })
 }
 
-/// The current record and, if it is of this boot, its counter with a reading taken while the record was current.
-pub(crate) fn read_record(page: &Page, boot: Boot) -> Option<(Record, Option<(Counter, u64)>)> {
+/// The current record and, if it is of this boot, what [`read_ticks`] gave while the record was current.
+pub(crate) fn read_record(page: &Page, boot: Boot) -> Option<(Record, Option<(u64, u64)>)> {
     (0..ATTEMPTS).find_map(|_| {
         page.slots.try_read(|slot| {
             let record = Record::load(slot, 0);
             let reading = boot
                 .counter_of(record.identity)
-                .map(|counter| (counter, counter.read()));
-            let zero = zero_after(reading.map_or(0, |(_, ticks)| ticks));
+                .and_then(|counter| read_ticks(counter, slot));
+            let zero = zero_after(reading.map_or(0, |(ticks, _)| ticks));
             Some(((record, reading), zero))
         })
     })

@@ -43,7 +43,8 @@ enum {
     UNISONO_E_NO_ADAPTER_CLOCK = 14,      /* the daemon follows no adapter clock */
     UNISONO_E_OTHER_TIMELINE = 15,        /* the time to wait for is of another timeline */
     UNISONO_E_TIMED_OUT = 16,             /* the wait ran out */
-    UNISONO_E_INTERNAL = 17               /* a bug in the library */
+    UNISONO_E_INTERNAL = 17,              /* a bug in the library */
+    UNISONO_E_TIME_NAMESPACE = 18         /* the offset between two time namespaces is unknown */
 };
 
 /* Opens the page in run_dir, or in the default run directory if that is NULL.
@@ -51,7 +52,7 @@ enum {
 int unisono_open(const char *run_dir, unisono_clock **clock);
 
 /* An interval that holds cluster time at some instant during the call.
- * On success it takes no lock and makes no system call. */
+ * While the daemon runs, a read that succeeds takes no lock and makes no system call. */
 int unisono_now(const unisono_clock *clock, unisono_time *out);
 
 /* No thread may still be using the clock. NULL is ignored. */

@@ -25,6 +25,7 @@ pub fn of(error: Error) -> c_int {
         Error::NoAdapterClock => 14,
         Error::OtherTimeline => 15,
         Error::TimedOut => 16,
+        Error::TimeNamespace => 18,
         _ => INTERNAL,
     }
 }
@@ -49,6 +50,7 @@ pub fn message(code: c_int) -> &'static CStr {
         15 => c"that time belongs to another timeline: take a new one",
         16 => c"that time had not certainly passed by the timeout: wait longer",
         INTERNAL => c"a bug in libunisono: please report it",
+        18 => c"cannot tell how this time namespace differs from the daemon's: upgrade the daemon, mount /proc, and do not call unshare(CLONE_NEWTIME)",
         _ => c"unknown unisono result code: pass what a unisono function returned",
     }
 }

@@ -95,8 +95,8 @@ int main(void) {
     check_failure("starting", UNISONO_OK, UNISONO_E_NOT_SYNCHRONIZED, "not synchronized");
     check_failure("withdrawn", UNISONO_OK, UNISONO_E_WITHDRAWN, "withdrawn");
     check_failure("expired", UNISONO_OK, UNISONO_E_EXPIRED, "expired");
-    for (int code = -1; code <= UNISONO_E_INTERNAL + 1; code++) {
-        int is_known = code >= 0 && code <= UNISONO_E_INTERNAL;
+    for (int code = -1; code <= UNISONO_E_TIME_NAMESPACE + 1; code++) {
+        int is_known = code >= 0 && code <= UNISONO_E_TIME_NAMESPACE;
         CHECK((strstr(unisono_strerror(code), "unknown") == NULL) == is_known);
     }
     return 0;

@@ -1,4 +1,4 @@
-//! Compiles `caller.c` against the header and the shared library, and runs it on real pages.
+//! Compiles C programs against the header and the shared library, and runs them on real pages.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,28 +15,33 @@ const RAW: Counter = Counter::MONOTONIC_RAW;
 
 #[test]
 fn a_c_program_uses_the_library() {
-    compile_and_run("cc", &["-std=c99"]);
+    compile_and_run("cc", &["-std=c99", "tests/caller.c"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_open_clock_stays_right_in_every_time_namespace() {
+    compile_and_run("cc", &["-std=c99", "tests/namespaces.c"]);
 }
 
 #[test]
 #[ignore = "needs g++"]
 fn a_cpp_program_uses_the_library() {
-    compile_and_run("g++", &["-std=c++11", "-x", "c++"]);
+    compile_and_run("g++", &["-std=c++11", "-x", "c++", "tests/caller.c"]);
 }
 
-fn compile_and_run(compiler: &str, language: &[&str]) {
+fn compile_and_run(compiler: &str, source: &[&str]) {
     let dir = tempfile::tempdir().unwrap();
     let (program, library_dir) = (dir.path().join("caller"), build_library());
     run(Command::new(compiler)
         .current_dir(CRATE_DIR)
-        .args(language)
+        .args(source)
         .args([
             "-Wall",
             "-Wextra",
             "-pedantic",
             "-Werror",
             "-Iinclude",
-            "tests/caller.c",
             "-lunisono",
             "-L",
         ])
@@ -63,6 +68,12 @@ fn build_library() -> PathBuf {
 fn make_pages(dir: &Path) {
     let writer = |name| PageWriter::open(&dir.join(name), RAW).unwrap();
     writer("serving").publish(&publication(u64::MAX));
+    writer("old").publish(&publication(u64::MAX));
+    let mut old = fs::read(dir.join("old/page")).unwrap();
+    for slot in [256, 768] {
+        old[slot + 192..slot + 512].fill(0);
+    }
+    fs::write(dir.join("old/page"), old).unwrap();
     writer("expired").publish(&publication(1));
     writer("withdrawn").publish(&publication(u64::MAX));
     writer("withdrawn").withdraw();
@@ -94,7 +105,7 @@ fn publication(expires: u64) -> Publication {
         earliest: line(-1000),
         estimate: line(0),
         latest: line(1000),
-        horizon: 240_000_000,
+        horizon: 600_000_000_000,
         tail_growth: 0,
         expires,
     };

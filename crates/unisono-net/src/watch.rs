@@ -2,6 +2,7 @@
 
 use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
+use unisono_client::time_namespace;
 use unisono_core::time::{Cpu, Interval, MILLISECOND};
 
 use crate::clock::{HostClock, kernel_ns};
@@ -18,6 +19,8 @@ pub enum Break {
     Suspended(i64),
     /// The counter jumped or paused against the kernel's raw clock.
     Jumped(i64),
+    /// The kernel's monotonic clocks are those of another time namespace, as after a restore.
+    Moved(i64),
 }
 
 /// The counter and the kernel's clocks at one instant. Each difference is a lower and an upper limit.
@@ -26,6 +29,8 @@ pub struct Checkpoint {
     raw_ns: i64,
     counter_ahead: [i64; 2],
     slept: [i64; 2],
+    #[serde(default)]
+    namespace_offset_ns: i64,
 }
 
 impl Checkpoint {
@@ -40,6 +45,7 @@ impl Checkpoint {
             counter_ahead: [earliest, latest]
                 .map(|counter| counter.nanos().saturating_sub(raw.value)),
             slept: [boot - after, boot - before],
+            namespace_offset_ns: time_namespace::offset_ns().unwrap_or(0),
         }
     }
 
@@ -52,7 +58,12 @@ impl Checkpoint {
             growth(self.counter_ahead, earlier.counter_ahead),
         );
         let allowed = TOLERANCE + self.raw_ns.saturating_sub(earlier.raw_ns) / RATE_TOLERANCE;
-        if slept > TOLERANCE {
+        let moved = self
+            .namespace_offset_ns
+            .saturating_sub(earlier.namespace_offset_ns);
+        if moved != 0 {
+            Some(Break::Moved(moved))
+        } else if slept > TOLERANCE {
             Some(Break::Suspended(slept))
         } else {
             (gained.max(lost) > allowed).then_some(Break::Jumped(if gained > lost {
@@ -74,12 +85,14 @@ mod tests {
             raw_ns: 0,
             counter_ahead: [0, 50],
             slept: [0, 50],
+            namespace_offset_ns: 0,
         };
         let later = |counter_ahead, slept| {
             Checkpoint {
                 raw_ns: 10 * MILLISECOND,
                 counter_ahead,
                 slept,
+                ..first
             }
             .since(&first)
         };

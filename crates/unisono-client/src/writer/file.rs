@@ -4,10 +4,10 @@
 use std::fs::{DirBuilder, File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
-use crate::mapping::Mapping;
+use crate::mapping::{Mapping, inode_of};
 use crate::page::{FILE_NAME, Page, SIZE};
 use crate::{Error, check_run_dir};
 
@@ -37,6 +37,7 @@ pub(super) struct PageFile {
     /// Holds the lock.
     file: File,
     mapping: Mapping,
+    path: PathBuf,
 }
 
 impl PageFile {
@@ -67,7 +68,14 @@ impl PageFile {
             Ok((Mapping::writable(&file)?, was_whole))
         };
         let (mapping, was_whole) = prepare().map_err(Error::io(&path))?;
-        Ok((Self { file, mapping }, was_whole))
+        Ok((
+            Self {
+                file,
+                mapping,
+                path,
+            },
+            was_whole,
+        ))
     }
 
     /// Restores the file's length, and says whether it had that already.
@@ -80,9 +88,10 @@ impl PageFile {
     }
 
     pub fn is_deleted(&self) -> bool {
-        self.file
-            .metadata()
-            .is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) == 0)
+        match (self.file.metadata(), self.path.metadata()) {
+            (Ok(own), Ok(found)) => own.nlink() == 0 || inode_of(&own) != inode_of(&found),
+            (_, found) => found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound),
+        }
     }
 
     pub fn page(&self) -> &Page {

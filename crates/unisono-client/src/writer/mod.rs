@@ -11,10 +11,10 @@ use std::path::Path;
 use self::file::PageFile;
 pub use self::file::create_readable_dir;
 use self::publisher::Publisher;
-use crate::Error;
 use crate::counter::Counter;
 pub use crate::fit::{AdapterFit, Fit, Line, SLOPE_SHIFT, SystemSample};
 use crate::identity::Boot;
+use crate::{Error, time_namespace};
 
 /// All that the daemon knows of the time at one instant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,12 +45,17 @@ impl PageWriter {
     /// A record that is still valid stays readable, and the next publication continues its curve.
     pub fn open(run_dir: &Path, counter: Counter) -> Result<Self, Error> {
         let boot = Boot::current()?;
+        let namespace_offset = if counter == Counter::MONOTONIC_RAW {
+            time_namespace::offset_ns().ok_or(Error::TimeNamespace)?
+        } else {
+            0
+        };
         let (file, was_whole) = PageFile::open(run_dir)?;
         let publisher = Publisher::take_over(
             file.page(),
             was_whole,
             boot,
-            counter,
+            (counter, namespace_offset),
             Counter::read_after_stores,
         );
         Ok(Self {
@@ -80,7 +85,20 @@ impl PageWriter {
         }
     }
 
-    /// Whether the page was deleted, so that no new reader can find it.
+    /// Withdraws the time, and drops the history that conversions draw on.
+    pub fn withdraw_with_history(&mut self) {
+        self.withdraw();
+        if self.mend() {
+            self.publisher.rewrite(self.file.page());
+        }
+    }
+
+    /// Whether the page has never served. It may then replace one that did, whose floor is lost.
+    pub fn is_new(&self) -> bool {
+        self.publisher.is_new()
+    }
+
+    /// Whether the page was deleted or moved, so that no new reader can find it.
     pub fn is_deleted(&self) -> bool {
         self.file.is_deleted()
     }

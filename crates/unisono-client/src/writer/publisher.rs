@@ -30,7 +30,7 @@ impl Publisher {
         page: &Page,
         is_whole: bool,
         boot: Boot,
-        counter: Counter,
+        (counter, namespace_offset): (Counter, i64),
         mut read: impl FnMut(Counter) -> u64,
     ) -> Self {
         let identity = boot.identity(counter);
@@ -42,6 +42,7 @@ impl Publisher {
         let (current, old_counter) = found.unwrap_or((
             Record {
                 identity,
+                namespace_offset,
                 ..Record::default()
             },
             counter,
@@ -51,12 +52,24 @@ impl Publisher {
             counter,
             has_previous_sample: false,
         };
-        if old_counter != counter {
+        let shift = current.namespace_offset.wrapping_sub(namespace_offset);
+        let has_other_ticks = old_counter != counter || shift != 0;
+        if has_other_ticks {
             // Of a record in other ticks, only the floor carries over.
-            publisher.withdraw(page, &mut || read(old_counter));
-            publisher.current.identity = identity;
+            let shift = if old_counter == Counter::MONOTONIC_RAW {
+                shift
+            } else {
+                0
+            };
+            publisher.withdraw(page, &mut || read(old_counter).wrapping_add_signed(shift));
         }
-        if found.is_none() || old_counter != counter || !is_whole {
+        publisher.current = Record {
+            identity,
+            namespace_offset,
+            names_namespace: 1,
+            ..publisher.current
+        };
+        if found.is_none() || has_other_ticks || !is_whole {
             publisher.rewrite(page);
         }
         page.counter.set(counter.code());
@@ -71,6 +84,10 @@ impl Publisher {
         page.counter.set(self.counter.code());
         page.version.set(VERSION);
         page.magic.set(MAGIC);
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.current.state == state::UNSYNCHRONIZED
     }
 
     pub fn is_serving(&self, now: u64) -> bool {
@@ -91,14 +108,13 @@ impl Publisher {
             };
             match plan(&self.current, publication.timeline, &fit, now, shortened) {
                 Plan::Serve { curve, reach } => {
-                    let (timeline, identity) = (publication.timeline, self.current.identity);
                     let record = Record {
                         fit,
                         curve,
-                        timeline,
+                        timeline: publication.timeline,
                         state: state::SERVING,
                         reach,
-                        identity,
+                        ..self.current
                     };
                     // First, so that whatever `now` can return can also be converted.
                     self.remember(page, &record, publication);
@@ -132,7 +148,7 @@ impl Publisher {
             },
         );
         let now = read();
-        if let Some(last) = History::new(page, self.current.identity).entries().next() {
+        if let Some(last) = History::new(page, &self.current).entries().next() {
             let fit = Fit {
                 expires: 0,
                 ..last.fit
@@ -193,6 +209,7 @@ impl Publisher {
             curve: record.curve,
             adapter: adapter.unwrap_or_default(),
             identity: record.identity,
+            namespace_offset: record.namespace_offset,
         };
         push(page, &entry);
     }

@@ -12,6 +12,10 @@ pub fn describe_break(broken: Break) -> String {
             format!("the machine was suspended for {}", duration(nanos as f64))
         }
         Break::Jumped(nanos) => format!("the CPU counter jumped by {}", duration(nanos as f64)),
+        Break::Moved(nanos) => format!(
+            "the offset of the daemon's time namespace changed by {}",
+            duration(nanos as f64)
+        ),
     }
 }
 

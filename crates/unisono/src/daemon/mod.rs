@@ -48,7 +48,7 @@ use ballot::BallotStore;
 use drain::DrainPace;
 use ports::Ports;
 use rdma::Rdma;
-use testament::Testament;
+use testament::{Inherited, Testament};
 use warnings::Warnings;
 
 /// The loop wakes at least this often, to follow the system clock.
@@ -88,6 +88,7 @@ pub struct Daemon {
     metrics: metrics::Metrics,
     service: service::Service,
     page: PageWriter,
+    first_publication: Time<Cpu>,
     testament: Testament,
     ballots: BallotStore,
     checkpoint: Checkpoint,
@@ -112,19 +113,19 @@ impl Daemon {
     ) -> Result<Self> {
         let counter = Counter::detect();
         let mut page = PageWriter::open(run_dir, counter)?;
+        let (key, own) = (config.roster.key(), config.roster.members()[place].id);
+        let inherited = Inherited::read(run_dir, counter, skew, key, own);
+        // Time that this daemon cannot vouch for is withdrawn before anything else can fail.
+        if inherited.is_none() {
+            page.withdraw_with_history();
+        }
+        let timeline = inherited.map(|last| last.timeline);
+        let exports = exports::Exports::open(&outlets.exports, counter, timeline)?;
         let ports = Ports::open(&config, place, skew)?;
         let control = ControlServer::start(run_dir)?;
         let (ballots, ballot) = BallotStore::open(state_dir, &config.hosts[place].name)?;
-        let testament = Testament::open(run_dir, counter, skew);
+        let testament = Testament::open(run_dir, counter, skew, inherited);
         let clock = testament.clock;
-        if let Err(broken) = testament.inherited {
-            // At once, since opening an outlet may fail.
-            page.withdraw();
-            tracing::warn!(
-                "{} since the last daemon ran; its time is withdrawn",
-                alarms::describe_break(broken)
-            );
-        }
         let now = clock.now();
         let mut node = Node::new(
             config.roster.clone(),
@@ -134,13 +135,16 @@ impl Daemon {
             now,
         );
         node.restore_ballot(ballot, now);
-        testament
-            .inherited
-            .iter()
-            .flatten()
-            .for_each(|packet| node.inherit(packet, now));
-        let mut daemon = Self {
-            exports: exports::Exports::open(&outlets.exports, counter)?,
+        if let Some(last) = inherited {
+            node.inherit(&last.packet, now);
+        }
+        let mut first_publication = now;
+        if inherited.is_none() || page.is_new() {
+            first_publication = now + publish::wait_for_lost_page(config.roster.settings());
+        }
+        Ok(Self {
+            exports,
+            first_publication,
             chronicle: chronicle::Chronicle::open(state_dir, &config, place, clock)?,
             metrics: metrics::Metrics::open(&outlets.metrics)?,
             service: service::Service::open(),
@@ -163,11 +167,7 @@ impl Daemon {
             warnings: Warnings::default(),
             logged_routes: HashMap::new(),
             logged_rejections: HashMap::new(),
-        };
-        if daemon.testament.inherited.is_err() {
-            daemon.announce(None);
-        }
-        Ok(daemon)
+        })
     }
 
     /// Records every probe and fit, if `options` ask for that.
@@ -358,12 +358,14 @@ impl Daemon {
 
     fn publish(&mut self) {
         let (settings, system) = (self.config.roster.settings(), self.system.sample());
-        // Until the node has a view, whatever an earlier daemon published still stands.
         let Some(view) = self.node.view() else { return };
         self.node
             .testament()
             .iter()
             .for_each(|testament| self.testament.update(testament, self.checkpoint));
+        if self.clock.now() < self.first_publication {
+            return;
+        }
         let adapter = self
             .ports
             .rdma

@@ -3,11 +3,20 @@
 use unisono_client::writer::{Fit, Line, SLOPE_SHIFT};
 use unisono_core::Observation;
 use unisono_core::settings::Settings;
-use unisono_core::time::Clock;
+use unisono_core::time::{Clock, SECOND, nanos};
 use unisono_net::clock::Ruler;
 
 /// What rounding may add to a bound between the two ends of a chord.
 const ROUNDING_NS: i64 = 4;
+
+/// How long a page without a floor stays silent, in case it replaces one that readers still have open.
+///
+/// Those notice within a horizon. Then the time must pass their last estimate, which may have been
+/// ahead by the widest interval, as this daemon's may be behind. Every first start waits too, so
+/// that part is at most a second.
+pub fn wait_for_lost_page(settings: &Settings) -> i64 {
+    2 * settings.estimator.slice() + (4 * nanos(settings.holdover.max_bound)).min(SECOND)
+}
 
 /// The least and the most that cluster time can be while the counter shows `ticks` more than the
 /// ruler's count. A chord between two of these holds the bound, even after rounding.

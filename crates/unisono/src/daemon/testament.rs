@@ -9,10 +9,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use unisono_client::counter::Counter;
-use unisono_core::wire::{PACKET_LEN, Packet};
+use unisono_core::roster::HostId;
+use unisono_core::wire::{Body, Key, PACKET_LEN, Packet};
 use unisono_net::clock::{Calibration, HostClock, Skew};
-use unisono_net::watch::{Break, Checkpoint};
+use unisono_net::watch::Checkpoint;
 
+use super::alarms;
+
+const FILE_NAME: &str = "testament";
 const VERSION: u32 = 1;
 const LENGTH: usize = 1024;
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
@@ -25,11 +29,64 @@ struct Identity {
     skew: (i64, i64),
 }
 
+impl Identity {
+    fn new(counter: Counter, skew: Skew) -> Self {
+        Self {
+            version: VERSION,
+            boot: fs::read_to_string(BOOT_ID).unwrap_or_default(),
+            counter: counter.name().into(),
+            skew: (skew.offset_ns, skew.rate.0),
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 struct Scale {
     identity: Identity,
     calibration: Calibration,
     checkpoint: Checkpoint,
+}
+
+/// What the last daemon knew. Only this shows that the time which it published is this cluster's, and still true.
+#[derive(Clone, Copy, Debug)]
+pub struct Inherited {
+    pub packet: Packet,
+    pub timeline: u64,
+    calibration: Calibration,
+}
+
+impl Inherited {
+    /// Nothing, unless that daemon was this host of this cluster, on a counter that has not broken since.
+    pub fn read(
+        run_dir: &Path,
+        counter: Counter,
+        skew: Skew,
+        key: &Key,
+        own: HostId,
+    ) -> Option<Self> {
+        let bytes = fs::read(run_dir.join(FILE_NAME)).ok()?;
+        let (&packet, json) = bytes.split_first_chunk::<PACKET_LEN>()?;
+        let scale = serde_json::from_slice::<Scale>(json)
+            .ok()
+            .filter(|scale| scale.identity == Identity::new(counter, skew))?;
+        let calibration = scale.calibration.checked()?;
+        let clock = HostClock::new(counter, calibration, skew);
+        if let Some(broken) = Checkpoint::take(&clock).since(&scale.checkpoint) {
+            tracing::warn!(
+                "{} since the last daemon ran; its time is withdrawn",
+                alarms::describe_break(broken)
+            );
+            return None;
+        }
+        match key.open(&packet) {
+            Ok((header, Body::Relay(relay))) if header.sender == own => Some(Self {
+                packet,
+                timeline: relay.origin.timeline,
+                calibration,
+            }),
+            _ => None,
+        }
+    }
 }
 
 /// Without the file, as on a full disk, a restart merely starts afresh.
@@ -38,54 +95,28 @@ pub struct Testament {
     file: Option<File>,
     scale: Scale,
     pub clock: HostClock,
-    /// What the last daemon on this very clock knew, or how its counter has broken since.
-    pub inherited: Result<Option<Packet>, Break>,
 }
 
 impl Testament {
-    pub fn open(run_dir: &Path, counter: Counter, skew: Skew) -> Self {
-        let path = run_dir.join("testament");
-        let boot = fs::read_to_string(BOOT_ID).unwrap_or_default();
-        let identity = Identity {
-            version: VERSION,
-            boot,
-            counter: counter.name().into(),
-            skew: (skew.offset_ns, skew.rate.0),
-        };
-        let found = fs::read(&path).ok().and_then(|bytes| {
-            let (&packet, json) = bytes.split_first_chunk::<PACKET_LEN>()?;
-            let scale = serde_json::from_slice::<Scale>(json)
-                .ok()
-                .filter(|scale| scale.identity == identity)?;
-            let clock = HostClock::new(counter, scale.calibration.checked()?, skew);
-            Some(
-                Checkpoint::take(&clock)
-                    .since(&scale.checkpoint)
-                    .map_or(Ok((scale.calibration, packet)), Err),
-            )
-        });
-        let calibration = match found {
-            Some(Ok((calibration, _))) => calibration,
-            _ => Calibration::measure(counter),
-        };
+    pub fn open(run_dir: &Path, counter: Counter, skew: Skew, last: Option<Inherited>) -> Self {
+        let calibration =
+            last.map_or_else(|| Calibration::measure(counter), |last| last.calibration);
         let clock = HostClock::new(counter, calibration, skew);
-        let scale = Scale {
-            identity,
-            calibration,
-            checkpoint: Checkpoint::take(&clock),
-        };
-        let inherited = found
-            .map(|found| found.map(|(_, packet)| packet))
-            .transpose();
+        let checkpoint = Checkpoint::take(&clock);
+        let mut options = File::options();
+        options.write(true).create(true).truncate(last.is_none());
         let mut testament = Self {
-            file: File::create(path).ok(),
-            scale,
+            file: options.open(run_dir.join(FILE_NAME)).ok(),
+            scale: Scale {
+                identity: Identity::new(counter, skew),
+                calibration,
+                checkpoint,
+            },
             clock,
-            inherited,
         };
         testament.update(
-            &inherited.ok().flatten().unwrap_or([0; PACKET_LEN]),
-            testament.scale.checkpoint,
+            &last.map_or([0; PACKET_LEN], |last| last.packet),
+            checkpoint,
         );
         testament
     }

@@ -97,7 +97,11 @@ fn a_damaged_testament_is_replaced() {
     fs::write(path, bytes).unwrap();
     cluster.hosts[1].start();
     cluster.await_root(&mut judge, &[0, 1]);
-    judge.report().assert_faultless();
+    // Nothing shows whose the old page is, so reads fail until the host has time again.
+    cluster.hosts[1].await_time();
+    let report = judge.watch(SECOND / 5).report();
+    report.assert_promise_kept();
+    assert_eq!(report.timelines.len(), 1);
 }
 
 #[test]

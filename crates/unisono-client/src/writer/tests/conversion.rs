@@ -121,7 +121,11 @@ impl Host {
     }
 
     fn history(&self) -> History<'_> {
-        History::new(self.file.page(), boot().identity(COUNTER))
+        let record = Record {
+            identity: boot().identity(COUNTER),
+            ..Record::default()
+        };
+        History::new(self.file.page(), &record)
     }
 
     fn system_to_cluster(&self, ns: u64, random: &mut Rng) -> Result<Time, Error> {

@@ -28,7 +28,7 @@ fn new_page() -> PageFile {
 }
 
 fn start(page: &Page, now: u64) -> Publisher {
-    Publisher::take_over(page, true, boot(), COUNTER, |_| now)
+    Publisher::take_over(page, true, boot(), (COUNTER, 0), |_| now)
 }
 
 /// Reads by the general path, and checks that the fast path agrees wherever it answers.
@@ -38,7 +38,7 @@ fn read(page: &Page, ticks: u64) -> Option<Time> {
         .try_read(|slot| Some((Record::load(slot, 0), 0)))
         .unwrap();
     let time = record.time_at(ticks).ok();
-    let plain = read_plain(page, boot().identity(COUNTER), || ticks);
+    let plain = read_plain(page, boot().identity(COUNTER), |_| Some(ticks));
     assert!(plain.is_none() || plain == time, "{plain:?} {time:?}");
     time
 }

@@ -45,15 +45,16 @@ pub struct Exports {
 }
 
 impl Exports {
-    pub fn open(flags: &Flags, counter: Counter) -> Result<Self> {
-        let clockbound = |dir| ClockBound::open(dir, counter, flags.clockbound_slew_ppm);
+    /// Withdraws what an earlier daemon exported, unless it is of `timeline`, which this one continues.
+    pub fn open(flags: &Flags, counter: Counter, timeline: Option<u64>) -> Result<Self> {
+        let clockbound = |dir| ClockBound::open(dir, counter, flags.clockbound_slew_ppm, timeline);
         Ok(Self {
-            chrony: flags.chrony_sock.as_deref().map(Chrony::new).transpose()?,
             clockbound: flags
                 .clockbound_dir
                 .as_deref()
                 .map(clockbound)
                 .transpose()?,
+            chrony: flags.chrony_sock.as_deref().map(Chrony::new).transpose()?,
         })
     }
 }

@@ -47,7 +47,12 @@ pub struct ClockBound {
 
 impl ClockBound {
     /// What an earlier daemon of this boot wrote stays, so that clients read on across a restart.
-    pub fn open(dir: &Path, counter: Counter, slew_ppm: u32) -> Result<Self> {
+    pub fn open(
+        dir: &Path,
+        counter: Counter,
+        slew_ppm: u32,
+        timeline: Option<u64>,
+    ) -> Result<Self> {
         let open = |version| Segment::open(dir, version);
         // Nothing is written until all the locks are held.
         let segments = [open(Version::V3)?, open(Version::V2)?, open(Version::V1)?];
@@ -70,7 +75,7 @@ impl ClockBound {
             on_disk: disk_warning(dir)?,
         };
         for segment in &mut this.segments {
-            if !(this.succession.has_served() && segment.has_header()) {
+            if !(timeline.is_some() && this.succession.has_served() && segment.has_header()) {
                 segment.write(&Record::UNKNOWN);
             }
         }

@@ -174,7 +174,7 @@ fn a_new_timeline_waits_for_the_old_one_also_across_a_restart() {
 #[test]
 fn only_records_of_this_boot_outlast_a_start() {
     let dir = tempfile::tempdir().unwrap();
-    let open = || ClockBound::open(dir.path(), Counter::MONOTONIC_RAW, 500).unwrap();
+    let open = || ClockBound::open(dir.path(), Counter::MONOTONIC_RAW, 500, Some(1)).unwrap();
     let is_synchronized = || fs::read(dir.path().join("shm1")).unwrap()[92..96] != [0; 4];
     let (mut first, (_, _, cone)) = (open(), cases().next().unwrap());
     assert!(
