@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use tempfile::TempPath;
 
@@ -41,7 +40,7 @@ pub struct Target {
     path: PathBuf,
     /// None for a secret, which replaces nothing.
     kind: Option<Kind>,
-    inputs: Arc<Inputs>,
+    inputs: Inputs,
 }
 
 /// What is at a target now.
@@ -55,11 +54,11 @@ enum Found {
 
 impl Target {
     /// Fails unless `path` is free, empty, or of this `kind` and not an input. Nothing is written.
-    pub fn new(path: &Path, kind: Kind, inputs: impl Into<Arc<Inputs>>) -> io::Result<Self> {
+    pub fn new(path: &Path, kind: Kind, inputs: Inputs) -> io::Result<Self> {
         let target = Self {
             path: path.into(),
             kind: Some(kind),
-            inputs: inputs.into(),
+            inputs,
         };
         target.examine().map(|_| target)
     }
@@ -69,7 +68,7 @@ impl Target {
         Self {
             path: path.into(),
             kind: None,
-            inputs: Arc::default(),
+            inputs: Inputs::default(),
         }
     }
 
@@ -78,9 +77,9 @@ impl Target {
         &self.path
     }
 
-    /// Whether it is a pipe, a device or standard output, where no other text belongs.
-    pub fn is_stream(&self) -> bool {
-        matches!(self.examine(), Ok(Found::Standard(_) | Found::Stream))
+    /// Whether it is where standard output goes, so that no other text belongs there.
+    pub fn is_standard_output(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|found| copy_if_open_on(io::stdout(), &found).is_some())
     }
 
     /// Writes the whole output at once.
@@ -126,7 +125,8 @@ impl Target {
         if self.inputs.contain(&found) {
             return refuse("it is an input, and would be overwritten");
         }
-        let standard = standard_stream(&found);
+        let standard =
+            copy_if_open_on(io::stdout(), &found).or_else(|| copy_if_open_on(io::stderr(), &found));
         let is_stream = found.file_type().is_fifo() || found.file_type().is_char_device();
         if kind.may_stream && (standard.is_some() || is_stream) {
             return Ok(standard.map_or(Found::Stream, Found::Standard));
@@ -151,10 +151,9 @@ impl Target {
     }
 }
 
-fn standard_stream(found: &Metadata) -> Option<File> {
-    let copies = [io::stdout().as_fd(), io::stderr().as_fd()].map(|fd| fd.try_clone_to_owned());
-    let is_it = |file: &File| (file.metadata()).is_ok_and(|own| identity(&own) == identity(found));
-    copies.into_iter().flatten().map(File::from).find(is_it)
+fn copy_if_open_on(stream: impl AsFd, found: &Metadata) -> Option<File> {
+    let copy = File::from(stream.as_fd().try_clone_to_owned().ok()?);
+    (identity(&copy.metadata().ok()?) == identity(found)).then_some(copy)
 }
 
 /// An output that is being written. Dropping it deletes it.

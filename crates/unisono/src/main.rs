@@ -1,9 +1,13 @@
 //! The unisono daemon and its command line.
 
+// Text is shown through `messages` and `commands::print`, which escape it.
+#![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
+
 mod commands;
 mod config;
 mod control;
 mod daemon;
+mod messages;
 mod record;
 mod status;
 mod units;
@@ -14,7 +18,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    let Err(error) = commands::Command::parse().run() else {
+    let command = commands::Command::try_parse();
+    let command = command.unwrap_or_else(|error| messages::usage(error).exit());
+    let Err(error) = command.run() else {
         return ExitCode::SUCCESS;
     };
     // A reader that stops early, such as `head`, wants no complaint.
@@ -22,7 +28,7 @@ fn main() -> ExitCode {
         .downcast_ref::<std::io::Error>()
         .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
     {
-        eprintln!("unisono: {error:#}");
+        messages::say(format_args!("{error:#}"));
     }
     ExitCode::FAILURE
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use unisono_core::route::{Stamps, Transport};
 use unisono_core::survey::Delay;
 use unisono_core::{BoundParts, Counters, State};
+use unisono_output::text::line;
 
 use crate::daemon::RdmaLinkStatus;
 use crate::units::duration;
@@ -69,7 +70,7 @@ pub struct LinkStatus {
 impl fmt::Display for Status {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut row = |label: &str, value: Option<String>| {
-            value.map_or(Ok(()), |value| writeln!(out, "{label:<14}{value}"))
+            value.map_or(Ok(()), |value| writeln!(out, "{label:<14}{}", line(value)))
         };
         let span = |nanos: i64| duration(nanos as f64);
         row("name", Some(self.name.clone()))?;

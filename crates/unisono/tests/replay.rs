@@ -267,7 +267,7 @@ fn a_peers_name_stays_text() {
     assert!(
         folder
             .read("out.svg")
-            .contains("Edge to &lt;b&gt;&amp;\u{fffd} over udp")
+            .contains("Edge to &lt;b&gt;&amp;\\u{1b} over udp")
     );
 }
 
@@ -431,7 +431,7 @@ fn bad_records_and_flags_are_refused() {
     folder.refuses("replay input --from 1h", "the fits run from");
     folder.refuses("replay input --from 2s --to 1s", "later than");
     folder.refuses("replay input --config typo.toml", "clok");
-    folder.refuses("replay input --svg ./input", "overwrite");
+    folder.refuses("replay input --svg ./input", "overwritten");
     folder.refuses(&run_args("b", "--record input"), "input exists");
     folder.refuses(
         &run_args("b", "--record new --record-limit 5"),

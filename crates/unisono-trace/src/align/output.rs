@@ -1,14 +1,14 @@
 //! Output files, which get their names only once all are whole.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
+use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
-use tempfile::TempPath;
+use unisono_output::{Draft, Inputs, Kind, TEMPORARY_PREFIX, Target, Whole, head};
 
 use super::{Error, Request, Survey, Trace};
 
@@ -16,22 +16,36 @@ const CHUNK: usize = 256 << 10;
 /// The fastest level whose output is near the usual size.
 const COMPRESSION: Compression = Compression::new(2);
 
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const ALIGNED: Kind = Kind {
+    name: "an aligned trace",
+    matches: is_aligned,
+    may_stream: false,
+};
+
+/// Every output begins with the field that records what was done.
+fn is_aligned(file: File) -> bool {
+    let mut reader = BufReader::new(file);
+    let head = match (reader.fill_buf()).is_ok_and(|start| start.starts_with(&GZIP_MAGIC)) {
+        true => head(GzDecoder::new(reader)),
+        false => head(reader),
+    };
+    String::from_iter(head.split_whitespace()).starts_with(r#"{"unisono":{"version":"#)
+}
+
 /// The output directory.
 pub struct Outputs {
     directory: PathBuf,
     /// Whether it was made here, and is to go again after a failure.
     is_provisional: bool,
-    /// The device and inode of each trace.
-    inputs: HashSet<(u64, u64)>,
 }
 
 impl Outputs {
     /// Refuses at once what is plain from the names.
     pub fn plan(request: &Request) -> Result<Self, Error> {
-        let mut outputs = Self {
+        let outputs = Self {
             directory: request.out.clone(),
             is_provisional: false,
-            inputs: HashSet::new(),
         };
         let mut names = HashMap::new();
         for path in &request.traces {
@@ -45,7 +59,6 @@ impl Outputs {
                 let cause = format!("{other} has the same file name; rename one of them");
                 return Err(Error::about(path, cause));
             }
-            outputs.inputs.insert((metadata.dev(), metadata.ino()));
         }
         let is_unknown =
             |file: &&PathBuf| file.file_name().is_none_or(|it| !names.contains_key(it));
@@ -58,23 +71,48 @@ impl Outputs {
         if names.is_empty() {
             return Err(Error::new("there is no trace to align"));
         }
-        for name in names.keys().filter(|_| !request.merge) {
-            outputs.check_target(&request.out.join(name))?;
+        if !request.merge {
+            let mut paths = HashSet::new();
+            for trace in &request.traces {
+                paths.insert(outputs.target_for(trace)?.path().to_owned());
+            }
+            outputs.refuse_leftovers(&paths)?;
         }
         Ok(outputs)
     }
 
-    fn check_target(&self, path: &Path) -> Result<(), Error> {
-        match fs::metadata(path) {
-            Ok(found) if self.inputs.contains(&(found.dev(), found.ino())) => Err(Error::about(
-                path,
-                "it is an input, and would be overwritten; pass another --out",
-            )),
-            Ok(found) if found.is_dir() => {
-                Err(Error::about(path, "it is a directory; pass another --out"))
-            }
-            _ => Ok(()),
-        }
+    /// The other traces are safe too, since an aligned one is refused as an input.
+    fn target_for(&self, trace: &Path) -> Result<Target, Error> {
+        let name = trace.file_name().unwrap_or_default();
+        target(&self.directory.join(name), Inputs::of([trace]))
+    }
+
+    /// Viewers take every trace in a directory for a rank of one job, on one base.
+    fn refuse_leftovers(&self, replaced: &HashSet<PathBuf>) -> Result<(), Error> {
+        let is_leftover = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            !replaced.contains(path)
+                && !name.starts_with(TEMPORARY_PREFIX)
+                && path.is_file()
+                && File::open(path).is_ok_and(is_aligned)
+        };
+        let entries = fs::read_dir(&self.directory)
+            .into_iter()
+            .flatten()
+            .flatten();
+        let leftovers = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_leftover));
+        let Some(first) = leftovers.iter().min() else {
+            return Ok(());
+        };
+        let more = match leftovers.len() - 1 {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Err(Error::new(format_args!(
+            "an earlier run of `align` left {}{more}, which would not be replaced, and would load as part of this job; \
+             delete what it left, or pass another --out",
+            first.display()
+        )))
     }
 
     pub fn make_directory(&mut self) -> Result<(), Error> {
@@ -83,8 +121,7 @@ impl Outputs {
     }
 
     pub fn create(&self, survey: &Survey) -> Result<Output, Error> {
-        let name = survey.path.file_name().unwrap_or_default();
-        self.open(self.directory.join(name), survey.is_gzip)
+        Output::open(self.target_for(&survey.path)?, survey.is_gzip)
     }
 
     pub fn create_merged(&mut self, traces: &[Trace]) -> Result<Output, Error> {
@@ -94,36 +131,34 @@ impl Outputs {
         } else {
             "merged.json"
         });
-        self.check_target(&path)?;
+        let inputs = Inputs::of(traces.iter().map(|trace| &trace.survey.path));
+        let target = target(&path, inputs)?;
+        self.refuse_leftovers(&[path].into())?;
         self.make_directory()?;
-        self.open(path, is_gzip)
-    }
-
-    fn open(&self, path: PathBuf, is_gzip: bool) -> Result<Output, Error> {
-        let (file, temporary) = tempfile::Builder::new()
-            .prefix(".unisono-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(&self.directory)
-            .map_err(|error| Error::writing(&path, error))?
-            .into_parts();
-        Ok(Output {
-            pending: Vec::with_capacity(2 * CHUNK),
-            sink: match is_gzip {
-                true => Sink::Gzip(Box::new(GzEncoder::new(file, COMPRESSION))),
-                false => Sink::Plain(file),
-            },
-            names: Written { temporary, path },
-        })
+        Output::open(target, is_gzip)
     }
 
     pub fn commit(mut self, files: Vec<Written>) -> Result<Vec<PathBuf>, Error> {
+        for file in &files {
+            file.check().map_err(|error| refusal(file.path(), error))?;
+        }
         self.is_provisional = false;
-        let rename = |Written { temporary, path }| match temporary.persist(&path) {
-            Ok(()) => Ok(path),
-            Err(failure) => Err(Error::writing(&path, failure.error)),
+        let rename = |file: Written| {
+            let path = file.path().to_owned();
+            file.commit()
+                .map_err(|error| Error::writing(&path, error))?;
+            Ok(path)
         };
         files.into_iter().map(rename).collect()
     }
+}
+
+fn target(path: &Path, inputs: Inputs) -> Result<Target, Error> {
+    Target::new(path, ALIGNED, inputs).map_err(|error| refusal(path, error))
+}
+
+fn refusal(path: &Path, cause: io::Error) -> Error {
+    Error::about(path, format_args!("{cause}; pass another --out"))
 }
 
 impl Drop for Outputs {
@@ -135,8 +170,8 @@ impl Drop for Outputs {
 }
 
 enum Sink {
-    Plain(File),
-    Gzip(Box<GzEncoder<File>>),
+    Plain(Draft),
+    Gzip(Box<GzEncoder<Draft>>),
 }
 
 /// A file that is being written. Dropping it deletes it.
@@ -144,16 +179,28 @@ pub struct Output {
     /// What is yet to be written.
     pub pending: Vec<u8>,
     sink: Sink,
-    names: Written,
-}
-
-/// A whole file, still under a temporary name. Dropping it deletes it.
-pub struct Written {
-    temporary: TempPath,
     path: PathBuf,
 }
 
+/// A whole file, still under a temporary name. Dropping it deletes it.
+pub type Written = Whole;
+
 impl Output {
+    fn open(target: Target, is_gzip: bool) -> Result<Self, Error> {
+        let path = target.path().to_owned();
+        let draft = target
+            .create()
+            .map_err(|error| Error::writing(&path, error))?;
+        Ok(Self {
+            pending: Vec::with_capacity(2 * CHUNK),
+            sink: match is_gzip {
+                true => Sink::Gzip(Box::new(GzEncoder::new(draft, COMPRESSION))),
+                false => Sink::Plain(draft),
+            },
+            path,
+        })
+    }
+
     pub fn push(&mut self, text: impl AsRef<[u8]>) {
         self.pending.extend_from_slice(text.as_ref());
     }
@@ -168,19 +215,15 @@ impl Output {
     }
 
     pub fn finish(mut self) -> Result<Written, Error> {
-        // A network file system may report a full quota no sooner than this.
-        let finished = self.write_pending().and_then(|()| match &mut self.sink {
-            Sink::Plain(file) => file.sync_data(),
-            Sink::Gzip(encoder) => encoder
-                .try_finish()
-                .and_then(|()| encoder.get_ref().sync_data()),
+        let draft = self.write_pending().and_then(|()| match self.sink {
+            Sink::Plain(draft) => Ok(draft),
+            Sink::Gzip(encoder) => encoder.finish(),
         });
-        finished.map_err(|error| self.failure(error))?;
-        Ok(self.names)
+        (draft.and_then(Draft::finish)).map_err(|error| Error::writing(&self.path, error))
     }
 
     pub fn failure(&self, error: io::Error) -> Error {
-        Error::writing(&self.names.path, error)
+        Error::writing(&self.path, error)
     }
 
     fn write_pending(&mut self) -> io::Result<()> {

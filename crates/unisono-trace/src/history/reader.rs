@@ -126,6 +126,11 @@ impl History {
         &self.newest().owner.host
     }
 
+    /// Its files.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|head| head.path.as_path())
+    }
+
     /// The kernel's name for the machine.
     pub fn machine(&self) -> &str {
         &self.newest().owner.machine

@@ -108,15 +108,17 @@ fn no_input_is_overwritten_or_aligned_twice() {
 #[test]
 fn an_interruption_while_writing_leaves_the_last_results() {
     let bench = bench();
+    run(&bench.request(&["good"])).unwrap();
+    let old = bench.read("out/good") + " ";
     bench
         .file("second", trace(1, "a", EVENT))
-        .file("out/good", "old");
+        .file("out/good", &old);
     let mut request = bench.request(&["good", "second"]);
     request.jobs = 1.try_into().ok();
     let files = || fs::read_dir(bench.path("out")).unwrap().count();
     let refusal = align(&request, &|_| files() < 3).unwrap_err();
     assert!(refusal.to_string().contains("interrupted"));
-    assert_eq!((files(), bench.read("out/good")), (1, "old".into()));
+    assert_eq!((files(), bench.read("out/good")), (1, old));
 }
 
 #[test]

@@ -159,7 +159,7 @@ impl Args {
         reading_ns.with_context(|| {
             format!(
                 "{:?} is no timestamp; give a number in the --unit, or a date such as 2026-03-01T12:00:00.25Z",
-                String::from_utf8_lossy(&stamp[..stamp.len().min(40)])
+                String::from_utf8_lossy(stamp)
             )
         })
     }

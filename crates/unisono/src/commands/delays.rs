@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 use unisono_core::survey::{LinkRow, Standing, Survey};
 
+use crate::messages::say;
 use crate::status::tables::{self, DELAY_HEADINGS};
 use crate::units::duration;
 
@@ -37,7 +38,9 @@ pub fn run(args: Args) -> Result<()> {
     }
     let unheard = [Standing::Silent, Standing::Unknown].into_iter();
     for hosts in unheard.filter_map(|standing| tables::those(&survey, standing)) {
-        eprintln!("unisono: links may be missing, since some hosts are {hosts}");
+        say(format_args!(
+            "links may be missing, since some hosts are {hosts}"
+        ));
     }
     Ok(())
 }

@@ -1,13 +1,15 @@
 //! `unisono manual`
 
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
+use unisono_output::{Inputs, Kind, Target, head};
+
+use super::cannot_write;
 
 /// Where each shell looks, below a prefix's `share`.
 const COMPLETIONS: [(Shell, &str); 3] = [
@@ -15,6 +17,27 @@ const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Fish, "fish/vendor_completions.d/unisono.fish"),
     (Shell::Zsh, "zsh/site-functions/_unisono"),
 ];
+
+const SCRIPT: Kind = Kind {
+    name: "a completion script of unisono",
+    matches: |file| {
+        let (head, marks) = (head(file), ["_unisono() {", "function __fish_unisono_"]);
+        marks.iter().any(|mark| head.contains(mark))
+    },
+    may_stream: false,
+};
+const PAGE: Kind = Kind {
+    name: "a man page of unisono",
+    matches: |file| {
+        head(file)
+            .lines()
+            .any(|line| line.starts_with(".TH unisono"))
+    },
+    may_stream: false,
+};
+
+/// A file to write.
+type Output = (PathBuf, Kind, Vec<u8>);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,12 +49,20 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let mut command = public_command().disable_help_subcommand(true);
     command.build();
-    write_pages(&command, &args.out.join("man/man1"))?;
+    let mut outputs = Vec::new();
+    add_pages(&command, &args.out.join("man/man1"), &mut outputs)?;
     for (shell, file) in COMPLETIONS {
-        write(&args.out.join(file), |script| {
-            clap_complete::generate(shell, &mut public_command(), "unisono", script);
-            Ok(())
-        })?;
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut public_command(), "unisono", &mut script);
+        outputs.push((args.out.join(file), SCRIPT, script));
+    }
+    let targets = outputs.iter().map(|(path, kind, _)| {
+        Target::new(path, *kind, Inputs::default()).map_err(cannot_write(path, "--out"))
+    });
+    for (target, (path, _, text)) in targets.collect::<Result<Vec<_>, _>>()?.iter().zip(&outputs) {
+        fs::create_dir_all(path.with_file_name(""))
+            .and_then(|()| target.write(text))
+            .map_err(cannot_write(path, "--out"))?;
     }
     Ok(())
 }
@@ -47,22 +78,14 @@ fn public_command() -> clap::Command {
         .subcommands(public)
 }
 
-fn write_pages(command: &clap::Command, directory: &Path) -> Result<()> {
+fn add_pages(command: &clap::Command, directory: &Path, outputs: &mut Vec<Output>) -> Result<()> {
     let page = Man::new(command.clone())
         .source(concat!("unisono ", env!("CARGO_PKG_VERSION")))
         .manual("unisono manual");
-    write(&directory.join(page.get_filename()), |text| {
-        page.render(text)
-    })?;
+    let mut text = Vec::new();
+    page.render(&mut text)?;
+    outputs.push((directory.join(page.get_filename()), PAGE, text));
     command
         .get_subcommands()
-        .try_for_each(|command| write_pages(command, directory))
-}
-
-fn write(path: &Path, render: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<()> {
-    let mut text = Vec::new();
-    render(&mut text)?;
-    fs::create_dir_all(path.with_file_name(""))
-        .and_then(|()| fs::write(path, text))
-        .with_context(|| format!("cannot write {}; pass another --out", path.display()))
+        .try_for_each(|command| add_pages(command, directory, outputs))
 }

@@ -20,16 +20,17 @@ mod status;
 mod top;
 mod wait;
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
+use unisono_output::text;
 
 /// One clock for every host of a cluster, with a guaranteed error bound.
 #[derive(Debug, clap::Parser)]
-#[command(name = "unisono", version)]
+#[command(name = "unisono", bin_name = "unisono", version)]
 pub enum Command {
     /// Synchronize daemons with wrong clocks on this machine, and show their true errors
     Demo(demo::Args),
@@ -114,13 +115,25 @@ impl RunDir {
     }
 }
 
-/// Writes to standard output. Unlike `print!`, it survives a closed pipe.
-fn print(text: impl std::fmt::Display) -> Result<()> {
-    Ok(write!(std::io::stdout(), "{text}")?)
+/// Writes to standard output, with escapes for all control characters but line ends. So users' text
+/// in it needs [`text::line`]. Unlike `print!`, it survives a closed pipe.
+fn print(lines: impl std::fmt::Display) -> Result<()> {
+    Ok(io::stdout().write_all(text::lines(lines).as_bytes())?)
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(serde_json::to_string(value)? + "\n")
+    print(text::json(&serde_json::to_string(value)?) + "\n")
+}
+
+/// Adds to a failure the file, and the flag that named it.
+fn cannot_write(path: &Path, flag: &str) -> impl Fn(io::Error) -> io::Error {
+    move |cause| {
+        let message = format!(
+            "cannot write {}: {cause}; pass another {flag}",
+            path.display()
+        );
+        io::Error::new(cause.kind(), message)
+    }
 }
 
 /// A flag that is set when one of `signals` comes.

@@ -82,12 +82,7 @@ pub fn run(args: Args) -> Result<()> {
     if args.stop_with_parent {
         set_parent_process_death_signal(Some(Signal::TERM))?;
     }
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(false)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    crate::messages::start_log();
     let mut daemon = args.start()?;
     daemon.record(&args.record)?;
     daemon.run(&requests, || args.load(), || args.start())

@@ -11,6 +11,8 @@ use unisono_core::time::{MILLISECOND, nanos};
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 
+use crate::config;
+use crate::messages::say;
 use crate::units::duration;
 
 const PROGRESS_STEP: i64 = 20 * MILLISECOND;
@@ -58,10 +60,10 @@ pub fn load(name: &str, overrides: &Overrides) -> Result<Scenario> {
     let mut scenario = match Scenario::built_in(name) {
         Some(scenario) => scenario,
         None => {
-            let text = crate::config::read_text(Path::new(name));
+            let text = config::read_text(Path::new(name));
             let text = text
                 .with_context(|| format!("give a scenario file or one of: {}", built_in_names()))?;
-            Scenario::parse(&text).context(name.to_owned())?
+            config::parse_toml(&text).context(name.to_owned())?
         }
     };
     scenario.nodes = overrides.nodes.unwrap_or(scenario.nodes);
@@ -82,7 +84,7 @@ fn simulate(scenario: &Scenario) -> Result<Outcome> {
         bar.set_position(time as u64);
         if !std::io::stderr().is_terminal() && last_line.elapsed() >= PROGRESS_LINE {
             last_line = Instant::now();
-            eprintln!("simulated {}%", time * 100 / end);
+            say(format_args!("simulated {}%", time * 100 / end));
         }
         time += PROGRESS_STEP;
     }

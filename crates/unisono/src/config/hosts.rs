@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
+use unisono_output::text::holds_key;
 
 const LONGEST_NAME: usize = 253;
 
@@ -82,6 +83,10 @@ pub fn tidy(entry: &str) -> String {
 }
 
 fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result<()> {
+    ensure!(
+        !holds_key(entry),
+        "this looks like a key, which belongs only in the key's file"
+    );
     let entry = tidy(entry);
     let mut words = entry.split(' ');
     let first = words.next().unwrap_or_default();

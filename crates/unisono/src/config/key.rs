@@ -1,12 +1,12 @@
 //! The file that holds the cluster's secret.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hex::FromHex;
+use unisono_output::Target;
 
 /// Anything by others, or writing by the group. A service's group may read.
 const FORBIDDEN_MODE: u32 = 0o027;
@@ -17,7 +17,7 @@ const MOST_SECRETS: usize = 3;
 /// packets. The others are accepted too, while the key is being rotated.
 pub fn read(path: &Path) -> Result<Vec<[u8; 32]>> {
     let shown = path.display();
-    let text = super::read_text(path)
+    let text = super::read_any_text(path)
         .context("cannot read the key; copy it from where `unisono init` ran")?;
     let mode = fs::metadata(path)?.permissions().mode() & 0o777;
     ensure!(
@@ -47,12 +47,8 @@ pub fn create(path: &Path) -> Result<bool> {
     }
     let mut secret = [0; 32];
     getrandom::fill(&mut secret)?;
-    let file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path);
-    file.and_then(|mut file| writeln!(file, "{}", hex::encode(secret)))
+    Target::secret(path)
+        .write(hex::encode(secret) + "\n")
         .with_context(|| format!("cannot write the key {}", path.display()))?;
     Ok(true)
 }

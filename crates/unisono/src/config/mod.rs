@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use unisono_core::roster::{Member, Roster};
 use unisono_core::route::Stamps;
 use unisono_core::settings::{
@@ -19,6 +20,7 @@ use unisono_core::settings::{
 };
 use unisono_core::wire::Key;
 use unisono_core::{named_enum, section};
+use unisono_output::text::line;
 use unisono_rdma::rate::RateLimit;
 
 use hosts::Host;
@@ -26,7 +28,7 @@ use hosts::Host;
 /// The version of the file's format.
 pub const VERSION: u32 = 1;
 pub const DEFAULT_PORT: u16 = 7477;
-const LARGEST_FILE: u64 = 16 << 20;
+pub const LARGEST_FILE: u64 = 16 << 20;
 const DAY: Duration = Duration::from_secs(86_400);
 
 named_enum! {
@@ -130,6 +132,8 @@ pub struct Config {
     /// In the roster's order.
     pub hosts: Vec<Host>,
     pub roster: Arc<Roster>,
+    /// As the file gives it.
+    pub key_file: PathBuf,
     pub network: NetworkSettings,
     pub rdma: RdmaSettings,
     pub history: HistorySettings,
@@ -149,20 +153,19 @@ impl Config {
     }
 
     fn parse(text: &str, read_key: impl FnOnce(&Path) -> Result<Vec<[u8; 32]>>) -> Result<Self> {
-        // A syntax error would quote the line, and a key must not end up in a log.
-        ensure!(
-            key::parse(text).is_none(),
-            "this is a key; pass the configuration that lies beside it"
-        );
         // A later version may have other keys, so its number is the better complaint.
-        let version = toml::from_str::<Versioned>(text)?
+        let version = parse_toml::<Versioned>(text)?
             .version
             .context("`version` is missing; add `version = 1`")?;
         ensure!(
             version == VERSION,
             "`version` is {version}, but this release of unisono reads version {VERSION}"
         );
-        let file: ConfigFile = toml::from_str(text)?;
+        let file: ConfigFile = parse_toml(text)?;
+        ensure!(
+            key::parse(&file.key_file.to_string_lossy()).is_none(),
+            "`key_file` is a key; put that in a file of mode 600, and give the file's path"
+        );
         check("network.port", file.network.port, 1..=u16::MAX)?;
         check("rdma.service_level", file.rdma.service_level, 0..=15)?;
         file.rdma.rate_limit()?;
@@ -190,7 +193,7 @@ impl Config {
             .fold(Key::new(file.cluster.trim(), sealing), Key::also_opening);
 
         // What the file says, however it is written. A key may lie elsewhere on each host.
-        let mut content: toml::Table = toml::from_str(text)?;
+        let mut content: toml::Table = parse_toml(text)?;
         content.remove("key_file");
         let expanded = hosts.iter().map(
             |Host {
@@ -205,6 +208,7 @@ impl Config {
         Ok(Self {
             roster: Arc::new(roster),
             hosts,
+            key_file: file.key_file,
             network: file.network,
             rdma: file.rdma,
             history: file.history,
@@ -250,8 +254,33 @@ pub fn state_home() -> Option<PathBuf> {
     Some(home.join("unisono"))
 }
 
-/// Reads a text file of at most 16 MiB.
+/// An error quotes the line at fault, and is itself one line.
+pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        // A key that is missing from the top level has no place.
+        let span = error.span().filter(|span| span.end > 0);
+        let place = span.map_or(String::new(), |span| {
+            let before = text.bytes().take(span.start);
+            let index = before.filter(|&byte| byte == b'\n').count();
+            let quoted = text.lines().nth(index).unwrap_or_default();
+            format!("line {}, `{}`: ", index + 1, line(quoted.trim()))
+        });
+        anyhow!("{place}{}", line(error.message()))
+    })
+}
+
+/// Reads a text file of at most 16 MiB, unless it is a key.
 pub fn read_text(path: &Path) -> Result<String> {
+    let text = read_any_text(path)?;
+    ensure!(
+        key::parse(&text).is_none(),
+        "{}: this is a key; pass the file that was meant, such as the configuration beside it",
+        path.display()
+    );
+    Ok(text)
+}
+
+fn read_any_text(path: &Path) -> Result<String> {
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))

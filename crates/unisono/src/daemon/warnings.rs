@@ -5,6 +5,7 @@ use std::fmt::Arguments;
 use std::time::{Duration, Instant};
 
 use unisono_core::roster::HostId;
+use unisono_output::text::line;
 
 const REPEAT: Duration = Duration::from_secs(60);
 
@@ -20,7 +21,7 @@ impl Warnings {
             .is_none_or(|(logged, _)| logged.elapsed() >= REPEAT)
         {
             self.0
-                .insert((topic, peer), (Instant::now(), message.to_string()));
+                .insert((topic, peer), (Instant::now(), line(message)));
             tracing::warn!("{message}");
         }
     }
@@ -28,6 +29,7 @@ impl Warnings {
     /// Logs a lasting fault once, and again only if its message changes or it comes back. It stays
     /// among the recent ones for as long as it is repeated here.
     pub fn hold(&mut self, topic: &'static str, message: String) {
+        let message = line(message);
         let last = self.0.get(&(topic, None));
         if last.is_none_or(|(held, last)| *last != message || held.elapsed() >= REPEAT) {
             tracing::warn!("{message}");

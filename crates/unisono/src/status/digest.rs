@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use unisono_core::survey::{Delay, HostRow, LinkRow, PathChange, Standing, Survey};
 use unisono_core::time::SECOND;
+use unisono_output::text::{line, shorten};
 
 use crate::units::duration;
 
@@ -138,7 +139,7 @@ pub fn caveat(survey: &Survey) -> Option<String> {
     let timelines = survey.hosts.iter().filter(|host| has_time(host));
     let timelines = timelines.filter_map(|host| host.timeline).unique().count();
     if !survey.complete {
-        let source = printable(&survey.source);
+        let source = line(&survey.source);
         Some(format!(
             "The root does not answer; this is only what {source} knows."
         ))
@@ -154,23 +155,9 @@ pub fn caveat(survey: &Survey) -> Option<String> {
     }
 }
 
-/// A name without what would steer a terminal or reorder a line.
-pub fn printable(name: &str) -> String {
-    let steers = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    name.replace(steers, "\u{fffd}")
-}
-
-/// A printable name of up to `room` characters. Hosts differ at either end, so the middle goes.
+/// A name of up to `room` characters that is safe to show. Hosts differ at either end, so the middle goes.
 pub fn shortened(name: &str, room: usize) -> String {
-    let mut characters = Vec::from_iter(printable(name).chars());
-    if characters.len() > room {
-        let (head, tail) = (room / 2, room.saturating_sub(1) / 2);
-        characters.splice(head..characters.len() - tail, ['…']);
-    }
-    String::from_iter(characters)
+    shorten(&line(name), room)
 }
 
 pub fn span(nanos: Option<i64>) -> String {

@@ -1,6 +1,7 @@
 //! Surveys and delays as text for a terminal.
 
 use unisono_core::survey::{Delay, HostRow, Standing, Survey};
+use unisono_output::text;
 
 use super::digest::{self, half_width, percent, span};
 
@@ -51,6 +52,7 @@ pub fn hosts(survey: &Survey) -> String {
 /// Columns as wide as their cells. The first `words` are flush left, and the others flush right.
 pub fn table(headings: &[&str], words: usize, rows: impl Iterator<Item = Vec<String>>) -> String {
     let headings = Vec::from_iter(headings.iter().map(ToString::to_string));
+    let rows = rows.map(|row| Vec::from_iter(row.iter().map(text::line)));
     let rows = Vec::from_iter([headings].into_iter().chain(rows));
     let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths = Vec::from_iter((0..rows[0].len()).filter_map(widest));

@@ -1,6 +1,6 @@
 //! `unisono init`, as `unisono check` reads its work back.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -94,5 +94,31 @@ fn bad_hosts_leave_no_file() {
     ] {
         unisono(directory.path(), args).refused(&[word]);
         assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn force_changes_only_what_is_given() {
+    let directory = tempfile::tempdir().unwrap();
+    let (directory, path) = (directory.path(), directory.path().join("cluster.toml"));
+    let before = "version = 1\ncluster = 'lab'\nkey_file = 'keys/lab'\n\
+        # Ask first.\nhosts = ['a'] # all\nlayout.shape = 'tree'\n\n[network]\nport = 9000 # firewall\n";
+    fs::write(&path, before).unwrap();
+    fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
+    let force = |args: &[&str]| unisono(directory, &[&["init", "--force"], args].concat());
+
+    force(&["b", "c"]).succeeded();
+    let after = before.replace("['a']", "[\n    \"b\",\n    \"c\",\n]");
+    assert_eq!(fs::read_to_string(&path).unwrap(), after);
+    force(&["--layout", "star"]).succeeded();
+    let after = after.replace("'tree'", "\"star\"");
+    assert_eq!(fs::read_to_string(&path).unwrap(), after);
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(directory.read_dir().unwrap().count(), 1);
+
+    for (more, cause) in [("[probes]\nrate = 0", "probes.rate"), ("[clock", "line 13")] {
+        fs::write(&path, after.clone() + more).unwrap();
+        force(&["d"]).refused(&["cluster.toml", "settings", cause]);
+        assert_eq!(fs::read_to_string(&path).unwrap(), after.clone() + more);
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use unisono_core::named_enum;
+use unisono_output::text::line;
 
 use crate::config::{self, Config};
 
@@ -62,7 +63,7 @@ impl Report {
         self.findings.push(Finding {
             topic,
             level,
-            text: text.to_string(),
+            text: line(text.to_string()),
         });
     }
 }

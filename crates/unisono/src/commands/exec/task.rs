@@ -1,7 +1,7 @@
 //! One task of a job: waits for the clock, runs the command, and ends as the command did.
 
 use std::collections::BTreeSet;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -18,6 +18,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::local::{self, FromKeeper, FromTask, Ranks};
 use super::{Args, signals, workers};
+use crate::messages::say;
 
 /// How long a task that failed, or was told to end, waits for the rest of its job. Its launcher
 /// must hear of it, or ranks that wait for this one would wait for ever.
@@ -74,7 +75,7 @@ pub fn run(args: &Args) -> Result<()> {
     let status = match command.spawn() {
         Ok(child) => task.supervise(child)?,
         Err(error) => {
-            say(&format!("cannot run {}: {error}", program.display()));
+            say(format_args!("cannot run {}: {error}", program.display()));
             // As a shell has it.
             let missing = error.kind() == ErrorKind::NotFound;
             ExitStatus::from_raw(if missing { 127 } else { 126 } << 8)
@@ -117,7 +118,7 @@ impl Task {
 
     fn record_failure(&mut self, cause: String, warn: bool) {
         if warn && !self.require_clock {
-            say(&format!("warning: no clock: {cause}"));
+            say(format_args!("warning: no clock: {cause}"));
         }
         self.failure.get_or_insert(cause);
     }
@@ -129,7 +130,7 @@ impl Task {
     /// Waits for an event and acts on it. Returns those that the caller may have a use for.
     fn next(&mut self, patience: Duration) -> Option<Event> {
         match self.events.recv_timeout(patience).ok()? {
-            Event::Keeper(FromKeeper::Warning(text)) => say(&format!("warning: {text}")),
+            Event::Keeper(FromKeeper::Warning(text)) => say(format_args!("warning: {text}")),
             Event::Keeper(FromKeeper::NoClock { cause, warn }) => self.record_failure(cause, warn),
             Event::Keeper(FromKeeper::Over) => self.keeper = None,
             Event::KeeperGone if self.keeper.is_some() && !self.may_join_again => {
@@ -226,11 +227,6 @@ fn catch_signals(events: Sender<Event>) -> Result<()> {
         })
     })?;
     Ok(())
-}
-
-/// In one write, since a launcher merges the output of many tasks.
-fn say(text: &str) {
-    let _ = std::io::stderr().write_all(format!("unisono: {text}\n").as_bytes());
 }
 
 fn end_as(status: ExitStatus) -> ! {

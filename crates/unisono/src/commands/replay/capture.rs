@@ -126,7 +126,10 @@ impl Columns {
         } else if direction.eq_ignore_ascii_case(b"ba") {
             (Direction::Ba, rx, tx)
         } else {
-            bail!("direction is {:?}; write ab or ba", excerpt(direction))
+            bail!(
+                "direction is {:?}; write ab or ba",
+                String::from_utf8_lossy(direction)
+            )
         };
         Ok(Row {
             here,
@@ -152,7 +155,7 @@ fn stamp(column: &str, field: &[u8]) -> Result<i64> {
         .with_context(|| {
             format!(
                 "{column} is {:?}; write whole nanoseconds, in digits only",
-                excerpt(field)
+                String::from_utf8_lossy(field)
             )
         })?;
     ensure!(
@@ -160,8 +163,4 @@ fn stamp(column: &str, field: &[u8]) -> Result<i64> {
         "{column} is {stamp}, past the limit of 2^61; subtract one constant from all of that clock's stamps"
     );
     Ok(stamp as i64)
-}
-
-fn excerpt(field: &[u8]) -> String {
-    String::from_utf8_lossy(&field[..field.len().min(40)]).into_owned()
 }

@@ -9,9 +9,8 @@ mod summary;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,12 +18,15 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unisono_core::settings::Settings;
 use unisono_core::time::nanos;
+use unisono_output::{Inputs, Target};
 
+use super::cannot_write;
 use crate::config::{self, Config};
+use crate::messages::say;
 use crate::record::Reader;
 use crate::record::format::Step;
 use edges::{Edge, Replay};
-use summary::{RecordSummary, Summary, printable};
+use summary::{RecordSummary, Summary};
 
 const MOST_DRAWN: usize = 6;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -58,14 +60,11 @@ pub fn run(args: Args) -> Result<()> {
         args.from.unwrap_or_default() < args.to.unwrap_or(Duration::MAX),
         "--to must be later than --from"
     );
-    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    if let Some(picture) = args.svg.as_deref().and_then(identity) {
-        let mut inputs = args.config.iter().chain([&args.file]);
-        ensure!(
-            inputs.all(|input| identity(input) != Some(picture)),
-            "--svg would overwrite an input; name another file"
-        );
-    }
+    let picture = args.svg.as_deref().map(|path| {
+        let inputs = Inputs::of(args.config.iter().chain([&args.file]));
+        Target::new(path, plot::PICTURE, inputs).map_err(cannot_write(path, "--svg"))
+    });
+    let picture = picture.transpose()?;
     let settings = args
         .config
         .as_deref()
@@ -74,18 +73,22 @@ pub fn run(args: Args) -> Result<()> {
     let (record, edges) =
         replay(&args, settings).with_context(|| args.file.display().to_string())?;
 
-    if let Some(path) = &args.svg {
+    if let Some(picture) = picture {
         let mut drawn = Vec::from_iter(&edges);
         if drawn.len() > MOST_DRAWN {
-            eprintln!(
-                "unisono: drawing the {MOST_DRAWN} of {} edges with the most probes; choose others with --peer, --from and --to",
+            say(format_args!(
+                "drawing the {MOST_DRAWN} of {} edges with the most probes; choose others with --peer, --from and --to",
                 drawn.len()
-            );
+            ));
             drawn.sort_by_key(|edge| Reverse(edge.summary.probes()));
             drawn.truncate(MOST_DRAWN);
         }
-        fs::write(path, plot::draw(&drawn)?)
-            .with_context(|| format!("cannot write {}; pass another --svg", path.display()))?;
+        picture
+            .write(plot::draw(&drawn)?)
+            .map_err(cannot_write(picture.path(), "--svg"))?;
+        if picture.is_standard_output() {
+            return Ok(());
+        }
     }
     let summary = Summary {
         version: summary::VERSION,
@@ -102,10 +105,10 @@ pub fn run(args: Args) -> Result<()> {
 /// Takes a whole configuration, or only its sections of settings.
 fn read_settings(path: &Path) -> Result<Settings> {
     let text = config::read_text(path)?;
-    if text.parse::<toml::Table>()?.contains_key("version") {
+    if config::parse_toml::<toml::Table>(&text)?.contains_key("version") {
         return Ok(Config::parse_without_key(&text)?.roster.settings().clone());
     }
-    let settings: Settings = toml::from_str(&text)?;
+    let settings: Settings = config::parse_toml(&text)?;
     settings.validate()?;
     Ok(settings)
 }
@@ -188,7 +191,7 @@ fn select(
         (None, Some(peer)) if !other_peers.is_empty() => {
             bail!(
                 "there is no edge to {peer:?}; pass --peer with one of: {}",
-                printable(&other_peers.iter().join(", "))
+                other_peers.iter().join(", ")
             )
         }
         _ => bail!(

@@ -7,9 +7,19 @@ use itertools::Itertools;
 use plotters::coord::Shift;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
+use unisono_output::{Kind, head};
 
 use super::edges::Edge;
 use super::sketch::{Fitted, Point, Sketch};
+
+pub const PICTURE: Kind = Kind {
+    name: "a picture from `unisono replay`",
+    matches: |file| {
+        let head = head(file);
+        head.starts_with("<svg width=\"900\" ") && head.contains(">\nEdge to ")
+    },
+    may_stream: true,
+};
 
 const WIDTH: u32 = 900;
 const EDGE_HEIGHT: u32 = 560;

@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use serde::Serialize;
 use unisono_core::estimator::Fit;
 use unisono_core::time::{Local, Remote};
+use unisono_output::text::line;
 
 use crate::record::format::{Direction, Outcome, Step};
 use crate::units::duration;
@@ -66,14 +67,6 @@ struct Agreement {
 
 pub fn seconds(step: &Step) -> f64 {
     step.elapsed_ns as f64 / 1e9
-}
-
-/// Text from a file, without the characters that terminals act on and XML forbids.
-pub fn printable(text: &str) -> String {
-    text.replace(
-        |each: char| each.is_control() || matches!(each, '\u{fffe}' | '\u{ffff}'),
-        "\u{fffd}",
-    )
 }
 
 impl Occurrences {
@@ -150,7 +143,7 @@ impl EdgeSummary {
             (Some(transport), Some(stamps)) => format!(" over {transport} with {stamps} stamps"),
             _ => String::new(),
         };
-        printable(&format!(
+        line(format_args!(
             "Edge to {}{route}, {:.3} s to {:.3} s",
             self.peer, self.from_s, self.to_s
         ))
@@ -249,7 +242,7 @@ impl Display for Summary<'_> {
             writeln!(
                 out,
                 "{}",
-                printable(&format!(
+                line(format_args!(
                     "Record of {host}, begun {started} by unisono {release}. {end}"
                 ))
             )?;
@@ -260,7 +253,7 @@ impl Display for Summary<'_> {
                 writeln!(
                     out,
                     "This release ignores its settings {}.",
-                    printable(&record.unknown_settings.join(", "))
+                    line(record.unknown_settings.join(", "))
                 )?;
             }
         }

@@ -7,9 +7,9 @@ use itertools::Itertools;
 use maud::{Markup, PreEscaped, html};
 use plotters::prelude::*;
 use unisono_core::time::{MILLISECOND, SECOND};
+use unisono_output::text::line;
 
 use super::course::{Course, Failover, Grid, TimeBase};
-use crate::status::digest::printable;
 use crate::units::duration;
 
 const SIZE: (u32, u32) = (1040, 300);
@@ -70,9 +70,9 @@ pub fn section(course: &Course) -> Result<Markup> {
         ol.failovers {
             @for Failover { at_ns, from, to } in failovers.iter().take(MOST_LISTED) {
                 li {
-                    (moment(course.base, *at_ns)) ": " b { (printable(&to.root)) }
+                    (moment(course.base, *at_ns)) ": " b { (line(&to.root)) }
                     @if from.root == to.root { " is the root again" }
-                    @else { " takes over from " (printable(&from.root)) }
+                    @else { " takes over from " (line(&from.root)) }
                     ", in term " (to.term)
                     @if from.timeline != to.timeline { ", " b { "on a new timeline" } }
                 }
@@ -87,7 +87,7 @@ pub fn section(course: &Course) -> Result<Markup> {
 fn series(grid: &Grid) -> Vec<Series> {
     let hosts = grid.hosts.iter();
     if hosts.len() <= COLORS.len() {
-        return Vec::from_iter(hosts.map(|(name, bounds)| (printable(name), bounds.clone())));
+        return Vec::from_iter(hosts.map(|(name, bounds)| (line(name), bounds.clone())));
     }
     let (median, widest) = (0..grid.columns)
         .map(|column| {

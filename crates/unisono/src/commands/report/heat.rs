@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use maud::{Markup, html};
 use unisono_core::survey::{HostRow, LinkRow, Survey};
+use unisono_output::text::line;
 
-use crate::status::digest::{self, printable, shortened, span};
+use crate::status::digest::{self, shortened, span};
 use crate::status::tables;
 
 /// With more hosts than this, neighbors in the roster share a row and a column.
@@ -145,6 +146,6 @@ fn describe(
         from, to, delay, ..
     }: &LinkRow,
 ) -> String {
-    let [from, to] = [from, to].map(|name| printable(name));
+    let [from, to] = [from, to].map(line);
     format!("{from} → {to}: {}", tables::brief(delay))
 }

@@ -84,6 +84,11 @@ pub fn read(directories: &[PathBuf], period: &Period) -> Result<Subject> {
         survey,
         course,
         notes: vec!["History holds no delays; a report of the live cluster has them.".into()],
+        files: histories
+            .iter()
+            .flat_map(History::paths)
+            .map(Into::into)
+            .collect(),
     })
 }
 

@@ -15,9 +15,11 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use unisono_core::survey::Survey;
+use unisono_output::text::line;
+use unisono_output::{Inputs, Target};
 
 use crate::control::{request_status, request_survey};
-use crate::status::digest;
+use crate::messages::say;
 use course::{Course, TimeBase};
 
 #[derive(Debug, clap::Args)]
@@ -47,6 +49,8 @@ struct Subject {
     course: Course,
     /// What is missing, and why.
     notes: Vec<String>,
+    /// Those that it was made from.
+    files: Vec<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -59,35 +63,41 @@ pub fn run(args: Args) -> Result<()> {
     if args.out.as_os_str() == "-" {
         return super::print(page);
     }
-    let shown = args.out.display();
-    std::fs::write(&args.out, page)
-        .with_context(|| format!("cannot write {shown}; pass another --out"))?;
-    super::print(format_args!("Wrote {shown}.\n"))
+    let advice = super::cannot_write(&args.out, "--out");
+    let target =
+        Target::new(&args.out, page::REPORT, Inputs::of(&subject.files)).map_err(&advice)?;
+    target.write(page).map_err(&advice)?;
+    if target.is_standard_output() {
+        return Ok(());
+    }
+    super::print(format_args!("Wrote {}.\n", line(args.out.display())))
 }
 
 fn live(args: &Args) -> Result<Subject> {
     let run_dir = args.run_dir.path();
     let (status, survey) = (request_status(&run_dir)?, request_survey(&run_dir)?);
-    let (name, now) = (digest::printable(&status.name), SystemTime::now());
+    let (name, now) = (line(&status.name), SystemTime::now());
     let now = humantime::format_rfc3339_seconds(now);
-    let (course, note) = if args.history.is_empty() {
+    let (course, files, note) = if args.history.is_empty() {
         // The daemon's user may not share its history, and the rest is worth having without it.
         let own = status.state_dir.context("the daemon keeps no history");
         match own.and_then(|own| history::read(&[own], &args.period)) {
             Ok(own) => (
                 own.course,
+                own.files,
                 Some(format!(
                     "The bound over time is that of {name} alone; --history adds other hosts."
                 )),
             ),
             Err(error) => {
                 let note = format!("The bound over time is left out: {error:#}.");
-                eprintln!("{note}");
-                (Course::new(TimeBase::Utc), Some(note))
+                say(&note);
+                (Course::new(TimeBase::Utc), Vec::new(), Some(note))
             }
         }
     } else {
-        (history::read(&args.history, &args.period)?.course, None)
+        let given = history::read(&args.history, &args.period)?;
+        (given.course, given.files, None)
     };
     Ok(Subject {
         title: "Live cluster",
@@ -95,5 +105,6 @@ fn live(args: &Args) -> Result<Subject> {
         survey,
         course,
         notes: Vec::from_iter(note),
+        files,
     })
 }

@@ -5,9 +5,20 @@ use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use unisono_core::BoundParts;
 use unisono_core::survey::{HostRow, LinkRow, Standing};
+use unisono_output::text::line;
+use unisono_output::{Kind, head};
 
 use super::{Subject, chart, heat, tree};
-use crate::status::digest::{self, Seat, half_width, percent, ppm, printable, span};
+use crate::status::digest::{self, Seat, half_width, percent, ppm, span};
+
+pub const REPORT: Kind = Kind {
+    name: "a report of unisono",
+    matches: |file| {
+        let head = head(file);
+        head.starts_with(DOCTYPE.0) && head.contains("<meta name=\"generator\" content=\"unisono ")
+    },
+    may_stream: true,
+};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// How many of the widest bounds, of the worst links and of the hosts in trouble are listed.
@@ -37,7 +48,7 @@ pub fn render(subject: &Subject) -> Result<Markup> {
             }
             body {
                 h1 { "unisono " span.quiet { (subject.title) } }
-                p.quiet { (subject.origin) @for note in &subject.notes { " " (printable(note)) } }
+                p.quiet { (subject.origin) @for note in &subject.notes { " " (line(note)) } }
                 @if let Some(caveat) = digest::caveat(survey) { p.warning { (caveat) } }
                 (trouble(&survey.hosts))
                 (headlines(&survey.hosts))
@@ -72,7 +83,7 @@ pub fn render(subject: &Subject) -> Result<Markup> {
 fn trouble(hosts: &[HostRow]) -> Markup {
     let unwell = hosts.iter().filter(|host| digest::is_unwell(host));
     let unwell = unwell.sorted_by_key(|host| digest::worst_host_first(host));
-    let describe = |host: &HostRow| format!("{} ({})", printable(&host.name), host.state);
+    let describe = |host: &HostRow| format!("{} ({})", line(&host.name), host.state);
     let count = unwell.len();
     html! {
         @if count > 0 {
@@ -129,7 +140,7 @@ fn parts(hosts: &[HostRow]) -> Markup {
                 tr { th.name { "Host" } th.bar {} @for (part, _) in PARTS { th { (part) } } }
                 @for (host, sizes) in &shown {
                     tr {
-                        td.name { (printable(&host.name)) }
+                        td.name { (line(&host.name)) }
                         td.bar {
                             @for ((part, _), &size) in PARTS.iter().zip(sizes) {
                                 i.(part) style=(format!("width:{:.2}%", 99.0 * size as f64 / widest)) {}
@@ -157,8 +168,8 @@ fn links(links: &[LinkRow]) -> Markup {
                 @for link in worst.take(LISTED) {
                     @let delay = link.delay;
                     tr {
-                        td.name { (printable(&link.from)) }
-                        td.name { (printable(&link.to)) }
+                        td.name { (line(&link.from)) }
+                        td.name { (line(&link.to)) }
                         @for nanos in [delay.min_ns, delay.p50_ns, delay.p99_ns, delay.max_ns] { td { (span(nanos)) } }
                         td { (half_width(delay.bound_ns)) }
                         td.bad[digest::is_lossy(link)] { (percent(delay.loss)) }
@@ -184,9 +195,9 @@ fn hosts(seats: &[Seat]) -> Markup {
                 }
                 @for Seat { host, branch, .. } in seats {
                     tr {
-                        td.name { span.branch { (branch) } (printable(&host.name)) }
+                        td.name { span.branch { (branch) } (line(&host.name)) }
                         td.name.state { i.(host.state) {} (host.state) }
-                        td.name { (printable(host.parent.as_deref().unwrap_or("-"))) }
+                        td.name { (line(host.parent.as_deref().unwrap_or("-"))) }
                         td { (half_width(digest::bound(host))) }
                         td { (span(host.estimated_error_ns.filter(|_| digest::has_time(host)))) }
                         td { (ppm(digest::drift(host))) }

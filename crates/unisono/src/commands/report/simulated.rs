@@ -3,11 +3,13 @@
 use anyhow::Result;
 use indicatif::ProgressIterator;
 use unisono_core::time::{MILLISECOND, nanos};
+use unisono_output::text::line;
 use unisono_sim::{Scenario, Simulation};
 
+use super::Subject;
 use super::course::{Course, Reign, TimeBase};
-use super::{Subject, digest};
 use crate::commands::sim::{Overrides, load};
+use crate::status::digest;
 
 /// How often every host's bound is read.
 const STEP: i64 = 25 * MILLISECOND;
@@ -54,7 +56,8 @@ pub fn run(name: &str, flags: &Flags) -> Result<Subject> {
     // Only the delays need a root that has gathered them. Each host can be asked for itself.
     let mut survey = simulation.survey().unwrap_or_default();
     (survey.hosts, survey.complete) = (simulation.host_rows(), true);
-    let (name, shape) = (digest::printable(name), scenario.settings.layout.shape);
+    let files = Vec::from_iter(Scenario::built_in(name).is_none().then(|| name.into()));
+    let (name, shape) = (line(name), scenario.settings.layout.shape);
     let Scenario { duration, seed, .. } = scenario;
     Ok(Subject {
         title: "Simulation",
@@ -62,5 +65,6 @@ pub fn run(name: &str, flags: &Flags) -> Result<Subject> {
         survey,
         course,
         notes: vec![format!("Violations of the bound: {violations}.")],
+        files,
     })
 }

@@ -16,6 +16,7 @@ fn render(survey: Survey, course: Course) -> String {
         survey,
         course,
         notes: Vec::new(),
+        files: Vec::new(),
     };
     page::render(&subject).unwrap().into_string()
 }
@@ -99,7 +100,7 @@ fn names_stay_text_and_no_figure_is_too_extreme() {
         let track = course.tracks.entry(HOSTILE.into()).or_default();
         track.push(during, bound_ns);
         let page = render(samples::hostile(), course);
-        assert!(page.contains("&lt;script&gt;&quot;'&amp;\u{fffd}"));
+        assert!(page.contains("&lt;script&gt;&quot;'&amp;\\u{1b}"));
         assert!(!page.contains("<script") && !page.contains(['\x1b', '\u{202e}']));
     }
 }

@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 use unisono_core::survey::Standing;
+use unisono_output::text::line;
 
-use crate::status::digest::{self, Seat, half_width, printable, shortened};
+use crate::status::digest::{self, Seat, half_width, shortened};
 
 const WIDTH: f64 = 1040.0;
 const MARGIN: f64 = 24.0;
@@ -71,7 +72,7 @@ pub fn draw(seats: &[Seat]) -> Markup {
                     @let (host, (x, y), label) = (seats[index].host, points[index], &labels[index]);
                     circle.(host.state) cx=(x) cy=(y) r=(radius(index)) {
                         title {
-                            (printable(&host.name)) ": " (host.state) " " (half_width(digest::bound(host)))
+                            (line(&host.name)) ": " (host.state) " " (half_width(digest::bound(host)))
                         }
                     }
                     @if !is_leaf(index) {

@@ -8,6 +8,7 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, BorderType, Borders, Paragraph, Table, Wrap};
 use unisono_core::survey::{HostRow, LinkRow, Standing, Survey};
+use unisono_output::text;
 
 use super::columns::Column::{Left, Right};
 use super::columns::{room_beside, table};
@@ -30,7 +31,7 @@ pub fn draw(frame: &mut Frame, session: &mut Session) {
     match &session.answer {
         Ok(survey) => (session.hosts, session.links) = draw_survey(frame, body, survey, session),
         Err(error) => {
-            let message = digest::printable(&format!("{error:#}"));
+            let message = text::line(format_args!("{error:#}"));
             let lines = vec![
                 "No answer; still trying.".red().bold().into(),
                 message.into(),

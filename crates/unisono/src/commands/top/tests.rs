@@ -122,7 +122,7 @@ fn no_name_steers_the_terminal_and_no_size_is_too_small() {
     let session = &mut watching(samples::hostile());
     let lines = after(session, &[]);
     let last = &rows(&lines, "HOST")[3];
-    assert!(last.starts_with("└ <script>\"'&\u{fffd}") && last.contains("0003 synced ±30 ns"));
+    assert!(last.starts_with("└ <script>\"'&\\u") && last.contains("0003 synced ±30 ns"));
     assert!(!lines.concat().contains(['\x1b', '\n', '\u{202e}']));
     for survey in [samples::hostile(), Survey::default()] {
         session.take(Ok(survey));
