@@ -72,9 +72,16 @@ impl Outputs {
             return Err(Error::new("there is no trace to align"));
         }
         if !request.merge {
-            let mut paths = HashSet::new();
+            let (mut paths, mut files) = (HashSet::new(), HashSet::new());
             for trace in &request.traces {
-                paths.insert(outputs.target_for(trace)?.path().to_owned());
+                let path = outputs.target_for(trace)?.path().to_owned();
+                if path.canonicalize().is_ok_and(|file| !files.insert(file)) {
+                    return Err(refusal(
+                        &path,
+                        "a link makes it one file with another output",
+                    ));
+                }
+                paths.insert(path);
             }
             outputs.refuse_leftovers(&paths)?;
         }
@@ -157,7 +164,7 @@ fn target(path: &Path, inputs: Inputs) -> Result<Target, Error> {
     Target::new(path, ALIGNED, inputs).map_err(|error| refusal(path, error))
 }
 
-fn refusal(path: &Path, cause: io::Error) -> Error {
+fn refusal(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::about(path, format_args!("{cause}; pass another --out"))
 }
 

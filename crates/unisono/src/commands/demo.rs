@@ -97,11 +97,9 @@ impl Host {
                 return Ok(clock);
             }
             if self.daemon.try_wait()?.is_some() || began.elapsed() > LOCK_LIMIT {
-                bail!(
-                    "{} did not synchronize. Its log:\n{}",
-                    self.name,
-                    fs::read_to_string(self.directory.join("log"))?
-                );
+                let log = fs::read_to_string(self.directory.join("log"))?;
+                log.lines().for_each(crate::messages::say);
+                bail!("{} did not synchronize; its log is above", self.name);
             }
             ensure!(!stop.load(Ordering::Relaxed), "interrupted");
             sleep(SAMPLE_INTERVAL);

@@ -162,10 +162,16 @@ impl Config {
             "`version` is {version}, but this release of unisono reads version {VERSION}"
         );
         let file: ConfigFile = parse_toml(text)?;
-        ensure!(
-            key::parse(&file.key_file.to_string_lossy()).is_none(),
-            "`key_file` is a key; put that in a file of mode 600, and give the file's path"
-        );
+        for (name, path) in [
+            ("key_file", &file.key_file),
+            ("rdma.verbs_library", &file.rdma.verbs_library),
+            ("rdma.umad_library", &file.rdma.umad_library),
+        ] {
+            ensure!(
+                key::parse(&path.to_string_lossy()).is_none(),
+                "`{name}` is a key, not a path; put the key in a file of mode 600, and name that as `key_file`"
+            );
+        }
         check("network.port", file.network.port, 1..=u16::MAX)?;
         check("rdma.service_level", file.rdma.service_level, 0..=15)?;
         file.rdma.rate_limit()?;
@@ -281,14 +287,13 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 fn read_any_text(path: &Path) -> Result<String> {
-    let mut text = String::new();
+    let (mut bytes, shown) = (Vec::new(), path.display());
     File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
-        .with_context(|| path.display().to_string())?;
+        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+        .with_context(|| shown.to_string())?;
     ensure!(
-        text.len() as u64 <= LARGEST_FILE,
-        "{} is larger than the limit of 16 MiB",
-        path.display()
+        bytes.len() as u64 <= LARGEST_FILE,
+        "{shown} is larger than the limit of 16 MiB"
     );
-    Ok(text)
+    String::from_utf8(bytes).map_err(|_| anyhow!("{shown} is not UTF-8 text; save it as UTF-8"))
 }

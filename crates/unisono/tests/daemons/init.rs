@@ -122,3 +122,18 @@ fn force_changes_only_what_is_given() {
         assert_eq!(fs::read_to_string(&path).unwrap(), after.clone() + more);
     }
 }
+
+#[test]
+fn a_fault_that_an_editor_hides_is_named() {
+    let directory = tempfile::tempdir().unwrap();
+    for (content, cause) in [
+        (
+            "\r\nversion =\u{a0}1".as_bytes(),
+            r"line 2, `version =\u{a0}1`",
+        ),
+        (b"\xff\xfev\0e\0", "save it as UTF-8"),
+    ] {
+        fs::write(directory.path().join("c.toml"), content).unwrap();
+        unisono(directory.path(), &["check", "--config", "c.toml"]).refused(&["c.toml", cause]);
+    }
+}

@@ -125,6 +125,10 @@ fn an_earlier_jobs_traces_are_all_replaced_or_refused() {
     align("rank0.json rank1.json").succeeded();
     assert_ne!(folder.read("out/rank0.json"), before);
     assert_eq!(folder.path("out").read_dir().unwrap().count(), 3);
+
+    fs::remove_file(folder.path("out/rank1.json")).unwrap();
+    symlink("rank0.json", folder.path("out/rank1.json")).unwrap();
+    align("rank0.json rank1.json").refused(&["out/rank1.json", "link"]);
 }
 
 #[test]

@@ -109,6 +109,7 @@ fn pasted_into_the_configuration() {
         config.replace("a=127.0.0.1", KEY),
         format!("key = \"{KEY}\"\n{config}"),
         format!("key = {KEY}\n{config}"),
+        format!("{config}[rdma]\nverbs_library = '{KEY}'"),
         format!("{config}{KEY}\n"),
         format!("{config}{}\n", &KEY[1..]),
     ] {
