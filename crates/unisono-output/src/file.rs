@@ -99,8 +99,7 @@ impl Target {
                     .prefix(TEMPORARY_PREFIX)
                     .permissions(Permissions::from_mode(access.for_any_group()))
                     .tempfile_in(path.with_file_name(""))
-                    // The temporary name would only puzzle.
-                    .map_err(|error| io::Error::from(error.kind()))?
+                    .map_err(without_temporary_name)?
                     .into_parts();
                 access.grant(&file);
                 (file, Some((temporary, path)))
@@ -149,6 +148,14 @@ impl Target {
         let access = self.inputs.access(Some(&found));
         Ok(Found::Place(self.path.canonicalize()?, access))
     }
+}
+
+fn without_temporary_name(error: io::Error) -> io::Error {
+    let cause = match error.kind() {
+        ErrorKind::NotFound => "its directory does not exist".into(),
+        kind => format!("no file can be created in its directory ({kind})"),
+    };
+    io::Error::new(error.kind(), cause)
 }
 
 fn copy_if_open_on(stream: impl AsFd, found: &Metadata) -> Option<File> {

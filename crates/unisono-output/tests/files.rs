@@ -70,7 +70,8 @@ fn only_its_own_kind_or_an_empty_file_is_replaced() {
         ("alias", "is an input"),
         ("protected", "read-only"),
         ("dangling", "missing file"),
-        (".", "directory"),
+        (".", "is a directory"),
+        ("missing/out", "directory does not exist"),
         ("/dev/null", "a file is needed"),
     ] {
         let refusal = write(&folder.path(name), &[&input]).unwrap_err();
