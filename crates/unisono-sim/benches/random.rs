@@ -1,4 +1,5 @@
 //! The promise in many random scenarios. `SCENARIOS` sets how many (default 10,000).
+//! An argument, `assumptions` or `failures`, runs only that part.
 
 use std::process::ExitCode;
 
@@ -32,9 +33,8 @@ fn seeds(outcomes: &[(u64, Outcome)], pick: impl Fn(&Outcome) -> bool) -> Vec<u6
         .collect()
 }
 
-fn main() -> ExitCode {
-    let count = std::env::var("SCENARIOS").map_or(10_000, |count| count.parse().expect("a number"));
-
+/// Returns whether the promise held, and the judge showed that it can fail.
+fn assumptions(count: u64) -> bool {
     let within = sweep(count, random::within_assumptions, |_| {});
     let (violated, alarmed) = (
         seeds(&within, |run| run.violations > 0),
@@ -64,7 +64,11 @@ fn main() -> ExitCode {
         "beyond the assumptions: {} scenarios, alarms in {alarms}; violations in {broken}, of which {noticed} raised an alarm",
         beyond.len()
     );
+    violated.is_empty() && alarmed.is_empty() && caught > 0
+}
 
+/// The same for schedules of failures.
+fn failures(count: u64) -> bool {
     let failing = sweep(count, random::with_failures, |_| {});
     let (lied, unsynced) = (
         seeds(&failing, |run| run.violations > 0),
@@ -80,8 +84,12 @@ fn main() -> ExitCode {
     let moved = seeds(&failing, |run| run.root != Some(0)).len();
     let renewed = seeds(&failing, |run| run.timelines > 1).len();
     println!(
-        "with failures: {count} schedules, {moved} ended on another root, {renewed} on a new timeline, violations in {lied:?}"
+        "with failures: {count} schedules, {moved} ended on another root, {renewed} on a new timeline, violations in {}: {lied:?}",
+        lied.len()
     );
+    let split = seeds(&failing, |run| run.two_roots > 0).len();
+    let disordered = seeds(&failing, |run| run.violations > run.two_roots).len();
+    println!("  two roots at once in {split}; reads out of order in {disordered}");
     println!(
         "  not synced 5 s after the last fault: {unsynced:?}; the slowest of the rest took {slowest:.1} s"
     );
@@ -98,9 +106,17 @@ fn main() -> ExitCode {
         hasty.len(),
         exposed.first()
     );
+    lied.is_empty() && unsynced.is_empty() && !exposed.is_empty()
+}
 
-    let sound = [violated, alarmed, lied, unsynced]
-        .iter()
-        .all(Vec::is_empty);
-    ExitCode::from(u8::from(!sound || caught == 0 || exposed.is_empty()))
+fn main() -> ExitCode {
+    let count = std::env::var("SCENARIOS").map_or(10_000, |count| count.parse().expect("a number"));
+    let only = std::env::args().skip(1).find(|word| word != "--bench");
+    let sound = match only.as_deref() {
+        None => assumptions(count) & failures(count),
+        Some("assumptions") => assumptions(count),
+        Some("failures") => failures(count),
+        Some(other) => panic!("there is no part {other:?}; give assumptions or failures"),
+    };
+    ExitCode::from(u8::from(!sound))
 }

@@ -16,10 +16,14 @@ named_enum! {
         Crash = "crash",
         /// The same, but their pages are lost. Their disks are not.
         Reboot = "reboot",
+        /// Their daemons die, and start again with nothing that they had stored. Their pages stay readable.
+        Wipe = "wipe",
         /// Their daemons get no CPU time.
         Stall = "stall",
         /// Nothing passes between them and the other hosts.
         Partition = "partition",
+        /// Nothing passes between any two of them. They still reach the other hosts.
+        Cut = "cut",
         /// Nothing from the other hosts reaches them.
         Deaf = "deaf",
         /// `amount` of the packets to and from them are lost.
@@ -68,7 +72,7 @@ impl Fault {
             Loss => 0.001..=1.0,
             Delay => 1.0..=1e8,
             CpuStep | AdapterStep | SystemStep => -1e13..=1e13,
-            Crash | Reboot | Stall | Partition | Deaf | NoStamps => 0.0..=0.0,
+            Crash | Reboot | Wipe | Stall | Partition | Cut | Deaf | NoStamps => 0.0..=0.0,
         };
         check("amount", self.amount, range)
     }
@@ -103,6 +107,7 @@ impl Active {
         self.0.iter().fold((1.0, 0.0), |(share, delay), fault| {
             match (fault.kind, fault.hits(from), fault.hits(to)) {
                 (FaultKind::Partition, true, false)
+                | (FaultKind::Cut, true, true)
                 | (FaultKind::Partition | FaultKind::Deaf, false, true) => (0.0, delay),
                 (FaultKind::Loss, true, _) | (FaultKind::Loss, _, true) => {
                     (share * (1.0 - fault.amount), delay)

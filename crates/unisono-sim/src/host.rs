@@ -149,6 +149,11 @@ impl Host {
         (self.node, self.published, self.testament) = (None, None, None);
     }
 
+    /// The daemon is gone, and so are its vote and its restart state.
+    pub fn wipe(&mut self) {
+        (self.node, self.ballot, self.testament) = (None, Ballot::default(), None);
+    }
+
     pub fn store(&mut self, ballot: Ballot, now: i64) {
         self.storing = Some((ballot, now + self.rng.i64(0..DISK_LATENCY)));
     }

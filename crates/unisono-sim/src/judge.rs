@@ -1,6 +1,6 @@
 //! Reads every host's page at one true instant, and holds the readings against each other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 use unisono_core::roster::Roster;
@@ -57,8 +57,11 @@ pub struct Outcome {
     pub cpu_error: Option<Spread>,
     /// The half-width that programs read.
     pub bound: Option<Spread>,
-    /// Intervals that ended before an earlier or simultaneous one on their timeline began.
+    /// Intervals that ended before an earlier or simultaneous one on their timeline began, and
+    /// `two_roots`.
     pub violations: u64,
+    /// Checks at which two hosts held a root's lease on one timeline.
+    pub two_roots: u64,
     /// Reads after the warm-up that failed.
     pub failed_reads: u64,
     /// The host that was the root at the end, as the last host saw it.
@@ -138,6 +141,8 @@ struct Page {
     timeline: u64,
     root: Option<usize>,
     synced: bool,
+    /// Whether the promise was made under a lease that still runs.
+    leased: bool,
     cpu: Reading,
     /// The adapter's, or the CPU's again.
     stamp: Reading,
@@ -170,6 +175,9 @@ impl Judge {
             page.cpu.bound.latest.min(page.stamp.bound.latest) < self.floors[&page.timeline]
         };
         self.outcome.violations += self.pages.iter().flatten().filter(broken).count() as u64;
+        let two_roots = u64::from(self.has_two_roots());
+        self.outcome.two_roots += two_roots;
+        self.outcome.violations += two_roots;
 
         let mut running = self
             .pages
@@ -186,6 +194,15 @@ impl Judge {
             .and_then(standing)
             .is_some_and(|first| running.all(|page| standing(page) == Some(first)));
         self.outcome.synced_from_ns = self.outcome.synced_from_ns.or(Some(now)).filter(|_| agreed);
+    }
+
+    /// A root that is stalled or dead may not know that it has a successor, so its lease decides.
+    fn has_two_roots(&self) -> bool {
+        let mut timelines = HashSet::new();
+        let mut roots = self.pages.iter().enumerate().filter_map(|(place, page)| {
+            page.filter(|page| page.leased && page.root == Some(place))
+        });
+        !roots.all(|root| timelines.insert(root.timeline))
     }
 
     /// Adds the pages of the last check to the figures.
@@ -235,6 +252,7 @@ fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
         timeline,
         root,
         synced: state == State::Synced,
+        leased: cpu_now.whole < view.cpu.lease_end,
         cpu,
         stamp: on_adapter.unwrap_or(cpu),
     })

@@ -129,8 +129,8 @@ pub fn within_assumptions(seed: u64) -> Scenario {
 /// When the last fault of [`with_failures`] is over.
 pub const CALM_FROM: Duration = Duration::from_secs(13);
 
-/// Such a cluster, with root candidates, through a schedule of crashes, reboots, stalls and
-/// partitions. Its network is lossless between faults, and it ends with five calm seconds.
+/// Such a cluster, with root candidates, through a schedule of crashes, reboots, stalls, partitions
+/// and at least one wipe. Its network is lossless between faults, and it ends with five calm seconds.
 pub fn with_failures(seed: u64) -> Scenario {
     use FaultKind::*;
     let (rng, mut scenario) = (
@@ -151,7 +151,7 @@ pub fn with_failures(seed: u64) -> Scenario {
     for _ in 0..rng.usize(1..=6) {
         let mut fault = fault(
             rng,
-            &[Crash, Reboot, Stall, Partition, Deaf],
+            &[Crash, Reboot, Stall, Partition, Cut, Deaf],
             scenario.nodes,
             Duration::from_secs(10),
             10.0,
@@ -165,7 +165,49 @@ pub fn with_failures(seed: u64) -> Scenario {
         }
         scenario.faults.push(fault);
     }
+    for _ in 0..rng.usize(1..=2) {
+        let faults = wipe(rng, scenario.nodes);
+        scenario.faults.extend(faults);
+    }
     scenario
+}
+
+/// A wipe, mostly of one candidate. A lost vote matters most when a host that has missed an election
+/// comes back while one that remembers it is out of reach, so half of them come with such partitions.
+fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
+    let at = Duration::from_secs_f64(2.0 + 10.0 * rng.f64());
+    let fault = |kind, hosts: &[usize], at: Duration, seconds| Fault {
+        kind,
+        hosts: hosts.into(),
+        at,
+        lasts: Some(Duration::from_secs_f64(seconds).min(CALM_FROM - at)),
+        amount: 0.0,
+    };
+    let mut hosts = Vec::from_iter(0..nodes);
+    // The last of the three is often the preferred root.
+    hosts.swap(0, 2);
+    let shuffled = pick(rng, &[2, 3]);
+    rng.shuffle(&mut hosts[..shuffled]);
+    let count = pick(rng, &[1, 1, 1, 1, 1, 2, 3, nodes]);
+    let (wiped, down) = (&hosts[..count], decades(rng, 0.01, 1.0));
+    let mut faults = vec![fault(FaultKind::Wipe, wiped, at, down)];
+    if rng.bool() {
+        faults.push(fault(FaultKind::Reboot, wiped, at, down));
+    }
+    if rng.bool() {
+        let left = at.saturating_sub(Duration::from_secs_f64(decades(rng, 1.0, 4.0)));
+        let (away, cut) = ((at - left).as_secs_f64(), decades(rng, 0.2, 1.0));
+        let absence = pick(rng, &[FaultKind::Crash, FaultKind::Partition]);
+        faults.push(fault(absence, &hosts[2..3], left, away));
+        faults.push(fault(FaultKind::Partition, &hosts[1..2], at, cut));
+        faults.push(fault(
+            FaultKind::Cut,
+            &hosts[1..3],
+            at,
+            decades(rng, 1.0, 8.0),
+        ));
+    }
+    faults
 }
 
 /// The same as [`within_assumptions`], but the oscillators jump by 2 to 100 times the allowance, or a counter steps.

@@ -218,6 +218,7 @@ impl Simulation {
                 match fault.kind {
                     FaultKind::Crash => host.node = None,
                     FaultKind::Reboot => host.reboot(),
+                    FaultKind::Wipe => host.wipe(),
                     FaultKind::CpuStep => host.step_cpu(fault.amount as i64),
                     FaultKind::AdapterStep => host.step_adapter(fault.amount as i64),
                     FaultKind::SystemStep => host.step_system(fault.amount as i64),
@@ -229,7 +230,8 @@ impl Simulation {
 
     /// Returns how long the daemon then sleeps.
     fn wake(&mut self, place: usize, observe: &mut impl FnMut(usize, Event)) -> i64 {
-        if [FaultKind::Crash, FaultKind::Reboot, FaultKind::Stall]
+        use FaultKind::{Crash, Reboot, Stall, Wipe};
+        if [Crash, Reboot, Wipe, Stall]
             .into_iter()
             .any(|kind| self.faults.any(kind, place))
         {
