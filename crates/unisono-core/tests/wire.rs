@@ -20,7 +20,7 @@ fn key() -> Key {
     Key::new("cluster", &[7; 32])
 }
 
-fn bodies() -> [Body; 5] {
+fn bodies() -> [Body; 6] {
     let offer = Offer {
         udp: Some(Stamps::Kernel),
         rdma: Some(RdmaOffer {
@@ -97,7 +97,9 @@ fn bodies() -> [Body; 5] {
             term: 2,
             refused: true,
             question: Some([4; 8]),
+            sole_for_ms: 5,
         }),
+        Body::FellBehind { by_ns: 6 },
     ]
 }
 

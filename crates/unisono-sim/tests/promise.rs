@@ -53,8 +53,10 @@ fn one_seed_gives_one_run() {
 
 #[test]
 fn no_schedule_of_failures_breaks_the_promise_and_all_are_synced_five_seconds_after() {
-    let outcomes = Vec::from_iter((0..100).map(|seed| run(random::with_failures(seed))));
-    for (seed, outcome) in outcomes.iter().enumerate() {
+    // In the last two, a candidate that votes twice makes two roots unless that is guarded against.
+    let seeds = (0..100).chain([256, 489]);
+    let outcomes = Vec::from_iter(seeds.clone().map(|seed| run(random::with_failures(seed))));
+    for (seed, outcome) in seeds.zip(&outcomes) {
         assert_eq!(
             (outcome.violations, outcome.synced_from_ns.is_some()),
             (0, true),

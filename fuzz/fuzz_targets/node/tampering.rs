@@ -6,7 +6,7 @@ use unisono_core::wire::{Body, Motion, MotionKind, Packet, Relay};
 use unisono_fuzz::{Edit, KEY, Number, SEALED_LEN, reseal};
 
 const KIND: usize = 3;
-const KINDS: u8 = 8;
+const KINDS: u8 = 9;
 
 /// Edits to words reach every field. The typed forms reach combinations that still decode.
 #[derive(Arbitrary, Clone, Copy, Debug)]

@@ -23,6 +23,7 @@ pub struct Tracker<F, T> {
     trusted: Option<Tracked<F, T>>,
     served: Option<Tracked<F, T>>,
     doubt: Option<i64>,
+    behind: Option<i64>,
 }
 
 impl<F: Clock, T: Clock> Tracker<F, T> {
@@ -33,6 +34,7 @@ impl<F: Clock, T: Clock> Tracker<F, T> {
             trusted: None,
             served: None,
             doubt: None,
+            behind: None,
         }
     }
 
@@ -46,9 +48,21 @@ impl<F: Clock, T: Clock> Tracker<F, T> {
         self.doubt
     }
 
+    /// In quarantine: the most that the other clock has lost, if it is certainly behind its old map.
+    pub fn behind(&self) -> Option<i64> {
+        self.behind
+    }
+
     /// Fits again.
     pub fn refresh(&mut self) -> Fit<F, T> {
         let fit = self.estimator.fit();
+        if let Fit::Warming(new) | Fit::Ready(new) = fit {
+            let old = self.doubt.and(self.trusted);
+            self.behind = old
+                .and_then(|old| old.map.bound_at(new.at))
+                .filter(|old| new.bound.latest < old.earliest)
+                .map(|old| old.latest - new.bound.earliest);
+        }
         match fit {
             Fit::Empty => {}
             Fit::Ready(map) => {

@@ -29,7 +29,7 @@ use crate::route::{Offer, RELIABLE_ENDPOINT_LEN, Transport};
 use crate::settings::Mode;
 use crate::survey::Held;
 use crate::time::{Cpu, MILLISECOND, SECOND, Time};
-use crate::wire::{Body, Header, Hello, Motion, Rejection, StampedEvent};
+use crate::wire::{Body, Header, Hello, Rejection, StampedEvent};
 use handshake::Handshake;
 use session::Session;
 use stamps::Paired;
@@ -48,8 +48,8 @@ const RDMA_PAUSE: i64 = 600 * SECOND;
 const LIVE: i64 = 50 * MILLISECOND;
 /// So many hellos from a second daemon under a live peer's name are no restart.
 const RIVAL_HELLOS: u32 = 8;
-/// The most messages that wait for a fellow candidate.
-const MAX_MOTIONS: usize = 8;
+/// The most messages that wait for the peer.
+const MAX_MESSAGES: usize = 8;
 /// No peer can ask for bursts closer than this.
 const SHORTEST_INTERVAL: i64 = 50_000;
 
@@ -157,6 +157,27 @@ impl Link {
 
     pub fn rdma_is_paused(&self) -> bool {
         self.rdma_paused_until.is_some()
+    }
+
+    /// Fits the edge. A peer whose counter has paused may have no edge of its own to see that on.
+    pub fn refresh(&mut self, events: &mut VecDeque<Event>, now: Time<Cpu>) {
+        let Some(edge) = &mut self.edge else { return };
+        edge.refresh(self.peer, events, now);
+        if let Some(by_ns) = edge.tracker.behind() {
+            self.post(Body::FellBehind { by_ns });
+        }
+    }
+
+    /// Whether the peer follows this host, and has been heard after `since`.
+    pub fn is_follower(&self, since: Time<Cpu>) -> bool {
+        (self.session.as_ref())
+            .is_some_and(|session| session.peer_interval.is_some() && session.heard > since)
+    }
+
+    /// How far this host's clock has fallen behind, if the peer has said so after `since`.
+    pub fn told_behind(&self, since: Time<Cpu>) -> Option<i64> {
+        let (by_ns, told) = self.session.as_ref()?.told_behind?;
+        (told > since).then_some(by_ns)
     }
 
     /// Acts on silence. Returns whether the link is still of use.
@@ -312,6 +333,7 @@ impl Link {
                     edge.relayed(relay, header.sequence, &mut session.newest_relay, now)
                 });
             }
+            Body::FellBehind { by_ns } => session.told_behind = Some((by_ns, now)),
             Body::Connect { endpoint, ready } if session.reliable.endpoint.is_some() => {
                 session.reliable.peer_is_ready |= ready;
                 if !std::mem::replace(&mut session.reliable.has_peer_end, true) {
@@ -339,14 +361,14 @@ impl Link {
         }
     }
 
-    /// Sends a message to a fellow candidate at once. Without a session it is lost.
-    pub fn post(&mut self, motion: Motion) {
+    /// Sends a message at once. Without a session it is lost.
+    pub fn post(&mut self, message: Body) {
         if let Some(session) = self
             .session
             .as_mut()
-            .filter(|session| session.motions.len() < MAX_MOTIONS)
+            .filter(|session| session.messages.len() < MAX_MESSAGES)
         {
-            session.motions.push_back(motion);
+            session.messages.push_back(message);
         }
     }
 

@@ -9,7 +9,7 @@ use crate::node::LocalStamp;
 use crate::route::{RELIABLE_ENDPOINT_LEN, Route, Stamps, Transport};
 use crate::settings::{Mode, ProbeSettings};
 use crate::time::{Cpu, Local, MILLISECOND, Time};
-use crate::wire::{Body, Hello, Motion, Report, StampedEvent, Summary, Tally};
+use crate::wire::{Body, Hello, Report, StampedEvent, Summary, Tally};
 
 /// This host's end of a reliable connection is repeated this often, in case it was lost.
 const CONNECT_INTERVAL: i64 = 100 * MILLISECOND;
@@ -65,8 +65,10 @@ pub(super) struct Session {
     pub last_sequence: u32,
     /// The number of the probe that brought the last relay.
     pub newest_relay: u32,
-    /// Messages for a fellow candidate.
-    pub motions: VecDeque<Motion>,
+    /// What waits to go in packets of its own.
+    pub messages: VecDeque<Body>,
+    /// How far the peer last said that this host's clock had fallen behind, and when.
+    pub told_behind: Option<(i64, Time<Cpu>)>,
     pub window: ReplayWindow,
     pub arrivals: Arrivals,
     /// The peer's newest count of this host's probes.
@@ -129,7 +131,8 @@ impl Session {
             peer_boot: peer.boot,
             last_sequence: 0,
             newest_relay: 0,
-            motions: VecDeque::new(),
+            messages: VecDeque::new(),
+            told_behind: None,
             window: ReplayWindow::default(),
             arrivals: Arrivals::default(),
             peer_tally: None,

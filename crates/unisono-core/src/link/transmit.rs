@@ -33,7 +33,7 @@ impl Link {
 
     fn burst_due(&self) -> Time<Cpu> {
         match &self.session {
-            Some(session) if session.reliable.burst_owed || !session.motions.is_empty() => {
+            Some(session) if session.reliable.burst_owed || !session.messages.is_empty() => {
                 Time::MIN
             }
             Some(session) if self.burst_interval(session).is_some() => self.next_burst,
@@ -62,7 +62,7 @@ impl Link {
         if self.burst_due() > now {
             return None;
         }
-        if let Some(transmit) = self.motions(host, roster, out) {
+        if let Some(transmit) = self.messages(host, roster, out) {
             return Some(transmit);
         }
         let (settings, session) = (roster.settings(), self.session.as_ref()?);
@@ -114,17 +114,22 @@ impl Link {
         })
     }
 
-    /// Messages between candidates go in packets of their own, and leave the bursts' rhythm alone.
-    fn motions(&mut self, host: &Host, roster: &Roster, out: &mut Vec<Packet>) -> Option<Transmit> {
+    /// Messages go in packets of their own, and leave the bursts' rhythm alone.
+    fn messages(
+        &mut self,
+        host: &Host,
+        roster: &Roster,
+        out: &mut Vec<Packet>,
+    ) -> Option<Transmit> {
         let mut header = self.header(host, self.session.as_ref()?.nonces());
         let session = self
             .session
             .as_mut()
-            .filter(|session| !session.motions.is_empty())?;
-        for motion in session.motions.drain(..) {
+            .filter(|session| !session.messages.is_empty())?;
+        for message in session.messages.drain(..) {
             session.last_sequence += 1;
             header.sequence = session.last_sequence;
-            out.push(roster.key().seal(&header, &Body::Motion(motion)));
+            out.push(roster.key().seal(&header, &message));
         }
         Some(Transmit {
             to: self.peer,

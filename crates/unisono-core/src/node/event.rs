@@ -131,7 +131,7 @@ pub enum Event {
         /// How much wider that makes it.
         by_ns: i64,
     },
-    /// All edges crossed at once: this host's own counter stepped, paused or changed its rate.
+    /// All edges crossed at once, or most followers say so: this host's own counter stepped, paused or changed its rate.
     CounterJumped {
         /// By how much, at least.
         by_ns: i64,

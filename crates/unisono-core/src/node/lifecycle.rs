@@ -11,6 +11,7 @@ use crate::wire::{Body, Header, Packet};
 impl Node {
     /// Takes the ballot that an earlier daemon stored. Call it before the first packet.
     pub fn restore_ballot(&mut self, ballot: Ballot, now: Time<Cpu>) {
+        self.last_ballot = ballot;
         self.council = Council::new(&self.roster, self.host.id, ballot, now);
     }
 
@@ -63,12 +64,11 @@ impl Node {
     /// other settings must be as before.
     pub fn set_roster(&mut self, roster: Arc<Roster>, now: Time<Cpu>) {
         if roster.council_id() != self.roster.council_id() {
-            let ballot = self
+            self.last_ballot = self
                 .council
                 .as_ref()
-                .map(Council::ballot)
-                .unwrap_or_default();
-            self.council = Council::new(&roster, self.host.id, ballot, now);
+                .map_or(self.last_ballot, Council::ballot);
+            self.council = Council::new(&roster, self.host.id, self.last_ballot, now);
             self.source.abdicate();
         }
         self.host.hello.config = roster.fingerprint();
@@ -86,10 +86,13 @@ impl Node {
         self.follow_plan(now);
     }
 
-    /// Makes this node unsound: once elected, it does not wait for the old root's lease to end.
+    /// Makes this node unsound: it confirms a new root, or takes over, while the old lease runs.
     /// The simulator uses it to show that its judge would notice.
     #[doc(hidden)]
     pub fn skip_wait_for_old_lease(&mut self) {
         self.source.skips_wait = true;
+        self.council
+            .iter_mut()
+            .for_each(Council::skip_wait_for_old_lease);
     }
 }

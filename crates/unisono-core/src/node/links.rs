@@ -35,6 +35,16 @@ impl Links {
             .map(|(&peer, _)| peer)
     }
 
+    /// How far this host's clock has fallen behind, if most of the followers that were heard after
+    /// `since` have said so.
+    pub fn told_behind(&self, since: Time<Cpu>) -> Option<i64> {
+        let followers = || self.by_peer.values().filter(|link| link.is_follower(since));
+        let told = || followers().filter_map(|link| link.told_behind(since));
+        told()
+            .min()
+            .filter(|_| 2 * told().count() > followers().count())
+    }
+
     pub fn open(&mut self, peer: HostId, host: &mut Host, now: Time<Cpu>) {
         self.by_peer.entry(peer).or_insert_with(|| {
             host.events.push_back(Event::LinkOpened { peer });

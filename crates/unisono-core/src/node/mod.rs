@@ -52,6 +52,8 @@ pub struct Node {
     bridge: Option<Bridge>,
     boots: Boots,
     council: Option<Council>,
+    /// What it goes on from if it becomes a candidate again.
+    last_ballot: Ballot,
     source: Source,
     summaries: Summaries,
     inquiries: Inquiries,
@@ -89,6 +91,7 @@ impl Node {
             bridge: None,
             boots: Boots::default(),
             council: Council::new(&roster, roster.members()[place].id, Ballot::default(), now),
+            last_ballot: Ballot::default(),
             source: Source::default(),
             summaries: Summaries::new(hello.boot, now),
             inquiries: Inquiries::default(),
@@ -137,7 +140,8 @@ impl Node {
                 .map(Event::StoreBallot),
         );
         for (peer, motion) in council.take_motions() {
-            self.links.update(peer, |link| link.post(motion));
+            self.links
+                .update(peer, |link| link.post(Body::Motion(motion)));
         }
     }
 
@@ -312,9 +316,7 @@ impl Node {
             self.set_offer(self.host.hello.offer, now);
         }
         self.links.retain(|peer, link| {
-            if let Some(edge) = &mut link.edge {
-                edge.refresh(peer, &mut self.host.events, now);
-            }
+            link.refresh(&mut self.host.events, now);
             let kept = link.expire(&mut self.host, now);
             self.host
                 .events

@@ -71,12 +71,15 @@ impl Reign {
     }
 
     /// Continues the timeline of `inherited`.
-    pub fn inherit(origin: Origin, inherited: &View, around: &Surroundings<'_>) -> Option<Self> {
+    pub fn inherit(
+        origin: Origin,
+        mandate: &Mandate,
+        inherited: &View,
+        around: &Surroundings<'_>,
+    ) -> Option<Self> {
         let (on_adapter, settings) = (around.has_adapter(), around.roster.settings());
         let read = around.system_read(on_adapter)?;
-        // A lone candidate stores no term, so its terms repeat and prove nothing.
-        let direct =
-            origin.term - 1 == inherited.origin.term && around.roster.candidates().len() > 1;
+        let direct = mandate.unrivaled_since <= inherited.cpu.lease_end;
         let (handover, value, rate) =
             Handover::begin(&inherited.local(on_adapter)?, direct, read.0, settings)?;
         Some(Self {

@@ -36,7 +36,7 @@ pub(super) struct Source {
     pub serving: bool,
     pub skips_wait: bool,
     reign: Option<Reign>,
-    /// The term of the last reign. A term has one at most, so that successors can count them.
+    /// The term of the last reign. A term has one at most, so that its confirmations stand for one.
     reigned_in: Option<u64>,
     /// The system clock at the first refresh, for its rate.
     first: Option<(Time<Cpu>, Time<System>)>,
@@ -259,7 +259,9 @@ impl Source {
             nanos(settings.estimator.warm_up),
             now - mandate.elected,
         );
-        mandate.lease_start(now, lease)?;
+        if !mandate.may_take_over(now, lease) {
+            return None;
+        }
         // The old root timed its lease on its own counter, which may be the slower one.
         let leases_over = waited > lease + lease / 32
             && self
@@ -284,7 +286,7 @@ impl Source {
             .view
             .filter(|view| ours(&view.origin) && view.cpu.serves_at(now, &settings.holdover))
         {
-            return Reign::inherit(origin(view.origin.timeline), &view, around);
+            return Reign::inherit(origin(view.origin.timeline), mandate, &view, around);
         }
         let heard_of_time = |&peer: &HostId| {
             links.edge(peer).is_some_and(|edge| {
@@ -322,7 +324,8 @@ impl Source {
     }
 
     /// When every edge contradicts itself at once, it is this host's counter that broke. A follower's
-    /// bound already covers that. The root's must be made to, and its promises must stop.
+    /// bound already covers that. The root's must be made to, and its promises must stop. A root
+    /// with fewer than two edges learns it from its followers.
     fn watch_own_counter(&mut self, host: &mut Host, around: &Surroundings<'_>) {
         let live = self
             .plan
@@ -333,7 +336,9 @@ impl Source {
         let (edges, least) = live.fold((0, Some(i64::MAX)), |(edges, least), edge| {
             (edges + 1, least.min(edge.tracker.doubt()))
         });
-        let by_ns = least.filter(|_| edges >= 2);
+        let told = (around.links.told_behind(around.now - SECOND))
+            .filter(|_| self.is_root() || self.own_counter_suspect);
+        let by_ns = least.filter(|_| edges >= 2).or(told);
         if let (Some(by_ns), false) = (by_ns, self.own_counter_suspect) {
             host.events.push_back(Event::CounterJumped { by_ns });
             self.view = self.view.map(|view| view.widened(by_ns));

@@ -2,14 +2,16 @@
 //!
 //! Raft gives terms, votes and proof that a majority still follows the leader. Nothing needs to be
 //! replicated, so each candidate's log stays its own and log positions never travel. A candidate
-//! that lost its disk then cannot be told of a log that it does not have.
+//! that lost its disk then cannot be told of a log that it does not have. Since it may vote
+//! twice in a term, leases are kept apart not by terms but by [`Backing`].
 
 use raft::eraftpb::{ConfState, HardState, Message, MessageType};
 use raft::storage::MemStorage;
 use raft::{Config, RawNode, StateRole};
 
+use super::backing::Backing;
 use crate::roster::{HostId, Roster};
-use crate::time::{Cpu, SECOND, Time};
+use crate::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::wire::{Motion, MotionKind};
 
 /// Other candidates leave the preferred root this long to start.
@@ -33,12 +35,23 @@ pub(crate) struct Mandate {
     pub elected: Time<Cpu>,
     /// A majority followed it at some time after this. Its lease runs from here.
     confirmed: Option<Time<Cpu>>,
+    /// When its first confirmation came. Every earlier lease was over by then.
+    first_answer: Time<Cpu>,
+    /// No majority had confirmed another root since this.
+    pub unrivaled_since: Time<Cpu>,
 }
 
 impl Mandate {
     /// When its lease began, if that still runs at `now`.
     pub fn lease_start(&self, now: Time<Cpu>, lease: i64) -> Option<Time<Cpu>> {
         self.confirmed.filter(|&confirmed| now < confirmed + lease)
+    }
+
+    /// Whether it holds a lease that it asked for after every earlier one was over. Taking over
+    /// only then leaves a majority that can tell later roots that this one came between.
+    pub fn may_take_over(&self, now: Time<Cpu>, lease: i64) -> bool {
+        self.lease_start(now, lease)
+            .is_some_and(|asked| asked > self.first_answer)
     }
 }
 
@@ -48,6 +61,10 @@ pub(crate) struct Council {
     preferred: bool,
     began: Time<Cpu>,
     election_timeout: i64,
+    lease: i64,
+    backing: Backing,
+    /// The latest time at which a candidate that confirmed this one may have confirmed another.
+    rival_confirmed: Time<Cpu>,
     stored: Ballot,
     asked_to_store: Ballot,
     outbox: Vec<(HostId, Motion)>,
@@ -128,6 +145,9 @@ impl Council {
             preferred: rank == 0,
             began: now,
             election_timeout: settings.election_timeout(),
+            lease: settings.lease(),
+            backing: Backing::new(settings.lease(), now),
+            rival_confirmed: now,
             stored,
             asked_to_store: stored,
             outbox: Vec::new(),
@@ -148,32 +168,43 @@ impl Council {
 
     /// Gives up the term, and asks for the next.
     pub fn stand_again(&mut self) {
-        let raft = &mut self.raft.raft;
-        raft.become_follower(raft.term, raft::INVALID_ID);
-        self.mandate = None;
+        self.step_down(self.raft.raft.term);
         let _ = self.raft.campaign();
+    }
+
+    fn step_down(&mut self, term: u64) {
+        self.raft.raft.become_follower(term, raft::INVALID_ID);
+        self.mandate = None;
+    }
+
+    /// Makes this candidate unsound: it confirms any root at once.
+    pub fn skip_wait_for_old_lease(&mut self) {
+        self.backing.hold = 0;
     }
 
     /// Call once a slice.
     pub fn tick(&mut self, now: Time<Cpu>) {
-        let raft = &mut self.raft.raft;
         // A root that hears nobody keeps the others from electing. Raft's own check of the quorum
-        // can take twice as long to notice.
-        let unconfirmed = |mandate: Mandate| now - mandate.confirmed.unwrap_or(mandate.elected);
+        // can take twice as long to notice. A new root's voters may be held by an old lease.
+        let due = |mandate: Mandate| mandate.confirmed.unwrap_or(mandate.elected + self.lease);
         if self
             .mandate
-            .is_some_and(|mandate| unconfirmed(mandate) > self.election_timeout)
-            && raft.prs().iter().len() > 1
+            .is_some_and(|mandate| now - due(mandate) > self.election_timeout)
+            && self.raft.raft.prs().iter().len() > 1
         {
-            raft.become_follower(raft.term, raft::INVALID_ID);
+            self.step_down(self.raft.raft.term);
         }
+        let raft = &self.raft.raft;
         if now - self.began >= HEAD_START || raft.leader_id != raft::INVALID_ID {
             self.raft.tick();
         } else if self.preferred && raft.state != StateRole::Candidate {
             let _ = self.raft.campaign();
         }
         self.advance(now);
-        if self.mandate.is_some() {
+        let own = HostId(self.raft.raft.id);
+        let backed = |mandate: Mandate| self.backing.confirm(own, mandate.term, now);
+        if let Some(sole_for) = self.mandate.and_then(backed) {
+            self.rival_confirmed = self.rival_confirmed.max(now - sole_for);
             // The question carries the time at which it was asked, and so does the answer.
             self.raft.read_index(now.nanos().to_le_bytes().into());
             self.advance(now);
@@ -197,7 +228,17 @@ impl Council {
             log_term: raft.raft_log.last_term(),
             ..Message::default()
         };
+        let is_rival = |mandate: Mandate| mandate.term == motion.term;
+        if motion.kind == MotionKind::Heartbeat && self.mandate.is_some_and(is_rival) {
+            // Somebody voted twice. The reply, of a later term, makes the other step down too.
+            self.step_down(Motion::MAX_TERM.min(motion.term + 1));
+        }
         if motion.kind == MotionKind::HeartbeatReply {
+            if motion.question.is_some() {
+                // Timed on the other's counter, which may be the faster one.
+                let sole_for = i64::from(motion.sole_for_ms) * (MILLISECOND - MILLISECOND / 256);
+                self.rival_confirmed = self.rival_confirmed.max(now - sole_for);
+            }
             // Following the leader is all that there is to holding its empty log.
             let _ = self.raft.step(Message {
                 msg_type: MessageType::MsgAppendResponse,
@@ -218,17 +259,15 @@ impl Council {
                 term,
                 elected: now,
                 confirmed: None,
+                first_answer: Time::MAX,
+                unrivaled_since: Time::MAX,
             })
         });
         while self.raft.has_ready() {
             let mut ready = self.raft.ready();
             let _ = self.raft.store().wl().append(ready.entries());
-            if let Some((answer, mandate)) = ready.read_states().last().zip(self.mandate.as_mut()) {
-                mandate.confirmed = answer
-                    .request_ctx
-                    .first_chunk()
-                    .map(|&time| Time::new(i64::from_le_bytes(time)));
-            }
+            let answer = ready.read_states().last();
+            let asked = answer.and_then(|answer| answer.request_ctx.first_chunk().copied());
             let messages = [
                 ready.take_messages(),
                 ready.take_persisted_messages(),
@@ -237,11 +276,29 @@ impl Council {
             messages
                 .iter()
                 .flatten()
-                .for_each(|message| self.post(message));
+                .for_each(|message| self.post(message, now));
+            if let Some(asked) = asked {
+                self.renew(Time::new(i64::from_le_bytes(asked)), now);
+            }
         }
     }
 
-    fn post(&mut self, message: &Message) {
+    /// A majority has answered the question of `asked`.
+    fn renew(&mut self, asked: Time<Cpu>, now: Time<Cpu>) {
+        let Some(mandate) = &mut self.mandate else {
+            return;
+        };
+        match mandate.confirmed.replace(asked) {
+            None => (mandate.first_answer, mandate.unrivaled_since) = (now, self.rival_confirmed),
+            // The lease ran out, and another root may have moved cluster time since.
+            Some(before) if self.rival_confirmed > before + self.lease => {
+                self.step_down(self.raft.raft.term);
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn post(&mut self, message: &Message, now: Time<Cpu>) {
         let msg_type = match message.msg_type {
             MessageType::MsgAppend => MessageType::MsgHeartbeat,
             MessageType::MsgAppendResponse => MessageType::MsgHeartbeatResponse,
@@ -253,7 +310,12 @@ impl Council {
         if self.outbox.len() == MAX_HELD {
             self.outbox.remove(0);
         }
-        let question = message.context.as_ref().try_into().ok();
+        let mut question = message.context.as_ref().try_into().ok();
+        let mut sole_for = None;
+        if kind == MotionKind::HeartbeatReply && question.is_some() {
+            sole_for = self.backing.confirm(HostId(message.to), message.term, now);
+            question.take_if(|_| sole_for.is_none());
+        }
         self.outbox.push((
             HostId(message.to),
             Motion {
@@ -262,6 +324,7 @@ impl Council {
                 term: message.term,
                 refused: message.reject,
                 question,
+                sole_for_ms: (sole_for.unwrap_or(0) / MILLISECOND).clamp(0, u32::MAX.into()) as u32,
             },
         ));
     }
@@ -277,7 +340,7 @@ impl Council {
     }
 
     /// The messages to send. They wait until the ballot behind them is on disk, except for replies to
-    /// the root: its electors have stored its term, so a follower with a full disk may confirm it.
+    /// the root: those rest on nothing stored, so a follower with a full disk may confirm it.
     pub fn take_motions(&mut self) -> impl Iterator<Item = (HostId, Motion)> {
         let stored = self.stored == self.ballot();
         self.outbox.extract_if(.., move |(_, motion)| {
@@ -285,3 +348,6 @@ impl Council {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,6 @@
 //! Being the root: the election and its lease, the virtual clock, and taking it over from another.
 
+mod backing;
 mod clock;
 mod council;
 mod handover;

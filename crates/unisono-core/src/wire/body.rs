@@ -26,6 +26,7 @@ const REPORTS: u8 = 2;
 const RELAY: u8 = 3;
 const CONNECT: u8 = 4;
 const MOTION: u8 = 5;
+const FELL_BEHIND: u8 = 9;
 
 /// A packet's content. Times are on the sender's stamp clock, which is `Remote` to its reader.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +39,11 @@ pub enum Body {
     Relay(Relay),
     /// A probe that carries a message between root candidates.
     Motion(Motion),
+    /// A probe that tells a followed host that its clock has fallen behind the sender's.
+    FellBehind {
+        /// By how much, at most.
+        by_ns: i64,
+    },
     /// A probe that carries one end of the session's reliable connection.
     Connect {
         /// The sender's end.
@@ -240,6 +246,10 @@ impl Body {
                 write(RawMotion::encode(motion).as_bytes());
                 MOTION
             }
+            &Self::FellBehind { by_ns } => {
+                write(I64::new(by_ns).as_bytes());
+                FELL_BEHIND
+            }
             &Self::Connect { endpoint, ready } => {
                 write(
                     RawConnect {
@@ -261,6 +271,9 @@ impl Body {
             )))),
             RELAY => read::<RawRelay>(bytes)?.decode().map(Self::Relay),
             MOTION => read::<RawMotion>(bytes)?.decode().map(Self::Motion),
+            FELL_BEHIND => Some(read::<I64>(bytes)?.get())
+                .filter(|&by_ns| by_ns > 0)
+                .map(|by_ns| Self::FellBehind { by_ns }),
             CONNECT => read(bytes).map(|RawConnect { endpoint, ready }| Self::Connect {
                 endpoint,
                 ready: ready != 0,

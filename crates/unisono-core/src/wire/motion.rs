@@ -1,6 +1,6 @@
 //! The messages of the root candidates' election.
 
-use zerocopy::little_endian::U64;
+use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
 /// The kinds of message, as in Raft.
@@ -28,6 +28,8 @@ pub struct Motion {
     pub refused: bool,
     /// What a heartbeat asks to have echoed, to renew the lease.
     pub question: Option<[u8; 8]>,
+    /// With that echo: for how long the sender has confirmed no other root, at least.
+    pub sole_for_ms: u32,
 }
 
 impl Motion {
@@ -44,6 +46,7 @@ pub(super) struct RawMotion {
     kind: u8,
     refused: u8,
     has_question: u8,
+    sole_for_ms: U32,
 }
 
 impl RawMotion {
@@ -55,6 +58,7 @@ impl RawMotion {
             kind: motion.kind as u8,
             refused: motion.refused.into(),
             has_question: motion.question.is_some().into(),
+            sole_for_ms: motion.sole_for_ms.into(),
         }
     }
 
@@ -74,6 +78,7 @@ impl RawMotion {
             term: Some(self.term.get()).filter(|term| (1..=Motion::MAX_TERM).contains(term))?,
             refused: self.refused != 0,
             question: (self.has_question != 0).then_some(self.question),
+            sole_for_ms: self.sole_for_ms.get(),
         })
     }
 }
