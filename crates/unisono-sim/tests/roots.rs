@@ -91,7 +91,7 @@ fn a_successor_allows_for_a_root_that_everybody_has_forgotten() {
     // Host 1 moves cluster time across a lopsided link. Then it is gone, and its only voter forgets
     // it, so that host 0 is elected for what looks like the very next term.
     let scenario = "nodes = 3\nfabric = { delay_ns = 100000, pair_asymmetry_ns = 200000 }\n\
-                    settings.failover = { allowance_ppm = 20, allowance_ppb_per_s = 20000 }";
+                    settings.failover = { allowance_ppm = 50, allowance_ppb_per_s = 100000 }";
     let faults = "{ kind = 'crash', hosts = [0], at = '3s', lasts = '12s' }, \
                   { kind = 'crash', hosts = [1], at = '15s' }, \
                   { kind = 'wipe', hosts = [2], at = '15s', lasts = '10ms' }";

@@ -20,7 +20,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::named_enum;
-use crate::roster::HostId;
+use crate::roster::{HostId, hash_to_u64};
 
 /// The version of the format.
 pub const VERSION: u8 = 1;
@@ -141,6 +141,12 @@ impl Key {
         self.secrets
             .push(blake3::derive_key("unisono packet key 1", &material));
         self
+    }
+
+    /// A number for each secret, which tells clusters apart and reveals nothing of it.
+    pub fn fingerprints(&self) -> impl Iterator<Item = u64> {
+        let derive = |secret: &[u8; 32]| blake3::derive_key("unisono key fingerprint 1", secret);
+        (self.secrets.iter()).map(move |secret| hash_to_u64(&derive(secret)))
     }
 
     fn cluster(&self) -> [u8; 4] {

@@ -12,6 +12,7 @@ use unisono_trace::history::{self, Clock, Converted, History, Map};
 
 use crate::config;
 use crate::control::request_status;
+use crate::daemon::state_dir::default_state_dirs;
 
 const LONGEST_LINE: u64 = 1 << 20;
 /// A daemon that has just got the time has recorded nothing yet.
@@ -144,9 +145,19 @@ impl Args {
         let home = config::state_home().context("this user has no home")?;
         // A configuration may name a host without its domain.
         let short = name.split_once('.').filter(|_| !home.join(&name).exists());
-        Ok(History::find(
-            &home.join(short.map_or(&*name, |(short, _)| short)),
-        )?)
+        let mut histories = Vec::new();
+        for directory in default_state_dirs(&home, short.map_or(&*name, |(short, _)| short)) {
+            match History::find(&directory) {
+                Err(history::Error::Absent(_)) => {}
+                found => histories.extend(found?),
+            }
+        }
+        anyhow::ensure!(
+            !histories.is_empty(),
+            "{} holds none",
+            home.join(name).display()
+        );
+        Ok(histories)
     }
 
     fn parse(&self, stamp: &[u8]) -> Result<i64> {

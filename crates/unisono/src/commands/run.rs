@@ -1,9 +1,8 @@
 //! `unisono run`
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_core::time::Rate;
@@ -11,6 +10,7 @@ use unisono_net::clock::Skew;
 
 use super::RunDir;
 use crate::config::{self, Config, TransportChoice};
+use crate::daemon::state_dir::StateRequest;
 use crate::daemon::{Daemon, Outlets, Requests};
 use crate::units::parse_signed_duration;
 
@@ -28,7 +28,7 @@ pub struct Args {
     name: Option<String>,
     #[command(flatten)]
     run_dir: RunDir,
-    /// The directory of what must survive a restart [default: $XDG_STATE_HOME/unisono/NAME]
+    /// The directory of what must survive a restart [default: $XDG_STATE_HOME/unisono/NAME, or NAME@2 for a second cluster]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// What to probe over: auto, udp or rdma [default: network.transport]
@@ -99,25 +99,10 @@ impl Args {
     fn start(&self) -> Result<Daemon> {
         let config = self.load()?;
         let place = config.place_of(&self.name.clone().unwrap_or_else(config::host_name))?;
-        let state_dir = self
-            .state_dir
-            .clone()
-            .or_else(|| Some(config::state_home()?.join(&config.hosts[place].name)));
-        let state_dir = state_dir.context("this user has no home directory; pass --state-dir")?;
-        match std::fs::create_dir_all(&state_dir) {
-            // It is tried again when there is something to store.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-                ) => {}
-            made => made.with_context(|| {
-                format!(
-                    "cannot create {}; pass another --state-dir",
-                    state_dir.display()
-                )
-            })?,
-        }
+        let state = StateRequest {
+            state_dir: self.state_dir.as_deref(),
+            config_file: &self.config,
+        };
         let skew = Skew {
             offset_ns: self.skew_offset.unwrap_or(0),
             rate: Rate::from_ppm(self.skew_ppm.unwrap_or(0.0)),
@@ -126,7 +111,7 @@ impl Args {
             config,
             place,
             &self.run_dir.path(),
-            &state_dir,
+            &state,
             skew,
             &self.outlets,
         )

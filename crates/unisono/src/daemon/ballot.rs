@@ -26,7 +26,6 @@ struct BallotFile {
 
 #[derive(Debug)]
 pub struct BallotStore {
-    directory: PathBuf,
     wishes: Sender<Ballot>,
     stored: Receiver<Result<Ballot>>,
 }
@@ -36,26 +35,13 @@ impl BallotStore {
     pub fn open(state_dir: &Path, host: &str) -> Result<(Self, Ballot)> {
         let path = state_dir.join(format!("{}.ballot", host.to_lowercase()));
         let ballot = read(&path).with_context(|| {
-            format!(
-                "cannot use {}; delete it while the cluster has a root, and start again",
-                path.display()
-            )
+            format!("cannot use {}; delete it, and start again", path.display())
         })?;
         let ((wishes, wished), (done, stored)) = (mpsc::channel(), mpsc::channel());
         thread::Builder::new()
             .name("ballot".into())
             .spawn(move || work(path, &wished, &done))?;
-        let store = Self {
-            directory: std::path::absolute(state_dir)?,
-            wishes,
-            stored,
-        };
-        Ok((store, ballot))
-    }
-
-    /// The state directory, as an absolute path.
-    pub fn directory(&self) -> &Path {
-        &self.directory
+        Ok((Self { wishes, stored }, ballot))
     }
 
     pub fn store(&self, ballot: Ballot) {

@@ -14,6 +14,7 @@ mod reload;
 mod report;
 pub mod resolver;
 mod service;
+pub mod state_dir;
 mod testament;
 mod udp;
 mod warnings;
@@ -48,6 +49,7 @@ use ballot::BallotStore;
 use drain::DrainPace;
 use ports::Ports;
 use rdma::Rdma;
+use state_dir::{StateDir, StateRequest};
 use testament::{Inherited, Testament};
 use warnings::Warnings;
 
@@ -87,6 +89,7 @@ pub struct Daemon {
     chronicle: chronicle::Chronicle,
     metrics: metrics::Metrics,
     service: service::Service,
+    state_dir: StateDir,
     page: PageWriter,
     first_publication: Time<Cpu>,
     testament: Testament,
@@ -107,7 +110,7 @@ impl Daemon {
         config: Config,
         place: usize,
         run_dir: &Path,
-        state_dir: &Path,
+        state: &StateRequest<'_>,
         skew: Skew,
         outlets: &Outlets,
     ) -> Result<Self> {
@@ -123,7 +126,8 @@ impl Daemon {
         let exports = exports::Exports::open(&outlets.exports, counter, timeline)?;
         let ports = Ports::open(&config, place, skew)?;
         let control = ControlServer::start(run_dir)?;
-        let (ballots, ballot) = BallotStore::open(state_dir, &config.hosts[place].name)?;
+        let state_dir = state.open(&config, place)?;
+        let (ballots, ballot) = BallotStore::open(&state_dir.path, &config.hosts[place].name)?;
         let testament = Testament::open(run_dir, counter, skew, inherited);
         let clock = testament.clock;
         let now = clock.now();
@@ -145,7 +149,7 @@ impl Daemon {
         Ok(Self {
             exports,
             first_publication,
-            chronicle: chronicle::Chronicle::open(state_dir, &config, place, clock)?,
+            chronicle: chronicle::Chronicle::open(&state_dir.path, &config, place, clock)?,
             metrics: metrics::Metrics::open(&outlets.metrics)?,
             service: service::Service::open(),
             logged_standing: (State::Starting, node.parent(), None),
@@ -159,6 +163,7 @@ impl Daemon {
             page,
             testament,
             ballots,
+            state_dir,
             checkpoint: Checkpoint::take(&clock),
             burst: Vec::new(),
             drain_pace: DrainPace::new(now),

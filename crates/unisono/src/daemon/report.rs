@@ -124,7 +124,7 @@ impl Daemon {
             age_ns: view.map(|view| now - view.cpu.confirmed),
             counter: self.clock.counter().name().into(),
             // JSON has no way to spell any other path.
-            state_dir: self.ballots.directory().to_str().map(Into::into),
+            state_dir: self.state_dir.path.to_str().map(Into::into),
             history_failure: self.chronicle.loss.describe(),
             links,
             warnings: self.warnings.recent(),
