@@ -17,6 +17,7 @@ pub mod route;
 pub mod settings;
 pub mod survey;
 pub mod time;
+pub mod timeline;
 pub mod wire;
 
 pub use node::{

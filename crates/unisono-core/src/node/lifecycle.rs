@@ -23,6 +23,11 @@ impl Node {
         self.serve_council();
     }
 
+    /// Takes the `holdover.max_age` of a timeline that an earlier daemon had, if one did.
+    pub fn recall_timeline(&mut self, max_age: Option<i64>) {
+        self.source.recalled_max_age = max_age;
+    }
+
     /// This host's time, sealed, for the next daemon on the same counter and scale.
     pub fn testament(&self) -> Option<Packet> {
         let id = self.host.id;

@@ -9,6 +9,7 @@ use crate::link::Host;
 use crate::root::{Mandate, RootClock};
 use crate::roster::{HostId, Roster};
 use crate::time::{Cpu, MILLISECOND, SECOND, System, Time, nanos};
+use crate::timeline;
 
 /// After this long without news, a host looks for time anywhere. A failover takes less.
 const LONG_SILENCE: i64 = 3 * SECOND;
@@ -35,6 +36,7 @@ pub(super) struct Source {
     /// Whether the view served at the last refresh. A host relays time only while it serves it.
     pub serving: bool,
     pub skips_wait: bool,
+    pub recalled_max_age: Option<i64>,
     reign: Option<Reign>,
     /// The term of the last reign. A term has one at most, so that its confirmations stand for one.
     reigned_in: Option<u64>,
@@ -316,11 +318,19 @@ impl Source {
             (now.rename(), around.system),
             0.0,
         );
-        Reign::found(
-            origin(host.rng.u64(1..1 << 53)),
-            system_rate.unwrap_or(0.0),
-            around,
-        )
+        let (random, start) = (host.rng.u64(..), Time::new(around.system.nanos()));
+        let id = timeline::new_id(random, start, self.old_max_age(mandate, around));
+        Reign::found(origin(id), system_rate.unwrap_or(0.0), around)
+    }
+
+    /// How long other hosts may still hold over on an earlier timeline, if there may have been one.
+    fn old_max_age(&self, mandate: &Mandate, around: &Surroundings<'_>) -> Option<i64> {
+        let held = self.view.map(|view| view.cpu.expires - view.cpu.confirmed);
+        let known = held.max(self.recalled_max_age);
+        let suspected = mandate.term > FIRST_TERM || around.links.peers_with_time().count() > 0;
+        let own = nanos(around.roster.settings().holdover.max_age);
+        ((known.is_some() || suspected) && around.roster.members().len() > 1)
+            .then(|| own.max(known.unwrap_or(0)))
     }
 
     /// When every edge contradicts itself at once, it is this host's counter that broke. A follower's

@@ -15,7 +15,9 @@ mod report;
 pub mod resolver;
 mod service;
 pub mod state_dir;
+mod stored;
 mod testament;
+mod timeline_note;
 mod udp;
 mod warnings;
 
@@ -51,6 +53,7 @@ use ports::Ports;
 use rdma::Rdma;
 use state_dir::{StateDir, StateRequest};
 use testament::{Inherited, Testament};
+use timeline_note::TimelineNote;
 use warnings::Warnings;
 
 /// The loop wakes at least this often, to follow the system clock.
@@ -93,6 +96,7 @@ pub struct Daemon {
     page: PageWriter,
     first_publication: Time<Cpu>,
     testament: Testament,
+    timeline_note: TimelineNote,
     ballots: BallotStore,
     checkpoint: Checkpoint,
     burst: Vec<Packet>,
@@ -122,12 +126,13 @@ impl Daemon {
         if inherited.is_none() {
             page.withdraw_with_history();
         }
-        let timeline = inherited.map(|last| last.timeline);
-        let exports = exports::Exports::open(&outlets.exports, counter, timeline)?;
+        let claim = outlets.exports.claim(inherited.map(|last| last.timeline))?;
         let ports = Ports::open(&config, place, skew)?;
         let control = ControlServer::start(run_dir)?;
-        let state_dir = state.open(&config, place)?;
-        let (ballots, ballot) = BallotStore::open(&state_dir.path, &config.hosts[place].name)?;
+        let (state_dir, name) = (state.open(&config, place)?, &config.hosts[place].name);
+        let exports = claim.open(&state_dir.path, name, counter)?;
+        let (ballots, ballot) = BallotStore::open(&state_dir.path, name)?;
+        let (timeline_note, old_max_age) = TimelineNote::open(&state_dir.path, name);
         let testament = Testament::open(run_dir, counter, skew, inherited);
         let clock = testament.clock;
         let now = clock.now();
@@ -139,6 +144,7 @@ impl Daemon {
             now,
         );
         node.restore_ballot(ballot, now);
+        node.recall_timeline(old_max_age);
         if let Some(last) = inherited {
             node.inherit(&last.packet, now);
         }
@@ -162,6 +168,7 @@ impl Daemon {
             control,
             page,
             testament,
+            timeline_note,
             ballots,
             state_dir,
             checkpoint: Checkpoint::take(&clock),
@@ -249,6 +256,7 @@ impl Daemon {
             let backlog = self.serve_udp();
             let (now, system) = self.system.last();
             self.check_counter()?;
+            self.tend_exports();
             if self.node.refresh(now, system) {
                 if self.page.is_deleted() {
                     return Err("the run directory was deleted; if a logout did that, run `loginctl enable-linger`".into());
@@ -368,6 +376,11 @@ impl Daemon {
             .testament()
             .iter()
             .for_each(|testament| self.testament.update(testament, self.checkpoint));
+        let roster = &self.config.roster;
+        if roster.is_candidate(roster.members()[self.place].id) {
+            self.timeline_note
+                .write_once(nanos(settings.holdover.max_age));
+        }
         if self.clock.now() < self.first_publication {
             return;
         }
@@ -411,17 +424,20 @@ impl Daemon {
             tv_nsec: (wake_up - self.clock.now()).clamp(0, LONGEST_SLEEP),
         };
 
-        let udp = self.ports.udp.port.as_fd();
-        let [completions, events] = self.ports.rdma.as_ref().map_or([udp; 2], Rdma::fds);
-        let mut watched =
-            [udp, completions, events].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let first = usize::from(self.ports.udp.port.stamps() != Stamps::User);
-        let last = if self.ports.rdma.is_some() {
-            watched.len()
-        } else {
-            1
-        };
+        let (udp, alarm) = (&self.ports.udp.port, self.exports.step_alarm());
+        let wakers = (self.ports.rdma.iter().flat_map(Rdma::fds))
+            .chain((udp.stamps() == Stamps::User).then(|| udp.as_fd()))
+            .chain(alarm.map(AsFd::as_fd));
+        let polled = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+        let (mut watched, mut count) = ([udp.as_fd(); 4].map(polled), 0);
+        for fd in wakers {
+            watched[count] = polled(fd);
+            count += 1;
+        }
         // A signal cuts the sleep short, which is all that an error here can mean.
-        let _ = rustix::event::poll(&mut watched[first..last], Some(&timeout));
+        let ready = rustix::event::poll(&mut watched[..count], Some(&timeout));
+        if let (Some(alarm), Ok(1..)) = (alarm, ready) {
+            alarm.clear();
+        }
     }
 }

@@ -1,12 +1,16 @@
-//! ClockBound's files as bytes, and chrony's socket from the listening side.
+//! chrony's socket from the listening side. The modules read ClockBound's files as bytes.
 //!
 //! system/exports.rs has the real clients and the real chronyd.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+mod clockbound;
+mod segments;
+mod system_clock;
+mod timelines;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::thread::{sleep, spawn};
 
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
@@ -15,36 +19,8 @@ use crate::support::cluster::Cluster;
 use crate::support::command::finish;
 use crate::support::host::Host;
 use crate::support::network::Network;
-use crate::support::truth::{Skew, realtime_ns};
+use crate::support::truth::realtime_ns;
 use crate::support::{PATIENCE, SECOND, eventually};
-
-/// Each file of ClockBound, and where its status is.
-const SEGMENTS: [(&str, u64); 3] = [("shm", 64), ("shm0", 68), ("shm1", 92)];
-
-/// The three files, opened once as by a client.
-struct Segments([(File, u64); 3]);
-
-impl Segments {
-    fn open(dir: &Path) -> Self {
-        let open = |name| eventually(name, || File::open(dir.join(name)).ok());
-        Self(SEGMENTS.map(|(name, status)| (open(name), status)))
-    }
-
-    fn all_say(&self, synchronized: bool) -> bool {
-        self.0.iter().all(|(file, at)| {
-            let mut status = [0; 4];
-            file.read_exact_at(&mut status, *at).is_ok()
-                && i32::from_ne_bytes(status) == i32::from(synchronized)
-        })
-    }
-
-    #[track_caller]
-    fn await_all(&self, synchronized: bool) {
-        eventually(&format!("synchronized to be {synchronized}"), || {
-            self.all_say(synchronized).then_some(())
-        });
-    }
-}
 
 /// Gives the host a flag that names a path in its directory.
 fn with_path(host: &mut Host, flag: &str, name: &str) -> PathBuf {
@@ -56,102 +32,6 @@ fn with_path(host: &mut Host, flag: &str, name: &str) -> PathBuf {
 #[track_caller]
 fn await_log(host: &Host, words: &str) {
     eventually(words, || host.log().contains(words).then_some(()));
-}
-
-/// Version 3 has no time on a machine whose counter the kernel does not trust.
-fn has_cpu_counter() -> bool {
-    unisono_client::counter::Counter::detect().name() != "monotonic-raw"
-}
-
-#[test]
-fn clockbound_is_withdrawn_and_its_time_never_goes_back() {
-    let mut cluster = Cluster::new(Network::Loopback, 1).configured("holdover.max_age = '4s'");
-    let host = &mut cluster.hosts[0];
-    let dir = with_path(host, "--clockbound-dir", "clockbound");
-    host.start();
-    if !has_cpu_counter() {
-        return await_log(host, "clients of ClockBound 3 get no time");
-    }
-    let segments = Segments::open(&dir);
-    segments.await_all(true);
-
-    // The daemon withdraws its time and starts over, on a new timeline.
-    fs::rename(host.run_dir(), host.directory.join("gone")).unwrap();
-    fs::remove_dir_all(host.directory.join("gone")).unwrap();
-    await_log(host, "the time is withdrawn");
-    assert!(segments.all_say(false));
-    segments.await_all(true);
-
-    host.kill();
-    fs::remove_dir_all(host.run_dir()).unwrap();
-    host.skew = Skew::ahead(-3_600_000_000_000, 0.0);
-    host.start();
-    host.await_time();
-    await_log(host, "ClockBound's status is unknown for 360");
-    segments.await_all(false);
-
-    // The mend that the message names.
-    host.kill();
-    fs::remove_file(dir.join("unisono-timeline")).unwrap();
-    host.start();
-    segments.await_all(true);
-}
-
-#[test]
-fn clockbound_has_one_writer_who_mends_the_files() {
-    let mut cluster = Cluster::new(Network::Loopback, 2);
-    let [host, rival] = &mut cluster.hosts[..] else {
-        unreachable!()
-    };
-    let dir = with_path(host, "--clockbound-dir", "clockbound");
-    host.start();
-    host.await_time();
-    rival.flags.clone_from(&host.flags);
-    finish(&mut rival.daemon_command()).refused(&["already writing", "--clockbound-dir"]);
-    rival.flags = vec![format!("--clockbound-dir={}", host.config.display())];
-    finish(&mut rival.daemon_command()).refused(&["cannot write", "--clockbound-dir"]);
-
-    let is_whole = |name, length| {
-        let bytes = fs::read(dir.join(name)).ok()?;
-        (bytes.len() == length && bytes[..4] == 0x414D_5A4E_u32.to_ne_bytes()).then_some(())
-    };
-    fs::remove_file(dir.join("shm")).unwrap();
-    await_log(host, "shm was deleted");
-    eventually("a new file", || is_whole("shm", 72));
-
-    let file = File::options().write(true).open(dir.join("shm0")).unwrap();
-    eventually("the other writer to be noticed", || {
-        file.write_all_at(&60_000_u16.to_ne_bytes(), 14).unwrap();
-        host.log().contains("another program writes").then_some(())
-    });
-    file.set_len(0).unwrap();
-    eventually("a whole file", || is_whole("shm0", 80));
-}
-
-#[test]
-fn clockbound_is_open_to_all_users_and_warns_of_a_disk() {
-    let mut cluster = Cluster::new(Network::Loopback, 1);
-    let host = &mut cluster.hosts[0];
-    let dir = with_path(host, "--clockbound-dir", "new/clockbound");
-    let wrapper = ["sh", "-c", r#"umask 077 && exec "$@""#, "sh"];
-    host.wrapper = wrapper.map(String::from).into();
-    host.start();
-    let status = eventually("time", || {
-        host.try_status()
-            .filter(|status| status["state"] == "synced")
-    });
-
-    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
-    assert_eq!(
-        [dir.parent().unwrap(), &dir, &host.run_dir()].map(mode),
-        [0o755; 3]
-    );
-    assert_eq!(SEGMENTS.map(|(name, _)| mode(&dir.join(name))), [0o644; 3]);
-    let kind = finish(Command::new("stat").args(["-f", "-c", "%T"]).arg(&dir));
-    assert_eq!(
-        status["warnings"].to_string().contains("not on a tmpfs"),
-        kind.succeeded().stdout != "tmpfs\n"
-    );
 }
 
 /// Stands in for chronyd.

@@ -40,9 +40,9 @@ struct Clients {
 }
 
 impl Clients {
-    fn start(program: &Path, cluster: &Cluster) -> Self {
+    fn start(program: &Path, cluster: &Cluster, tmpfs: &Path) -> Self {
         let mut command = Command::new(program);
-        command.args(cluster.hosts.iter().map(|host| host.directory.join("cb")));
+        command.args(cluster.hosts.iter().map(|host| tmpfs.join(&host.name)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut program = Process(command.spawn().unwrap());
         Self {
@@ -148,15 +148,19 @@ fn build_clients() -> PathBuf {
 #[ignore = "needs root, iproute2, AWS's crates, and a CPU counter that the kernel trusts"]
 fn clockbound_clients_keep_order_and_status_through_a_restart_and_a_failover() {
     let program = build_clients();
-    let mut cluster = Cluster::new(Network::Testnet, HOSTS.len());
+    let tmpfs = tempfile::tempdir_in("/dev/shm").unwrap();
+    // A first election that has to be repeated makes the clients wait that long.
+    let mut cluster =
+        Cluster::new(Network::Testnet, HOSTS.len()).configured("holdover.max_age = '45s'");
     for host in &mut cluster.hosts {
-        let dir = host.directory.join("cb");
-        host.flag(format!("--clockbound-dir={}", dir.display()));
+        let dir = tmpfs.path().join(&host.name);
+        host.flag(format!("--clockbound-dir={}", dir.display()))
+            .flag("--clockbound-slew-ppm=500");
     }
     let mut cluster = cluster.started();
     let root = cluster.await_root(&mut cluster.judge(), &HOSTS).place;
     let others = Vec::from_iter(HOSTS.into_iter().filter(|&place| place != root));
-    let mut clients = Clients::start(&program, &cluster);
+    let mut clients = Clients::start(&program, &cluster, tmpfs.path());
     clients.watch_until("all clients to be synchronized", |clients| {
         clients
             .on(&HOSTS)

@@ -3,35 +3,41 @@
 //! Clients keep a record until they see a newer one, and the daemon may die at any time. So each
 //! record holds by itself until it is void, and says "synchronized" for as long as a bound holds.
 
+mod ceiling;
 mod cone;
+mod directory;
 mod layout;
+mod served;
 mod shared_file;
+mod steps;
 mod succession;
 mod system;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use rustix::fs::statfs;
 use rustix::time::{ClockId, clock_getres};
 use unisono_client::counter::Counter;
+use unisono_client::time_namespace;
 use unisono_core::View;
 use unisono_core::settings::HoldoverSettings;
 use unisono_core::time::SECOND;
 use unisono_net::clock::{Bracket, HostClock, kernel_ns};
 
+use self::ceiling::CeilingStore;
 use self::cone::Cone;
+pub use self::directory::Directory;
 use self::layout::{Record, Segment, Version};
+pub use self::steps::StepAlarm;
 use self::succession::Succession;
-use self::system::{Assumptions, SystemReads};
+use self::system::{Assumptions, Course, SystemReads};
 use crate::daemon::PUBLICATION_LEAD;
 use crate::daemon::warnings::Warnings;
 
 const TOPIC: &str = "clockbound";
-const DISK_TOPIC: &str = "clockbound directory";
-const TMPFS_MAGIC: u32 = 0x0102_1994;
+const STEP_TOPIC: &str = "clockbound step";
 
 #[derive(Debug)]
 pub struct ClockBound {
@@ -39,45 +45,50 @@ pub struct ClockBound {
     succession: Succession,
     /// Whether the daemon keeps time on the counter that clients of version 3 read.
     has_cpu_counter: bool,
+    namespace_offset_ns: i64,
+    /// Without it, versions 1 and 2 stay unknown.
+    system: Option<SystemVersions>,
+}
+
+#[derive(Debug)]
+struct SystemVersions {
     assumptions: Assumptions,
+    alarm: StepAlarm,
     previous_read: Bracket<i64>,
-    /// The warning about a directory that outlasts a reboot.
-    on_disk: Option<String>,
+    /// What the present records rest on.
+    course: Option<Course>,
 }
 
 impl ClockBound {
-    /// What an earlier daemon of this boot wrote stays, so that clients read on across a restart.
+    /// `ceiling` is a file that outlasts a reboot.
     pub fn open(
-        dir: &Path,
+        directory: Directory,
+        ceiling: PathBuf,
         counter: Counter,
-        slew_ppm: u32,
-        timeline: Option<u64>,
+        slew_ppm: Option<u32>,
     ) -> Result<Self> {
-        let open = |version| Segment::open(dir, version);
-        // Nothing is written until all the locks are held.
-        let segments = [open(Version::V3)?, open(Version::V2)?, open(Version::V1)?];
-        let succession = Succession::open(dir)?;
-        let tick = clock_getres(ClockId::MonotonicCoarse);
-        let mut this = Self {
-            segments,
-            succession,
-            has_cpu_counter: counter != Counter::MONOTONIC_RAW,
-            assumptions: Assumptions {
-                slew_ppb: i64::from(slew_ppm) * 1000,
-                // The kernel advances that clock by whole ticks, once a tick.
-                coarse_lag_ns: 2 * (tick.tv_sec * SECOND + tick.tv_nsec),
-            },
-            previous_read: Bracket {
-                before: counter.read(),
-                value: kernel_ns(ClockId::Realtime),
-                after: counter.read(),
-            },
-            on_disk: disk_warning(dir)?,
-        };
-        for segment in &mut this.segments {
-            if !(timeline.is_some() && this.succession.has_served() && segment.has_header()) {
+        let Directory {
+            mut segments,
+            served,
+            was_reset,
+        } = directory;
+        if slew_ppm.is_none() {
+            let on_system = |segment: &&mut Segment| segment.version() != Version::V3;
+            for segment in segments.iter_mut().filter(on_system) {
                 segment.write(&Record::UNKNOWN);
             }
+        }
+        let this = Self {
+            segments,
+            succession: Succession::new(served, CeilingStore::open(ceiling, was_reset)?),
+            has_cpu_counter: counter != Counter::MONOTONIC_RAW,
+            namespace_offset_ns: time_namespace::offset_ns().unwrap_or(0),
+            system: (slew_ppm.map(|ppm| SystemVersions::new(counter, ppm))).transpose()?,
+        };
+        if this.system.is_none() {
+            tracing::warn!(
+                "clients of ClockBound 1 and 2 get no time, because their time is the system clock; to serve them, state how fast that may be slewed with --clockbound-slew-ppm"
+            );
         }
         if !this.has_cpu_counter {
             tracing::warn!(
@@ -85,6 +96,23 @@ impl ClockBound {
             );
         }
         Ok(this)
+    }
+
+    pub fn step_alarm(&self) -> Option<&StepAlarm> {
+        self.system.as_ref().map(|system| &system.alarm)
+    }
+
+    /// Whether the system clock has made the records false, so that they must be written at once.
+    pub fn is_overtaken(&self, clock: &HostClock, warnings: &mut Warnings) -> bool {
+        let course = self.system.as_ref().and_then(|system| system.course);
+        let has_left = course.is_some_and(|course| !course.allows(&clock.read_system()));
+        if has_left {
+            let message = format_args!(
+                "the system clock was stepped, or slewed faster than --clockbound-slew-ppm states; ClockBound 1 and 2 may have been wrong from then until now"
+            );
+            warnings.warn(STEP_TOPIC, None, message);
+        }
+        has_left
     }
 
     /// Without a view, the status turns to "unknown".
@@ -98,28 +126,16 @@ impl ClockBound {
         if let Err(error) = self.mend() {
             warnings.hold(TOPIC, format!("{error:#}"));
         }
-        if let Some(message) = &self.on_disk {
-            warnings.hold(DISK_TOPIC, message.clone());
-        }
         let ruler = clock.ruler_ago(PUBLICATION_LEAD);
-        let reads = SystemReads {
-            coarse_ns: kernel_ns(ClockId::MonotonicCoarse),
-            previous: self.previous_read,
-            last: clock.read_system(),
-        };
-        self.previous_read = reads.last;
-
         let cone = view.and_then(|view| {
             let cone = Cone::new(&view.cpu, ruler, holdover)?;
-            let timeline = view.origin.timeline;
-            self.succession
-                .admit(timeline, &cone, reads.coarse_ns, warnings)
-                .then_some(cone)
+            let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
+            (self.succession).admit(view.origin.timeline, cone, monotonic_ns, warnings)
         });
         let on_counter = cone
             .filter(|_| self.has_cpu_counter)
             .map(|cone| cone.record());
-        let on_system = cone.and_then(|cone| system::record(&cone, &reads, self.assumptions));
+        let on_system = (self.system.as_mut()).and_then(|system| system.record(cone, clock));
         for segment in &mut self.segments {
             let record = match segment.version() {
                 Version::V3 => &on_counter,
@@ -137,13 +153,35 @@ impl ClockBound {
     }
 }
 
-/// The counter and the monotonic clock start again at a boot, and a record cannot name its own.
-fn disk_warning(dir: &Path) -> Result<Option<String>> {
-    let name = dir.display();
-    let found = statfs(dir).with_context(|| format!("cannot tell the file system of {name}"))?;
-    Ok((found.f_type as u32 != TMPFS_MAGIC).then(|| {
-        format!(
-            "{name} is not on a tmpfs, so after a reboot ClockBound's clients get a wrong time as synchronized until this daemon starts; choose another --clockbound-dir"
-        )
-    }))
+impl SystemVersions {
+    fn new(counter: Counter, slew_ppm: u32) -> Result<Self> {
+        let tick = clock_getres(ClockId::MonotonicCoarse);
+        Ok(Self {
+            assumptions: Assumptions {
+                slew_ppb: i64::from(slew_ppm) * 1000,
+                // The kernel advances that clock by whole ticks, once a tick.
+                coarse_lag_ns: 2 * (tick.tv_sec * SECOND + tick.tv_nsec),
+            },
+            alarm: StepAlarm::new().context("cannot watch the system clock for steps")?,
+            previous_read: Bracket {
+                before: counter.read(),
+                value: kernel_ns(ClockId::Realtime),
+                after: counter.read(),
+            },
+            course: None,
+        })
+    }
+
+    fn record(&mut self, cone: Option<Cone>, clock: &HostClock) -> Option<Record> {
+        let reads = SystemReads {
+            coarse_ns: kernel_ns(ClockId::MonotonicCoarse),
+            previous: self.previous_read,
+            last: clock.read_system(),
+        };
+        self.previous_read = reads.last;
+        let (record, course) =
+            (cone.and_then(|cone| system::record(&cone, &reads, self.assumptions))).unzip();
+        self.course = course;
+        record
+    }
 }

@@ -32,7 +32,23 @@ pub struct SystemReads {
     pub last: Bracket<i64>,
 }
 
-pub fn record(cone: &Cone, reads: &SystemReads, assumed: Assumptions) -> Option<Record> {
+/// How far a record lets the system clock stray.
+#[derive(Clone, Copy, Debug)]
+pub struct Course {
+    cone: Cone,
+    from: Bracket<i64>,
+    astray_ppb: i128,
+}
+
+impl Course {
+    /// False only if the clock has certainly strayed further by `read`.
+    pub fn allows(&self, read: &Bracket<i64>) -> bool {
+        let (least, most, gone) = spans(&self.cone, &self.from, read);
+        (gone - most).max(least - gone) <= most * self.astray_ppb / BILLION + 2
+    }
+}
+
+pub fn record(cone: &Cone, reads: &SystemReads, assumed: Assumptions) -> Option<(Record, Course)> {
     let age_at = |ticks: u64| Some(cone.advance(ticks.checked_sub(cone.base)?));
     let (before, after) = (age_at(reads.last.before)?, age_at(reads.last.after)? + 1);
     let system = i128::from(reads.last.value) - i128::from(cone.center_ns);
@@ -50,21 +66,34 @@ pub fn record(cone: &Cone, reads: &SystemReads, assumed: Assumptions) -> Option<
     let backdated = (GRACE_NS - life).max(0);
     let bound = (distance + growth(lag) + 2 - growth(backdated)).max(0);
     let coarse = i128::from(reads.coarse_ns);
-    (life > 0).then_some(Record {
+    let record = Record {
         synchronized: true,
         as_of_ns: (coarse - backdated).try_into().ok()?,
         void_after_ns: (coarse + life).try_into().ok()?,
         bound_ns: bound.try_into().ok()?,
         drift_ppb: drift_ppb as u32,
         ..Record::UNKNOWN
-    })
+    };
+    let course = Course {
+        cone: *cone,
+        from: reads.last,
+        astray_ppb: astray,
+    };
+    (life > 0).then_some((record, course))
 }
 
 /// The most by which the system clock's rate differed from the center's, between the two reads.
 fn rate_against(cone: &Cone, SystemReads { previous, last, .. }: &SystemReads) -> i64 {
-    let least = cone.advance(last.before.saturating_sub(previous.after));
-    let most = cone.advance(last.after.saturating_sub(previous.before)) + 1;
-    let gone = i128::from(last.value) - i128::from(previous.value);
+    let (least, most, gone) = spans(cone, previous, last);
     billionths((gone - least).max(most - gone), least)
         .map_or(FASTEST_PPB, |ppb| ppb.min(FASTEST_PPB))
+}
+
+/// The least and the most that the center went between two reads, and what the system clock went.
+fn spans(cone: &Cone, from: &Bracket<i64>, to: &Bracket<i64>) -> (i128, i128, i128) {
+    (
+        cone.advance(to.before.saturating_sub(from.after)),
+        cone.advance(to.after.saturating_sub(from.before)) + 1,
+        i128::from(to.value) - i128::from(from.value),
+    )
 }

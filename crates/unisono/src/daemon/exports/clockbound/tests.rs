@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use unisono_client::writer::SLOPE_SHIFT;
 use unisono_core::Observation;
@@ -10,8 +11,10 @@ use unisono_core::settings::Settings;
 use unisono_core::time::{Cpu, Interval, MILLISECOND, Rate, Time};
 use unisono_net::clock::Ruler;
 
+use super::ceiling::Ceiling;
 use super::cone::LIFETIME;
 use super::layout::period;
+use super::served::{Served, ServedFile};
 use super::*;
 
 const NOW: Time<Cpu> = Time::new(500 * SECOND);
@@ -126,7 +129,16 @@ fn versions_1_and_2_hold_while_the_system_clock_is_slewed() {
                 coarse_ns: monotonic(0),
                 last: read(0),
             };
-            let record = system::record(&cone, &reads, assumed).unwrap();
+            let (record, course) = system::record(&cone, &reads, assumed).unwrap();
+            let (later, step) = (read(MILLISECOND), 2 * (ppm.abs() + 700));
+            let stepped = [0, step, -step].map(|by| Bracket {
+                value: later.value + by,
+                ..later
+            });
+            assert_eq!(
+                stepped.map(|read| course.allows(&read)),
+                [true, false, false]
+            );
             let mut valid = 0;
             for since in (0..1200).map(|step| step * 10 * MILLISECOND) {
                 let coarse = (monotonic(since) - assumed.coarse_lag_ns).max(reads.coarse_ns);
@@ -147,58 +159,85 @@ fn versions_1_and_2_hold_while_the_system_clock_is_slewed() {
     }
 }
 
+/// A daemon's start, with `memory` as the directory and `disk` as the state directory.
+fn succession(memory: &Path, disk: &Path) -> Succession {
+    let ceiling = CeilingStore::open(disk.join("ceiling"), false).unwrap();
+    Succession::new(ServedFile::open(memory).unwrap(), ceiling)
+}
+
+/// What is admitted once the disk has answered, or nothing if the timeline is held back.
+fn admit(succession: &mut Succession, timeline: u64, cone: Cone, at_ns: i64) -> Option<Cone> {
+    let warnings = &mut Warnings::default();
+    loop {
+        let admitted = succession.admit(timeline, cone, at_ns, warnings);
+        if admitted.is_some() || !warnings.recent().is_empty() {
+            return admitted;
+        }
+        std::thread::yield_now();
+    }
+}
+
 #[test]
-fn a_new_timeline_waits_for_the_old_one_also_across_a_restart() {
+fn a_new_timeline_waits_for_the_old_one_also_across_a_restart_and_a_reboot() {
     let (_, _, old) = cases().next().unwrap();
     // Whether a timeline that is `ahead` of the old one is admitted so long after it.
-    let admitted = |ahead_s: i64, after_s: i64| {
-        let (dir, warnings) = (tempfile::tempdir().unwrap(), &mut Warnings::default());
-        let open = || Succession::open(dir.path()).unwrap();
+    let admitted = |reboots: bool, ahead_s: i64, after_s: i64| {
+        let dir = tempfile::tempdir().unwrap();
+        let start = |memory| succession(&dir.path().join(memory), dir.path());
         // The last record is void sooner than the one before it.
         for life_ns in [old.life_ns, SECOND] {
-            assert!(open().admit(1, &Cone { life_ns, ..old }, 0, warnings));
+            admit(&mut start("first"), 1, Cone { life_ns, ..old }, 0).unwrap();
         }
         let new = Cone {
             center_ns: old.center_ns + (ahead_s + after_s) * SECOND,
             ..old
         };
-        let admitted = open().admit(2, &new, after_s * SECOND, warnings);
-        assert_eq!(warnings.recent().is_empty(), admitted);
-        admitted
+        let mut next = start(if reboots { "second" } else { "first" });
+        admit(&mut next, 2, new, after_s * SECOND).is_some()
     };
     // A monotonic clock that is slewed to the limit goes 11 s in a record's life.
-    assert!(!admitted(3600, 11) && admitted(3600, 12));
-    assert!(!admitted(-3600, 3609) && admitted(-3600, 3611));
+    assert!(!admitted(false, 3600, 11) && admitted(false, 3600, 12));
+    assert!(!admitted(false, -3600, 3609) && admitted(false, -3600, 3611));
+    assert!(!admitted(true, -3600, 3619) && admitted(true, -3600, 3621));
 }
 
 #[test]
-fn only_records_of_this_boot_outlast_a_start() {
-    let dir = tempfile::tempdir().unwrap();
-    let open = || ClockBound::open(dir.path(), Counter::MONOTONIC_RAW, 500, Some(1)).unwrap();
-    let is_synchronized = || fs::read(dir.path().join("shm1")).unwrap()[92..96] != [0; 4];
-    let (mut first, (_, _, cone)) = (open(), cases().next().unwrap());
-    assert!(
-        first
-            .succession
-            .admit(1, &cone, 0, &mut Warnings::default())
-    );
-    first.segments[0].write(&cone.record());
-    drop(first);
-
-    drop(open());
-    assert!(is_synchronized());
-    let path = dir.path().join("unisono-timeline");
-    let file = fs::File::options().write(true).open(path).unwrap();
-    file.write_all_at(b"old boot", 24).unwrap();
-    drop(open());
-    assert!(!is_synchronized());
+fn a_record_ends_where_the_stored_ceiling_does() {
+    let (dir, (_, _, cone)) = (tempfile::tempdir().unwrap(), cases().next().unwrap());
+    let mut succession = succession(dir.path(), dir.path());
+    admit(&mut succession, 1, cone, 0).unwrap();
+    let stored = crate::daemon::stored::read::<Ceiling>(&dir.path().join("ceiling"));
+    let ceiling_ns = stored.unwrap().unwrap().ceiling_ns;
+    let center_ns = ceiling_ns - 3 * SECOND;
+    let late = admit(&mut succession, 1, Cone { center_ns, ..cone }, 0).unwrap();
+    let latest_ns = center_ns + late.life_ns + late.half_width_after(late.life_ns.into()) as i64;
+    assert!((ceiling_ns - SECOND..=ceiling_ns).contains(&latest_ns));
 }
 
 #[test]
-fn a_directory_that_outlasts_a_reboot_draws_a_warning() {
-    let warning = |dir| disk_warning(Path::new(dir)).unwrap();
-    assert_eq!(warning("/dev/shm"), None);
-    assert!(warning("/proc").unwrap().contains("not on a tmpfs"));
+fn only_records_of_this_boot_and_timeline_outlast_a_start() {
+    for (timeline, boot, stays) in [
+        (Some(1), &b""[..], true),
+        (Some(2), b"", false),
+        (None, b"", false),
+        (Some(1), b"old boot", false),
+    ] {
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let mut first = Directory::open(dir.path(), None).unwrap();
+        first.served.set(Served {
+            timeline: 1,
+            ceiling_ns: 0,
+            void_ns: 0,
+        });
+        first.segments[0].write(&cases().next().unwrap().2.record());
+        let file = fs::File::options().write(true).open(first.served.path());
+        file.unwrap().write_all_at(boot, 24).unwrap();
+        drop(first);
+
+        Directory::open(dir.path(), timeline).unwrap();
+        let status = &fs::read(dir.path().join("shm1")).unwrap()[92..96];
+        assert_eq!(status != [0; 4], stays);
+    }
 }
 
 #[test]

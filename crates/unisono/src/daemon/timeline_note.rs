@@ -1,0 +1,42 @@
+//! A candidate's note that the cluster has had a timeline, which other hosts may outlive it on.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use serde::{Deserialize, Serialize};
+
+use super::stored;
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    max_age_ns: i64,
+}
+
+/// The file's path, until this daemon has written it.
+#[derive(Debug)]
+pub struct TimelineNote(Option<PathBuf>);
+
+impl TimelineNote {
+    /// Also returns that timeline's `holdover.max_age`. A file that cannot be read still counts.
+    pub fn open(state_dir: &Path, host: &str) -> (Self, Option<i64>) {
+        let path = stored::path(state_dir, host, "timeline");
+        let note = stored::read::<Note>(&path).unwrap_or_default();
+        let max_age = (path.exists()).then(|| note.map_or(0, |note| note.max_age_ns));
+        (Self(Some(path)), max_age)
+    }
+
+    pub fn write_once(&mut self, max_age_ns: i64) {
+        let Some(path) = self.0.take() else { return };
+        let write = move || {
+            if let Err(error) = stored::write(&path, Note { max_age_ns }) {
+                tracing::warn!(
+                    "cannot store {}: {error}; after a reboot, this host may not know that there was a timeline",
+                    path.display()
+                );
+            }
+        };
+        if let Err(error) = thread::Builder::new().name("timeline".into()).spawn(write) {
+            tracing::warn!("cannot start the thread that notes the timeline: {error}");
+        }
+    }
+}
