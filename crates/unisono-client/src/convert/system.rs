@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use crate::fit::{SystemSample, scale_down, scale_up};
+use crate::fit::{Fit, SystemSample, scale_down, scale_up};
 use crate::history::History;
 use crate::{Error, SystemInterval, Time};
 
@@ -21,6 +21,8 @@ struct Range {
 struct Stretch {
     start: SystemSample,
     end: SystemSample,
+    /// The daemon is stalled or gone, so the rate may have changed any number of times.
+    is_unwatched: bool,
 }
 
 /// Cluster time when the system clock read `system_ns`. `live` is a sample taken just now.
@@ -29,15 +31,11 @@ pub(crate) fn to_cluster(
     live: SystemSample,
     system_ns: i64,
 ) -> Result<Time, Error> {
-    let slope = history
-        .entries()
-        .map(|entry| entry.fit.estimate.slope)
-        .next()
-        .ok_or(Error::OutOfRange)?;
-    let ns = i128::from(system_ns);
+    let fit = history.entries().next().ok_or(Error::OutOfRange)?.fit;
+    let (ns, slope) = (i128::from(system_ns), fit.estimate.slope);
     // After a step back, the same reading may have occurred in any stretch, so look at all of them.
     let mut found: Option<(usize, Range)> = None;
-    for (index, stretch) in stretches(history, live, slope).enumerate() {
+    for (index, stretch) in stretches(history, live, &fit).enumerate() {
         if !stretch.may_have_read(ns, slope) {
             continue;
         }
@@ -88,7 +86,7 @@ pub(crate) fn from_cluster(
     };
 
     let mut found = None;
-    for stretch in stretches(history, live, fit.estimate.slope) {
+    for stretch in stretches(history, live, &fit) {
         if i128::from(stretch.start.before) > ticks.high {
             continue;
         }
@@ -125,7 +123,8 @@ fn first_where(end: u64, holds: &dyn Fn(u64) -> bool) -> Option<u64> {
 }
 
 /// Every stretch of the history, newest first, starting with the one that ends at `live`.
-fn stretches(history: &History, live: SystemSample, slope: u64) -> impl Iterator<Item = Stretch> {
+fn stretches(history: &History, live: SystemSample, fit: &Fit) -> impl Iterator<Item = Stretch> {
+    let (slope, horizon) = (fit.estimate.slope, fit.horizon);
     let live = match pairs(history.system_samples()).next() {
         Some(last) if !last.stepped() => {
             let point = |sample: &SystemSample| (middle(sample), sample.system_ns.into());
@@ -143,7 +142,11 @@ fn stretches(history: &History, live: SystemSample, slope: u64) -> impl Iterator
             )
         }),
     };
-    pairs(iter::once(live).chain(history.system_samples()))
+    pairs(iter::once(live).chain(history.system_samples())).map(move |stretch| Stretch {
+        is_unwatched: stretch.end == live
+            && live.before.saturating_sub(stretch.start.after) > horizon,
+        ..stretch
+    })
 }
 
 /// Nobody watched the system clock since `last`. Had it changed its rate or stepped once,
@@ -170,7 +173,11 @@ fn pairs(mut newest_first: impl Iterator<Item = SystemSample>) -> impl Iterator<
     newest_first.filter_map(move |start| {
         let end = later.replace(start)?;
         // The entry that marks a withdrawal repeats the sample before it.
-        (start != end).then_some(Stretch { start, end })
+        (start != end).then_some(Stretch {
+            start,
+            end,
+            is_unwatched: false,
+        })
     })
 }
 
@@ -205,10 +212,11 @@ impl Stretch {
             let (start, end) = (point(&self.start), point(&self.end));
             interpolate(within(ns, start.0, end.0), start, end)
         };
+        let slack = self.slack_within(ns, ns);
         Range {
-            low: along(ns - self.slack(), |sample| sample.before.into()).0,
+            low: along(ns - slack, |sample| sample.before.into()).0,
             best: along(ns, middle).0,
-            high: along(ns + self.slack(), past).1,
+            high: along(ns + slack, past).1,
         }
     }
 
@@ -218,11 +226,22 @@ impl Stretch {
             let (start, end) = (point(&self.start), point(&self.end));
             interpolate(within(ticks, start.0, end.0), start, end)
         };
+        let low = along(ticks.low, past).0;
+        let high = along(ticks.high + 1, |sample| sample.before.into()).1;
+        let slack = self.slack_within(low, high);
         Range {
-            low: along(ticks.low, past).0 - self.slack(),
+            low: low - slack,
             best: along(ticks.best, middle).0,
-            high: along(ticks.high + 1, |sample| sample.before.into()).1 + self.slack(),
+            high: high + slack,
         }
+    }
+
+    /// The slack for readings from `low` to `high`. Linux slews by less than an eighth either way, so
+    /// a clock strays from the line by less than a third of its distance from the nearer sample.
+    fn slack_within(&self, low: i128, high: i128) -> i128 {
+        let distance =
+            (high - i128::from(self.start.system_ns)).min(i128::from(self.end.system_ns) - low);
+        self.slack() + i128::from(self.is_unwatched) * distance.max(0) / 3
     }
 
     /// One more, since the system clock is read in whole nanoseconds.

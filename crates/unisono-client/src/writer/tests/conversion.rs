@@ -174,6 +174,31 @@ fn system_times_convert_while_the_clock_slews() {
 }
 
 #[test]
+fn slews_that_cancel_while_the_daemon_is_stalled_stay_inside_the_interval() {
+    const SECOND: u64 = 1_000_000_000;
+    for (seed, ppm) in (0..).zip([500, -500, 83_333, -83_333].repeat(10)) {
+        let random = &mut Rng::with_seed(seed);
+        let mut host = Host::new(random, NO_STEP, NO_RESET);
+        let turns = [(0, ppm), (1, -2 * ppm), (2, ppm)];
+        (host.slews).extend(turns.map(|(at, by)| (NOW_NS + at * SECOND, by)));
+        let now_ns = NOW_NS + 2 * SECOND;
+        for _ in 0..100 {
+            let (age, live) = (any_scale(random, 2 * SECOND), host.sample(now_ns, random));
+            let (ns, history) = (now_ns - age, host.history());
+            let time = system::to_cluster(&history, live, host.system_ns(ns)).unwrap();
+            // A reading that was just taken stays narrow.
+            assert_holds(time, ns, age as i64 + 500_000);
+
+            let ticks = host.cpu.ticks(ns.min(now_ns - 1000));
+            let time = read(host.file.page(), ticks).unwrap();
+            let system = system::from_cluster(&history, live, &time).unwrap();
+            let truth = host.system_ns((host.cpu.ns(ticks) - EPOCH_NS) as u64);
+            assert!((system.earliest_ns..=system.latest_ns).contains(&truth));
+        }
+    }
+}
+
+#[test]
 fn a_stepped_system_clock_gives_the_truth_or_an_error() {
     let (mut ambiguous, mut converted) = (0, 0);
     for seed in 0..200 {
