@@ -168,6 +168,21 @@ fn a_paused_root_is_told_by_its_followers_and_withdraws_its_time() {
 }
 
 #[test]
+fn a_paused_root_is_told_even_if_a_daemon_restarted_meanwhile() {
+    for host in [0, 1] {
+        let restart = format!("{{ kind = 'crash', hosts = [{host}], at = '6s', lasts = '1s' }}");
+        let mut simulation = simulation("nodes = 2", &format!("{}, {restart}", pause(0, 3)));
+        let mut told = false;
+        simulation.advance(9 * SECOND, |host, event| {
+            told |= host == 0 && matches!(event, Event::CounterJumped { .. });
+        });
+        let outcome = simulation.run();
+        assert_eq!((told, outcome.timelines), (true, 2), "host {host}");
+        assert!(outcome.synced_from_ns.is_some(), "{outcome:?}");
+    }
+}
+
+#[test]
 fn a_follower_whose_counter_breaks_does_not_unseat_the_root() {
     let jump = "{ kind = 'cpu_step', hosts = [1], at = '5s', amount = 1e9 }";
     let fixed = "nodes = 3\nsettings.failover.candidates = 1";

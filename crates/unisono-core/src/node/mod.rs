@@ -35,7 +35,7 @@ use crate::time::{Adapter, Cpu, Interval, System, Time};
 use crate::wire::{Body, Header, Hello, Inquiry, Packet, Rejection, StampedEvent};
 use inquiry::Inquiries;
 use links::Links;
-use source::{Source, Surroundings};
+use source::{Laggard, Source, Surroundings};
 use summaries::Summaries;
 use visits::Visits;
 
@@ -345,6 +345,10 @@ impl Node {
             &mut self.host,
             &around,
         );
+        if let Some(Laggard { peer, by_ns, .. }) = self.source.laggard {
+            let message = Body::FellBehind { by_ns };
+            self.links.update(peer, |link| link.post(message));
+        }
         self.summarize(now);
         self.follow_plan(now);
         true

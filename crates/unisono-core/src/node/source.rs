@@ -29,6 +29,28 @@ pub(super) struct Surroundings<'a> {
     pub system: Time<System>,
 }
 
+/// A peer whose time is certainly behind what this host has served.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Laggard {
+    pub peer: HostId,
+    /// By how much, at most.
+    pub by_ns: i64,
+    seen: Time<Cpu>,
+}
+
+impl Laggard {
+    fn between(held: &View, new: &View) -> Option<Self> {
+        let seen = new.cpu.map.at.max(held.cpu.map.at);
+        let (old, bound) = held.cpu.bound_at(seen).zip(new.cpu.bound_at(seen))?;
+        let is_promised = held.origin.timeline == new.origin.timeline && seen < held.cpu.expires;
+        (is_promised && bound.latest < old.earliest).then_some(Self {
+            peer: new.parent?,
+            by_ns: old.latest - bound.earliest,
+            seen,
+        })
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Source {
     pub plan: Plan,
@@ -44,6 +66,9 @@ pub(super) struct Source {
     first: Option<(Time<Cpu>, Time<System>)>,
     /// How far another path contradicts the one in use.
     disagreement: i64,
+    /// A new edge has no history to cross, so only the held view shows this. The bound covers both
+    /// for a while, in which the peer is told.
+    pub laggard: Option<Laggard>,
     own_counter_suspect: bool,
 }
 
@@ -102,6 +127,7 @@ impl Source {
             .iter_mut()
             .for_each(|view| view.extend_to_adapter(around.bridge));
         self.watch_own_counter(host, around);
+        self.laggard.take_if(|laggard| now - laggard.seen > SECOND);
         if !self.is_root() {
             let view = self.choose(host, around);
             self.adopt(view);
@@ -177,7 +203,10 @@ impl Source {
         view.correction = self
             .view
             .map_or(view.root_correction, |held| held.correction);
-        self.view = Some(view.widened(self.disagreement));
+        let laggard = self.view.and_then(|held| Laggard::between(&held, &view));
+        self.laggard = self.laggard.or(laggard);
+        let lag = self.laggard.map_or(0, |laggard| laggard.by_ns);
+        self.view = Some(view.widened(self.disagreement.max(lag)));
     }
 
     /// The parent, unless another peer's evidence is an epoch newer.
