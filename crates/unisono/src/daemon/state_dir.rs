@@ -5,12 +5,13 @@
 //! which needs no room on a full disk and cannot be left half written.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, anyhow};
+use rustix::fs::{FlockOperation, flock};
 
 use crate::config::{self, Config};
 
@@ -116,13 +117,14 @@ fn take(directory: &Path, host: &str, marks: &Marks) -> Taken {
     }
     // Hosts of one cluster may share a directory, since each has files of its own.
     let lock = File::create(directory.join(format!("{}.lock", host.to_lowercase())));
-    let lock = lock
-        .map_err(TryLockError::Error)
-        .and_then(|file| file.try_lock().map(|()| file));
+    let lock = lock.and_then(|file| {
+        flock(&file, FlockOperation::NonBlockingLockExclusive)?;
+        Ok(file)
+    });
     let lock = match lock {
         Ok(file) => Some(file),
-        Err(TryLockError::WouldBlock) => return Err(Refusal::InUse),
-        Err(TryLockError::Error(error)) => {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(Refusal::InUse),
+        Err(error) => {
             tracing::warn!("cannot lock {}: {error}", directory.display());
             None
         }
