@@ -4,7 +4,14 @@
 const LIMIT: u64 = 1 << 62;
 
 /// The number in `text` times ten to the `power`, rounded to the nearest integer.
+#[inline]
 pub fn parse(text: &[u8], power: u32) -> Option<i64> {
+    parse_with_digit(text, power).map(|(value, _)| value)
+}
+
+/// The same, and what one unit of its last digit is worth, which is at least one.
+#[inline]
+pub fn parse_with_digit(text: &[u8], power: u32) -> Option<(i64, i64)> {
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
     let (whole, rest) = split_digits(text);
     let (fraction, rest) = rest
@@ -21,7 +28,7 @@ pub fn parse(text: &[u8], power: u32) -> Option<i64> {
     // The digits that stand before the point once it has been moved.
     let Ok(kept) = usize::try_from(whole.len() as i64 + i64::from(exponent) + i64::from(power))
     else {
-        return Some(0);
+        return Some((0, 1));
     };
     let mut digits = whole.iter().chain(fraction).map(|digit| digit - b'0');
     let mut value: u64 = 0;
@@ -30,7 +37,8 @@ pub fn parse(text: &[u8], power: u32) -> Option<i64> {
         value = value.checked_mul(10)?.checked_add(digit.into())?;
     }
     value = value.checked_add(digits.next().is_some_and(|digit| digit >= 5).into())?;
-    (value < LIMIT).then(|| sign * value as i64)
+    let zeros = kept.saturating_sub(whole.len() + fraction.len());
+    (value < LIMIT).then(|| (sign * value as i64, 10_i64.saturating_pow(zeros as u32)))
 }
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
@@ -89,6 +97,23 @@ mod tests {
             "9007199254740993",
         ] {
             assert_eq!(parse(text.as_bytes(), 3), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_last_digit_is_worth_what_its_place_says() {
+        for (text, digit) in [
+            ("17", 1000),
+            ("17.", 1000),
+            ("17.50", 10),
+            ("1.75e3", 10_000),
+            ("0.00001", 1),
+        ] {
+            assert_eq!(
+                parse_with_digit(text.as_bytes(), 3).unwrap().1,
+                digit,
+                "{text}"
+            );
         }
     }
 

@@ -1,5 +1,7 @@
 //! What each host's clocks read in cluster time, kept on disk, and traces rewritten with it.
 
 pub mod align;
+pub mod attribution;
 pub mod decimal;
 pub mod history;
+pub mod notes;

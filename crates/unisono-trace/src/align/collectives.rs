@@ -1,14 +1,21 @@
-//! Counts the collectives that end on one rank before they start on another, which cannot be.
+//! Finds collectives that end on one rank before they start on another, which cannot be.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::Serialize;
+use unisono_core::time::MILLISECOND;
 
+use super::Aligned;
 use super::event::Event;
 
 /// It keeps the memory small.
 const MOST: usize = 100_000;
+/// A profiler relates a GPU's clock to the CPU's by itself, and may always be this far out.
+const PROFILER_ERROR_NS: i64 = MILLISECOND / 10;
+/// It is believed to be up to this far out, where the traces were no better before.
+const LARGEST_PROFILER_ERROR_NS: i64 = 10 * MILLISECOND;
 /// In these, each rank needs something from every other. The root of a broadcast may well end
 /// before the others start, and so may a sender, or a rank of an all-to-all with empty shares.
 const MUTUAL: [&str; 5] = [
@@ -110,20 +117,59 @@ fn identity(event: &Event, kind: &str) -> Option<u64> {
 struct Meeting {
     first_rank: u64,
     has_other_rank: bool,
+    /// Whether a rank has it twice, as replicas and restarts do. Then it is not one collective.
+    is_reused: bool,
     /// The latest start and the earliest end.
     overlaps: Extents,
+    /// The places of the traces that have those, after alignment.
+    traces: [usize; 2],
+}
+
+/// A collective that proves one of two traces to be on a wrong clock.
+#[derive(Debug)]
+pub struct Contradiction<'a> {
+    starts: &'a Aligned,
+    ends: &'a Aligned,
+    gap_ns: i64,
+}
+
+impl fmt::Display for Contradiction<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [starts, ends] =
+            [self.starts, self.ends].map(|it| format!("{} on {}", it.file, it.host));
+        write!(
+            out,
+            "a collective would end in {ends} {:.3} ms before it starts in {starts}, far outside the bounds, so one of those hosts is wrong; \
+             pass --host FILE=NAME, or --ignore-collectives if the profiler is wrong or the traces are of different runs",
+            self.gap_ns as f64 / 1e6
+        )
+    }
 }
 
 /// The collectives of all traces.
 #[derive(Debug, Default)]
 pub struct Table {
     meetings: HashMap<u64, Meeting>,
+    traces: Vec<Aligned>,
+    /// The identifiers of each rank that has several traces.
+    repeated: HashMap<u64, HashSet<u64>>,
     unidentified: u64,
     is_partial: bool,
 }
 
 impl Table {
-    pub fn add(&mut self, rank: u64, found: Found) {
+    pub fn new(ranks: impl Iterator<Item = u64>) -> Self {
+        let mut seen = HashSet::new();
+        let repeated = ranks.filter(|rank| !seen.insert(*rank));
+        Self {
+            repeated: repeated.map(|rank| (rank, HashSet::new())).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, trace: &Aligned, found: Found) {
+        let (rank, place) = (trace.rank, self.traces.len());
+        self.traces.push(trace.clone());
         self.is_partial |= found.is_partial;
         self.unidentified += found.unidentified;
         for (identity, extents) in found.extents {
@@ -134,13 +180,42 @@ impl Table {
             let meeting = self.meetings.entry(identity).or_insert(Meeting {
                 first_rank: rank,
                 has_other_rank: false,
+                is_reused: false,
                 overlaps: extents,
+                traces: [place; 2],
             });
+            let repeated = self.repeated.get_mut(&rank);
+            meeting.is_reused |= repeated.is_some_and(|had| !had.insert(identity));
+            let ([start, end], [latest_start, earliest_end]) = (extents[1], meeting.overlaps[1]);
+            if start > latest_start {
+                meeting.traces[0] = place;
+            }
+            if end < earliest_end {
+                meeting.traces[1] = place;
+            }
             meeting.has_other_rank |= rank != meeting.first_rank;
             for (overlap, [start, end]) in meeting.overlaps.iter_mut().zip(extents) {
                 *overlap = [overlap[0].max(start), overlap[1].min(end)];
             }
         }
+    }
+
+    /// The worst that neither the bounds nor a profiler's own error explain.
+    pub fn contradiction(&self) -> Option<Contradiction<'_>> {
+        let sound = self.meetings.values().filter(|it| !it.is_reused);
+        let found = sound.filter_map(|meeting| {
+            let [before_ns, gap_ns] = meeting.overlaps.map(|[start, end]| start - end);
+            let [starts, ends] = meeting.traces.map(|place| &self.traces[place]);
+            let profiler_ns = PROFILER_ERROR_NS + before_ns.clamp(0, LARGEST_PROFILER_ERROR_NS);
+            (gap_ns - profiler_ns > starts.bound_ns.saturating_add(ends.bound_ns)).then_some(
+                Contradiction {
+                    starts,
+                    ends,
+                    gap_ns,
+                },
+            )
+        });
+        found.max_by_key(|it| it.gap_ns)
     }
 
     pub fn count(&self) -> Collectives {

@@ -42,6 +42,14 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Says in which field of the trace it was.
+    pub fn within(self, field: &str) -> Self {
+        match self {
+            Self::Refused(cause) => Self::Refused(format!("in {field}, {cause}")),
+            other => other,
+        }
+    }
+
     pub fn about(self, path: &Path) -> Error {
         match self {
             Self::Refused(cause) => Error::about(path, cause),

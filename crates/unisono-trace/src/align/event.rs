@@ -63,6 +63,8 @@ pub struct Times {
     pub start_ns: i64,
     /// None if the duration is absent, or negative: the mark of an event that never ended.
     pub end_ns: Option<i64>,
+    /// How far the end may be from what is written: one unit of each number's last digit.
+    pub digit_ns: i64,
 }
 
 impl Event<'_> {
@@ -86,21 +88,35 @@ impl Event<'_> {
 
     #[inline]
     pub fn times(&self) -> Result<Option<Times>, Cause> {
-        let Some(start_ns) = self.number(&self.fields.ts, "ts")? else {
+        let Some((start_ns, digit_ns)) = self.number(&self.fields.ts, "ts")? else {
             return Ok(None);
         };
-        let duration_ns = self.number(&self.fields.dur, "dur")?;
-        let end_ns = duration_ns.filter(|ns| *ns >= 0).map(|ns| start_ns + ns);
-        Ok(Some(Times { start_ns, end_ns }))
+        let duration = (self.number(&self.fields.dur, "dur")?).filter(|(ns, _)| *ns >= 0);
+        Ok(Some(Times {
+            start_ns,
+            end_ns: duration.map(|(ns, _)| start_ns + ns),
+            digit_ns: digit_ns.saturating_add(duration.map_or(0, |(_, digit_ns)| digit_ns)),
+        }))
+    }
+
+    /// Whether its `pid` is a process, and not the number of a GPU.
+    #[inline]
+    pub fn is_of_process(&self) -> bool {
+        const ON_GPU: [&[u8]; 5] = [b"kernel", b"gpu_", b"mem", b"cuda_sync", b"cuda_profiler"];
+        let category = self.text(&self.fields.cat);
+        let is_it = |start: &[u8]| {
+            (category.get(..start.len())).is_some_and(|own| own.eq_ignore_ascii_case(start))
+        };
+        matches!(self.text(&self.fields.ph), b"X" | b"B") && !ON_GPU.into_iter().any(is_it)
     }
 
     #[inline]
-    fn number(&self, field: &Range<usize>, key: &str) -> Result<Option<i64>, Cause> {
+    fn number(&self, field: &Range<usize>, key: &str) -> Result<Option<(i64, i64)>, Cause> {
         let text = self.text(field);
         if field.is_empty() || text == b"null" {
             return Ok(None);
         }
-        let number = decimal::parse(text, MICROSECOND_POWER).ok_or_else(|| {
+        let number = decimal::parse_with_digit(text, MICROSECOND_POWER).ok_or_else(|| {
             format!(
                 "`{key}` at byte {} is {:?}, but must be microseconds, and before the year 2116",
                 self.offset + field.start as u64,

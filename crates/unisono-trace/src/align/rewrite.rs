@@ -8,7 +8,7 @@ use super::event::{Event, MICROSECOND_POWER};
 use super::output::{Output, Written};
 use super::scanner::{Item, Scanner};
 use super::survey::{BASE_KEY, DISTRIBUTED_KEY};
-use super::{Aligned, Cause, Error, Progress, Trace, VERSION, json};
+use super::{Aligned, Cause, Error, Progress, Trace, VERSION, json, samples};
 use crate::decimal;
 
 const CHANGED: &str = "it changed while it was read; wait until it is written";
@@ -98,16 +98,28 @@ impl Rewriter<'_> {
         let (path, mut events) = (&trace.survey.path, 0);
         let (mut edits, mut found) = (Edits::new(), Found::default());
         let visit = |item: Item| {
-            if let Item::Event(event) = item {
-                if events > 0 {
-                    out.pending.push(b',');
+            match item {
+                Item::Event(event) => {
+                    if events > 0 {
+                        out.pending.push(b',');
+                    }
+                    events += 1;
+                    self.retime(trace, &event, &mut edits, &mut found)?;
+                    layout.edit(&event, &mut edits);
+                    apply(event.bytes, &mut edits, &mut out.pending);
                 }
-                events += 1;
-                self.retime(trace, &event, &mut edits, &mut found)?;
-                layout.edit(&event, &mut edits);
-                apply(event.bytes, &mut edits, &mut out.pending);
-            } else {
-                layout.frame(item, out)?;
+                Item::Field { key, value } if key == samples::KEY => {
+                    let mut moved = Vec::with_capacity(value.len());
+                    let rest = samples::visit(value, |before, sample| {
+                        moved.extend_from_slice(before);
+                        self.retime(trace, &sample, &mut edits, &mut found)?;
+                        apply(sample.bytes, &mut edits, &mut moved);
+                        Ok(())
+                    })?;
+                    moved.extend_from_slice(rest);
+                    layout.frame(Item::Field { key, value: &moved }, out)?;
+                }
+                _ => layout.frame(item, out)?,
             }
             Ok(out.spill()?)
         };
@@ -117,16 +129,14 @@ impl Rewriter<'_> {
             return Err(Error::about(path, CHANGED));
         }
         let mut table = self.collectives.lock().expect("no worker panicked");
-        table.add(trace.survey.rank, found);
+        table.add(&trace.aligned, found);
         Ok(())
     }
 
     #[inline]
     fn retime(
         &self,
-        Trace {
-            survey, placement, ..
-        }: &Trace,
+        Trace { survey, clock, .. }: &Trace,
         event: &Event,
         edits: &mut Edits,
         collectives: &mut Found,
@@ -142,7 +152,7 @@ impl Rewriter<'_> {
         if event.is_metadata() {
             // It may lie anywhere, and moves with the nearest event. Zero stands for no time.
             let near_ns = before[0].clamp(survey.first_ns, survey.last_ns);
-            let shift_ns = placement.run.estimate_ns(near_ns) - near_ns;
+            let shift_ns = clock.run.estimate_ns(near_ns) - near_ns;
             if before[0] != 0 {
                 set(
                     &event.fields.ts,
@@ -155,7 +165,7 @@ impl Rewriter<'_> {
             return Err(CHANGED.into());
         }
         // The map never decreases, so what was nested stays nested.
-        let after = before.map(|ns| placement.run.estimate_ns(ns));
+        let after = before.map(|ns| clock.run.estimate_ns(ns));
         set(&event.fields.ts, after[0] - self.base_ns);
         if times.end_ns.is_some() {
             set(&event.fields.dur, after[1] - after[0]);

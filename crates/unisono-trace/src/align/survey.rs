@@ -1,21 +1,28 @@
 //! The first pass over a trace: whose it is, and when.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use super::event::Event;
 use super::merge::Processes;
 use super::scanner::{Item, Scanner};
-use super::{Cause, Progress, Request, json};
+use super::{Cause, Progress, Request, json, samples};
 use crate::decimal;
 
 pub const BASE_KEY: &[u8] = b"baseTimeNanoseconds";
 pub const DISTRIBUTED_KEY: &[u8] = b"distributedInfo";
+/// More process ids would prove no more.
+const MOST_PIDS: usize = 1024;
+const LONGEST_NAME: usize = 255;
 
 #[derive(Debug, Default)]
 pub struct Survey {
     pub path: PathBuf,
     pub is_gzip: bool,
     pub rank: u64,
+    /// Whether it says so itself.
+    pub states_rank: bool,
     pub world_size: Option<u64>,
     pub has_distributed_info: bool,
     pub host_name: Option<String>,
@@ -23,7 +30,13 @@ pub struct Survey {
     /// The earliest start and the latest end, on its host's system clock.
     pub first_ns: i64,
     pub last_ns: i64,
+    /// The most that the coarseness of its times may hide.
+    pub last_digit_ns: i64,
     pub events: u64,
+    /// Those values of `pid` that may be the ids of processes, and those that are text.
+    pub pids: BTreeSet<u32>,
+    pub process_names: BTreeSet<String>,
+    last_pid: Vec<u8>,
     /// Only for a merge.
     pub processes: Processes,
 }
@@ -34,17 +47,17 @@ impl Survey {
         let mut survey = Self {
             path: path.into(),
             is_gzip: scanner.is_gzip,
+            first_ns: i64::MAX,
+            last_ns: i64::MIN,
             ..Self::default()
         };
-        let (mut first_ns, mut last_ns, mut rank) = (i64::MAX, i64::MIN, None);
+        let mut rank = None;
         scanner.scan(|item| {
             match item {
                 Item::Event(event) => {
                     survey.events += 1;
-                    if let Some(times) = event.times()?.filter(|_| !event.is_metadata()) {
-                        first_ns = first_ns.min(times.start_ns);
-                        last_ns = last_ns.max(times.end_ns.unwrap_or(times.start_ns));
-                    }
+                    survey.note_times(&event)?;
+                    survey.note_process(&event);
                     if request.merge {
                         survey.processes.note(&event)?;
                     }
@@ -62,15 +75,16 @@ impl Survey {
             }
             Ok(())
         })?;
-        if first_ns > last_ns {
+        if survey.first_ns > survey.last_ns {
             return Err("it has no event with a time; leave it out".into());
         }
-        survey.first_ns = survey.base_ns.saturating_add(first_ns);
-        survey.last_ns = survey.base_ns.saturating_add(last_ns);
+        survey.first_ns = survey.base_ns.saturating_add(survey.first_ns);
+        survey.last_ns = survey.base_ns.saturating_add(survey.last_ns);
 
         // No two traces have the same file name.
         let mut given = request.ranks.iter();
         let given = given.find(|(file, _)| file.file_name() == path.file_name());
+        survey.states_rank = rank.is_some();
         survey.rank = match (rank, given.map(|(_, rank)| *rank)) {
             (Some(own), Some(given)) if own != given => {
                 return Err(
@@ -85,13 +99,44 @@ impl Survey {
         Ok(survey)
     }
 
+    #[inline]
+    fn note_times(&mut self, event: &Event) -> Result<(), Cause> {
+        if let Some(times) = event.times()?.filter(|_| !event.is_metadata()) {
+            self.first_ns = self.first_ns.min(times.start_ns);
+            self.last_ns = self.last_ns.max(times.end_ns.unwrap_or(times.start_ns));
+            self.last_digit_ns = self.last_digit_ns.max(times.digit_ns);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn note_process(&mut self, event: &Event) {
+        let pid = event.text(&event.fields.pid);
+        if pid == self.last_pid || pid.len() > LONGEST_NAME || !event.is_of_process() {
+            return;
+        }
+        pid.clone_into(&mut self.last_pid);
+        let text = String::from_utf8_lossy(pid);
+        match text.parse::<i64>().map(u32::try_from) {
+            Ok(Ok(number)) if self.pids.len() < MOST_PIDS => drop(self.pids.insert(number)),
+            Err(_) if !pid.is_empty() && self.process_names.len() < MOST_PIDS => {
+                self.process_names.insert(text.into());
+            }
+            _ => {}
+        }
+    }
+
     fn note_field(&mut self, key: &[u8], value: &[u8]) -> Result<(), Cause> {
         match key {
             BASE_KEY => {
                 self.base_ns = decimal::parse(json::unquoted(value), 0)
                     .ok_or("`baseTimeNanoseconds` is not a time in nanoseconds")?;
             }
-            b"host_name" => self.host_name = serde_json::from_slice(value).ok(),
+            b"host_name" => {
+                let name = serde_json::from_slice::<String>(value).ok();
+                self.host_name = name.filter(|name| !name.trim().is_empty());
+            }
+            samples::KEY => drop(samples::visit(value, |_, sample| self.note_times(&sample))?),
             b"unisono" => return Err("it is in cluster time already; pass the original".into()),
             _ => {}
         }

@@ -16,8 +16,8 @@ pub use unisono_core::BoundParts;
 pub use condenser::{Condenser, Reading, Sample};
 pub(crate) use map::Shown;
 pub use map::{Converted, Map, Run, Unmapped};
+pub(crate) use reader::are_alike;
 pub use reader::{Error, History};
-pub(crate) use reader::{are_alike, files_in_state_dirs};
 pub use writer::Writer;
 
 /// Where in a state directory the history lies.

@@ -7,8 +7,9 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use unisono_core::time::{MILLISECOND, SECOND};
+use unisono_trace::align::Subject;
 
-use crate::host::{Bench, EPOCH, EVENT, SLICE, condense, run, sample, trace, write};
+use crate::host::{Bench, EPOCH, run, trace};
 
 pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -47,7 +48,7 @@ fn every_dialect_moves_to_one_base_exactly() {
     let names = ["whole", "fraction", "based", "bare", "zipped"];
     let mut request = bench.request(&names);
     request.ranks = names.iter().map(Into::into).zip(0..).collect();
-    request.hosts = Vec::from_iter((0..5).map(|rank| (rank, " A ".into())));
+    request.hosts = Vec::from_iter((0..5).map(|rank| (Subject::Rank(rank), " A ".into())));
     let summary = run(&request).unwrap();
     assert_eq!(summary.base_ns, EPOCH + 2 * SECOND);
 
@@ -73,7 +74,10 @@ fn every_dialect_moves_to_one_base_exactly() {
         let output = parse(&text.replace("inf}", "0}"));
         assert_eq!(output["baseTimeNanoseconds"], summary.base_ns);
         assert_eq!(output["unisono"]["shift_ns"], -3 * MILLISECOND - 1);
-        assert!((2000..2200).contains(&output["unisono"]["bound_ns"].as_i64().unwrap()));
+        // The last digit of `dur` is worth 100 ns, and that of a whole `ts` 1,000.
+        let bound_ns = output["unisono"]["bound_ns"].as_i64().unwrap();
+        let least_ns = if rank == 0 { 3100 } else { 2100 };
+        assert!((least_ns..least_ns + 200).contains(&bound_ns), "{bound_ns}");
         assert_eq!(output["k"] == json!([{}, []]), rank < 2);
     }
 }
@@ -125,76 +129,13 @@ fn metadata_and_unfinished_events_need_no_cover() {
     let bench = Bench::new();
     bench.host("a", 0, 0, 1).file("t", format!("[{odd}]"));
     let mut request = bench.request(&["t"]);
-    (request.ranks, request.hosts) = (vec![("t".into(), 0)], vec![(0, "a".into())]);
+    (request.ranks, request.hosts) = (vec![("t".into(), 0)], vec![(Subject::Rank(0), "a".into())]);
     run(&request).unwrap();
     assert!(
         bench
             .read("out/t")
             .contains(&odd.replace("1800000002000000", "0.000"))
     );
-}
-
-#[test]
-fn a_host_comes_from_the_flag_then_the_notes_then_the_trace() {
-    let bench = Bench::new();
-    for name in ["a", "job/b", "c", "d", "e"] {
-        bench.host(name, 0, 0, 1);
-    }
-    (bench
-        .note("a", 0, "new", SECOND)
-        .note("job/b", 1, "new", SECOND))
-    // An earlier job's note, and a later one's.
-    .note("a", 1, "old", 0)
-    .note("c", 1, "next", 8 * SECOND)
-    .file("0", trace(0, "c", EVENT))
-    .file("1", trace(1, "container", EVENT))
-    .file("2", trace(2, "C.example", EVENT))
-    .file("3", trace(3, "machine-d", EVENT));
-    let mut request = bench.request(&["3", "2", "1", "0"]);
-    request.hosts = vec![(0, "e".into())];
-    let traces = run(&request).unwrap().traces;
-    assert_eq!(
-        Vec::from_iter(traces.iter().map(|it| &it.host)),
-        ["e", "b", "c", "d"]
-    );
-}
-
-#[test]
-fn of_two_jobs_on_a_host_the_one_that_has_all_ranks_counts() {
-    let bench = Bench::new();
-    (bench
-        .host("one/a", 0, 0, 1)
-        .host("two/a", 5, 0, 2)
-        .host("two/b", 0, 0, 2))
-    .note("one/a", 0, "one", 0)
-    .note("two/a", 0, "two", 0)
-    .note("two/b", 1, "two", 0)
-    .file("0", trace(0, "", EVENT))
-    .file("1", trace(1, "", EVENT));
-    let summary = run(&bench.request(&["0", "1"])).unwrap();
-    assert_eq!((summary.timeline, summary.traces[0].shift_ns), (2, -5));
-}
-
-#[test]
-fn a_running_daemons_own_history_serves_until_the_job_leaves_a_copy() {
-    let bench = Bench::new();
-    bench.host("../a", 7, 0, 1).host("../b", 0, 0, 1);
-    for (job, host, began_ns) in [("old", "b", EPOCH), ("new", "a", EPOCH + SECOND)] {
-        let note = json!({
-            "version": 1, "rank": 0, "host": host, "job": job, "began_ns": began_ns,
-            "history": bench.path(host),
-        });
-        bench.file(
-            &format!("clocks/{job}/{host}/ranks/0.json"),
-            note.to_string(),
-        );
-    }
-    let request = bench.file("0", trace(0, "", EVENT)).request(&["0"]);
-    assert!(run(&request).unwrap_err().to_string().contains("or on"));
-
-    let copied = condense((0..8).map(|slice| sample(slice * SLICE, slice * SLICE, EPOCH, 1)));
-    write(&bench.path("clocks/old/b"), "b", &copied);
-    assert_eq!(run(&request).unwrap().traces[0].shift_ns, -7);
 }
 
 #[test]
@@ -294,4 +235,60 @@ fn a_merge_keeps_the_ranks_apart() {
     assert_eq!(all("name", "process_sort_index").len(), 6);
     assert_eq!(merged["traceFields"][1]["host_name"], "b");
     assert_eq!(merged["unisono"]["traces"][1]["shift_ns"], -1000);
+}
+
+#[test]
+fn samples_move_with_the_events() {
+    let samples = r#""samples":[ {"ts":2001001.5,"sf":3} ,7,{"cpu":0},{"ts":"3001000"}],"#;
+    let input = trace(0, "a", r#"{"ph":"X","ts":2001000,"dur":1}"#);
+    let bench = Bench::new();
+    (bench.host("a", MILLISECOND, 0, 1)).file("t", input.replacen('{', &format!("{{{samples}"), 1));
+    let moved = json!([{"ts": 1.5, "sf": 3}, 7, {"cpu": 0}, {"ts": 1e6}]);
+    let mut request = bench.request(&["t"]);
+    run(&request).unwrap();
+    assert_eq!(parse(&bench.read("out/t"))["samples"], moved);
+    (request.merge, request.out) = (true, bench.path("one"));
+    run(&request).unwrap();
+    assert_eq!(
+        parse(&bench.read("one/merged.json"))["traceFields"][0]["samples"],
+        moved
+    );
+}
+
+#[test]
+fn collectives_that_prove_a_clock_wrong_stop_the_output() {
+    let all_reduce = |ts: i64| {
+        format!(
+            r#"{{"ph":"X","cat":"kernel","name":"ncclAllReduce","ts":{ts},"dur":50,"args":{{"Comms Id":9}}}}"#
+        )
+    };
+    let bench = Bench::new();
+    (bench.host("a", 0, 0, 1).host("b", 250 * MILLISECOND, 0, 1))
+        .file("0", trace(0, "a", &all_reduce(2_000_000)));
+    // Where the profiler was a little out, or the alignment made nothing worse, it is only counted.
+    for (host, late_us, is_refused) in [
+        ("b", 0, true),
+        ("a", 250_000, true),
+        ("b", 250_000, false),
+        ("b", 249_900, false),
+        ("b", 249_000, false),
+        ("a", 2000, false),
+    ] {
+        bench.file("1", trace(1, host, &all_reduce(2_000_000 + late_us)));
+        let mut request = bench.request(&["0", "1"]);
+        request.out = bench.path(&format!("{host}{late_us}"));
+        if is_refused {
+            let refusal = run(&request).unwrap_err().to_string();
+            let words = ["0 on a", &format!("1 on {host}"), "249.950 ms", "--host"];
+            assert!(words.iter().all(|it| refusal.contains(it)), "{refusal}");
+            assert!(!request.out.exists());
+            request.ignore_collectives = true;
+        }
+        let impossible = run(&request).unwrap().collectives.impossible_after;
+        assert_eq!(impossible, u64::from((host, late_us) != ("b", 250_000)));
+    }
+
+    // A job that was restarted counts its collectives from the start again.
+    bench.file("again", trace(0, "a", &all_reduce(5_000_000)));
+    run(&bench.request(&["0", "1", "again"])).unwrap();
 }

@@ -14,7 +14,7 @@ fn bench() -> Bench {
 }
 
 #[track_caller]
-fn assert_refused(request: &Request, words: &[&str]) {
+pub fn assert_refused(request: &Request, words: &[&str]) {
     let refusal = run(request).unwrap_err().to_string();
     assert!(words.iter().all(|word| refusal.contains(word)), "{refusal}");
     assert!(!request.out.exists());
@@ -41,8 +41,8 @@ fn a_trace_that_is_cut_anywhere_is_truncated() {
 #[test]
 fn a_trace_that_cannot_be_trusted_is_refused() {
     let bench = bench();
-    bench.host("b", 0, 0, 2).host("c", 0, 0, 1);
-    bench.note("a", 7, "one", 0).note("c", 7, "two", 0);
+    (bench.host("b", 0, 0, 2).host("c", 0, 0, 1)).host("d", 0, 0, 1);
+    bench.note("d", 7, "one", 0).note("c", 7, "two", 0);
     let with = |args: String| trace(1, "a", &format!(r#"{{"ts":2000000,"args":{args}}}"#));
     let nested = |depth| with("[".repeat(depth) + &"]".repeat(depth));
     let long = |bytes| with(format!("\"{}\"", "x".repeat(bytes)));
@@ -53,7 +53,7 @@ fn a_trace_that_cannot_be_trusted_is_refused() {
             "\"stranger\", which has no history",
         ),
         (trace(1, "", EVENT), "pass --host 1=NAME"),
-        (trace(7, "", EVENT), "may have run on a or on c"),
+        (trace(7, "", EVENT), ", or d in"),
         (trace(1, "b", EVENT), "different timelines"),
         (format!("[{EVENT}]"), "no rank"),
         (
@@ -149,24 +149,4 @@ fn a_mangled_trace_is_refused_or_stays_as_valid_as_it_was() {
         }
     }
     assert!(accepted > 80);
-}
-
-#[test]
-fn a_note_that_the_trace_contradicts_places_nothing() {
-    let bench = bench();
-    bench.host("b", 0, 0, 1).note("b", 1, "job", 0);
-    bench.file("t", trace(1, "a", EVENT));
-    assert_refused(&bench.request(&["t"]), &["may have run on b or on a"]);
-
-    // Two tasks, of which each may have started several ranks.
-    let path = "clocks/b/ranks/1.json";
-    bench.file(path, bench.read(path).replace('{', r#"{"world_size":2,"#));
-    let request = |host, size: u64| {
-        let rank = format!(r#""rank":1,"world_size":{size}"#);
-        bench.file("t", trace(1, host, EVENT).replace(r#""rank":1"#, &rank));
-        bench.request(&["t"])
-    };
-    assert_refused(&request("", 16), &["one of 16 ranks", "--ranks-per-task"]);
-    assert_eq!(run(&request("a", 16)).unwrap().traces[0].host, "a");
-    assert_eq!(run(&request("", 2)).unwrap().traces[0].host, "b");
 }

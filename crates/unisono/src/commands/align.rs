@@ -7,20 +7,24 @@ use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use unisono_trace::align::{Request, Summary, align};
+use unisono_output::text::line;
+use unisono_trace::align::{Missing, Request, Subject, Summary, align};
 
 use crate::units::duration;
+
+const MOST_MISSING_NAMED: usize = 16;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A host's state directory, or a directory of them; may be repeated
     #[arg(long, value_name = "DIR", required = true)]
     history: Vec<PathBuf>,
-    /// The host on which a rank ran; may be repeated
-    /// [default: as `unisono exec` noted, else the trace's host_name]
-    #[arg(long, value_name = "RANK=NAME", value_parser = parse_host)]
-    host: Vec<(u64, String)>,
+    /// The host on which a rank ran, or a trace was recorded; may be repeated
+    /// [default: as the trace and the notes of `unisono exec` prove]
+    #[arg(long, value_name = "RANK=NAME|FILE=NAME", value_parser = parse_host)]
+    host: Vec<(Subject, String)>,
     /// The rank of a trace that states none; may be repeated
     #[arg(long, value_name = "FILE=RANK", value_parser = parse_rank)]
     rank: Vec<(PathBuf, u64)>,
@@ -30,6 +34,9 @@ pub struct Args {
     /// Write one file for Perfetto instead, merged.json or merged.json.gz
     #[arg(long)]
     merge: bool,
+    /// Write the traces even if their collectives contradict the result
+    #[arg(long)]
+    ignore_collectives: bool,
     /// How many traces to work on at once [default: one to a CPU, at most 16]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -41,12 +48,13 @@ pub struct Args {
     traces: Vec<PathBuf>,
 }
 
-fn parse_host(text: &str) -> Result<(u64, String), &'static str> {
-    let pair = text.split_once('=').and_then(|(rank, name)| {
-        let name = Some(name.trim()).filter(|name| !name.is_empty())?;
-        Some((rank.trim().parse().ok()?, name.into()))
-    });
-    pair.ok_or("give a rank and a host, such as 3=gpu7")
+fn parse_host(text: &str) -> Result<(Subject, String), &'static str> {
+    let pair = text.rsplit_once('=');
+    let (subject, name) = (pair.filter(|(one, other)| !one.is_empty() && !other.trim().is_empty()))
+        .ok_or("give a rank or a file, and a host, such as 3=gpu7 or trace.json=gpu7")?;
+    let rank = subject.trim().parse().map(Subject::Rank);
+    let subject = rank.unwrap_or_else(|_| Subject::File(subject.into()));
+    Ok((subject, name.trim().into()))
 }
 
 fn parse_rank(text: &str) -> Result<(PathBuf, u64), &'static str> {
@@ -64,6 +72,7 @@ pub fn run(args: Args) -> Result<()> {
     (request.traces, request.histories, request.out) = (args.traces, args.history, args.out);
     (request.hosts, request.ranks) = (args.host, args.rank);
     (request.merge, request.jobs) = (args.merge, args.jobs);
+    request.ignore_collectives = args.ignore_collectives;
 
     // Caught, so that unfinished files are deleted.
     let stop = super::flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
@@ -78,8 +87,21 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
+fn list(missing: &[Missing]) -> String {
+    let named = missing
+        .iter()
+        .take(MOST_MISSING_NAMED)
+        .map(|it| match &it.host {
+            Some(host) => format!("{} on {}", it.rank, line(host)),
+            None => it.rank.to_string(),
+        });
+    let more = missing.len().saturating_sub(MOST_MISSING_NAMED);
+    let more = (more > 0).then(|| format!("and {more} more, which --json lists"));
+    named.chain(more).join(", ")
+}
+
 fn describe(summary: &Summary, request: &Request) -> Result<String> {
-    let hosts = summary.traces.iter().map(|trace| trace.host.len());
+    let hosts = summary.traces.iter().map(|trace| line(&trace.host).len());
     let width = hosts.fold("host".len(), usize::max);
     let mut text = String::new();
     let mut row = |[rank, host, shift, bound, file]: [&str; 5]| {
@@ -93,11 +115,14 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
         let sign = if trace.shift_ns > 0 { "+" } else { "" };
         row([
             &trace.rank.to_string(),
-            &trace.host,
+            &line(&trace.host),
             &format!("{sign}{}", duration(trace.shift_ns as f64)),
             &format!("±{}", duration(trace.bound_ns as f64)),
-            &trace.file,
+            &line(&trace.file),
         ])?;
+    }
+    if !summary.missing.is_empty() {
+        writeln!(text, "\nRanks with no trace: {}.", list(&summary.missing))?;
     }
     let collectives = summary.collectives;
     if collectives.matched == 0 {
@@ -121,12 +146,12 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
         text += "The traces have more collectives than were checked.\n";
     }
     match summary.outputs.as_slice() {
-        [only] => writeln!(text, "Wrote {}.", only.display())?,
+        [only] => writeln!(text, "Wrote {}.", line(only.display()))?,
         all => writeln!(
             text,
             "Wrote {} files in {}.",
             all.len(),
-            request.out.display()
+            line(request.out.display())
         )?,
     }
     Ok(text)

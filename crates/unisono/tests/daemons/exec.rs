@@ -1,143 +1,25 @@
 //! `unisono exec`, with hosts on loopback and the variables that launchers set.
 
+mod attribution;
+mod timelines;
+
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tempfile::{NamedTempFile, TempDir};
 use unisono_client::Clock;
 
 use crate::support::cluster::Cluster;
-use crate::support::command::{Process, UNISONO, finish, unisono};
+use crate::support::command::{UNISONO, finish, unisono};
+use crate::support::job::{HOLD, Home, NO_CLOCK, TWO_HOSTS, Task, end_quietly, entries};
 use crate::support::network::Network;
 use crate::support::truth::{Skew, realtime_ns};
 use crate::support::{SECOND, eventually};
-
-const TWO_HOSTS: &str = "--hosts a=127.77.0.1 --hosts b=127.77.0.2";
-/// Says where its clock is, and ends when its input does.
-const HOLD: &str = r#"echo "$UNISONO_RUN_DIR"; cat"#;
-/// For tests in which the clock plays no part.
-const NO_CLOCK: &str = "--run-dir absent --timeout 0s";
-
-/// A working directory and a home, which all hosts share.
-struct Home(TempDir);
-
-struct Task {
-    process: Process,
-    stderr: NamedTempFile,
-}
-
-impl Home {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    /// A job number that no other test has.
-    fn job(&self) -> String {
-        let name = self.path().file_name().unwrap().to_str().unwrap();
-        name.trim_start_matches(".tmp").into()
-    }
-
-    /// `variables` and `flags` are split at spaces.
-    fn exec(&self, variables: &str, flags: &str) -> Command {
-        let mut command = Command::new(UNISONO);
-        command
-            .current_dir(self.path())
-            .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap())
-            .env("HOME", self.path())
-            .env("UNISONO_RUN_DIR", self.path().join("absent"))
-            .envs(variables.split(' ').filter_map(|each| each.split_once('=')))
-            .args(["exec", "--transport=udp"])
-            .args(flags.split_whitespace())
-            .arg("--");
-        command
-    }
-
-    fn start(&self, variables: &str, flags: &str, script: &str) -> Task {
-        let stderr = NamedTempFile::new().unwrap();
-        let child = (self.exec(variables, flags).args(["sh", "-c", script]))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(stderr.reopen().unwrap())
-            .spawn();
-        let process = Process(child.unwrap());
-        Task { process, stderr }
-    }
-
-    /// Hosts `a` and `b`, with ranks 0 and 1.
-    fn start_two(&self, flags: &str, script: &str) -> [Task; 2] {
-        ["--name a --rank 0", "--name b --rank 1"]
-            .map(|host| self.start("", &format!("{TWO_HOSTS} {host} {flags}"), script))
-    }
-
-    /// The directory of each run, the oldest first.
-    fn runs(&self) -> Vec<PathBuf> {
-        entries(&self.path().join("clocks"))
-    }
-}
-
-impl Task {
-    fn line(&mut self) -> String {
-        let mut line = String::new();
-        // Byte by byte, to leave the next line unread.
-        let mut output = BufReader::with_capacity(1, self.process.0.stdout.as_mut().unwrap());
-        output.read_line(&mut line).unwrap();
-        assert!(line.ends_with('\n'), "no output: {}", self.stderr());
-        line.trim_end().into()
-    }
-
-    fn stderr(&self) -> String {
-        fs::read_to_string(self.stderr.path()).unwrap()
-    }
-
-    fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
-    }
-
-    fn release(&mut self) {
-        self.process.0.stdin = None;
-    }
-
-    fn has_ended(&mut self) -> bool {
-        self.process.0.try_wait().unwrap().is_some()
-    }
-
-    fn status(&mut self) -> ExitStatus {
-        eventually("a task to end", || self.process.0.try_wait().unwrap())
-    }
-
-    /// The keeper that this task started, and its daemon.
-    fn keeper_and_daemon(&self) -> [u32; 2] {
-        let first_child = |pid: u32| {
-            let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
-            children.split_whitespace().next()?.parse().ok()
-        };
-        let keeper = first_child(self.process.0.id()).unwrap();
-        [keeper, eventually("a daemon", || first_child(keeper))]
-    }
-}
-
-/// Lets the tasks end, and expects success with no warning.
-#[track_caller]
-fn end_quietly<'a>(tasks: impl IntoIterator<Item = &'a mut Task>) {
-    let mut tasks = Vec::from_iter(tasks);
-    tasks.iter_mut().for_each(|task| task.release());
-    for task in tasks {
-        let status = task.status();
-        assert_eq!((status.code(), &*task.stderr()), (Some(0), ""));
-    }
-}
 
 fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
@@ -145,13 +27,6 @@ fn signal(pid: u32, signal: Signal) {
 
 fn is_alive(pid: u32) -> bool {
     fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
-}
-
-fn entries(directory: &Path) -> Vec<PathBuf> {
-    let listing = fs::read_dir(directory).unwrap();
-    let mut paths = Vec::from_iter(listing.map(|entry| entry.unwrap().path()));
-    paths.sort();
-    paths
 }
 
 fn notes(run: &Path) -> Vec<Value> {
@@ -417,6 +292,12 @@ fn the_key_is_private_and_must_be_the_same() {
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(mode(&run_dir.with_file_name("job.key")), 0o600);
     end_quietly([&mut a, &mut b]);
+    let variables = finish(
+        home.exec(&format!("UNISONO_KEY={}", keys[0]), "")
+            .arg("env"),
+    );
+    let variables = variables.succeeded().stdout;
+    assert!(variables.contains("PATH=") && !variables.contains(&keys[0]));
 
     let made = home.path().join(".local/state/unisono/exec.key");
     assert!(!made.exists());

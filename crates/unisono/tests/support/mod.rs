@@ -9,6 +9,7 @@ pub mod command;
 pub mod flood;
 pub mod guest;
 pub mod host;
+pub mod job;
 pub mod judge;
 pub mod network;
 pub mod report;

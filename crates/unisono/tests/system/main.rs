@@ -10,6 +10,7 @@ mod exports;
 mod failover;
 mod history;
 mod install;
+mod jobs;
 mod launchers;
 mod monitoring;
 mod packages;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::net::Ipv6Addr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -121,19 +121,7 @@ impl Daemon {
         let Some(status) = self.child.try_wait()? else {
             return Ok(());
         };
-        if status.code().is_some_and(|code| code != 0) {
-            let log = fs::read_to_string(&self.log).unwrap_or_default();
-            let complaint = |line: &str| {
-                let mut marks = ["unisono: ", "error: "].into_iter();
-                marks.find_map(|mark| line.strip_prefix(mark).map(str::to_owned))
-            };
-            let cause = log.lines().rev().find_map(complaint);
-            bail!(
-                "the daemon failed: {}; its log is {}",
-                cause.unwrap_or(status.to_string()),
-                self.log.display()
-            );
-        }
+        self.check(status)?;
         if self.started.elapsed() > RESTART_INTERVAL {
             self.child = self.command.spawn().context("cannot restart the daemon")?;
             self.started = Instant::now();
@@ -141,16 +129,36 @@ impl Daemon {
         Ok(())
     }
 
-    fn stop(&mut self) -> Result<()> {
+    fn check(&self, status: ExitStatus) -> Result<()> {
+        if status.code().is_none_or(|code| code == 0) {
+            return Ok(());
+        }
+        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        let complaint = |line: &str| {
+            let mut marks = ["unisono: ", "error: "].into_iter();
+            marks.find_map(|mark| line.strip_prefix(mark).map(str::to_owned))
+        };
+        let cause = log.lines().rev().find_map(complaint);
+        bail!(
+            "the daemon failed: {}; its log is {}",
+            cause.unwrap_or(format!("{status}, with no word, as on a full disk")),
+            self.log.display()
+        )
+    }
+
+    /// Ends it. It is an error if the end of its history is not on the disk.
+    pub fn stop(&mut self) -> Result<()> {
         let began = Instant::now();
         if self.child.try_wait()?.is_none() {
             kill_process(Pid::from_child(&self.child), END_OF_JOB)?;
         }
-        while self.child.try_wait()?.is_none() {
+        loop {
+            if let Some(status) = self.child.try_wait()? {
+                return self.check(status);
+            }
             ensure!(began.elapsed() < STOP_PATIENCE, "the daemon does not stop");
             std::thread::sleep(Duration::from_millis(5));
         }
-        Ok(())
     }
 }
 

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::local::Ranks;
+use super::launcher::Launcher;
+use super::local::Identity;
 use super::secret;
 use crate::commands::init::check_ranges;
 use crate::config::hosts::{self, Host};
@@ -57,8 +58,12 @@ pub struct Job {
     port: u16,
     /// This host's place among the hosts.
     pub place: usize,
+    /// This host's name.
+    pub host: String,
     pub local_tasks: Option<u32>,
     pub all_tasks: Option<u32>,
+    /// Why its hosts are not known. It then has no clock, and is noted all the same.
+    pub refusal: Option<String>,
 }
 
 impl Job {
@@ -66,99 +71,6 @@ impl Job {
     pub fn hosts(&self) -> Result<Vec<Host>> {
         hosts::expand(&self.entries, self.port)
     }
-}
-
-/// What the program that started this task says of it.
-#[derive(Debug, Default)]
-struct Launcher {
-    label: Option<String>,
-    /// Tells apart jobs whose labels are alike.
-    origin: Option<String>,
-    hosts: Option<String>,
-    name: Option<String>,
-    rank: Option<u32>,
-    local_tasks: Option<u32>,
-    all_tasks: Option<u32>,
-}
-
-fn variable(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok()?;
-    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-fn number(name: &str) -> Option<u32> {
-    variable(name)?.parse().ok()
-}
-
-impl Launcher {
-    /// The innermost counts: torchrun may run under mpirun, and mpirun inside Slurm.
-    fn detect() -> Self {
-        let outer = Self::open_mpi().or_else(Self::slurm);
-        if variable("TORCHELASTIC_RUN_ID").is_some() {
-            return Self::torchrun(outer.unwrap_or_default());
-        }
-        outer.unwrap_or_else(|| Self {
-            rank: number("RANK"),
-            ..Self::default()
-        })
-    }
-
-    /// A batch script has a job but no step, and runs on one host.
-    fn slurm() -> Option<Self> {
-        let (job, step) = (variable("SLURM_JOB_ID")?, variable("SLURM_STEP_ID")?);
-        let local_tasks = variable("SLURM_STEP_TASKS_PER_NODE")
-            .zip(number("SLURM_NODEID"))
-            .and_then(|(counts, node)| tasks_on_node(&counts, node));
-        Some(Self {
-            label: Some(format!("slurm-{job}.{step}")),
-            origin: None,
-            hosts: Some(variable("SLURM_STEP_NODELIST")?),
-            name: variable("SLURMD_NODENAME"),
-            rank: number("SLURM_PROCID"),
-            local_tasks,
-            all_tasks: number("SLURM_STEP_NUM_TASKS"),
-        })
-    }
-
-    fn open_mpi() -> Option<Self> {
-        Some(Self {
-            rank: Some(number("OMPI_COMM_WORLD_RANK")?),
-            label: variable("PMIX_NAMESPACE").map(|job| format!("mpi-{job}")),
-            // Open MPI 4 makes its job numbers from a hash of 16 bits.
-            origin: variable("OMPI_MCA_orte_hnp_uri"),
-            // Slurm's step, and the host's name in it, are those of Open MPI's own daemons.
-            hosts: variable("SLURM_JOB_NODELIST"),
-            name: None,
-            local_tasks: number("OMPI_COMM_WORLD_LOCAL_SIZE"),
-            all_tasks: number("OMPI_COMM_WORLD_SIZE"),
-        })
-    }
-
-    fn torchrun(outer: Self) -> Self {
-        let master = || Some(variable("MASTER_ADDR")? + "-" + &variable("MASTER_PORT")?);
-        Self {
-            label: outer
-                .label
-                .or_else(|| Some(format!("torchrun-{}", master()?))),
-            rank: number("RANK"),
-            local_tasks: number("LOCAL_WORLD_SIZE"),
-            all_tasks: number("WORLD_SIZE"),
-            ..outer
-        }
-    }
-}
-
-/// Reads Slurm's counts, such as `2(x3),1`.
-fn tasks_on_node(counts: &str, node: u32) -> Option<u32> {
-    let mut before = node;
-    for run in counts.split(',') {
-        let (count, nodes) = run.split_once("(x").unwrap_or((run, "1"));
-        match before.checked_sub(nodes.trim_end_matches(')').parse().ok()?) {
-            Some(rest) => before = rest,
-            None => return count.parse().ok(),
-        }
-    }
-    None
 }
 
 fn parse_hosts(entry: &str) -> Result<String, String> {
@@ -187,25 +99,29 @@ fn file_name(text: &str) -> String {
 }
 
 impl Placement {
-    /// The job, and the ranks that this task stands for, if they are known.
-    pub fn resolve(&self, state_dir: &Path) -> Result<(Job, Ranks)> {
-        let launcher = Launcher::detect();
+    /// The job, and this task's part in it.
+    pub fn resolve(&self, state_dir: &Path) -> Result<(Job, Identity)> {
+        let mut launcher = Launcher::detect();
         let name = self.name.clone().or(launcher.name.clone());
         let name = name.unwrap_or_else(config::host_name);
-        let entries = self.entries(&launcher, &name)?;
-        check_ranges(&entries)?;
         let port = self.port.unwrap_or(ANY_PORT);
-        let hosts = hosts::expand(&entries, port)?;
-        ensure!(
-            hosts.len() <= MOST_HOSTS,
-            "a job has at most {MOST_HOSTS} hosts; start `unisono run` on more, and pass its --run-dir"
-        );
-        let place = place_of(&name, &hosts)?;
+        let placed = self.listed().and_then(|listed| {
+            if self.outnumbers(&listed, &launcher)? {
+                launcher = std::mem::take(&mut launcher).widened();
+            }
+            let entries = entries(listed, &launcher, &name)?;
+            let hosts = expand(&entries, port)?;
+            Ok((place_of(&name, &hosts)?, hosts, entries))
+        });
+        let refusal = placed.as_ref().err().map(|error| format!("{error:#}"));
+        let (place, hosts, entries) = placed.unwrap_or_default();
 
         let rank = self.rank.or(launcher.rank);
         let mut id = blake3::Hasher::new();
         let label = self.job.as_ref().or(launcher.label.as_ref());
         match label {
+            // No other task is to share this one's mistake.
+            _ if refusal.is_some() => id.update(&secret::random()?),
             Some(label) => id.update(label.as_bytes()),
             // Nothing says that this task has company, so it is a job by itself.
             None if hosts.len() == 1 && rank.is_none() => id.update(&secret::random()?),
@@ -218,46 +134,76 @@ impl Placement {
         let first = rank
             .or((hosts.len() == 1).then_some(0))
             .map(|rank| u64::from(rank) * count);
+        let unlisted = || file_name(name.trim_start_matches('.'));
         let job = Job {
             label: label.map_or("job".into(), |label| file_name(label)),
             id: id.finalize().into(),
             entries,
             port,
             place,
-            local_tasks: launcher.local_tasks,
+            host: (hosts.get(place)).map_or_else(unlisted, |host| host.name.clone()),
+            local_tasks: launcher.local_tasks.filter(|_| refusal.is_none()),
             all_tasks: launcher.all_tasks,
+            refusal,
         };
         let tasks = launcher.all_tasks.filter(|_| self.rank.is_none());
-        let ranks = Ranks {
-            numbers: first.map_or(0..0, |first| first..first + count).collect(),
+        let identity = Identity {
+            machine: config::host_name(),
+            ranks: first.map_or(0..0, |first| first..first + count).collect(),
             world_size: tasks.map(|tasks| u64::from(tasks) * count),
         };
-        Ok((job, ranks))
+        Ok((job, identity))
     }
 
-    fn entries(&self, launcher: &Launcher, name: &str) -> Result<Vec<String>> {
-        // A job on one host needs no list, and no name that resolves.
-        let alone = || vec![format!("{name}=127.0.0.1")];
-        if launcher.all_tasks.is_some() && launcher.all_tasks == launcher.local_tasks {
-            return Ok(alone());
-        }
+    /// The hosts of the flags.
+    fn listed(&self) -> Result<Vec<String>> {
         let mut entries = self.hosts.clone();
         if let Some(path) = &self.hostfile {
             let text = config::read_text(path).context("cannot read the host file")?;
             entries.extend(hosts::entries_of_file(&text));
             ensure!(!entries.is_empty(), "{} names no host", path.display());
         }
-        match (entries.is_empty(), &launcher.hosts, launcher.all_tasks) {
-            (false, ..) => Ok(entries),
-            (true, Some(list), _) => Ok(vec![list.clone()]),
-            (true, None, None) => Ok(alone()),
-            (true, None, Some(_)) => {
-                bail!(
-                    "the launcher does not say which hosts the job has; pass --hostfile or --hosts"
-                )
-            }
+        Ok(entries)
+    }
+
+    /// Whether the flags make the job larger than what this launcher started, as where each host
+    /// has a Slurm step of its own. Otherwise the hosts that have no task are idle.
+    fn outnumbers(&self, listed: &[String], launcher: &Launcher) -> Result<bool> {
+        let (is_named, count) = (self.job.is_some(), expand(listed, ANY_PORT)?.len());
+        if launcher.is_local() {
+            let is_mpiruns_file = self.hosts.is_empty() && launcher.allocation.is_none();
+            return Ok(count > 1 && (is_named || !is_mpiruns_file));
+        }
+        let own = launcher.hosts.clone().filter(|_| is_named);
+        Ok(own.is_some_and(|own| expand(&[own], ANY_PORT).is_ok_and(|own| own.len() < count)))
+    }
+}
+
+fn entries(listed: Vec<String>, launcher: &Launcher, name: &str) -> Result<Vec<String>> {
+    // A job on one host needs no list, and no name that resolves.
+    let alone = vec![format!("{name}=127.0.0.1")];
+    match &launcher.hosts {
+        _ if launcher.is_local() => Ok(alone),
+        _ if !listed.is_empty() => Ok(listed),
+        Some(list) => Ok(vec![list.clone()]),
+        None if launcher.may_be_local || launcher.all_tasks.is_none() => Ok(alone),
+        None => {
+            bail!("the launcher does not say which hosts the job has; pass --hostfile or --hosts")
         }
     }
+}
+
+fn expand(entries: &[String], port: u16) -> Result<Vec<Host>> {
+    if entries.is_empty() {
+        return Ok(Vec::new());
+    }
+    check_ranges(entries)?;
+    let hosts = hosts::expand(entries, port)?;
+    ensure!(
+        hosts.len() <= MOST_HOSTS,
+        "a job has at most {MOST_HOSTS} hosts; start `unisono run` on more, and pass its --run-dir"
+    );
+    Ok(hosts)
 }
 
 /// Finds a host by the rules that a daemon finds itself by.
@@ -266,16 +212,4 @@ fn place_of(name: &str, hosts: &[Host]) -> Result<usize> {
     let version = config::VERSION;
     let text = format!("version = {version}\ncluster = 'job'\nkey_file = ''\nhosts = {names}");
     Config::parse_without_key(&text)?.place_of(name)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn slurm_counts_are_read_by_node() {
-        let counts = [0, 2, 3, 4, 5, 6].map(|node| tasks_on_node("2(x3),1,8(x2)", node));
-        assert_eq!(counts, [Some(2), Some(2), Some(1), Some(8), Some(8), None]);
-        assert_eq!(tasks_on_node("2(x", 0), None);
-    }
 }

@@ -3,22 +3,23 @@
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use libc::SIGTERM;
 
 use super::Options;
-use super::clock::{self, Daemon};
 use super::job::Job;
-use super::local::{self, FromKeeper, FromTask, Ranks};
+use super::local::{self, FromKeeper, FromTask};
 use super::meeting::Party;
-use super::notes::Notes;
-use super::source::{Arrangement, Source, arrange};
+use super::monitor::Monitor;
+use super::notes::{Activity, Notes};
+use super::processes::system_ns;
+use super::source::{Arrangement, Run, arrange};
 use crate::commands::flag_on;
 
 /// How often the clock is looked at, before the tasks start and after.
@@ -38,31 +39,22 @@ enum Event {
 struct Task {
     /// None once it has left.
     stream: Option<UnixStream>,
-    ranks: Ranks,
-    is_done: bool,
-}
-
-struct Clock {
-    run_dir: PathBuf,
-    daemon: Option<Daemon>,
-    notes: Notes,
-    since: Instant,
-    /// That of the first time read.
-    timeline: Option<u64>,
+    activity: Activity,
 }
 
 struct Keeper {
     job: Job,
-    host: String,
     options: Options,
     tasks: BTreeMap<usize, Task>,
-    clock: Option<Clock>,
+    notes: Option<Notes>,
+    clock: Option<Monitor>,
     /// Held until this host is done.
     party: Option<Party>,
     awaits_other_hosts: bool,
     began: Instant,
-    /// When the tasks were let start, and when the last ended.
-    released: Option<Instant>,
+    /// Whether the tasks were let start.
+    is_released: bool,
+    /// When the last of them ended.
     ended: Instant,
     failure: Option<String>,
 }
@@ -82,20 +74,20 @@ pub fn run(directory: &Path) -> Result<()> {
     })?;
 
     let mut keeper = Keeper {
-        host: job.hosts()?.swap_remove(job.place).name,
         job,
         options,
         tasks: BTreeMap::new(),
+        notes: None,
         clock: None,
         party: None,
         awaits_other_hosts: false,
         began: Instant::now(),
-        released: None,
+        is_released: false,
         ended: Instant::now(),
         failure: None,
     };
     keeper.serve(&events, &sender, &stop);
-    keeper.close_clock();
+    keeper.close();
     let left = local::leave(directory);
     keeper.broadcast(&FromKeeper::Over);
     left
@@ -130,14 +122,18 @@ impl Keeper {
         }
         early.into_iter().for_each(|event| self.handle(event));
         loop {
-            let interval = self.released.map_or(EAGER_INTERVAL, |_| CALM_INTERVAL);
+            let interval = match self.is_released {
+                true => CALM_INTERVAL,
+                false => EAGER_INTERVAL,
+            };
             if let Ok(event) = events.recv_timeout(interval) {
                 self.handle(event);
             }
-            if let Err(error) = self.watch_clock() {
-                self.fail(&error);
+            let outcome = self.watch_clock().and(self.take_notes(false));
+            self.check(outcome);
+            if self.clock.as_ref().is_some_and(Monitor::has_had_time) {
+                self.release();
             }
-            self.note_ranks();
             let stop = stop.load(Ordering::Relaxed);
             if self.has_running_tasks() || (self.expects_tasks() && !stop) {
                 continue;
@@ -154,7 +150,9 @@ impl Keeper {
     }
 
     fn has_running_tasks(&self) -> bool {
-        self.tasks.values().any(|task| !task.is_done)
+        self.tasks
+            .values()
+            .any(|task| task.activity.ended_ns.is_none())
     }
 
     fn expects_tasks(&self) -> bool {
@@ -163,25 +161,28 @@ impl Keeper {
     }
 
     fn handle(&mut self, event: Event) {
+        self.notes.iter_mut().for_each(Notes::outdate);
         match event {
             Event::Joined(id, stream) => {
                 let failure = self.failure.clone();
                 let failure = failure.map(|cause| FromKeeper::NoClock { cause, warn: false });
                 for message in failure
                     .into_iter()
-                    .chain(self.released.map(|_| self.start()))
+                    .chain(self.is_released.then(|| self.start()))
                 {
                     let _ = local::send(&stream, &message);
                 }
                 let task = Task {
                     stream: Some(stream),
-                    ranks: Ranks::default(),
-                    is_done: false,
+                    activity: Activity::default(),
                 };
                 self.tasks.insert(id, task);
             }
-            Event::Said(id, FromTask::Ranks(ranks)) => {
-                self.tasks.entry(id).and_modify(|task| task.ranks = ranks);
+            Event::Said(id, FromTask::Identity(identity)) => {
+                (self.tasks.entry(id)).and_modify(|task| task.activity.identity = identity);
+            }
+            Event::Said(id, FromTask::Processes(processes)) => {
+                (self.tasks.entry(id)).and_modify(|task| task.activity.processes = processes);
             }
             Event::Said(id, FromTask::Done) => self.end_task(id),
             Event::Left(id) => {
@@ -189,131 +190,88 @@ impl Keeper {
                 self.tasks.entry(id).and_modify(|task| task.stream = None);
             }
             Event::Arranged(arrangement) => {
-                self.party = arrangement.party;
-                arrangement.warning.iter().for_each(|text| self.warn(text));
-                match arrangement
-                    .source
-                    .and_then(|source| self.open_clock(source))
-                {
-                    Ok(clock) => self.clock = Some(clock),
-                    Err(error) => self.fail(&error),
-                }
+                let outcome = self.open(*arrangement);
+                self.check(outcome);
             }
             Event::AllHostsDone => self.awaits_other_hosts = false,
         }
     }
 
     fn end_task(&mut self, id: usize) {
-        if let Some(task) = self.tasks.get_mut(&id).filter(|task| !task.is_done) {
-            (task.is_done, self.ended) = (true, Instant::now());
+        let task = self.tasks.get_mut(&id).map(|task| &mut task.activity);
+        if let Some(task) = task.filter(|task| task.ended_ns.is_none()) {
+            (task.ended_ns, self.ended) = (Some(system_ns()), Instant::now());
         }
     }
 
-    fn open_clock(&self, source: Source) -> Result<Clock> {
-        let (run_dir, options) = (std::path::absolute(source.run_dir)?, &self.options);
-        let borrowed = source.config.is_none();
-        let notes = Notes::create(&options.state_dir, &source.run, &self.host, borrowed)?;
-        let start = |config: PathBuf| {
-            Daemon::start(&config, &self.host, &run_dir, notes.directory(), options)
-        };
-        Ok(Clock {
-            daemon: source.config.map(start).transpose()?,
-            run_dir,
-            notes,
-            since: Instant::now(),
-            timeline: None,
-        })
+    fn open(&mut self, arrangement: Arrangement) -> Result<()> {
+        self.party = arrangement.party;
+        arrangement.warning.iter().for_each(|text| self.warn(text));
+        let (job, options) = (&self.job, &self.options);
+        let run = (arrangement.run).map_or_else(|| Run::alone(job, options), Ok)?;
+        let notes = self.notes.insert(Notes::new(options, run, &job.host)?);
+        self.clock = Some(Monitor::start(arrangement.source?, job, options, notes)?);
+        Ok(())
     }
 
     fn watch_clock(&mut self) -> Result<()> {
         let is_needed = self.has_running_tasks();
-        let Some(clock) = &mut self.clock else {
-            return Ok(());
-        };
-        if let Some(Err(error)) = clock.daemon.as_mut().map(Daemon::keep_running) {
-            clock.daemon = None;
-            return Err(error);
+        match self.clock.as_mut().zip(self.notes.as_mut()) {
+            Some((clock, notes)) => clock.watch(notes, is_needed),
+            None => Ok(()),
         }
-        let began = self.released.unwrap_or_else(Instant::now);
-        let time = clock::now(&clock.run_dir)
-            .and_then(|time| clock.notes.consult(&clock.run_dir, began).map(|()| time));
-        match (time, clock.timeline) {
-            (Ok(time), None) => {
-                clock.timeline = Some(time.timeline);
-                self.note_ranks();
-                self.release();
-            }
-            (Err(error), None) if clock.since.elapsed() > self.options.timeout => {
-                let timeout = humantime::format_duration(self.options.timeout);
-                let mend = match clock.daemon {
-                    Some(_) => "; the hosts must reach each other over UDP",
-                    None => "",
-                };
-                bail!("no time after {timeout}{mend}: {error:#}");
-            }
-            (Ok(time), Some(first)) if is_needed && time.timeline != first => {
-                bail!("a new timeline began, so times before and after cannot be compared")
-            }
-            (Err(error), Some(_)) if is_needed => return Err(error),
-            _ => {}
-        }
-        Ok(())
     }
 
-    fn note_ranks(&mut self) {
-        let ranks = self.tasks.values().flat_map(|Task { ranks, .. }| {
-            ranks.numbers.iter().map(|&rank| (rank, ranks.world_size))
+    /// A run with no clock is noted too, so that its traces are not taken for another run's.
+    fn take_notes(&mut self, is_over: bool) -> Result<()> {
+        let tasks = Vec::from_iter(self.tasks.values().map(|task| &task.activity));
+        let has_begun = self.clock.as_ref().is_some_and(Monitor::has_had_time)
+            || tasks.iter().any(|task| !task.processes.is_empty());
+        let notes = self.notes.as_mut().filter(|_| has_begun);
+        notes.map_or(Ok(()), |it| {
+            it.update(&tasks, self.failure.as_deref(), is_over)
+        })
+    }
+
+    /// Completes this host's files.
+    fn close(&mut self) {
+        let copied = self.notes.as_ref().map(|it| it.collect_history(self.ended));
+        let copied = copied.transpose().map(|warning| {
+            warning.iter().flatten().for_each(|text| self.warn(text));
         });
-        let noted = (self.clock.as_mut()).map(|clock| clock.notes.update(ranks.collect()));
-        if let Some(Err(error)) = noted {
-            self.warn(&format!("{error:#}"));
-        }
-    }
-
-    fn close_clock(&mut self) {
-        let (Some(clock), Some(released)) = (self.clock.take(), self.released) else {
-            return;
-        };
-        if self
-            .tasks
-            .values()
-            .all(|task| task.ranks.numbers.is_empty())
-        {
-            self.warn(
-                "no rank is known to have run here; pass --rank, or give `unisono align` a --host",
-            );
-        }
-        if let Err(error) = clock.notes.collect_history(released, self.ended) {
-            self.warn(&format!("{error:#}"));
-        }
+        let stopped = self.clock.take().map_or(Ok(()), Monitor::stop);
+        self.check(copied.and(stopped));
+        let noted = self.take_notes(true);
+        self.check(noted);
     }
 
     fn start(&self) -> FromKeeper {
-        FromKeeper::Start(self.clock.as_ref().map(|clock| clock.run_dir.clone()))
+        FromKeeper::Start(self.clock.as_ref().map(|clock| clock.run_dir().into()))
     }
 
     fn release(&mut self) {
-        if self.released.is_none() {
-            self.released = Some(Instant::now());
+        if !std::mem::replace(&mut self.is_released, true) {
             self.broadcast(&self.start());
         }
     }
 
     /// Only the first failure is told.
-    fn fail(&mut self, error: &anyhow::Error) {
+    fn check(&mut self, outcome: Result<()>) {
+        let Err(error) = outcome else { return };
         if self.failure.is_none() {
-            let cause = format!("{}: {error:#}", self.host);
+            let cause = format!("{}: {error:#}", self.job.host);
             for (index, stream) in self.streams().enumerate() {
                 let (cause, warn) = (cause.clone(), index == 0);
                 let _ = local::send(stream, &FromKeeper::NoClock { cause, warn });
             }
             self.failure = Some(cause);
+            self.notes.iter_mut().for_each(Notes::outdate);
         }
         self.release();
     }
 
     fn warn(&self, text: &str) {
-        let warning = FromKeeper::Warning(format!("{}: {text}", self.host));
+        let warning = FromKeeper::Warning(format!("{}: {text}", self.job.host));
         let _ = (self.streams()).find(|stream| local::send(stream, &warning).is_ok());
     }
 

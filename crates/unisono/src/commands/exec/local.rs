@@ -17,24 +17,29 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
+use super::processes::Sighting;
 use super::{Options, signals};
 
 const SOCKET: &str = "keeper";
 const SETUP: &str = "setup.json";
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
-/// All the ranks that a task stands for.
+/// What a task knows of itself before its command starts.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Ranks {
-    pub numbers: BTreeSet<u64>,
-    /// If they only follow from the launcher's numbering of tasks, how many that makes in all.
+pub struct Identity {
+    /// The kernel's name for the machine, which in a container is the container's.
+    pub machine: String,
+    /// Those that follow from the launcher's numbering of tasks, and how many that makes in all.
+    pub ranks: BTreeSet<u64>,
     pub world_size: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromTask {
-    /// Its first word, and said again when it knows better.
-    Ranks(Ranks),
+    /// Its first word.
+    Identity(Identity),
+    /// All that it has seen of its command so far.
+    Processes(Vec<Sighting>),
     /// Its command has ended.
     Done,
 }

@@ -6,14 +6,16 @@
 mod clock;
 mod job;
 mod keeper;
+mod launcher;
 mod local;
 mod meeting;
+mod monitor;
 mod notes;
+mod processes;
 mod secret;
 mod signals;
 mod source;
 mod task;
-mod workers;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -1,146 +1,277 @@
-//! What a host leaves for `unisono align`: which ranks ran on it, and the history of its clock.
+//! What a host leaves for `unisono align`: what ran on it, and the history of its clock.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use unisono_core::time::nanos;
+use unisono_trace::history::DIRECTORY as HISTORY;
+use unisono_trace::notes::{
+    Life, Members, Period, Process, RANKS, RUN, RankNote, RunNote, VERSION,
+};
 
-use super::clock;
-use crate::control::request_status;
+use super::local::Identity;
+use super::processes::{Sighting, system_ns};
+use super::source::Run;
+use super::{Options, clock};
+use crate::status::Status;
 
-const VERSION: u32 = 1;
-const RANKS: &str = "ranks";
-const HISTORY: &str = "history";
 /// A daemon writes its history about twice a second.
 const HISTORY_LAG: Duration = Duration::from_millis(1200);
 /// A file server's clock may be this far behind.
 const FILE_CLOCK_SLACK: Duration = Duration::from_secs(3600);
+/// The run note is written at least this often, so that a killed run has an end too.
+const REFRESH: Duration = Duration::from_secs(60);
 
-#[derive(Serialize)]
-struct Note<'a> {
-    version: u32,
-    rank: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    world_size: Option<u64>,
-    host: &'a str,
-    job: &'a str,
-    began_ns: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    history: Option<&'a Path>,
+/// What is known of one task.
+#[derive(Debug, Default)]
+pub struct Activity {
+    pub identity: Identity,
+    pub processes: Vec<Sighting>,
+    /// On the kernel's system clock.
+    pub ended_ns: Option<i64>,
 }
 
 /// One host's directory of one run of a job.
 pub struct Notes {
     directory: PathBuf,
     job: String,
-    /// Whether the daemon keeps its history somewhere else.
-    borrowed: bool,
-    written: BTreeMap<u64, Option<u64>>,
-    daemon: Option<Witness>,
-}
-
-/// What the daemon said of itself.
-struct Witness {
+    members: Members,
     host: String,
-    /// Its system clock when the tasks were started.
-    began_ns: i64,
-    state_dir: Option<PathBuf>,
+    boot: String,
+    /// The state directory of a daemon that was running already.
+    borrowed: Option<PathBuf>,
+    /// How far the daemon's system clock is ahead of the kernel's, as a skew makes it.
+    ahead_ns: i64,
+    written: BTreeMap<u64, RankNote>,
+    /// When the tasks were started, and the kernel's system clock then.
+    began: Option<(Instant, i64)>,
+    /// When the run note was last written.
+    refreshed: Option<Instant>,
+    /// Whether there is news that the rank notes lack, and news that the run note lacks.
+    is_stale: [bool; 2],
 }
 
 impl Notes {
-    pub fn create(state_dir: &Path, job: &str, host: &str, borrowed: bool) -> Result<Self> {
-        let directory = std::path::absolute(state_dir.join(job).join(host))?;
-        fs::create_dir_all(directory.join(RANKS)).with_context(|| {
-            let shown = directory.display();
-            format!("cannot create {shown}; pass another --state-dir")
-        })?;
+    /// Writes nothing yet.
+    pub fn new(options: &Options, run: Run, host: &str) -> Result<Self> {
         Ok(Self {
-            directory,
-            job: job.into(),
-            borrowed,
+            directory: std::path::absolute(options.state_dir.join(&run.name).join(host))?,
+            job: run.name,
+            members: run.members,
+            host: host.into(),
+            boot: fs::read_to_string("/proc/sys/kernel/random/boot_id")?
+                .trim()
+                .into(),
+            borrowed: None,
+            ahead_ns: options.skew_offset.unwrap_or(0),
             written: BTreeMap::new(),
-            daemon: None,
+            began: None,
+            refreshed: None,
+            is_stale: [true; 2],
         })
     }
 
-    pub fn directory(&self) -> &Path {
-        &self.directory
+    /// The host's directory, which is made if it is missing.
+    pub fn directory(&self) -> Result<&Path> {
+        fs::create_dir_all(self.directory.join(RANKS)).with_context(|| {
+            let shown = self.directory.display();
+            format!("cannot create {shown}; pass another --state-dir")
+        })?;
+        Ok(&self.directory)
     }
 
-    /// Asks the daemon, once it has time, for what the notes say of it.
-    pub fn consult(&mut self, run_dir: &Path, began: Instant) -> Result<()> {
-        if self.daemon.is_none() {
-            let status = request_status(run_dir)?;
-            let offset_ns = status.system_offset_ns.context("the daemon has no time")?;
-            let system_ns = clock::now(run_dir)?.estimate_ns.saturating_add(offset_ns);
-            self.daemon = Some(Witness {
-                host: status.name,
-                began_ns: system_ns - began.elapsed().as_nanos() as i64,
-                state_dir: status.state_dir.filter(|_| self.borrowed),
-            });
+    /// Takes what a daemon that has the time says of itself.
+    pub fn consult(&mut self, run_dir: &Path, status: &Status, is_borrowed: bool) -> Result<()> {
+        let offset_ns = status.system_offset_ns.context("the daemon has no time")?;
+        self.ahead_ns = clock::now(run_dir)?.estimate_ns.saturating_add(offset_ns) - system_ns();
+        self.host.clone_from(&status.name);
+        self.borrowed = status.state_dir.clone().filter(|_| is_borrowed);
+        self.outdate();
+        Ok(())
+    }
+
+    /// Says that something has happened since the last [`Self::update`].
+    pub fn outdate(&mut self) {
+        self.is_stale = [true; 2];
+    }
+
+    /// Writes what is due. Processes may come and go all the time, so as the run ages, news of
+    /// them waits longer.
+    pub fn update(
+        &mut self,
+        tasks: &[&Activity],
+        failure: Option<&str>,
+        is_over: bool,
+    ) -> Result<()> {
+        let (began, began_ns) = *self.began.get_or_insert_with(|| {
+            let processes = tasks.iter().flat_map(|task| &task.processes);
+            let starts = processes.map(|it| it.process.life.from_ns);
+            (Instant::now(), starts.fold(system_ns(), i64::min))
+        });
+        let began_ns = began_ns + self.ahead_ns;
+        let pause = match self.is_stale[1] {
+            true => REFRESH.min(began.elapsed() / 32),
+            false => REFRESH,
+        };
+        if is_over || self.refreshed.is_none_or(|last| last.elapsed() >= pause) {
+            (self.refreshed, self.is_stale[1]) = (Some(Instant::now()), false);
+            let note = self.run_note(tasks, began_ns, failure, is_over);
+            write(&self.directory()?.join(RUN), &note)?;
+        }
+        if std::mem::take(&mut self.is_stale[0]) {
+            self.write_ranks(self.rank_notes(tasks, began_ns))?;
         }
         Ok(())
     }
 
-    /// Leaves a note for each of `ranks`, with its world size, and for no other.
-    pub fn update(&mut self, ranks: BTreeMap<u64, Option<u64>>) -> Result<()> {
-        let Some(daemon) = &self.daemon else {
-            return Ok(());
-        };
-        let path = |rank| self.directory.join(RANKS).join(format!("{rank}.json"));
-        let cannot = |rank| format!("cannot note a rank in {}", path(rank).display());
-        let before = std::mem::replace(&mut self.written, ranks);
-        for &rank in before.keys().filter(|it| !self.written.contains_key(it)) {
-            fs::remove_file(path(rank)).with_context(|| cannot(rank))?;
+    /// The same on the daemon's system clock, and no longer than its task's.
+    fn life(&self, life: Life, task: &Activity) -> Life {
+        Life {
+            from_ns: life.from_ns + self.ahead_ns,
+            to_ns: life.to_ns.or(task.ended_ns).map(|ns| ns + self.ahead_ns),
         }
-        for (&rank, &world_size) in &self.written {
-            if before.get(&rank) == Some(&world_size) {
-                continue;
-            }
-            let note = Note {
+    }
+
+    fn run_note(
+        &self,
+        tasks: &[&Activity],
+        began_ns: i64,
+        failure: Option<&str>,
+        is_over: bool,
+    ) -> RunNote {
+        let processes = tasks.iter().flat_map(|task| {
+            (task.processes.iter()).map(|&Sighting { process, .. }| Process {
+                life: self.life(process.life, task),
+                ..process
+            })
+        });
+        let ended_ns = tasks.iter().flat_map(|task| task.ended_ns).max();
+        let ended_ns = (ended_ns.filter(|_| is_over)).unwrap_or(system_ns() + nanos(2 * REFRESH));
+        let machines = tasks.iter().map(|task| task.identity.machine.clone());
+        RunNote {
+            version: VERSION,
+            host: self.host.clone(),
+            job: self.job.clone(),
+            members: self.members.clone(),
+            machines: machines.filter(|name| !name.is_empty()).collect(),
+            boot: self.boot.clone(),
+            began_ns,
+            ended_ns: ended_ns + self.ahead_ns,
+            is_over,
+            history: self.borrowed.clone(),
+            failure: failure.map(Into::into),
+            processes: processes.collect(),
+        }
+    }
+
+    /// A task stands for the ranks that its launcher gave it, unless it starts workers.
+    fn rank_notes(&self, tasks: &[&Activity], began_ns: i64) -> BTreeMap<u64, RankNote> {
+        let mut notes = BTreeMap::new();
+        let mut add = |rank, assumed_size, period| {
+            let note = notes.entry(rank).or_insert_with(|| RankNote {
                 version: VERSION,
                 rank,
-                world_size,
-                host: &daemon.host,
-                job: &self.job,
-                began_ns: daemon.began_ns,
-                history: daemon.state_dir.as_deref(),
-            };
-            let draft = path(rank).with_extension("new");
-            fs::write(&draft, serde_json::to_string(&note)? + "\n")
-                .and_then(|()| fs::rename(&draft, path(rank)))
-                .with_context(|| cannot(rank))?;
+                world_size: assumed_size,
+                host: self.host.clone(),
+                job: self.job.clone(),
+                began_ns,
+                history: self.borrowed.clone(),
+                periods: Vec::new(),
+            });
+            note.periods.push(period);
+        };
+        for task in tasks {
+            let workers = (task.processes.iter()).flat_map(|it| Some((it.worker?, it.process)));
+            let mut workers = workers.peekable();
+            if workers.peek().is_none() {
+                let (from_ns, to_ns) = (began_ns - self.ahead_ns, None);
+                let life = self.life(Life { from_ns, to_ns }, task);
+                let world_size = task.identity.world_size;
+                for &rank in &task.identity.ranks {
+                    add(rank, world_size, Period { life, world_size });
+                }
+            }
+            for (worker, process) in workers {
+                let (life, world_size) = (self.life(process.life, task), worker.world_size);
+                add(worker.rank, None, Period { life, world_size });
+            }
+        }
+        notes.values_mut().for_each(|note| join(&mut note.periods));
+        notes
+    }
+
+    /// Leaves these notes, and no others.
+    fn write_ranks(&mut self, notes: BTreeMap<u64, RankNote>) -> Result<()> {
+        let path = |rank| self.directory.join(RANKS).join(format!("{rank}.json"));
+        let before = std::mem::replace(&mut self.written, notes);
+        for (&rank, note) in &self.written {
+            if before.get(&rank) != Some(note) {
+                write(&path(rank), note)?;
+            }
+        }
+        for &rank in before.keys().filter(|it| !self.written.contains_key(it)) {
+            let path = path(rank);
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
         Ok(())
     }
 
-    /// Copies what another's daemon recorded from `began` until `ended`.
-    pub fn collect_history(&self, began: Instant, ended: Instant) -> Result<()> {
-        let Some(daemon) = self.daemon.as_ref().filter(|_| self.borrowed) else {
-            return Ok(());
+    /// Copies what a borrowed daemon recorded until `ended`. One that this user may not read is
+    /// not lost, so that gives only a warning.
+    pub fn collect_history(&self, ended: Instant) -> Result<Option<String>> {
+        let (Some(state_dir), Some((began, _))) = (&self.borrowed, self.began) else {
+            return Ok(None);
         };
-        let source = (daemon.state_dir.as_ref())
-            .context("the running daemon does not say where its history is; upgrade it")?
-            .join(HISTORY);
+        let source = state_dir.join(HISTORY);
         std::thread::sleep(HISTORY_LAG.saturating_sub(ended.elapsed()));
         let copy = || {
             let target = self.directory.join(HISTORY);
-            fs::create_dir_all(&target)?;
             for entry in fs::read_dir(&source)? {
                 let entry = entry?;
                 let age = entry.metadata()?.modified()?.elapsed().unwrap_or_default();
                 if age < began.elapsed() + FILE_CLOCK_SLACK {
+                    fs::create_dir_all(&target)?;
                     fs::copy(entry.path(), target.join(entry.file_name()))?;
                 }
             }
-            anyhow::Ok(())
+            io::Result::Ok(())
         };
-        copy().with_context(|| {
-            let shown = source.display();
-            format!("cannot copy {shown}; get a copy from its owner, for `unisono align --history`")
-        })
+        let Err(error) = copy() else { return Ok(None) };
+        let text = format!(
+            "cannot copy {} ({error}); get a copy from its owner, for `unisono align --history`",
+            source.display()
+        );
+        match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::NotFound => Ok(Some(text)),
+            _ => Err(anyhow::anyhow!(text)),
+        }
     }
+}
+
+/// Makes one period of those that overlap, as the lives of a rank and its children do.
+fn join(periods: &mut Vec<Period>) {
+    periods.sort_by_key(|period| (period.world_size, period.life.from_ns));
+    periods.dedup_by(|next, kept| {
+        let overlaps = next.world_size == kept.world_size
+            && kept.life.to_ns.is_none_or(|ns| next.life.from_ns <= ns);
+        if overlaps {
+            kept.life.to_ns = (kept.life.to_ns.zip(next.life.to_ns)).map(|(a, b)| a.max(b));
+        }
+        overlaps
+    });
+}
+
+fn write(path: &Path, note: &impl Serialize) -> Result<()> {
+    let draft = path.with_extension("new");
+    fs::write(&draft, serde_json::to_string(note)? + "\n")
+        .and_then(|()| fs::rename(&draft, path))
+        .with_context(|| {
+            let shown = path.display();
+            format!("cannot write {shown}; make room, or pass another --state-dir")
+        })
 }

@@ -1,6 +1,5 @@
 //! One task of a job: waits for the clock, runs the command, and ends as the command did.
 
-use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
@@ -16,8 +15,9 @@ use rustix::process::{DumpableBehavior, Pid, Signal, kill_process, set_dumpable_
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::local::{self, FromKeeper, FromTask, Ranks};
-use super::{Args, signals, workers};
+use super::local::{self, FromKeeper, FromTask};
+use super::processes::Watch;
+use super::{Args, secret, signals};
 use crate::messages::say;
 
 /// How long a task that failed, or was told to end, waits for the rest of its job. Its launcher
@@ -25,8 +25,10 @@ use crate::messages::say;
 const GRACE: Duration = Duration::from_secs(3);
 /// What a keeper may take beyond its timeouts, before it counts as hung.
 const KEEPER_SLACK: Duration = Duration::from_secs(20);
-/// Workers are looked for often at first, and less often as the command ages.
+/// Processes are looked for often at first, and less often as the command ages.
 const LOOK_INTERVALS: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
+/// The run directory of a command that has no clock. In the default one it might find another timeline.
+const NO_RUN_DIR: &str = "/nonexistent/this-job-has-no-clock";
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 
 enum Event {
@@ -70,10 +72,12 @@ pub fn run(args: &Args) -> Result<()> {
     let (program, arguments) = args.command.split_first().context("give a command")?;
     let mut command = Command::new(program);
     command.args(arguments);
-    command.envs(run_dir.map(|path| ("UNISONO_RUN_DIR", path)));
+    command.env("UNISONO_RUN_DIR", run_dir.unwrap_or(NO_RUN_DIR.into()));
+    command.env_remove(secret::VARIABLE);
     signals::end_with_this_thread(&mut command, Signal::KILL);
+    let watch = Watch::new();
     let status = match command.spawn() {
-        Ok(child) => task.supervise(child)?,
+        Ok(child) => task.supervise(child, watch)?,
         Err(error) => {
             say(format_args!("cannot run {}: {error}", program.display()));
             // As a shell has it.
@@ -83,15 +87,20 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let lost = task.fatal_failure().map(str::to_owned);
     task.linger(status.success() && lost.is_none());
-    match lost {
-        Some(cause) => bail!("the clock was lost, so the command was ended: {cause}"),
-        None => end_as(status),
+    match (lost, task.fatal_failure()) {
+        (Some(cause), _) => bail!("the clock was lost, so the command was ended: {cause}"),
+        (None, Some(cause)) if status.success() => bail!("the clock was lost: {cause}"),
+        (None, Some(cause)) => {
+            say(&format!("warning: no clock: {cause}"));
+            end_as(status)
+        }
+        (None, None) => end_as(status),
     }
 }
 
 impl Task {
     fn join(&mut self, args: &Args, events: Sender<Event>) -> Result<()> {
-        let (job, ranks) = args.placement.resolve(&args.options.state_dir)?;
+        let (job, identity) = args.placement.resolve(&args.options.state_dir)?;
         let keeper = local::join(&job, &args.options)?;
         let messages = local::messages(keeper.try_clone()?).map(Event::Keeper);
         thread::Builder::new().spawn(move || {
@@ -99,7 +108,7 @@ impl Task {
             heard.try_for_each(|event| events.send(event).ok())
         })?;
         self.keeper = Some(keeper);
-        self.tell(&FromTask::Ranks(ranks));
+        self.tell(&FromTask::Identity(identity));
         Ok(())
     }
 
@@ -162,25 +171,16 @@ impl Task {
         Ok(None)
     }
 
-    fn supervise(&mut self, mut child: Child) -> Result<ExitStatus> {
+    fn supervise(&mut self, mut child: Child, mut watch: Watch) -> Result<ExitStatus> {
         let (pid, began) = (Pid::from_child(&child), Instant::now());
-        // A worker's own children inherit its variables.
-        let may_start_ranks = std::env::var_os("LOCAL_RANK").is_none();
-        let (mut ranks, mut ended) = (BTreeSet::new(), false);
+        let mut ended = false;
         loop {
+            if let Some(processes) = watch.look(child.id()) {
+                self.tell(&FromTask::Processes(processes));
+            }
             // Only this reaps the child, so its number is not reused while it is signaled.
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
-            }
-            if may_start_ranks {
-                let found = workers::ranks_under(child.id());
-                if !found.is_subset(&ranks) {
-                    ranks.extend(found);
-                    self.tell(&FromTask::Ranks(Ranks {
-                        numbers: ranks.clone(),
-                        world_size: None,
-                    }));
-                }
             }
             if self.fatal_failure().is_some() && !std::mem::replace(&mut ended, true) {
                 let _ = kill_process(pid, Signal::TERM);

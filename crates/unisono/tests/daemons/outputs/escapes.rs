@@ -87,6 +87,8 @@ fn in_what_succeeds() {
     for line in [
         "init --out @.toml a",
         "report --history history --out @.html",
+        "align --history history --out out @.json",
+        "align --history history --out @ rank0.json rank1.json",
     ] {
         assert_all_harmless(&folder.run(&line.replace('@', HOSTILE)).succeeded());
     }

@@ -36,10 +36,12 @@ pub fn gather(invitation: Invitation, own: Hello) -> Result<Meeting> {
         bail!("{absence}");
     }
     let hellos = || std::iter::once(&own).chain(guests.values().map(|guest| &guest.hello));
+    let without_domain = |hello: &Hello| hello.machine.split('.').next().map(str::to_lowercase);
     let plan = Plan {
         name: run_name(invitation.job)?,
         ports: hellos().map(|hello| (hello.place, hello.port)).collect(),
         use_running: own.timeline.is_some() && hellos().map(|hello| hello.timeline).all_equal(),
+        machines_differ: hellos().map(without_domain).all_unique(),
     };
     let mut streams = Vec::new();
     for guest in guests.into_values() {

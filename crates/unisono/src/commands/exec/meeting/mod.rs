@@ -30,6 +30,8 @@ pub struct Hello {
     /// For its daemon.
     pub port: u16,
     pub tasks: Option<u32>,
+    /// The kernel's name for its machine.
+    pub machine: String,
     /// That of a daemon that runs there already.
     pub timeline: Option<u64>,
 }
@@ -43,6 +45,8 @@ pub struct Plan {
     pub ports: Vec<(usize, u16)>,
     /// Whether all of them have a daemon already, on one timeline.
     pub use_running: bool,
+    /// Whether no two of their machines have one name.
+    pub machines_differ: bool,
 }
 
 /// The connections to the other hosts.

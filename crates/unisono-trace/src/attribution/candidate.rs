@@ -1,0 +1,155 @@
+//! One clock that may have stamped a file: that of one host, in one run and one boot.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use unisono_core::time::SECOND;
+
+use crate::history::{self, Clock, History, are_alike};
+use crate::notes::{Life, Notes, Period, Process};
+
+/// A history may end this long before its daemon did.
+const UNWRITTEN_NS: i64 = SECOND;
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    /// Its name in the configuration.
+    pub host: String,
+    /// The kernel's names for its machine.
+    pub machines: BTreeSet<String>,
+    pub directory: PathBuf,
+    pub history: Option<History>,
+    /// None for a daemon that runs outside any job.
+    pub noted: Option<Noted>,
+    extent: OnceCell<Option<RangeInclusive<i64>>>,
+}
+
+/// What `unisono exec` noted of a host.
+#[derive(Clone, Debug)]
+pub struct Noted {
+    /// The same for all hosts of the run.
+    pub run: String,
+    pub life: Life,
+    /// Whether the end of `life` was seen, and is no mere limit.
+    pub is_over: bool,
+    pub ranks: BTreeMap<u64, Vec<Period>>,
+    /// None if they were not noted.
+    pub processes: Option<Vec<Process>>,
+    pub failure: Option<String>,
+}
+
+impl Noted {
+    pub fn new(job: &str, notes: &Notes) -> Self {
+        let run = notes.run.as_ref();
+        let starts = notes.ranks.iter().map(|note| note.began_ns);
+        let life = Life {
+            from_ns: (starts.chain(run.map(|run| run.began_ns)).min()).unwrap_or(i64::MIN),
+            to_ns: run.map(|run| run.ended_ns),
+        };
+        let ranks = notes.ranks.iter().map(|note| {
+            let world_size = note.world_size;
+            match note.periods.is_empty() {
+                true => (note.rank, vec![Period { life, world_size }]),
+                false => (note.rank, note.periods.clone()),
+            }
+        });
+        Self {
+            run: run.map_or(job, |run| &run.members.id).into(),
+            life,
+            is_over: run.is_some_and(|run| run.is_over),
+            ranks: ranks.collect(),
+            processes: run.map(|run| run.processes.clone()),
+            failure: run.and_then(|run| run.failure.clone()),
+        }
+    }
+
+    /// Each rank that ran at some time of `readings`, with the world's size then.
+    pub fn ranks_during(
+        &self,
+        readings: &RangeInclusive<i64>,
+    ) -> impl Iterator<Item = (u64, Option<u64>)> {
+        self.ranks.iter().flat_map(move |(&rank, periods)| {
+            let during = periods.iter().filter(|period| period.life.meets(readings));
+            during.map(move |period| (rank, period.world_size))
+        })
+    }
+}
+
+impl Candidate {
+    pub fn new(host: &str, directory: PathBuf, history: Option<History>) -> Self {
+        Self {
+            host: host.into(),
+            machines: BTreeSet::from_iter(history.iter().map(|it| it.machine().into())),
+            directory,
+            history,
+            noted: None,
+            extent: OnceCell::new(),
+        }
+    }
+
+    pub fn is_on_machine(&self, name: &str) -> bool {
+        self.machines.iter().any(|machine| are_alike(machine, name))
+    }
+
+    /// Whether both read one system clock.
+    pub fn shares_kernel_with(&self, other: &Self) -> bool {
+        let histories = self.history.as_ref().zip(other.history.as_ref());
+        histories.is_some_and(|(one, other)| {
+            one.boot() == other.boot() && one.machine() == other.machine()
+        })
+    }
+
+    /// The lowest and the highest reading of the system clock that its history has.
+    pub fn extent(&self) -> Option<RangeInclusive<i64>> {
+        let measure = || {
+            let spans = self.history.as_ref()?.spans().flatten();
+            let ends = spans.flat_map(|span| [span.start.system_ns, span.end.system_ns]);
+            let (low, high) = ends.fold((i64::MAX, i64::MIN), |(low, high), ns| {
+                (low.min(ns), high.max(ns))
+            });
+            (low <= high).then_some(low..=high)
+        };
+        self.extent.get_or_init(measure).clone()
+    }
+
+    /// Waits a moment if its daemon is about to record `reading_ns`.
+    pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> Result<(), history::Error> {
+        if let Some(history) = &mut self.history
+            && history.catch_up(clock, reading_ns)?
+        {
+            self.extent.take();
+        }
+        Ok(())
+    }
+
+    /// Whether its system clock showed any of `readings` in this run and boot. Its history need
+    /// not cover them: a clock with a gap must still keep a file from going to another.
+    pub fn was_running(&self, readings: &RangeInclusive<i64>) -> bool {
+        let by_history = || {
+            self.extent().is_none_or(|extent| {
+                let to_ns = Some(extent.end().saturating_add(UNWRITTEN_NS));
+                let from_ns = *extent.start();
+                Life { from_ns, to_ns }.meets(readings)
+            })
+        };
+        match &self.noted {
+            Some(noted) => noted.life.meets(readings) && (noted.is_over || by_history()),
+            None => by_history(),
+        }
+    }
+
+    /// Those that ran at some time of `readings`.
+    pub fn processes(&self, readings: &RangeInclusive<i64>) -> impl Iterator<Item = &Process> {
+        let all = self.noted.iter().flat_map(|noted| &noted.processes);
+        all.flatten().filter(|process| process.life.meets(readings))
+    }
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} in {}", self.host, self.directory.display())
+    }
+}

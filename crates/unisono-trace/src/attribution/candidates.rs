@@ -1,0 +1,146 @@
+//! Joins histories and notes into the clocks that a file may have come from.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::Error;
+use super::candidate::{Candidate, Noted};
+use crate::history::{self, History, are_alike};
+use crate::notes::{self, Members, Notes};
+
+/// All that lies in the directories that were given.
+#[derive(Debug, Default)]
+pub struct Candidates {
+    pub all: Vec<Candidate>,
+    pub incomplete: Vec<Incomplete>,
+}
+
+/// A run with hosts whose directories were not given.
+#[derive(Debug)]
+pub struct Incomplete {
+    /// The places of the hosts that were.
+    pub present: Vec<usize>,
+    /// Whether no missing host's machine has the name of a present one's.
+    pub machines_differ: bool,
+}
+
+impl Candidates {
+    pub fn read(directories: &[PathBuf]) -> Result<Self, Error> {
+        let (mut histories, mut notes) = (Vec::new(), BTreeMap::new());
+        for directory in directories {
+            let found = notes::find(directory)?;
+            match History::find(directory) {
+                Err(history::Error::Absent(_)) if !found.is_empty() => {}
+                own => histories.extend(own?.into_iter().flat_map(History::by_boot)),
+            }
+            notes.extend(found);
+        }
+        let mut beside = HashMap::<&Path, Vec<&History>>::new();
+        let noted = BTreeSet::from_iter(notes.keys().map(|(directory, _)| &**directory));
+        let mut standing = Vec::new();
+        for history in &histories {
+            match noted.contains(history.state_dir()) {
+                true => beside.entry(history.state_dir()).or_default().push(history),
+                false => standing.push(history),
+            }
+        }
+
+        let mut found = Self::default();
+        let mut runs = BTreeMap::<_, (Vec<usize>, Option<&Members>)>::new();
+        for ((directory, job), notes) in &notes {
+            let own = beside.get(&**directory).map_or(&[][..], Vec::as_slice);
+            let noted = Noted::new(job, notes);
+            let (places, members) = runs.entry(noted.run.clone()).or_default();
+            *members = members.or(notes.run.as_ref().map(|run| &run.members));
+            for mut candidate in candidates_of(directory, notes, own, &standing) {
+                candidate.noted = Some(noted.clone());
+                places.push(found.all.len());
+                found.all.push(candidate);
+            }
+        }
+        let is_borrowed = |notes: &Notes| notes.ranks.iter().any(|note| note.history.is_some());
+        let borrowed = notes.iter().filter(|(_, notes)| is_borrowed(notes));
+        let borrowed = BTreeSet::from_iter(borrowed.map(|((_, job), _)| job));
+        for (run, (places, members)) in runs {
+            found.complete(places, members, borrowed.contains(&run));
+        }
+        found.all.extend(standing.into_iter().map(|history| {
+            let directory = history.state_dir().into();
+            Candidate::new(history.host(), directory, Some(history.clone()))
+        }));
+        Ok(found)
+    }
+
+    /// Adds what follows from the notes of all of a run's hosts together.
+    fn complete(&mut self, present: Vec<usize>, members: Option<&Members>, is_borrowed: bool) {
+        let hosts = || present.iter().map(|&place| &self.all[place]);
+        let noted = || hosts().flat_map(|host| &host.noted);
+        let given = BTreeSet::from_iter(hosts().map(|host| &host.host)).len();
+        let ranks = BTreeSet::from_iter(noted().flat_map(|noted| noted.ranks.keys())).len();
+        let (is_incomplete, machines_differ) = match members {
+            Some(members) => (given < members.count, members.machines_differ),
+            // Hosts that borrow a daemon may each have named the run by themselves.
+            None => (
+                (noted().flat_map(|noted| noted.ranks.values().flatten()))
+                    .any(|period| !is_borrowed && period.world_size > Some(ranks as u64)),
+                hosts().all(|host| host.is_on_machine(&host.host)),
+            ),
+        };
+        // One rank to a host may be a count of hosts, each of which starts several ranks.
+        let count = members.map_or(given, |members| members.count);
+        if count > 1 && noted().all(|noted| noted.ranks.len() == 1) {
+            for &place in &present {
+                let ranks = self.all[place].noted.iter_mut().map(|it| &mut it.ranks);
+                for period in ranks.flat_map(|ranks| ranks.values_mut().flatten()) {
+                    period.world_size.get_or_insert(count as u64);
+                }
+            }
+        }
+        if is_incomplete {
+            self.incomplete.push(Incomplete {
+                present,
+                machines_differ,
+            });
+        }
+    }
+}
+
+/// One for each boot that the notes may be of, and at least one.
+fn candidates_of(
+    directory: &Path,
+    notes: &Notes,
+    beside: &[&History],
+    standing: &[&History],
+) -> Vec<Candidate> {
+    let (host, original) = match (&notes.run, notes.ranks.first()) {
+        (Some(run), _) => (&run.host, &run.history),
+        (None, Some(rank)) => (&rank.host, &rank.history),
+        (None, None) => return Vec::new(),
+    };
+    let is_own = |history: &&History| {
+        are_alike(history.host(), host)
+            && (notes.run.as_ref()).is_none_or(|run| run.boot == history.boot())
+    };
+    let own_of =
+        |histories: &[&History]| Vec::from_iter(histories.iter().copied().filter(is_own).cloned());
+    // A job copies a borrowed daemon's history only when it ends.
+    let mut histories = own_of(beside);
+    if let Some(original) = original.as_ref().filter(|_| histories.is_empty()) {
+        histories = own_of(standing);
+        if histories.is_empty() {
+            // The same path may be another host's on this machine, or nobody's.
+            let found = History::find(original).into_iter().flatten();
+            histories.extend(found.flat_map(History::by_boot).filter(|it| is_own(&it)));
+        }
+    }
+    let none = histories.is_empty().then_some(None);
+    let candidate = |history| {
+        let mut candidate = Candidate::new(host, directory.into(), history);
+        let machines = notes.run.iter().flat_map(|run| &run.machines);
+        candidate.machines.extend(machines.cloned());
+        candidate
+    };
+    (histories.into_iter().map(Some).chain(none))
+        .map(candidate)
+        .collect()
+}

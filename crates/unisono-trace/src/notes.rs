@@ -1,0 +1,188 @@
+//! The notes in which `unisono exec` says what ran on a host. docs/exec.md has the format.
+//!
+//! Every time in them is a reading of that host's system clock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use unisono_core::time::MILLISECOND;
+use walkdir::WalkDir;
+
+/// The version of both kinds of note.
+pub const VERSION: u32 = 1;
+/// The directory of a host's rank notes, each called `RANK.json`.
+pub const RANKS: &str = "ranks";
+/// The file of a host's run note.
+pub const RUN: &str = "run.json";
+/// A host's directory lies up to three levels down, as for a history.
+const DEPTH: usize = 5;
+/// How well `exec` knows the system clock that the daemon sees, on a busy host.
+const SLACK_NS: i64 = 100 * MILLISECOND;
+const LARGEST: u64 = 64 << 20;
+
+/// That a rank ran on a host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RankNote {
+    /// [`VERSION`].
+    pub version: u32,
+    /// The rank.
+    pub rank: u64,
+    /// Given if `rank` is only the launcher's number for a task: how many ranks that assumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub world_size: Option<u64>,
+    /// The host's name in its daemon's configuration.
+    pub host: String,
+    /// The name of the run.
+    pub job: String,
+    /// When the host's tasks were started.
+    pub began_ns: i64,
+    /// The state directory of a daemon that was running already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<PathBuf>,
+    /// When the rank ran. With none, it may have at any time of the run.
+    #[serde(default)]
+    pub periods: Vec<Period>,
+}
+
+/// A time in which a rank ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Period {
+    /// When.
+    #[serde(flatten)]
+    pub life: Life,
+    /// How many ranks there were then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub world_size: Option<u64>,
+}
+
+/// An interval that holds the whole life of something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Life {
+    /// It began no earlier.
+    pub from_ns: i64,
+    /// It ended no later. There is none while it lasts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_ns: Option<i64>,
+}
+
+impl Life {
+    /// Whether it has an instant in common with `readings`, or nearly.
+    pub fn meets(&self, readings: &RangeInclusive<i64>) -> bool {
+        self.from_ns <= readings.end().saturating_add(SLACK_NS)
+            && (self.to_ns).is_none_or(|ns| readings.start().saturating_sub(SLACK_NS) <= ns)
+    }
+}
+
+/// That a host took part in a run, with a clock or without.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunNote {
+    /// [`VERSION`].
+    pub version: u32,
+    /// As in the rank notes.
+    pub host: String,
+    /// As in the rank notes.
+    pub job: String,
+    /// The hosts of the run.
+    pub members: Members,
+    /// The kernel's names for the machine. Each task in a container may have its own.
+    pub machines: BTreeSet<String>,
+    /// The kernel's boot id.
+    pub boot: String,
+    /// As in the rank notes.
+    pub began_ns: i64,
+    /// When its tasks ended or, while they run, the time by which this note will be written again.
+    pub ended_ns: i64,
+    /// Whether they have ended.
+    pub is_over: bool,
+    /// As in the rank notes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<PathBuf>,
+    /// Why it had no clock, or lost it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// The commands, and their descendants.
+    pub processes: Vec<Process>,
+}
+
+/// What tells whether some hosts of a run are missing, and what they could be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Members {
+    /// The same on each of them.
+    pub id: String,
+    /// How many they are.
+    pub count: usize,
+    /// Whether it is known that no two of their machines have one name.
+    pub machines_differ: bool,
+}
+
+/// A process of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    /// Its id, as it sees that itself.
+    pub pid: u32,
+    /// When it ran.
+    #[serde(flatten)]
+    pub life: Life,
+    /// Whether it ran in a container that has a name of its own for the machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_renamed: bool,
+}
+
+/// The notes of one host and one run.
+#[derive(Debug, Default)]
+pub(crate) struct Notes {
+    pub run: Option<RunNote>,
+    pub ranks: Vec<RankNote>,
+}
+
+/// Why notes cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file cannot be read.
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Io(PathBuf, io::Error),
+    /// A file has a later format.
+    #[error("{} has version {}, but this release of unisono reads version {VERSION}; use a later one", .0.display(), .1)]
+    Version(PathBuf, u32),
+}
+
+/// The notes below `directory`, by their host's directory and their run's name.
+pub(crate) fn find(directory: &Path) -> Result<BTreeMap<(PathBuf, String), Notes>, Error> {
+    let mut found = BTreeMap::<_, Notes>::new();
+    let walk = WalkDir::new(directory).max_depth(DEPTH).follow_links(true);
+    let entries = walk.sort_by_file_name().into_iter().flatten();
+    for entry in entries.filter(|entry| entry.file_type().is_file()) {
+        let (path, parent) = (entry.path(), entry.path().parent().unwrap_or(directory));
+        if entry.file_name() == RUN {
+            if let Some(note) = read(path, |note: &RunNote| note.version)? {
+                let notes = found.entry((parent.into(), note.job.clone()));
+                notes.or_default().run = Some(note);
+            }
+        } else if parent.ends_with(RANKS)
+            && path.extension().is_some_and(|end| end == "json")
+            && let Some(note) = read(path, |note: &RankNote| note.version)?
+        {
+            let notes = found.entry((parent.parent().unwrap_or(parent).into(), note.job.clone()));
+            notes.or_default().ranks.push(note);
+        }
+    }
+    Ok(found)
+}
+
+/// Gives nothing for some other program's file.
+fn read<T: DeserializeOwned>(path: &Path, version: fn(&T) -> u32) -> Result<Option<T>, Error> {
+    let file = match File::open(path) {
+        // A running job has withdrawn it.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened.map_err(|error| Error::Io(path.into(), error))?,
+    };
+    match serde_json::from_reader(BufReader::new(file.take(LARGEST))).ok() {
+        Some(note) if version(&note) != VERSION => Err(Error::Version(path.into(), version(&note))),
+        note => Ok(note),
+    }
+}

@@ -1,0 +1,86 @@
+//! Jobs whose hosts have machines' names, process ids and disks of their own.
+
+use std::fs;
+
+use crate::support::job::{Home, end_quietly, slurm};
+
+const AHEAD_MS: [i64; 2] = [0, 250];
+
+/// Runs two Slurm tasks on machines with these names, in which the same ids are given out.
+fn run_on(home: &Home, machines: [&str; 2], script: impl Fn(usize, i64) -> String) {
+    let start = |rank: usize| {
+        let name = r#"hostname "$0" && "$@""#;
+        let wrapper = [
+            "unshare",
+            "-upf",
+            "--mount-proc",
+            "sh",
+            "-c",
+            name,
+            machines[rank],
+        ];
+        let flags = format!(
+            "--state-dir clocks/{rank} --skew-offset={}ms",
+            AHEAD_MS[rank]
+        );
+        let variables = slurm(&home.job(), 2, rank);
+        home.start_under(&wrapper, &variables, &flags, &script(rank, AHEAD_MS[rank]))
+    };
+    end_quietly(&mut [0, 1].map(start));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn machines_of_one_name_do_not_share_a_history() {
+    let home = Home::new();
+    run_on(&home, ["worker"; 2], |rank, ahead_ms| {
+        let spawned = format!("sh rank spawned{rank} {} 4 {ahead_ms} worker", 2 * rank);
+        format!("{spawned} & sh rank r{rank} {rank} 2 {ahead_ms} worker; wait")
+    });
+    assert_eq!(home.shifts_ms("--history clocks r0 r1"), [0, -250]);
+    assert_eq!(home.shifts_ms("--history clocks/0 r0"), [0]);
+    for traces in ["r0 r1", "spawned1"] {
+        (home.align(&format!("--history clocks/0 {traces}"))).refused(&["no history", "--history"]);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_host_that_has_anothers_machines_name_does_not_get_its_trace() {
+    let (home, machines) = (Home::new(), ["127.77.0.2", "127.77.0.1"]);
+    run_on(&home, machines, |rank, ahead_ms| {
+        format!("sh rank r{rank} {} 4 {ahead_ms} $(hostname)", 2 * rank)
+    });
+    assert_eq!(home.shifts_ms("--history clocks r0 r1"), [0, -250]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_rank_in_a_container_of_its_own_is_known_by_its_process() {
+    let home = Home::new();
+    run_on(&home, ["gpu1", "gpu2"], |rank, ahead_ms| {
+        format!("unshare -upf sh -c 'hostname box; sh rank r{rank} {rank} 2 {ahead_ms} box; true'")
+    });
+    assert_eq!(home.shifts_ms("--history clocks r0 r1"), [0, -250]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_is_a_warning_or_a_failure() {
+    let run = |flags: &str| {
+        let home = Home::new();
+        fs::create_dir(home.path().join("clocks")).unwrap();
+        let mount = r#"mount -t tmpfs -o size=64k none clocks && exec "$@""#;
+        let wrapper = ["unshare", "--mount", "sh", "-c", mount, "sh"];
+        // The history's file has room in its first page, so that goes too.
+        let script = "sleep 1; for file in clocks/*/*/history/*; do : >$file; done
+            cat /dev/zero >clocks/filler 2>/dev/null; sleep 2";
+        let mut task = home.start_under(&wrapper, "", flags, script);
+        (task.status().code(), task.stderr())
+    };
+    for (flags, code) in [("", 0), ("--require-clock", 1)] {
+        let (status, message) = run(flags);
+        assert_eq!(status, Some(code), "{message}");
+        assert!(message.contains("No space left"), "{message}");
+    }
+}
