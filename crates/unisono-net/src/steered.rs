@@ -18,6 +18,8 @@ const CAPACITY: usize = 2048;
 /// A smaller step can move a stamp into a neighboring gap, so misses this far back count too.
 /// After a larger one, no earlier stamp can be placed at all.
 const STEP: i64 = 10 * MILLISECOND;
+/// Linux slews a clock by a tenth at most. Unwatched, it may be slewed by one part in this many.
+const SLEW: i64 = 8;
 /// Stamps near a miss larger than this, beyond the reads' own width, would spoil the estimate.
 const TOLERATED_MISS: i64 = 200;
 
@@ -28,9 +30,24 @@ struct Knot {
     half_width: i64,
     /// How far the line from the previous knot may be off, or `None` if its stamps are of no use.
     slack: Option<i64>,
+    /// Whether the previous knot is at most [`LONGEST_GAP`] earlier.
+    is_watched: bool,
+    /// How far that line may be off in any case.
+    worst_slack: i64,
 }
 
 impl Knot {
+    fn new(during: Interval<Cpu>, value: i64) -> Self {
+        Self {
+            at: during.middle(),
+            value,
+            half_width: during.half_width(),
+            slack: None,
+            is_watched: true,
+            worst_slack: 0,
+        }
+    }
+
     /// The value at `at`, on the line through this knot and `other`.
     fn line_to(&self, other: &Self, at: Time<Cpu>) -> i64 {
         let gained =
@@ -57,12 +74,7 @@ impl SteeredClock {
     /// Notes that the clock read `value` at some instant of `during`. Returns the size of a step,
     /// if there was one: stamps of packets sent or received before now must then be discarded.
     pub fn observe(&mut self, during: Interval<Cpu>, value: i64) -> Option<i64> {
-        let mut knot = Knot {
-            at: during.middle(),
-            value,
-            half_width: during.half_width(),
-            slack: None,
-        };
+        let mut knot = Knot::new(during, value);
         let count = self.knots.len();
         let crowded = count >= 2 && self.knots[count - 1].at - self.knots[count - 2].at < SPACING;
         if crowded && self.knots[count - 1].slack.is_some()
@@ -84,10 +96,17 @@ impl SteeredClock {
                 .find(|earlier| last.at - earlier.at >= gap.max(1));
             let miss =
                 value - baseline.map_or(last.value + gap, |earlier| last.line_to(earlier, knot.at));
-            if let Some(earlier) = baseline.filter(|_| gap <= LONGEST_GAP) {
+            knot.is_watched = gap <= LONGEST_GAP;
+            // The clock may have been slewed one way for half of the gap, and then back.
+            knot.worst_slack = gap / (2 * SLEW) + miss.abs() + last.half_width + knot.half_width;
+            if let Some(earlier) = baseline.filter(|_| knot.is_watched) {
                 let width = last.half_width.max(knot.half_width).max(earlier.half_width);
-                knot.slack =
-                    (miss.abs() <= TOLERATED_MISS + 4 * width).then_some(miss.abs() + 3 * width);
+                let slack = miss.abs() + 3 * width;
+                knot.slack = (miss.abs() <= TOLERATED_MISS + 4 * width).then_some(slack);
+                // A line across a stall says nothing of the rate at its end.
+                if self.knots_after(earlier.at).all(|knot| knot.is_watched) {
+                    knot.worst_slack = 2 * slack;
+                }
             }
             step = (miss.abs() > STEP).then_some(miss);
         }
@@ -128,28 +147,31 @@ impl SteeredClock {
     }
 
     /// How far the clock may have been from the straight line between its read at `since` and its
-    /// last read, if that is known.
+    /// last read, if it was watched and kept its course all the while.
     pub fn straightness(&self, since: Interval<Cpu>, value: i64) -> Option<i64> {
-        let first = Knot {
-            at: since.middle(),
-            value,
-            half_width: since.half_width(),
-            slack: None,
-        };
+        self.distance(Knot::new(since, value), |knot| Some(2 * knot.slack?))
+    }
+
+    /// The same across stalls and slews. Only a step leaves it unknown.
+    pub fn worst_straightness(&self, since: Interval<Cpu>, value: i64) -> Option<i64> {
+        self.distance(Knot::new(since, value), |knot| Some(knot.worst_slack))
+    }
+
+    fn distance(&self, first: Knot, slack_of: fn(&Knot) -> Option<i64>) -> Option<i64> {
         let last = self.knots.back().filter(|last| last.at > first.at)?;
         self.knots.front().filter(|oldest| oldest.at <= first.at)?;
-        let mut recent = self
-            .knots
-            .iter()
-            .rev()
-            .take_while(|knot| knot.at > first.at);
+        let mut recent = self.knots_after(first.at);
         let (off, slack) = recent.try_fold((0, 0), |(off, slack): (i64, i64), knot| {
             Some((
                 off.max((knot.value - first.line_to(last, knot.at)).abs()),
-                slack.max(knot.slack?),
+                slack.max(slack_of(knot)?),
             ))
         })?;
-        Some(off + 2 * slack + first.half_width)
+        Some(off + slack + first.half_width)
+    }
+
+    fn knots_after(&self, at: Time<Cpu>) -> impl Iterator<Item = &Knot> {
+        self.knots.iter().rev().take_while(move |knot| knot.at > at)
     }
 }
 
@@ -216,6 +238,31 @@ mod tests {
                 assert!(placed > 780, "{step} ns: {placed} placed");
                 assert_eq!(steps, usize::from(size > STEP), "{step} ns");
             }
+        }
+    }
+
+    #[test]
+    fn a_slew_there_and_back_is_within_the_worst_straightness() {
+        let during = |now| Interval {
+            earliest: Time::new(now),
+            latest: Time::new(now + 40),
+        };
+        for (ppm, is_stalled) in [(500, false), (500, true), (100_000, true), (0, false)] {
+            let (middle, reach) = (202 * MILLISECOND, 40 * MILLISECOND);
+            let ahead = |now: i64| (reach - (now - middle).abs()).max(0) * ppm / 1_000_000;
+            let mut steered = SteeredClock::default();
+            for now in (1..=70).map(|read| read * READ_EVERY) {
+                if !is_stalled || (now - middle).abs() > reach {
+                    steered.observe(during(now), START + now + ahead(now));
+                }
+            }
+            let since = 30 * READ_EVERY;
+            let worst = steered.worst_straightness(during(since), START + since);
+            let most = if is_stalled { 6 * MILLISECOND } else { 30_000 };
+            assert!(
+                (ahead(middle)..most).contains(&worst.unwrap()),
+                "{ppm} ppm: {worst:?}"
+            );
         }
     }
 }

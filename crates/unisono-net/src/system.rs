@@ -60,6 +60,16 @@ impl SystemClock {
         self.step.take()
     }
 
+    /// The last read as it was taken, and the most that the clock may have strayed from a straight
+    /// line since an `earlier` one.
+    pub fn course_since(&self, earlier: &Bracket<i64>) -> (Bracket<i64>, Option<i64>) {
+        let during = self.host.during(earlier);
+        (
+            self.last,
+            self.course.worst_straightness(during, earlier.value),
+        )
+    }
+
     /// The last read, for the page, with the clock's straightness since the previous such sample.
     pub fn sample(&mut self) -> SystemSample {
         let previous = std::mem::replace(&mut self.last_sampled, self.last);

@@ -111,6 +111,7 @@ fn write_history(state_dir: &Path) -> io::Result<()> {
             estimate_ns,
             bound: Interval { earliest, latest },
             carried: Some(Interval { earliest, latest }),
+            promised: None,
             parts: None,
             standing: standing.clone(),
         });

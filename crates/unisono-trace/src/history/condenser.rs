@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use unisono_core::time::{Cluster, Interval, MILLISECOND, SECOND};
 
-use super::{BoundParts, Knot, Span, Standing};
+use super::span::{SLEW, STEP_NS, along, in_cluster_time};
+use super::{BoundParts, Knot, Promise, Span, Standing};
 
 /// A span ends with the first sample that makes it this long.
 const SPAN_NS: i64 = 480 * MILLISECOND;
 /// It ends early where the monotonic clock leaves its line by this much: a slew began or ended.
 const BEND_NS: i64 = 1000;
+/// It also ends before and after a stall that costs this much, so that its neighbors stay narrow.
+const STALL_SLACK_NS: i64 = 100_000;
 /// Early ends cost disk, so there is one to this much time, and a few in reserve.
 const BEND_EVERY_NS: i64 = 4 * SECOND;
 const BENDS_IN_RESERVE: i64 = 64;
-/// A smaller step of the system clock only widens the bound.
-const STEP_NS: i64 = 10_000;
 
 /// A read of a host's clocks.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +51,7 @@ impl Reading {
 pub struct Sample {
     /// The host's clocks.
     pub reading: Reading,
-    /// How far the system clock strayed from a straight line since the last sample, if it was watched.
+    /// How far the system clock strayed from a straight line since the last sample, if that is known.
     pub slack_ns: Option<i64>,
     /// The estimate.
     pub estimate_ns: i64,
@@ -58,6 +59,8 @@ pub struct Sample {
     pub bound: Interval<Cluster>,
     /// The bound here by what the daemon knew at the last sample, if that has not expired.
     pub carried: Option<Interval<Cluster>>,
+    /// For how long this knowledge holds, and the bound by then.
+    pub promised: Option<(i64, Interval<Cluster>)>,
     /// What the bound is made of.
     pub parts: Option<BoundParts>,
     /// Whose time it is.
@@ -71,6 +74,20 @@ impl Sample {
             system_ns: self.reading.system_ns,
             monotonic_ns: self.reading.monotonic_ns(),
         }
+    }
+
+    /// Bounds curve outward, so they are furthest from a line at one of its ends.
+    fn promise(&self) -> Option<Promise> {
+        let (length_ns, last) = self.promised?;
+        let furthest_ns = |bound: Interval<Cluster>, line_ns: i64| {
+            (line_ns - bound.earliest.nanos()).max(bound.latest.nanos() - line_ns)
+        };
+        let width_ns = furthest_ns(self.bound, self.estimate_ns)
+            .max(furthest_ns(last, self.estimate_ns + length_ns));
+        Some(Promise {
+            length_ms: (length_ns / MILLISECOND).try_into().ok()?,
+            width_ns: width_ns + 2 * self.reading.error_ns,
+        })
     }
 }
 
@@ -87,8 +104,7 @@ struct Stretch {
 /// Makes spans of samples.
 #[derive(Debug)]
 pub struct Condenser {
-    /// The last two readings, the older first.
-    course: [Reading; 2],
+    last: Reading,
     start: Option<Sample>,
     stretches: Vec<Stretch>,
     /// The first sample that showed a step, which may have been read on either side of it.
@@ -102,7 +118,7 @@ impl Condenser {
     /// `reading` comes before the first sample.
     pub fn new(reading: Reading) -> Self {
         Self {
-            course: [reading; 2],
+            last: reading,
             start: None,
             stretches: Vec::new(),
             doubtful: None,
@@ -113,13 +129,13 @@ impl Condenser {
 
     /// Takes the next sample.
     pub fn push(&mut self, mut sample: Sample) {
-        let stepped = sample.reading.stepped_since(&self.course[1]);
+        let stepped = sample.reading.stepped_since(&self.last);
         match self.doubtful.take() {
             None if stepped => self.doubtful = Some(sample),
             None => self.extend(sample, None, false),
             Some(doubtful) if sample.reading.stepped_since(&doubtful.reading) => {
                 self.interrupt();
-                self.course = [sample.reading; 2];
+                self.last = sample.reading;
                 self.doubtful = Some(sample);
             }
             Some(doubtful) => {
@@ -131,8 +147,30 @@ impl Condenser {
 
     /// Ends the open span. Nothing is said of the time from the last sample to the next.
     pub fn interrupt(&mut self) {
+        if self.stretches.is_empty() {
+            self.extend_for_promise();
+        }
+        if let Some(last) = self.stretches.last_mut() {
+            last.end.promised = None;
+        }
         self.finish();
         self.start = None;
+    }
+
+    /// Only a span can make or revoke a promise. Where none is open, one of a nanosecond serves.
+    fn extend_for_promise(&mut self) {
+        let Some(mut end) = self.start.clone().filter(|it| it.promised.is_some()) else {
+            return;
+        };
+        end.reading.counter_ns += 1;
+        end.reading.system_ns += 1;
+        end.estimate_ns += 1;
+        end.bound = end.bound.widened(2);
+        self.stretches.push(Stretch {
+            carried: end.bound,
+            end,
+            slack_ns: 0,
+        });
     }
 
     /// The spans that have ended since the last call.
@@ -142,8 +180,10 @@ impl Condenser {
 
     fn extend(&mut self, mut sample: Sample, skipped: Option<Sample>, stepped: bool) {
         let reading = sample.reading;
-        let slack_ns = (sample.slack_ns).unwrap_or_else(|| self.unwatched_slack(&reading));
-        self.course = [self.course[1], reading];
+        // At worst, the clock was slewed one way for half of the time, and then back.
+        let unwatched_ns = (reading.counter_ns - self.last.counter_ns) / (2 * SLEW);
+        let slack_ns = sample.slack_ns.unwrap_or(unwatched_ns);
+        self.last = reading;
         let last = self.stretches.last().map(|last| &last.end);
         let joined = last.or(self.start.as_ref()).and_then(|last| {
             let continues = last.standing.timeline == sample.standing.timeline
@@ -157,11 +197,12 @@ impl Condenser {
         let Some((carried, last_estimate_ns)) = joined else {
             self.finish();
             self.start = Some(sample);
-            return;
+            self.extend_for_promise();
+            return self.finish();
         };
         sample.estimate_ns = sample.estimate_ns.max(last_estimate_ns);
 
-        let bends = self.pays_for_bend(&reading);
+        let bends = self.pays_for_bend(&reading, slack_ns);
         if stepped || bends {
             self.finish();
         }
@@ -179,29 +220,14 @@ impl Condenser {
         }
     }
 
-    /// If the clock changed its rate once in this stretch, it strayed from the chord by no more
-    /// than it now misses its earlier course.
-    fn unwatched_slack(&self, reading: &Reading) -> i64 {
-        let [older, last] = &self.course;
-        let length_ns = reading.counter_ns - last.counter_ns;
-        // Linux slews by a tenth at most.
-        let most_ns = length_ns / 8;
-        let baseline_ns = last.counter_ns - older.counter_ns;
-        if baseline_ns <= 0 {
-            return most_ns;
-        }
-        let error_ns = 2 * older.error_ns.max(last.error_ns).max(reading.error_ns);
-        let magnified_ns = error_ns.saturating_mul(2 * (length_ns / baseline_ns + 2));
-        (reading.miss([older, last]).saturating_add(magnified_ns)).min(most_ns)
-    }
-
-    fn pays_for_bend(&mut self, reading: &Reading) -> bool {
-        let (Some(start), Some(last)) = (&self.start, self.stretches.last()) else {
-            return false;
+    fn pays_for_bend(&mut self, reading: &Reading, slack_ns: i64) -> bool {
+        let is_bent = |(start, last): (&Sample, &Stretch)| {
+            last.end.reading.miss([&start.reading, reading]) > BEND_NS
         };
+        let open = self.start.as_ref().zip(self.stretches.last());
         let reserve_ns = reading.counter_ns - BENDS_IN_RESERVE * BEND_EVERY_NS;
         let paid_until_ns = self.bends_paid_until_ns.max(reserve_ns) + BEND_EVERY_NS;
-        let pays = last.end.reading.miss([&start.reading, reading]) > BEND_NS
+        let pays = (open.is_some_and(is_bent) || slack_ns > STALL_SLACK_NS)
             && paid_until_ns <= reading.counter_ns;
         if pays {
             self.bends_paid_until_ns = paid_until_ns;
@@ -243,6 +269,7 @@ impl Condenser {
             stepped,
             parts: first.parts,
             standing: first.standing.clone(),
+            promise: last.end.promise(),
         });
         self.start = self.stretches.pop().map(|last| last.end);
         self.stretches.clear();
@@ -265,15 +292,4 @@ fn carried_past(last: &Sample, skipped: &Sample, next: &Sample) -> Option<Interv
         earliest: after.earliest + (low - after.earliest.nanos()).min(0),
         latest: after.latest + (high - after.latest.nanos()).max(0),
     })
-}
-
-/// A slewed clock's nanoseconds may be an eighth longer than true ones. The rest is for rounding.
-fn in_cluster_time(ns: i64) -> i64 {
-    ns + ns / 4 + 2
-}
-
-/// The line through two points, at `x`, rounded down.
-fn along(x: i64, (x0, y0): (i64, i64), (x1, y1): (i64, i64)) -> i64 {
-    let rise = (i128::from(x - x0) * i128::from(y1 - y0)).div_euclid((x1 - x0).max(1).into());
-    y0.saturating_add(rise.clamp(-1 << 61, 1 << 61) as i64)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BoundParts, Knot, Owner, Span, Standing};
+use super::{BoundParts, Knot, Owner, Promise, Span, Standing};
 
 pub const MAGIC: &[u8; 8] = b"unisonoH";
 pub const VERSION: u32 = 1;
@@ -18,6 +18,15 @@ const SPAN: u8 = 4;
 /// A record with a larger time or width is damaged. So sums of a few of them cannot overflow.
 const LATEST_NS: i64 = 1 << 62;
 const WIDEST_NS: i64 = 1 << 56;
+
+/// What follows the owner in its record, unless the file is of the first release.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Context {
+    /// How long the host has been on all its timelines together.
+    pub elapsed_ns: i64,
+    /// How far the daemon's time namespace puts the monotonic clock ahead.
+    pub monotonic_offset_ns: i64,
+}
 
 /// A span, as the change from its start.
 #[derive(Serialize, Deserialize)]
@@ -33,18 +42,24 @@ struct Advance {
 }
 
 /// Turns the spans of one file into its bytes.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Encoder {
+    context: Context,
     last: Option<(Knot, Arc<Standing>)>,
 }
 
 impl Encoder {
+    pub fn new(context: Context) -> Self {
+        let last = None;
+        Self { context, last }
+    }
+
     /// What to append for `span`, the file's header included if it is the first.
     pub fn encode(&self, owner: &Owner, span: &Span) -> Vec<u8> {
         let mut bytes = Vec::new();
         if self.last.is_none() {
             bytes.extend(MAGIC.iter().chain(&VERSION.to_le_bytes()));
-            push_record(&mut bytes, OWNER, owner);
+            push_record(&mut bytes, OWNER, &(owner, self.context));
         }
         let (end, standing) = self.last.clone().unzip();
         if standing.as_ref() != Some(&span.standing) {
@@ -53,7 +68,7 @@ impl Encoder {
         if end != Some(span.start) {
             push_record(&mut bytes, ANCHOR, &span.start);
         }
-        let monotonic_ns = span.end.monotonic_ns - span.start.monotonic_ns;
+        let monotonic_ns = span.length_ns();
         let advance = Advance {
             monotonic_ns,
             cluster_gain_ns: span.end.cluster_ns - span.start.cluster_ns - monotonic_ns,
@@ -64,7 +79,10 @@ impl Encoder {
             stepped: span.stepped,
             parts: (span.parts).map(|of| [of.upstream_ns, of.edge_ns, of.adapter_ns, of.aging_ns]),
         };
-        push_record(&mut bytes, SPAN, &advance);
+        match span.promise {
+            Some(promise) => push_record(&mut bytes, SPAN, &(advance, promise)),
+            None => push_record(&mut bytes, SPAN, &advance),
+        }
         bytes
     }
 
@@ -102,7 +120,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn open(bytes: Vec<u8>) -> Result<(Owner, Self), Unreadable> {
+    pub fn open(bytes: Vec<u8>) -> Result<(Owner, Option<Context>, Self), Unreadable> {
         let version = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
         match u32::from_le_bytes(*version.ok_or(Unreadable::Empty)?) {
             VERSION => {}
@@ -116,8 +134,13 @@ impl Decoder {
             knot: None,
         };
         let record = decoder.record().filter(|(kind, _)| *kind == OWNER);
-        let owner = record.and_then(|(_, body)| postcard::from_bytes(body).ok());
-        Ok((owner.ok_or(Unreadable::Empty)?, decoder))
+        let owner = record.and_then(|(_, body)| postcard::take_from_bytes(body).ok());
+        let (owner, rest) = owner.ok_or(Unreadable::Empty)?;
+        let context = postcard::from_bytes(rest).ok().filter(|it: &Context| {
+            let offsets = -LATEST_NS..LATEST_NS;
+            (0..LATEST_NS / 2).contains(&it.elapsed_ns) && offsets.contains(&it.monotonic_offset_ns)
+        });
+        Ok((owner, context, decoder))
     }
 
     fn record(&mut self) -> Option<(u8, &[u8])> {
@@ -132,7 +155,7 @@ impl Decoder {
         })
     }
 
-    fn span(&mut self, advance: Advance) -> Option<Span> {
+    fn span(&mut self, advance: Advance, promise: Option<Promise>) -> Option<Span> {
         let start = self.knot?;
         let moved = |ns: i64, gain_ns| ns.checked_add(advance.monotonic_ns)?.checked_add(gain_ns);
         let end = Knot {
@@ -162,6 +185,7 @@ impl Decoder {
                 aging_ns,
             }),
             standing: self.standing.clone().filter(|_| sound)?,
+            promise: promise.filter(|it| (0..WIDEST_NS).contains(&it.width_ns)),
         })
     }
 }
@@ -177,8 +201,9 @@ impl Iterator for Decoder {
                 }
                 (ANCHOR, body) => self.knot = Some(postcard::from_bytes(body).ok()?),
                 (SPAN, body) => {
-                    let advance = postcard::from_bytes(body).ok()?;
-                    return self.span(advance);
+                    let (advance, rest) = postcard::take_from_bytes(body).ok()?;
+                    let promise = postcard::from_bytes(rest).ok();
+                    return self.span(advance, promise);
                 }
                 // Later releases may add kinds.
                 _ => {}

@@ -6,85 +6,25 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use unisono_core::time::SECOND;
 
-use super::{Clock, Knot, Span};
+use super::span::STEP_NS;
+use super::{Clock, Converted, Knot, Run, Span, kernel};
 
-/// The fractional bits of a piece's gain.
-const GAIN_SHIFT: u32 = 56;
-
-/// Cluster time at the instant of a reading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Converted {
-    /// It was no earlier.
-    pub earliest_ns: i64,
-    /// The estimate.
-    pub estimate_ns: i64,
-    /// It was no later.
-    pub latest_ns: i64,
-    /// The timeline.
-    pub timeline: u64,
-}
+/// A coarse reading's margin may reach this far past what is recorded.
+const LONGEST_OVERHANG_NS: i64 = SECOND;
 
 /// Why readings cannot be converted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unmapped(String);
-
-#[derive(Clone, Copy, Debug)]
-struct Piece {
-    from_ns: i64,
-    cluster_ns: i64,
-    gain: i64,
-    below_ns: i64,
-    above_ns: i64,
-    jitter_ns: i64,
+#[error("{cause}")]
+pub struct Unmapped {
+    cause: String,
+    is_recorded: bool,
 }
 
-/// A stretch of one timeline with no gap and no step. Over it, the estimate never decreases.
-#[derive(Clone, Debug)]
-pub struct Run {
-    timeline: u64,
-    first_ns: i64,
-    last_ns: i64,
-    last_cluster_ns: i64,
-    ends_in_step: bool,
-    /// Only those that the map was asked for.
-    pieces: Vec<Piece>,
-}
-
-impl Run {
-    /// The timeline.
-    pub fn timeline(&self) -> u64 {
-        self.timeline
-    }
-
-    /// Cluster time at a reading for which [`Map::run`] gave this run.
-    #[inline]
-    pub(crate) fn estimate_ns(&self, reading_ns: i64) -> i64 {
-        let piece = &self.pieces[self.place(reading_ns)];
-        let since_ns = reading_ns - piece.from_ns;
-        let gained_ns = (i128::from(since_ns) * i128::from(piece.gain)) >> GAIN_SHIFT;
-        piece.cluster_ns + since_ns + gained_ns as i64
-    }
-
-    /// The furthest that cluster time may be from the estimate, anywhere in the readings.
-    pub fn bound_ns(&self, readings: RangeInclusive<i64>) -> i64 {
-        let places = self.place(*readings.start())..=self.place(*readings.end());
-        places.flat_map(|place| self.sides(place)).fold(0, i64::max)
-    }
-
-    #[inline]
-    fn place(&self, reading_ns: i64) -> usize {
-        let after = (self.pieces).partition_point(|piece| piece.from_ns <= reading_ns);
-        after.saturating_sub(1)
-    }
-
-    /// A small step back repeats readings of the neighboring pieces, so their jitter counts too.
-    fn sides(&self, place: usize) -> [i64; 2] {
-        let near = &self.pieces[place.saturating_sub(1)..self.pieces.len().min(place + 2)];
-        let jitter_ns = near.iter().map(|piece| piece.jitter_ns).fold(0, i64::max);
-        let piece = &self.pieces[place];
-        [piece.below_ns, piece.above_ns].map(|side_ns| side_ns + jitter_ns)
+impl Unmapped {
+    /// Whether the history has the readings, or some of them. They may then well be of this clock,
+    /// even if another history converts them.
+    pub fn is_recorded(&self) -> bool {
+        self.is_recorded
     }
 }
 
@@ -97,7 +37,15 @@ pub struct Map {
     /// What the system clock may have read while nothing was recorded.
     unrecorded: Vec<Range<i64>>,
     /// The end of this boot's last span, and the system clock's highest reading in the boot.
-    last: Option<(Knot, i64)>,
+    reached: Option<(Knot, i64)>,
+    /// This boot's last recorded span.
+    last: Option<Span>,
+    /// The first and the last recorded instant.
+    ends: Option<[Knot; 2]>,
+    /// Whether a daemon is about to record more.
+    is_growing: bool,
+    /// If the last boot is this machine's: how far its monotonic clock is ahead of this process's.
+    monotonic_ahead_ns: Option<i64>,
 }
 
 impl Map {
@@ -107,136 +55,193 @@ impl Map {
             wanted,
             runs: Vec::new(),
             unrecorded: Vec::new(),
+            reached: None,
             last: None,
+            ends: None,
+            is_growing: false,
+            monotonic_ahead_ns: None,
         }
     }
 
-    pub(super) fn push(&mut self, span: &Span) {
-        let (start, end) = (span.start, span.end);
-        let length_ns = end.monotonic_ns - start.monotonic_ns;
+    pub(super) fn push(&mut self, span: Span) {
+        let start = span.start;
+        if let Some(last) = self.last.take().filter(|last| last.end != start)
+            && !self.is_moved_by(start.lead_ns() - last.end.lead_ns())
+        {
+            let until_ns = start.monotonic_ns - 2 * STEP_NS;
+            last.promised(until_ns).for_each(|span| self.add(&span));
+        }
+        self.add(&span);
+        self.ends = Some([self.ends.map_or(start, |[first, _]| first), span.end]);
+        self.last = Some(span);
+    }
+
+    /// A running daemon's next span will be far narrower than its promise, so that is left out.
+    pub(super) fn end_boot(&mut self, is_growing: bool, monotonic_ahead_ns: Option<i64>) {
+        (self.is_growing, self.monotonic_ahead_ns) = (is_growing, monotonic_ahead_ns);
+        if let Some(last) = self.last.take().filter(|_| !is_growing) {
+            last.promised(i64::MAX).for_each(|span| self.add(&span));
+        }
+        // A clock that was set back goes on to repeat its readings after the last span.
+        if let Some((last, highest_ns)) = self.reached.take()
+            && last.system_ns < highest_ns
+        {
+            (self.unrecorded).push(last.system_ns + 1..highest_ns + SECOND);
+        }
+    }
+
+    /// Whether this clock may have jumped, if the system clock's lead changed by `step_ns`.
+    /// The monotonic clock loses the time that the machine sleeps, which looks like a step forward.
+    fn is_moved_by(&self, step_ns: i64) -> bool {
+        step_ns > STEP_NS || (step_ns < -STEP_NS && self.clock == Clock::System)
+    }
+
+    fn add(&mut self, span: &Span) {
+        let (start, end, length_ns) = (span.start, span.end, span.length_ns());
         if self.clock == Clock::System {
             self.follow(span);
         }
-        match self.clock {
-            Clock::Monotonic => self.extend(span, start.monotonic_ns, end.monotonic_ns),
-            Clock::System if !span.stepped => self.extend(span, start.system_ns, end.system_ns),
-            // The step may have come at any instant of the span, so both courses cover all of it.
-            Clock::System => {
-                self.extend(span, start.system_ns, start.system_ns + length_ns);
-                if let Some(run) = self.runs.last_mut() {
-                    run.ends_in_step = true;
-                }
-                self.extend(span, end.system_ns - length_ns, end.system_ns);
-            }
+        if self.clock == Clock::Monotonic || !span.stepped {
+            return self.extend(span, self.clock.at(&start), self.clock.at(&end));
         }
+        // The step may have come at any instant of the span, so both courses cover all of it.
+        self.extend(span, start.system_ns, start.system_ns + length_ns);
+        if let Some(run) = self.runs.last_mut() {
+            run.ends_in_step = true;
+        }
+        self.extend(span, end.system_ns - length_ns, end.system_ns);
     }
 
     /// In a gap the clock went on from the last span, and arrived at this one.
     fn follow(&mut self, Span { start, end, .. }: &Span) {
-        let (last, highest_ns) = self.last.unwrap_or((*start, i64::MIN));
+        let (last, highest_ns) = self.reached.unwrap_or((*start, i64::MIN));
         let gap_ns = start.monotonic_ns - last.monotonic_ns;
-        if gap_ns > 0 {
+        if gap_ns > 0 && self.is_moved_by(start.lead_ns() - last.lead_ns()) {
             let courses = [last.system_ns, start.system_ns - gap_ns];
             (self.unrecorded).extend(courses.map(|from_ns| from_ns + 1..from_ns + gap_ns));
+        } else if gap_ns > 0 {
+            self.unrecorded.push(last.system_ns + 1..start.system_ns);
         }
-        self.last = Some((*end, highest_ns.max(start.system_ns).max(end.system_ns)));
-    }
-
-    /// A clock that was set back goes on to repeat its readings after the last span.
-    pub(super) fn end_boot(&mut self) {
-        if let Some((last, highest_ns)) = self.last.take().filter(|(it, most)| it.system_ns < *most)
-        {
-            self.unrecorded
-                .push(last.system_ns + 1..highest_ns + SECOND);
-        }
+        self.reached = Some((*end, highest_ns.max(start.system_ns).max(end.system_ns)));
     }
 
     fn extend(&mut self, span: &Span, from_ns: i64, to_ns: i64) {
-        let (length_ns, timeline) = (to_ns - from_ns, span.standing.timeline);
-        let gained_ns = i128::from(span.end.cluster_ns - span.start.cluster_ns) - length_ns as i128;
-        let Ok(gain) = i64::try_from((gained_ns << GAIN_SHIFT).div_euclid(length_ns.into())) else {
-            return;
-        };
-        let continues = |run: &mut Run| {
-            (
-                run.timeline,
-                run.last_ns,
-                run.last_cluster_ns,
-                run.ends_in_step,
-            ) == (timeline, from_ns, span.start.cluster_ns, false)
-        };
-        let mut run = self.runs.pop_if(continues).unwrap_or(Run {
-            timeline,
-            first_ns: from_ns,
-            last_ns: to_ns,
-            last_cluster_ns: 0,
-            ends_in_step: false,
-            pieces: Vec::new(),
-        });
-        (run.last_ns, run.last_cluster_ns) = (to_ns, span.end.cluster_ns);
         // With a margin, for the jitter of the neighbors.
-        if from_ns - SECOND <= *self.wanted.end() && to_ns + SECOND >= *self.wanted.start() {
-            run.pieces.push(Piece {
-                from_ns,
-                cluster_ns: span.start.cluster_ns,
-                gain,
-                below_ns: span.below_ns,
-                above_ns: span.above_ns,
-                jitter_ns: span.jitter_ns,
-            });
+        let is_wanted =
+            from_ns - SECOND <= *self.wanted.end() && to_ns + SECOND >= *self.wanted.start();
+        if let Some(run) = (self.runs.last_mut()).filter(|run| run.leads_to(span, from_ns)) {
+            run.extend(span, to_ns, is_wanted);
+        } else {
+            let mut run = Run::new(span, from_ns);
+            (self.runs).extend(run.extend(span, to_ns, is_wanted).map(|()| run));
         }
-        self.runs.push(run);
+    }
+
+    /// The first and the last recorded instant.
+    pub fn ends(&self) -> Option<[Knot; 2]> {
+        self.ends
     }
 
     /// Cluster time when the clock read `reading_ns`.
     pub fn convert(&self, reading_ns: i64) -> Result<Converted, Unmapped> {
-        let run = self.run(reading_ns..=reading_ns)?;
-        let estimate_ns = run.estimate_ns(reading_ns);
-        let [below_ns, above_ns] = run.sides(run.place(reading_ns));
-        Ok(Converted {
-            earliest_ns: estimate_ns - below_ns,
-            estimate_ns,
-            latest_ns: estimate_ns + above_ns,
-            timeline: run.timeline,
-        })
+        self.convert_within(reading_ns, 0)
+    }
+
+    /// The same estimate, with a bound for all readings within `margin_ns` of that one.
+    pub fn convert_within(&self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Unmapped> {
+        let (from_ns, to_ns) = (
+            reading_ns.saturating_sub(margin_ns),
+            reading_ns.saturating_add(margin_ns),
+        );
+        let run = self.find(from_ns..=to_ns, margin_ns.min(LONGEST_OVERHANG_NS))?;
+        Ok(run.convert(reading_ns, margin_ns))
     }
 
     /// The one run that holds all of `readings`, if the clock showed each of them only once.
     pub fn run(&self, readings: RangeInclusive<i64>) -> Result<&Run, Unmapped> {
+        self.find(readings, 0)
+    }
+
+    /// The readings may reach past the run by `overhang_ns`.
+    fn find(&self, readings: RangeInclusive<i64>, overhang_ns: i64) -> Result<&Run, Unmapped> {
         let (from_ns, to_ns) = readings.into_inner();
         if from_ns > to_ns || !self.wanted.contains(&from_ns) || !self.wanted.contains(&to_ns) {
-            return Err(Unmapped("that part of the history was not read".into()));
+            return Err(Unmapped {
+                cause: "that part of the history was not read".into(),
+                is_recorded: false,
+            });
         }
+        let (inner_from_ns, inner_to_ns) = (from_ns + overhang_ns, to_ns - overhang_ns);
+        let is_awaited = self.is_growing && self.end_ns().is_some_and(|end_ns| to_ns > end_ns);
+        let holds = |run: &Run| {
+            run.first_ns <= inner_from_ns
+                && inner_to_ns <= run.last_ns
+                && (to_ns <= run.last_ns || !is_awaited)
+        };
         let mut touching =
             (self.runs.iter()).filter(|run| run.first_ns <= to_ns && run.last_ns >= from_ns);
+        let (first, second) = (touching.next(), touching.next());
         let show = |ns| Shown(self.clock, ns);
-        Err(Unmapped(match (touching.next(), touching.next()) {
-            (Some(run), None) if run.first_ns <= from_ns && to_ns <= run.last_ns => {
-                let mut unrecorded = self.unrecorded.iter();
-                match unrecorded.find(|again| again.start <= to_ns && from_ns < again.end) {
+        let cause = match (first, second) {
+            (Some(run), None) if holds(run) => {
+                let doubt = self.repetition(run, from_ns, to_ns);
+                match doubt.or_else(|| self.unrecorded_step(to_ns)) {
                     None => return Ok(run),
-                    Some(again) => format!(
-                        "the system clock was stepped back, and may have read {} more than once",
-                        show(from_ns.max(again.start))
-                    ),
+                    Some(cause) => cause,
                 }
             }
             (Some(one), Some(_)) if one.ends_in_step => {
                 format!("the system clock was stepped near {}", show(one.last_ns))
             }
-            (Some(one), Some(other)) if one.timeline != other.timeline => format!(
+            (Some(one), Some(other)) if one.timeline() != other.timeline() => format!(
                 "the history passes from timeline {} to timeline {} at {}",
-                one.timeline,
-                other.timeline,
+                one.timeline(),
+                other.timeline(),
                 show(other.first_ns)
             ),
             (Some(one), Some(other)) if other.first_ns <= one.last_ns => format!(
                 "the clock read {} more than once",
                 show(from_ns.max(one.first_ns).max(other.first_ns))
             ),
-            (Some(run), _) if run.first_ns <= from_ns => self.gap_at(run.last_ns + 1),
+            (Some(run), _) if run.first_ns <= inner_from_ns => self.gap_at(run.last_ns + 1),
             _ => self.gap_at(from_ns),
-        }))
+        };
+        let has = |run: &Run| run.first_ns <= inner_to_ns && run.last_ns >= inner_from_ns;
+        let is_recorded = first.into_iter().chain(second).chain(touching).any(has);
+        Err(Unmapped { cause, is_recorded })
+    }
+
+    fn end_ns(&self) -> Option<i64> {
+        self.ends.map(|[_, end]| self.clock.at(&end))
+    }
+
+    /// Says so if the clock may also have shown one of the readings while nothing was recorded.
+    fn repetition(&self, run: &Run, from_ns: i64, to_ns: i64) -> Option<String> {
+        let adjoins = |gap: &Range<i64>| gap.start == run.last_ns + 1 || gap.end == run.first_ns;
+        let mut gaps = self.unrecorded.iter();
+        let again = gaps.find(|gap| gap.start <= to_ns && from_ns < gap.end && !adjoins(gap))?;
+        Some(format!(
+            "the system clock was stepped back, and may have read {} more than once",
+            Shown(self.clock, from_ns.max(again.start))
+        ))
+    }
+
+    /// On the history's own boot, a step since its end shows in the system clock's lead. The kernel
+    /// is asked each time, since the step may have come after the history was read.
+    fn unrecorded_step(&self, reading_ns: i64) -> Option<String> {
+        let (ahead_ns, [_, end]) = (self.monotonic_ahead_ns?, self.ends?);
+        let lead_ns = kernel::read_lead().0.saturating_sub(ahead_ns);
+        let step_ns = lead_ns.saturating_sub(end.lead_ns());
+        let end_ns = self.clock.at(&end);
+        let is_doubtful =
+            self.is_moved_by(step_ns) && reading_ns > end_ns.saturating_add(step_ns.min(0));
+        is_doubtful.then(|| {
+            format!(
+                "the system clock was stepped by {:+.6} s at some time after the history's end at {}",
+                step_ns as f64 / 1e9,
+                Shown(self.clock, end_ns)
+            )
+        })
     }
 
     fn gap_at(&self, reading_ns: i64) -> String {

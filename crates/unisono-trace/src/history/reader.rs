@@ -1,43 +1,24 @@
 //! Finds histories, and reads their spans.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use rustix::time::ClockId;
 use unisono_core::time::nanos;
 use walkdir::WalkDir;
 
-use super::format::{Decoder, EXTENSION, Unreadable, VERSION};
-use super::{Clock, DIRECTORY, Map, Owner, Span};
+use super::file::{Error, Head};
+use super::format::EXTENSION;
+use super::{Clock, DIRECTORY, Map, Span, kernel};
 
 /// How far below a given directory a state directory may lie.
 const DEPTH: usize = 3;
-/// Enough for a file up to its first span.
-const HEAD_BYTES: u64 = 2048;
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
-/// No daemon writes a file of even a tenth of this.
-const FILE_BYTES: u64 = 16 << 20;
 /// A daemon that runs has written its history up to less than this long ago.
 const LAG: Duration = Duration::from_secs(2);
-
-/// Why a history cannot be read.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A file or a directory cannot be read.
-    #[error("cannot read {}: {}", .0.display(), .1)]
-    Io(PathBuf, io::Error),
-    /// A file has a later format.
-    #[error("{} has format {}, but this release of unisono reads format {VERSION}; use a later one", .0.display(), .1)]
-    Version(PathBuf, u32),
-    /// A directory holds no history.
-    #[error("{} holds no history; give a daemon's state directory, or a directory of them", .0.display())]
-    Absent(PathBuf),
-}
 
 /// What one host recorded in one state directory. Its daemon may still be writing.
 #[derive(Clone, Debug)]
@@ -47,15 +28,8 @@ pub struct History {
     files: Vec<Head>,
     /// Whether other boots are left out.
     is_one_boot: bool,
-}
-
-/// The start of a file.
-#[derive(Clone, Debug)]
-struct Head {
-    path: PathBuf,
-    owner: Owner,
-    /// On the monotonic clock.
-    began_ns: Option<i64>,
+    /// Whether [`Self::catch_up`] has waited in vain.
+    has_waited: bool,
 }
 
 impl History {
@@ -64,37 +38,33 @@ impl History {
     pub fn find(directory: &Path) -> Result<Vec<Self>, Error> {
         let mut found = BTreeMap::<_, Vec<Head>>::new();
         for (state_dir, path) in files_in_state_dirs(directory, DIRECTORY, EXTENSION)? {
-            if let Some((owner, mut spans)) = open(&path, HEAD_BYTES)? {
-                let began_ns = spans.next().map(|span| span.start.monotonic_ns);
-                let heads = found.entry((state_dir, owner.host.to_lowercase()));
-                heads.or_default().push(Head {
-                    path,
-                    owner,
-                    began_ns,
-                });
+            if let Some(head) = Head::read(path)? {
+                let key = (state_dir, head.owner.host.to_lowercase());
+                found.entry(key).or_default().push(head);
             }
         }
         if found.is_empty() {
             return Err(Error::Absent(directory.into()));
         }
-        let running = fs::read_to_string(BOOT_ID).unwrap_or_default();
-        let history = |((state_dir, _), heads)| Self::new(state_dir, heads, running.trim());
+        let running = kernel::boot();
+        let history = |((state_dir, _), heads)| Self::new(state_dir, heads, &running);
         Ok(found.into_iter().map(history).collect())
     }
 
     /// `heads` are in the order of cluster time, which may go back where a new timeline begins.
     fn new(state_dir: PathBuf, mut heads: Vec<Head>, running_boot: &str) -> Self {
+        heads.sort_by_key(Head::elapsed_ns);
         let boots = heads.iter().map(|head| head.owner.boot.clone());
         let places: HashMap<_, _> = boots.zip(0..).collect();
-        heads.sort_by_key(
-            |Head {
-                 owner, began_ns, ..
-             }| { (owner.boot == running_boot, places[&owner.boot], *began_ns) },
-        );
+        heads.sort_by_key(|Head { owner, first, .. }| {
+            let began_ns = first.as_ref().map(|span| span.start.monotonic_ns);
+            (owner.boot == running_boot, places[&owner.boot], began_ns)
+        });
         Self {
             state_dir,
             files: heads,
             is_one_boot: false,
+            has_waited: false,
         }
     }
 
@@ -104,6 +74,7 @@ impl History {
             state_dir: self.state_dir.clone(),
             files: files.into(),
             is_one_boot: true,
+            has_waited: false,
         };
         self.boots().map(history).collect()
     }
@@ -144,7 +115,7 @@ impl History {
     /// Every span, the oldest first, with one file in memory at a time. A file that is cut off or
     /// damaged gives its spans up to there.
     pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> {
-        self.files.iter().flat_map(|head| spans_in(&head.path))
+        self.files.iter().flat_map(Head::spans)
     }
 
     /// Whether `name` is this host's, give or take letter case and a domain on one side.
@@ -159,7 +130,9 @@ impl History {
             self.find_again()?;
             let end_ns = self.end_ns(clock)?;
             let is_near = |end_ns: i64| (end_ns + 1..end_ns + nanos(LAG)).contains(&reading_ns);
-            if !end_ns.is_some_and(is_near) || !self.is_fresh() || began.elapsed() > LAG {
+            let is_awaited = end_ns.is_some_and(is_near) && self.is_fresh();
+            self.has_waited = is_awaited && began.elapsed() > LAG;
+            if !is_awaited || self.has_waited {
                 return Ok(end_ns != first_end_ns);
             }
             sleep(LAG / 40);
@@ -181,11 +154,8 @@ impl History {
 
     /// The clock's reading at the end of the newest file.
     fn end_ns(&self, clock: Clock) -> Result<Option<i64>, Error> {
-        let newest = spans_in(&self.newest().path).last();
-        Ok(newest.transpose()?.map(|span| match clock {
-            Clock::System => span.end.system_ns,
-            Clock::Monotonic => span.end.monotonic_ns,
-        }))
+        let newest = self.newest().spans().last();
+        Ok(newest.transpose()?.map(|span| clock.at(&span.end)))
     }
 
     fn is_fresh(&self) -> bool {
@@ -197,13 +167,27 @@ impl History {
     pub fn map(&self, clock: Clock, readings: RangeInclusive<i64>) -> Result<Map, Error> {
         let mut map = Map::new(clock, readings);
         for boot in self.boots() {
-            if clock == Clock::System || boot[0].owner.boot == self.boot() {
-                let mut spans = boot.iter().flat_map(|head| spans_in(&head.path));
-                spans.try_for_each(|span| span.map(|span| map.push(&span)))?;
-                map.end_boot();
+            let is_last = boot[0].owner.boot == self.boot();
+            if clock == Clock::System || is_last {
+                let mut spans = boot.iter().flat_map(Head::spans);
+                spans.try_for_each(|span| span.map(|span| map.push(span)))?;
+                let is_growing = is_last && self.is_fresh() && !self.has_waited;
+                map.end_boot(is_growing, self.monotonic_ahead_ns().filter(|_| is_last));
             }
         }
         Ok(map)
+    }
+
+    /// What the daemon's monotonic clock reads now, if its last boot is that of this machine.
+    pub fn monotonic_now_ns(&self) -> Option<i64> {
+        Some(kernel::read(ClockId::Monotonic).saturating_add(self.monotonic_ahead_ns()?))
+    }
+
+    /// How far the daemon's monotonic clock is ahead of this process's, if they share a boot.
+    fn monotonic_ahead_ns(&self) -> Option<i64> {
+        let context = self.newest().context;
+        let offset_ns = context.map_or(0, |context| context.monotonic_offset_ns);
+        (self.boot() == kernel::boot()).then(|| offset_ns - kernel::monotonic_offset_ns())
     }
 }
 
@@ -240,29 +224,4 @@ pub(crate) fn are_alike(one: &str, other: &str) -> bool {
     };
     let (one, other) = (one.trim(), other.trim());
     one.eq_ignore_ascii_case(other) || shortens_to(one, other) || shortens_to(other, one)
-}
-
-fn spans_in(path: &Path) -> impl Iterator<Item = Result<Span, Error>> {
-    let (opened, error) = match open(path, FILE_BYTES) {
-        Ok(opened) => (opened, None),
-        Err(error) => (None, Some(Err(error))),
-    };
-    let spans = opened.into_iter().flat_map(|(_, decoder)| decoder);
-    spans.map(Ok).chain(error)
-}
-
-/// Gives nothing for a file that holds nothing yet, or that its daemon has just deleted.
-fn open(path: &Path, limit: u64) -> Result<Option<(Owner, Decoder)>, Error> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            return Err(Error::Io(path.into(), error));
-        }
-        _ => {}
-    }
-    match Decoder::open(bytes) {
-        Ok(opened) => Ok(Some(opened)),
-        Err(Unreadable::Empty) => Ok(None),
-        Err(Unreadable::Version(version)) => Err(Error::Version(path.into(), version)),
-    }
 }

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use unisono_core::time::{SECOND, nanos};
 
-use super::format::{EXTENSION, Encoder};
-use super::{DIRECTORY, Owner, Span};
+use super::file::Head;
+use super::format::{Context, EXTENSION, Encoder};
+use super::retention::Ages;
+use super::{DIRECTORY, Owner, Span, kernel};
 
 /// A file is closed after this long, or after a quarter of the retention if that is shorter.
 const FILE_NS: i64 = 3600 * SECOND;
@@ -19,6 +21,8 @@ const RETRY_NS: i64 = 5 * SECOND;
 /// Each byte is paid for with this much time. With the reserve, a day buys less than 10 MB.
 const BYTE_NS: i64 = SECOND / 112;
 const BYTES_IN_RESERVE: i64 = 250_000;
+/// A span waits no longer for its bytes, so that the last promise on the disk reaches past it.
+const LONGEST_DEBT_NS: i64 = SECOND;
 /// Leaves room for the rest of a file's name.
 const LONGEST_PREFIX: usize = 200;
 
@@ -29,6 +33,9 @@ pub struct Writer {
     owner: Owner,
     retention: Duration,
     open: Option<OpenFile>,
+    /// What has been joined while the budget is spent.
+    waiting: Option<Span>,
+    deleted: Vec<PathBuf>,
     /// These are on the monotonic clock.
     paid_until_ns: i64,
     retry_at_ns: i64,
@@ -50,44 +57,76 @@ impl Writer {
             owner,
             retention,
             open: None,
+            waiting: None,
+            deleted: Vec::new(),
             paid_until_ns: i64::MIN,
             retry_at_ns: i64::MIN,
         }
     }
 
-    /// Appends a span, and returns whether it did. A span that is left out leaves a gap.
+    /// Takes a span, and returns whether it did. For a while after a failure it does not.
+    /// Spans that come faster than the budget allows are joined.
     pub fn append(&mut self, span: &Span) -> io::Result<bool> {
         let now_ns = span.end.monotonic_ns;
-        if now_ns < self.retry_at_ns || now_ns < self.paid_until_ns {
+        if now_ns < self.retry_at_ns {
             return Ok(false);
         }
         // After a failure the file may end in half a record, so the next span starts another.
-        self.write(span, now_ns)
+        self.join_or_write(span)
             .inspect_err(|_| self.retry_at_ns = now_ns + RETRY_NS)
             .map(|()| true)
     }
 
+    /// The files that were deleted for their age since the last call.
+    pub fn take_deleted(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.deleted)
+    }
+
     /// Waits until all spans are on the disk.
-    pub fn close(self) -> io::Result<()> {
+    pub fn close(mut self) -> io::Result<()> {
+        self.write_waiting()?;
         self.open.map_or(Ok(()), |open| open.file.sync_data())
     }
 
-    fn write(&mut self, span: &Span, now_ns: i64) -> io::Result<()> {
+    fn join_or_write(&mut self, span: &Span) -> io::Result<()> {
+        let joined = self.waiting.as_ref().and_then(|it| it.joined(span));
+        if joined.is_none() {
+            self.write_waiting()?;
+        }
+        self.waiting = Some(joined.unwrap_or_else(|| span.clone()));
+        if span.end.monotonic_ns >= self.paid_until_ns {
+            self.write_waiting()?;
+        }
+        Ok(())
+    }
+
+    fn write_waiting(&mut self) -> io::Result<()> {
+        let waiting = self.waiting.take();
+        waiting.map_or(Ok(()), |span| self.write(&span))
+    }
+
+    fn write(&mut self, span: &Span) -> io::Result<()> {
+        let now_ns = span.end.monotonic_ns;
         let file_ns = (nanos(self.retention) / 4).min(FILE_NS);
         let kept = (self.open.take()).filter(|open| now_ns - open.opened_ns < file_ns);
         let is_new = kept.is_none();
-        let path = || {
-            let name = format!("{}{:020}.{EXTENSION}", self.prefix(), span.start.cluster_ns);
-            self.directory.join(name)
-        };
+        let name = format!("{}{:020}.{EXTENSION}", self.prefix(), span.start.cluster_ns);
+        let path = self.directory.join(name);
         let mut open = match kept {
             Some(open) => open,
             None => {
                 fs::create_dir_all(&self.directory)?;
-                self.delete_old_files()?;
+                let ages = Ages::new(self.own_files()?, span);
+                let mut old = ages.older_than(nanos(self.retention));
+                // One that cannot be deleted is no reason to stop recording.
+                old.retain(|path| fs::remove_file(path).is_ok());
+                self.deleted.extend(old);
                 OpenFile {
-                    file: File::create_new(path())?,
-                    encoder: Encoder::default(),
+                    file: File::create_new(&path)?,
+                    encoder: Encoder::new(Context {
+                        elapsed_ns: ages.elapsed_ns(),
+                        monotonic_offset_ns: kernel::monotonic_offset_ns(),
+                    }),
                     opened_ns: now_ns,
                     synced_ns: now_ns,
                 }
@@ -97,12 +136,13 @@ impl Writer {
         open.file.write_all(&bytes).inspect_err(|_| {
             // A full disk must not collect an empty file at each try.
             if is_new {
-                let _ = fs::remove_file(path());
+                let _ = fs::remove_file(&path);
             }
         })?;
         open.encoder.appended(span);
         let reserve_ns = now_ns - BYTES_IN_RESERVE * BYTE_NS;
-        self.paid_until_ns = self.paid_until_ns.max(reserve_ns) + bytes.len() as i64 * BYTE_NS;
+        let paid_until_ns = self.paid_until_ns.max(reserve_ns) + bytes.len() as i64 * BYTE_NS;
+        self.paid_until_ns = paid_until_ns.min(now_ns + LONGEST_DEBT_NS);
         if now_ns - open.synced_ns >= SYNC_EVERY_NS {
             open.file.sync_data()?;
             open.synced_ns = now_ns;
@@ -116,18 +156,17 @@ impl Writer {
         format!("{:.LONGEST_PREFIX$}@", self.owner.host)
     }
 
-    fn delete_old_files(&self) -> io::Result<()> {
-        let prefix = self.prefix();
+    /// A file that cannot be read has no known age, and is left out.
+    fn own_files(&self) -> io::Result<Vec<Head>> {
+        let (prefix, mut heads) = (self.prefix(), Vec::new());
         for entry in fs::read_dir(&self.directory)? {
             let entry = entry?;
             let is_own = (entry.file_name().to_str())
                 .is_some_and(|name| name.starts_with(&prefix) && name.ends_with(EXTENSION));
-            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-            if is_own && age().is_some_and(|age| age > self.retention) {
-                // One that cannot be deleted is no reason to stop recording.
-                let _ = fs::remove_file(entry.path());
+            if is_own {
+                heads.extend(Head::read(entry.path()).unwrap_or_default());
             }
         }
-        Ok(())
+        Ok(heads)
     }
 }

@@ -1,33 +1,46 @@
-//! The history holds the truth, stays small, and survives damage.
+//! The history holds the truth, and survives damage.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use unisono_core::time::{MILLISECOND, SECOND};
-use unisono_trace::history::{BoundParts, Clock, History, Map, Span};
+use unisono_trace::history::{Clock, Condenser, History, Map, Sample, Span, read_lead};
 
 use crate::host::{EPOCH, SLICE, WEEK, condense, sample, write, writer};
 
-fn open(state_dir: &Path) -> History {
+pub fn open(state_dir: &Path) -> History {
     History::find(state_dir).unwrap().remove(0)
 }
 
 fn maps(spans: &[Span]) -> [Map; 2] {
     let directory = tempfile::tempdir().unwrap();
     write(directory.path(), "h", spans);
+    // No daemon is about to add to it.
+    for path in files(directory.path()) {
+        let file = fs::File::options().write(true).open(path).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
     let history = open(directory.path());
     [Clock::System, Clock::Monotonic].map(|clock| history.map(clock, i64::MIN..=i64::MAX).unwrap())
 }
 
-fn files(state_dir: &Path) -> Vec<PathBuf> {
+pub fn files(state_dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(state_dir.join("history")).unwrap();
     let mut paths = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
     paths.sort();
     paths
 }
 
-fn steady(slices: std::ops::Range<i64>) -> Vec<Span> {
+/// With a promise for 2 s, in which the truth is at the very edge of the bound.
+pub fn promising(mut sample: Sample) -> Sample {
+    let mut bound = sample.bound;
+    bound.earliest = bound.earliest + 2 * SECOND;
+    bound.latest = bound.latest + 2 * SECOND + 9000;
+    sample.promised = Some((2 * SECOND, bound));
+    sample
+}
+
+pub fn steady(slices: std::ops::Range<i64>) -> Vec<Span> {
     condense(slices.map(|slice| sample(slice * SLICE, slice * SLICE, EPOCH, 1)))
 }
 
@@ -41,14 +54,21 @@ fn the_bound_holds_the_truth_through_slews_stalls_and_steps() {
             .unwrap();
         let sizes = [0, 900, 9000, 50_000, 3 * MILLISECOND, SECOND, 3600 * SECOND];
         let step = random.choice(sizes).unwrap() * random.choice([-1, 1]).unwrap();
-        let monotonic = |at: i64| 5 * SECOND + at + (at - slew_at).max(0) * ppm / 1_000_000;
-        let lead = |at: i64| EPOCH + step * i64::from(at >= step_at);
         let stall_at = random.i64(3..60);
+        let (stall_middle, stall_ppm) = ((stall_at + 1) * SLICE, random.i64(-16_000..16_000));
+        let monotonic = |at: i64| {
+            let there_and_back = (2 * SLICE - (at - stall_middle).abs()).max(0) * stall_ppm;
+            5 * SECOND + at + ((at - slew_at).max(0) * ppm + there_and_back) / 1_000_000
+        };
+        let lead = |at: i64| EPOCH + step * i64::from(at >= step_at);
         let slices = (-1..=64).filter(|slice| !(stall_at..stall_at + 3).contains(slice));
         let [system_map, monotonic_map] = maps(&condense(slices.map(|slice| {
             let at = slice * SLICE;
             let mut sample = sample(at, monotonic(at), lead(at), 1);
             sample.estimate_ns += random.i64(0..2000);
+            let is_bent = (at - SLICE..at).contains(&slew_at);
+            let slack_ns = SLICE * ppm.abs() / 4_000_000 * i64::from(is_bent) + 1;
+            sample.slack_ns = Some(slack_ns).filter(|_| slice != stall_at + 3);
             sample
         })));
 
@@ -69,7 +89,8 @@ fn the_bound_holds_the_truth_through_slews_stalls_and_steps() {
                     (time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)),
                     "{case}"
                 );
-                if (at - slew_at).abs().min((at - step_at).abs()) > 2 * SECOND {
+                let is_far = |event: i64| (at - event).abs() > 2 * SECOND;
+                if is_far(slew_at) && is_far(step_at) && (at - stall_middle).abs() > 3 * SLICE {
                     assert!(time.latest_ns - time.earliest_ns < 5000, "{case}");
                 }
             }
@@ -154,58 +175,6 @@ fn the_first_format_stays_readable() {
 }
 
 #[test]
-fn a_day_takes_less_than_10_mb_whatever_happens() {
-    const HOURS: i64 = 2;
-    let mut random = fastrand::Rng::with_seed(1);
-    for is_wild in [false, true] {
-        let spans = condense((0..HOURS * 3600 * 8).map(|slice| {
-            let (at, timeline) = (slice * SLICE, if is_wild { slice as u64 / 2 } else { 1 });
-            let mut sample = sample(at, at + at / 25_000 + random.i64(0..50), EPOCH, timeline);
-            sample.parts = Some(BoundParts {
-                upstream_ns: 9000,
-                edge_ns: 9000,
-                adapter_ns: 500,
-                aging_ns: 500,
-            });
-            sample
-        }));
-        let directory = tempfile::tempdir().unwrap();
-        let mut writer = writer(directory.path(), "h", "boot", WEEK);
-        let kept = spans.iter().filter(|span| writer.append(span).unwrap());
-        assert_eq!(kept.count() < spans.len(), is_wild);
-        let sizes = files(directory.path()).into_iter();
-        let bytes: u64 = sizes.map(|path| path.metadata().unwrap().len()).sum();
-        // The reserve is spent only once.
-        let reserve = if is_wild { 250_000 } else { 0 };
-        let daily = (bytes as i64 - reserve) * 24 / HOURS + reserve;
-        println!("{daily} bytes a day");
-        assert!(daily < 10_000_000);
-    }
-}
-
-#[test]
-fn only_this_hosts_old_files_are_deleted() {
-    let (directory, spans) = (tempfile::tempdir().unwrap(), steady(0..200));
-    write(directory.path(), "h", &spans[..1]);
-    write(directory.path(), "h-2", &spans[..1]);
-    for path in files(directory.path()) {
-        let file = File::options().write(true).open(path).unwrap();
-        file.set_modified(SystemTime::now() - Duration::from_secs(60))
-            .unwrap();
-    }
-    let mut writer = writer(directory.path(), "h", "boot", Duration::from_secs(40));
-    for span in &spans[1..] {
-        writer.append(span).unwrap();
-    }
-    assert_eq!(files(directory.path()).len(), 1 + 3);
-    let [own, other] = History::find(directory.path()).unwrap().try_into().unwrap();
-    assert_eq!(Vec::from_iter(own.spans().map(Result::unwrap)), spans[1..]);
-    assert_eq!(other.spans().count(), 1);
-    let map = own.map(Clock::System, 0..=i64::MAX).unwrap();
-    map.run(EPOCH + SECOND..=EPOCH + 24 * SECOND).unwrap();
-}
-
-#[test]
 fn each_boot_has_a_monotonic_clock_of_its_own() {
     let directory = tempfile::tempdir().unwrap();
     for (boot, booted) in [("first", 0), ("second", 100 * SECOND)] {
@@ -255,7 +224,7 @@ fn a_timeline_that_begins_in_the_past_is_still_the_newest() {
         (running.trim(), 10 * SECOND, 100 * SECOND, 3),
     ] {
         let mut writer = writer(directory.path(), "h", boot, WEEK);
-        let lead = EPOCH + 50 * SECOND * i64::from(timeline > 1);
+        let lead = read_lead().0 - 50 * SECOND * i64::from(timeline == 1);
         let at = |since| sample(cluster + since, up + since, lead, timeline);
         for span in condense((0..32).map(|slice| at(slice * SLICE))) {
             writer.append(&span).unwrap();
@@ -266,5 +235,74 @@ fn a_timeline_that_begins_in_the_past_is_still_the_newest() {
         map.convert(reading).unwrap().timeline
     };
     assert_eq!(timeline(Clock::Monotonic, SECOND), 2);
-    assert_eq!(timeline(Clock::System, EPOCH + 61 * SECOND), 3);
+    assert_eq!(timeline(Clock::System, read_lead().0 + 11 * SECOND), 3);
+}
+
+/// What a daemon has written when it is killed after `slices`, or when it then withdraws its time.
+fn written(slices: std::ops::RangeInclusive<i64>, lead_ns: i64, is_killed: bool) -> Vec<Span> {
+    let at = |slice| promising(sample(slice * SLICE, slice * SLICE, lead_ns, 1));
+    let mut condenser = Condenser::new(at(slices.start() - 1).reading);
+    slices.for_each(|slice| condenser.push(at(slice)));
+    if !is_killed {
+        condenser.interrupt();
+    }
+    condenser.drain().collect()
+}
+
+#[test]
+fn the_last_promise_covers_what_a_killed_daemon_had_not_written() {
+    for last in 0..10 {
+        let [system, monotonic] = maps(&written(0..=last, EPOCH, true));
+        let killed = last * SLICE;
+        for at in (killed..killed + SECOND).step_by(7_654_321) {
+            for slew in [0, (at - killed) / 10, (killed - at) / 10] {
+                for time in [
+                    system.convert(EPOCH + at + slew),
+                    monotonic.convert(at + slew),
+                ] {
+                    let time = time.unwrap();
+                    assert!((time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)));
+                    assert!((time.estimate_ns - (EPOCH + at + slew)).abs() < 10);
+                }
+            }
+        }
+        assert!(system.convert(EPOCH + killed + 2 * SECOND).is_err());
+
+        let [withdrawn, _] = maps(&written(0..=last, EPOCH, false));
+        assert!(withdrawn.convert(EPOCH + killed).is_ok());
+        assert!(withdrawn.convert(EPOCH + killed + 10).is_err());
+    }
+}
+
+#[test]
+fn a_promise_ends_where_the_next_daemon_begins_and_is_void_after_a_step() {
+    for step in [0, 300 * MILLISECOND, -300 * MILLISECOND] {
+        let spans = [
+            written(0..=8, EPOCH, true),
+            written(16..=32, EPOCH + step, false),
+        ];
+        let [system, monotonic] = maps(&spans.concat());
+        assert_eq!(system.convert(EPOCH + 11 * SLICE).is_ok(), step == 0);
+        assert_eq!(monotonic.convert(11 * SLICE).is_ok(), step <= 0);
+        let later = system.convert(EPOCH + step + 20 * SLICE).unwrap();
+        assert!(later.latest_ns - later.earliest_ns < 5000);
+    }
+}
+
+#[test]
+fn a_coarse_reading_has_a_bound_for_all_that_it_may_stand_for() {
+    let slewed = |at: i64| at - (at - 4 * SECOND).max(0) / 12;
+    let lead = |at| EPOCH + SECOND * i64::from(at > 12 * SECOND);
+    let times = (0..128).map(|slice| slice * SLICE);
+    let [map, _] = maps(&condense(
+        times.map(|at| sample(at, slewed(at), lead(at), 1)),
+    ));
+    for at in (2 * SLICE..10 * SECOND).step_by(7_654_321) {
+        let written = (EPOCH + slewed(at)) / SECOND * SECOND + SECOND;
+        let time = map.convert_within(written, SECOND).unwrap();
+        assert!((time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)));
+        assert_eq!(time.estimate_ns, map.convert(written).unwrap().estimate_ns);
+    }
+    let near_step = map.convert_within(EPOCH + 12 * SECOND - SECOND / 2, SECOND);
+    assert!(near_step.unwrap_err().to_string().contains("stepped"));
 }

@@ -28,10 +28,11 @@ pub fn sample(since: i64, monotonic_ns: i64, lead_ns: i64, timeline: u64) -> Sam
             lead_ns,
             error_ns: 1,
         },
-        slack_ns: None,
+        slack_ns: Some(0),
         estimate_ns: EPOCH + since,
         bound,
         carried: Some(bound),
+        promised: None,
         parts: None,
         standing: Arc::new(Standing {
             timeline,

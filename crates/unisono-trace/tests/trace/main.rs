@@ -6,3 +6,4 @@ mod collisions;
 mod history;
 mod host;
 mod refusals;
+mod writer;

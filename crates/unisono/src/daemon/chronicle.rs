@@ -7,21 +7,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use rustix::time::ClockId;
 use unisono_client::writer::Publication;
 use unisono_core::roster::HostId;
 use unisono_core::settings::HoldoverSettings;
-use unisono_core::time::{Cluster, Cpu, Interval};
+use unisono_core::time::{Cluster, Cpu, Interval, SECOND};
 use unisono_core::{Observation, Origin, State};
-use unisono_net::clock::{Bracket, HostClock, kernel_ns};
-use unisono_trace::history::{BoundParts, Condenser, Owner, Reading, Sample, Standing};
+use unisono_net::clock::{Bracket, HostClock};
+use unisono_net::system::SystemClock;
+use unisono_trace::history::{BoundParts, Condenser, Owner, Reading, Sample, Standing, read_lead};
 
 use super::Daemon;
 use crate::config::{self, Config};
 use disk::{Disk, Loss};
 
-/// The two kernel clocks are compared this many times, and the quickest comparison counts.
-const TRIES: usize = 3;
+/// How much of each promise is recorded. It outlasts the spans that a killed daemon has not written.
+const PROMISE_NS: i64 = 2 * SECOND;
 
 /// It is empty if the configuration keeps no history.
 #[derive(Debug, Default)]
@@ -38,6 +38,7 @@ struct Recording {
     condenser: Condenser,
     /// What the last sample was taken from, unless the time has been withdrawn since.
     last: Option<Knowledge>,
+    last_read: Bracket<i64>,
     disk: Disk,
 }
 
@@ -60,11 +61,13 @@ impl Chronicle {
             machine: config::host_name(),
             boot: boot.context("cannot read the boot id")?.trim().into(),
         };
+        let last_read = clock.read_system();
         let recording = Recording {
             clock,
             holdover: config.roster.settings().holdover.clone(),
-            condenser: Condenser::new(reading(&clock, &clock.read_system())),
+            condenser: Condenser::new(reading(&clock, &last_read)),
             last: None,
+            last_read,
             disk: Disk::start(state_dir, owner, config.history.retention)?,
         };
         Ok(Self {
@@ -75,14 +78,10 @@ impl Chronicle {
 }
 
 impl Recording {
-    fn sample(
-        &mut self,
-        knowledge: Knowledge,
-        read: &Bracket<i64>,
-        slack_ns: Option<i64>,
-        parts: Option<BoundParts>,
-    ) {
-        let during = self.clock.during(read);
+    fn sample(&mut self, knowledge: Knowledge, system: &SystemClock, parts: Option<BoundParts>) {
+        let (read, slack_ns) = system.course_since(&self.last_read);
+        self.last_read = read;
+        let during = self.clock.during(&read);
         let bound_by = |known: &Knowledge| -> Option<Interval<Cluster>> {
             let observation = &known.observation;
             let bound = Interval {
@@ -94,13 +93,16 @@ impl Recording {
         let Some(bound) = bound_by(&knowledge) else {
             return self.interrupt();
         };
-        let estimate = knowledge.observation.map.estimate_at(during.middle());
+        let (observation, now) = (&knowledge.observation, during.middle());
+        let estimate = observation.map.estimate_at(now);
+        let promise_ns = (observation.expiry(now, &self.holdover) - now).min(PROMISE_NS);
         self.condenser.push(Sample {
-            reading: reading(&self.clock, read),
+            reading: reading(&self.clock, &read),
             slack_ns,
             estimate_ns: estimate.rounded().nanos(),
             bound,
             carried: self.last.as_ref().and_then(bound_by),
+            promised: (observation.bound_at(now + promise_ns)).map(|bound| (promise_ns, bound)),
             parts,
             standing: knowledge.standing.clone(),
         });
@@ -121,12 +123,7 @@ impl Recording {
 
 /// A read of the system clock, with its lead over the monotonic clock now.
 fn reading(clock: &HostClock, read: &Bracket<i64>) -> Reading {
-    let compare = |_| {
-        let [before, system, after] =
-            [ClockId::Monotonic, ClockId::Realtime, ClockId::Monotonic].map(kernel_ns);
-        ((after - before) / 2 + 1, system - before.midpoint(after))
-    };
-    let (lead_error_ns, lead_ns) = (1..TRIES).map(compare).fold(compare(0), Ord::min);
+    let (lead_ns, lead_error_ns) = read_lead();
     let (counter, system) = clock.skewed_system(read);
     Reading {
         counter_ns: counter.nanos(),
@@ -148,10 +145,10 @@ impl Daemon {
             self.warnings.warn("history", None, message);
         }
         self.chronicle.loss.add(loss);
-        let Some((publication, view)) = publication.zip(self.node.view()) else {
+        let Some(view) = publication.and(self.node.view()) else {
             return recording.interrupt();
         };
-        let (system, now) = (publication.system, self.clock.now());
+        let now = self.clock.now();
         let source = (view.origin, view.parent, self.node.state(now));
         let name = |id| self.config.roster.name(id).to_owned();
         let standing = match &recording.last {
@@ -169,13 +166,7 @@ impl Daemon {
             standing,
             source,
         };
-        let read = Bracket {
-            before: system.before,
-            value: system.system_ns,
-            after: system.after,
-        };
-        let slack_ns = system.slack_ns.try_into().ok();
-        recording.sample(knowledge, &read, slack_ns, self.node.bound_parts(now));
+        recording.sample(knowledge, &self.system, self.node.bound_parts(now));
     }
 
     /// Carries the history up to this moment. It is an error if its end is not on the disk.
@@ -183,8 +174,12 @@ impl Daemon {
         let Some(mut recording) = self.chronicle.recording.take() else {
             return Ok(());
         };
-        if let Some(last) = recording.last.clone() {
-            recording.sample(last, &self.clock.read_system(), None, None);
+        // It takes two samples to record a step.
+        for _ in 0..2 {
+            if let Some(last) = recording.last.clone() {
+                self.system.read();
+                recording.sample(last, &self.system, None);
+            }
         }
         recording.interrupt();
         let loss = recording.disk.close();

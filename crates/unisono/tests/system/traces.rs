@@ -200,6 +200,7 @@ fn write_true_history(state_dir: &Path, middle_ns: i64) {
             estimate_ns: reading.system_ns,
             bound: Interval { earliest, latest },
             carried: Some(Interval { earliest, latest }),
+            promised: None,
             parts: None,
             standing: standing.clone(),
         });

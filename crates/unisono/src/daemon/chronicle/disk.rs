@@ -67,6 +67,10 @@ impl Disk {
                     cause = format!("{directory}: {error}");
                     false
                 });
+                for path in writer.take_deleted() {
+                    let path = path.display();
+                    tracing::info!("deleted {path}, which was older than history.retention");
+                }
                 if !is_kept {
                     let _ = lost.send(Loss::new(span.length_ns(), &cause));
                 }

@@ -1,0 +1,39 @@
+//! What the running kernel says of its clocks.
+
+use std::fs;
+
+use rustix::time::{ClockId, clock_gettime};
+use unisono_core::time::SECOND;
+
+/// The two clocks are compared this many times, and the quickest comparison counts.
+const TRIES: usize = 3;
+
+/// How far the system clock is ahead of the monotonic clock now, and how far off that may be.
+pub fn read_lead() -> (i64, i64) {
+    let compare = |_| {
+        let [before, system, after] =
+            [ClockId::Monotonic, ClockId::Realtime, ClockId::Monotonic].map(read);
+        ((after - before) / 2 + 1, system - before.midpoint(after))
+    };
+    let (error_ns, lead_ns) = (1..TRIES).map(compare).fold(compare(0), Ord::min);
+    (lead_ns, error_ns)
+}
+
+pub fn read(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
+    time.tv_sec * SECOND + time.tv_nsec
+}
+
+pub fn boot() -> String {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    id.unwrap_or_default().trim().into()
+}
+
+/// How far this process's time namespace puts the monotonic clock ahead.
+pub fn monotonic_offset_ns() -> i64 {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    // The first line is that clock's name, seconds and nanoseconds.
+    let numbers = offsets.split_whitespace().skip(1).flat_map(str::parse);
+    let parts = numbers.zip([SECOND, 1]);
+    parts.map(|(count, ns): (i64, i64)| count * ns).sum()
+}

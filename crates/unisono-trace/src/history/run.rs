@@ -1,0 +1,147 @@
+//! A stretch of a clock's readings that maps to cluster time without a break.
+
+use std::ops::RangeInclusive;
+
+use super::Span;
+
+/// The fractional bits of a piece's gain.
+const GAIN_SHIFT: u32 = 56;
+
+/// Cluster time at the instant of a reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Converted {
+    /// It was no earlier.
+    pub earliest_ns: i64,
+    /// The estimate.
+    pub estimate_ns: i64,
+    /// It was no later.
+    pub latest_ns: i64,
+    /// The timeline.
+    pub timeline: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Piece {
+    from_ns: i64,
+    cluster_ns: i64,
+    gain: i64,
+    below_ns: i64,
+    above_ns: i64,
+    jitter_ns: i64,
+}
+
+/// A stretch of one timeline with no gap and no step. Over it, the estimate never decreases.
+#[derive(Clone, Debug)]
+pub struct Run {
+    timeline: u64,
+    pub(super) first_ns: i64,
+    pub(super) last_ns: i64,
+    last_cluster_ns: i64,
+    pub(super) ends_in_step: bool,
+    /// Only those that the map was asked for.
+    pieces: Vec<Piece>,
+}
+
+impl Run {
+    /// An empty one, at the start of `span`.
+    pub(super) fn new(span: &Span, first_ns: i64) -> Self {
+        Self {
+            timeline: span.standing.timeline,
+            first_ns,
+            last_ns: first_ns,
+            last_cluster_ns: span.start.cluster_ns,
+            ends_in_step: false,
+            pieces: Vec::new(),
+        }
+    }
+
+    pub(super) fn leads_to(&self, span: &Span, from_ns: i64) -> bool {
+        let start = (span.standing.timeline, from_ns, span.start.cluster_ns);
+        (self.timeline, self.last_ns, self.last_cluster_ns) == start && !self.ends_in_step
+    }
+
+    /// Adds a span, at whose end the clock read `to_ns`. Gives nothing if its rate is absurd.
+    pub(super) fn extend(&mut self, span: &Span, to_ns: i64, is_wanted: bool) -> Option<()> {
+        let length_ns = i128::from(to_ns - self.last_ns);
+        let gained_ns = i128::from(span.end.cluster_ns - span.start.cluster_ns) - length_ns;
+        let piece = Piece {
+            from_ns: self.last_ns,
+            cluster_ns: span.start.cluster_ns,
+            gain: i64::try_from((gained_ns << GAIN_SHIFT).div_euclid(length_ns)).ok()?,
+            below_ns: span.below_ns,
+            above_ns: span.above_ns,
+            jitter_ns: span.jitter_ns,
+        };
+        self.pieces.extend(is_wanted.then_some(piece));
+        (self.last_ns, self.last_cluster_ns) = (to_ns, span.end.cluster_ns);
+        Some(())
+    }
+
+    /// The timeline.
+    pub fn timeline(&self) -> u64 {
+        self.timeline
+    }
+
+    /// Cluster time at a reading for which [`super::Map::run`] gave this run.
+    #[inline]
+    pub(crate) fn estimate_ns(&self, reading_ns: i64) -> i64 {
+        let piece = &self.pieces[self.place(reading_ns)];
+        let since_ns = reading_ns - piece.from_ns;
+        let gained_ns = (i128::from(since_ns) * i128::from(piece.gain)) >> GAIN_SHIFT;
+        piece.cluster_ns + since_ns + gained_ns as i64
+    }
+
+    /// The estimate at a reading of this run, with a bound that holds within `margin_ns` of it.
+    pub(super) fn convert(&self, reading_ns: i64, margin_ns: i64) -> Converted {
+        let estimate_ns = self.estimate_ns(reading_ns);
+        let [below_ns, above_ns] = self.sides(self.place(reading_ns));
+        let mut time = Converted {
+            earliest_ns: estimate_ns - below_ns - margin_ns,
+            estimate_ns,
+            latest_ns: estimate_ns + above_ns + margin_ns,
+            timeline: self.timeline,
+        };
+        // The clock's rate is not that of cluster time, and nearby pieces may be wider.
+        let (from_ns, to_ns) = (reading_ns - margin_ns, reading_ns + margin_ns);
+        for place in self.place(from_ns)..=self.place(to_ns) {
+            let next = self.pieces.get(place + 1);
+            let first_ns = self.pieces[place].from_ns.max(from_ns);
+            let last_ns = next.map_or(self.last_ns, |it| it.from_ns).min(to_ns);
+            let [below_ns, above_ns] = self.sides(place);
+            let before_ns = unrecorded_ns(self.first_ns - from_ns);
+            let after_ns = unrecorded_ns(to_ns - self.last_ns);
+            let earliest_ns = self.estimate_ns(first_ns) - below_ns - before_ns;
+            time.earliest_ns = time.earliest_ns.min(earliest_ns);
+            let latest_ns = self.estimate_ns(last_ns) + above_ns + after_ns;
+            time.latest_ns = time.latest_ns.max(latest_ns);
+        }
+        time
+    }
+
+    /// The furthest that cluster time may be from the estimate, anywhere in the readings.
+    pub fn bound_ns(&self, readings: RangeInclusive<i64>) -> i64 {
+        let places = self.place(*readings.start())..=self.place(*readings.end());
+        places.flat_map(|place| self.sides(place)).fold(0, i64::max)
+    }
+
+    #[inline]
+    fn place(&self, reading_ns: i64) -> usize {
+        let after = (self.pieces).partition_point(|piece| piece.from_ns <= reading_ns);
+        after.saturating_sub(1)
+    }
+
+    /// A small step back repeats readings of the neighboring pieces, so their jitter counts too.
+    fn sides(&self, place: usize) -> [i64; 2] {
+        let near = &self.pieces[place.saturating_sub(1)..self.pieces.len().min(place + 2)];
+        let jitter_ns = near.iter().map(|piece| piece.jitter_ns).fold(0, i64::max);
+        let piece = &self.pieces[place];
+        [piece.below_ns, piece.above_ns].map(|side_ns| side_ns + jitter_ns)
+    }
+}
+
+/// The most cluster time in which a clock that nobody watches advances by `ns`. A sixth more covers
+/// the hardest slew, on a counter with the largest rate error that a daemon accepts.
+fn unrecorded_ns(ns: i64) -> i64 {
+    ns.max(0) + (ns.max(0) + 5) / 6
+}
