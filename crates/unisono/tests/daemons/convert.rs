@@ -1,1 +1,261 @@
 //! `unisono convert` on the files that people have.
+//!
+//! The first release wrote the history of `tests/inputs`. In it, host `b` is 250 ms ahead.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use unisono_core::time::{Interval, SECOND, Time};
+use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer};
+
+use crate::support::checkout;
+use crate::support::command::Outcome;
+use crate::support::convert::convert;
+
+const AHEAD_NS: i64 = 250_000_000;
+const TOLERANCE_NS: i64 = 2000;
+
+fn on_b(flags: &[&str], input: &str) -> Outcome {
+    let history = checkout().join("crates/unisono/tests/inputs/history");
+    convert(&history, &[&["--host", "b"], flags].concat(), input)
+}
+
+/// The earliest time, the estimate and the latest time.
+#[track_caller]
+fn interval(flags: &[&str], input: &str) -> [i64; 3] {
+    let json = on_b(&[flags, &["--json"]].concat(), input)
+        .succeeded()
+        .json();
+    ["earliest_ns", "estimate_ns", "latest_ns"].map(|key| json["times"][0][key].as_i64().unwrap())
+}
+
+#[test]
+fn a_history_of_the_first_release_converts_as_it_did() {
+    for (reading, then) in [
+        (
+            "1798259750000000000",
+            [
+                1798259749749998663,
+                1798259749750000009,
+                1798259749750001308,
+            ],
+        ),
+        (
+            "1798259790000000000",
+            [
+                1798259789749998705,
+                1798259789750000005,
+                1798259789750001333,
+            ],
+        ),
+    ] {
+        for (now, then) in interval(&[], reading).into_iter().zip(then) {
+            assert!((now - then).abs() <= 2, "{now} was {then}");
+        }
+    }
+    on_b(&[], "1798259876400000000").refused(&["history ends at 2026-12-26T04:37:56.360Z"]);
+}
+
+#[test]
+fn the_interval_is_wider_by_the_last_digit() {
+    const AT: i64 = 1_798_259_740 * SECOND;
+    for (unit, stamp, reading_ns, digit_ns) in [
+        ("s", "1798259740.751", AT + 751_000_000, 1_000_000),
+        ("s", "1798259740.7510", AT + 751_000_000, 100_000),
+        ("s", "1798259740", AT, SECOND),
+        ("s", "1.79825974e9", AT, 10 * SECOND),
+        ("ms", "1798259740751", AT + 751_000_000, 1_000_000),
+        ("ns", "2026-12-26T04:35:40Z", AT, SECOND),
+        (
+            "ns",
+            "2026-12-26T04:35:40.75Z",
+            AT + 750_000_000,
+            10_000_000,
+        ),
+        (
+            "ns",
+            "2026-12-26T04:35:40,75Z",
+            AT + 750_000_000,
+            10_000_000,
+        ),
+    ] {
+        let [earliest, estimate, latest] = interval(&["--unit", unit], stamp);
+        assert!(
+            (estimate - (reading_ns - AHEAD_NS)).abs() < TOLERANCE_NS,
+            "{stamp}"
+        );
+        for side_ns in [estimate - earliest, latest - estimate] {
+            assert!(
+                (digit_ns..digit_ns + 20_000).contains(&side_ns),
+                "{stamp}: {side_ns}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_coarse_time_converts_in_the_first_and_the_last_second() {
+    for second in [1_798_259_724, 1_798_259_876] {
+        let [earliest, _, latest] = interval(&["--unit", "s"], &second.to_string());
+        let true_ns = second * SECOND - AHEAD_NS;
+        assert!(earliest < true_ns - SECOND && true_ns + SECOND < latest);
+        assert!(latest - earliest < 2 * SECOND + SECOND / 5);
+    }
+    on_b(&["--unit", "s"], "1798259877").refused(&["history ends"]);
+    on_b(&["--unit", "s"], "1.7982598e9").refused(&["history begins"]);
+}
+
+#[test]
+fn a_comma_that_may_be_a_decimal_one_needs_a_flag() {
+    let log = "1798259740,751987 step done\n";
+    for input in [log, "1798259740,751987", "1798259740,751987;step"] {
+        on_b(&["--unit", "s"], input).refused(&["line 1", "--comma decimal"]);
+    }
+    on_b(&["--unit", "ms"], "1798259740751,987 step").refused(&["comma"]);
+    let decimal = on_b(&["--unit", "s", "--comma", "decimal"], log).succeeded();
+    assert_eq!(
+        decimal.stdout,
+        on_b(&["--unit", "s"], &log.replace(',', ".")).stdout
+    );
+    let [_, estimate, _] = interval(&["--unit", "s", "--comma", "decimal"], log);
+    assert!((estimate - 1_798_259_740_501_987_000).abs() < TOLERANCE_NS);
+
+    for (flags, stamp, columns) in [
+        (
+            &["--unit", "s", "--comma", "column"][..],
+            "1798259740",
+            ",42",
+        ),
+        (&["--unit", "s"], "1798259740", ",42,7"),
+        (&["--unit", "s"], "1798259740", ",0.5"),
+        (&["--unit", "s"], "1798259740.5", ",42"),
+        (&["--unit", "ms"], "1798259740751", ",42"),
+        (&[], "1798259740751987000", ",42 steps"),
+        (&[], "2026-12-26T04:35:40Z", ",42"),
+    ] {
+        let output = on_b(flags, &format!("{stamp}{columns}")).succeeded().stdout;
+        assert!(
+            output.ends_with(&format!(",3060711389314003{columns}\n")),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn every_line_is_kept_whatever_ends_it() {
+    const STAMP: &str = "1798259740751987000";
+    let time = on_b(&[], STAMP).stdout;
+    let time = time.trim_end();
+    let lines = [
+        "time\tloss\tnote",
+        "# a comment",
+        "@ step failed",
+        "#0  0x00007f3a in abort ()",
+        "  at loop.py, line 12",
+        "",
+        "@\t0.5\t\t",
+        "@ done ",
+    ];
+    let expected = String::from_iter(lines.map(|line| {
+        let separator = line.get(1..2).unwrap_or(" ");
+        line.replace('@', &time.replace(' ', separator)) + "\n"
+    }));
+    for end in ["\n", "\r\n", "\r"] {
+        let input = lines.join(end).replace('@', STAMP);
+        for input in [input.clone(), format!("\u{feff}{input}{end}")] {
+            let output = on_b(&[], &input).succeeded();
+            assert_eq!(output.stdout, expected, "{end:?}");
+            assert!(output.stderr.contains("without a timestamp: 2"));
+        }
+        let json = on_b(&["--json"], &input).json();
+        let numbers = json["times"].as_array().unwrap().iter();
+        assert_eq!(Vec::from_iter(numbers.map(|it| &it["line"])), [3, 7, 8]);
+    }
+    // Line ends fall on every side of the input buffer's.
+    let many = on_b(&[], &"#\r\n".repeat(20_000)).succeeded();
+    assert_eq!(many.stdout, "#\n".repeat(20_000));
+}
+
+#[test]
+fn a_time_in_another_form_is_not_passed_on_as_text() {
+    let output = on_b(&[], "1798259740751987000\n2026-12-26 04:35:40 step\n");
+    assert_eq!((output.code, output.stdout.lines().count()), (Some(1), 1));
+    assert!(output.stderr.contains("line 2") && output.stderr.contains("no timestamp"));
+    on_b(&[], "noon\nnight\n").refused(&["line 1", "\"noon\" is no timestamp"]);
+}
+
+/// Cluster time when the first boot began.
+const EPOCH: i64 = 1_700_000_000 * SECOND;
+
+/// Records a boot that began `began_s` after the first, between two of its uptimes.
+fn record(state: &Path, boot: &str, began_s: i64, uptimes_s: [i64; 2]) {
+    let lead_ns = EPOCH + began_s * SECOND;
+    let reading = |second: i64| Reading {
+        counter_ns: second * SECOND,
+        system_ns: lead_ns + second * SECOND,
+        lead_ns,
+        error_ns: 1,
+    };
+    let mut condenser = Condenser::new(reading(0));
+    for reading in (uptimes_s[0]..=uptimes_s[1]).map(reading) {
+        let [earliest, latest] = [Time::new(reading.system_ns); 2];
+        condenser.push(Sample {
+            reading,
+            slack_ns: Some(0),
+            estimate_ns: reading.system_ns,
+            bound: Interval { earliest, latest },
+            carried: Some(Interval { earliest, latest }),
+            promised: None,
+            parts: None,
+            standing: Arc::new(Standing {
+                timeline: 1,
+                term: 1,
+                root: "h".into(),
+                parent: None,
+                holdover: false,
+            }),
+        });
+    }
+    let [host, machine, boot] = ["h", "h", boot].map(String::from);
+    let mut writer = Writer::new(
+        state,
+        Owner {
+            host,
+            machine,
+            boot,
+        },
+        Duration::from_secs(86_400),
+    );
+    for span in condenser.drain() {
+        writer.append(&span).unwrap();
+    }
+}
+
+#[test]
+fn a_monotonic_reading_that_two_boots_could_hold_needs_its_boot() {
+    for directories in [["state", "state"], ["job1", "job2"]] {
+        let top = tempfile::tempdir().unwrap();
+        record(&top.path().join(directories[0]), "aa-11", 0, [20, 100]);
+        record(&top.path().join(directories[1]), "bb-22", 200, [5, 10]);
+        record(&top.path().join(directories[1]), "bb-22", 200, [30, 40]);
+        record(&top.path().join(directories[1]), "cc-33", 250, [45, 50]);
+        let at = |uptime: &str, boot: &[&str]| {
+            let flags = [&["--clock", "monotonic", "--unit", "s"], boot].concat();
+            convert(top.path(), &flags, uptime)
+        };
+        let since_s = |outcome: Outcome| {
+            outcome.succeeded().stdout[..10].parse::<i64>().unwrap() - EPOCH / SECOND
+        };
+        at("35.5", &[]).refused(&["--boot", "aa-11", "bb-22"]);
+        assert_eq!(since_s(at("35.5", &["--boot", "aa-11"])), 35);
+        assert_eq!(since_s(at("35.5", &["--boot", "BB22"])), 235);
+        at("35.5", &["--boot", "dd"]).refused(&["\"dd\"", "aa-11", "bb-22", "cc-33"]);
+        // The second boot has a gap at one and may have lasted until the other.
+        at("25.5", &[]).refused(&["aa-11", "bb-22"]);
+        at("42.5", &[]).refused(&["aa-11", "bb-22", "cc-33"]);
+        assert_eq!(since_s(at("70.5", &[])), 70);
+        let by_system = convert(top.path(), &["--unit", "s"], "1700000235.5");
+        assert_eq!(since_s(by_system), 235);
+    }
+}

@@ -6,6 +6,7 @@
 pub mod allocations;
 pub mod cluster;
 pub mod command;
+pub mod convert;
 pub mod flood;
 pub mod guest;
 pub mod host;

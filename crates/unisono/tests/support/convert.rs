@@ -1,0 +1,77 @@
+//! Runs `unisono convert`, and judges its lines against reads of a page.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command;
+
+use rustix::time::{ClockId, clock_gettime};
+use unisono_client::{Clock, Time};
+
+use super::command::{Outcome, UNISONO};
+use super::host::Host;
+use super::truth::raw_ns;
+
+/// A host's clocks, read between two reads of cluster time.
+pub struct Moment {
+    pub before: Time,
+    pub raw_ns: i64,
+    pub system_ns: i64,
+    pub monotonic_ns: i64,
+    pub after: Time,
+}
+
+impl Moment {
+    pub fn take(root: &Clock, host: &Host) -> Self {
+        let (before, skew) = (root.now().unwrap(), host.skew);
+        let (now, raw_ns) = (clock_gettime(ClockId::Monotonic), raw_ns());
+        let ahead_ns = skew.offset_ns + (skew.ppm * 1e-6 * raw_ns as f64) as i64;
+        Self {
+            before,
+            raw_ns,
+            monotonic_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec + ahead_ns,
+            system_ns: skew.system_ns(),
+            after: root.now().unwrap(),
+        }
+    }
+
+    /// Checks a line of `convert`, and gives the bound's width.
+    #[track_caller]
+    pub fn check(&self, line: &str) -> i64 {
+        let words = Vec::from_iter(line.split_whitespace());
+        let [estimate, earliest, latest] = [0, 1, 2].map(|at| words[at].parse::<i64>().unwrap());
+        let (before, after) = (self.before, self.after);
+        assert!(
+            (earliest..=latest).contains(&estimate)
+                && earliest <= after.latest_ns
+                && latest >= before.earliest_ns,
+            "{line} is not between {before:?} and {after:?}"
+        );
+        assert_eq!(words[3], before.timeline.to_string());
+        latest - earliest
+    }
+}
+
+pub fn command(history: &Path, flags: &[&str]) -> Command {
+    let mut command = Command::new(UNISONO);
+    command
+        .args(["convert", "--history"])
+        .arg(history)
+        .args(flags);
+    command
+}
+
+pub fn convert(history: &Path, flags: &[&str], input: &str) -> Outcome {
+    feed(&mut command(history, flags), input)
+}
+
+pub fn feed(command: &mut Command, input: &str) -> Outcome {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input.as_bytes()).unwrap();
+    file.rewind().unwrap();
+    let output = command.stdin(file).output().unwrap();
+    Outcome {
+        code: output.status.code(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
