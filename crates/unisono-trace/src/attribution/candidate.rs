@@ -13,6 +13,8 @@ use crate::notes::{Life, Notes, Period, Process};
 
 /// A history may end this long before its daemon did.
 const UNWRITTEN_NS: i64 = SECOND;
+/// The last promise of a daemon that was killed reaches no further.
+const PROMISED_NS: i64 = 2 * SECOND;
 
 #[derive(Clone, Debug)]
 pub struct Candidate {
@@ -20,6 +22,8 @@ pub struct Candidate {
     pub host: String,
     /// The kernel's names for its machine.
     pub machines: BTreeSet<String>,
+    /// Empty if it is not known.
+    pub boot: String,
     pub directory: PathBuf,
     pub history: Option<History>,
     /// None for a daemon that runs outside any job.
@@ -83,6 +87,7 @@ impl Candidate {
         Self {
             host: host.into(),
             machines: BTreeSet::from_iter(history.iter().map(|it| it.machine().into())),
+            boot: history.as_ref().map_or("", History::boot).into(),
             directory,
             history,
             noted: None,
@@ -96,10 +101,9 @@ impl Candidate {
 
     /// Whether both read one system clock.
     pub fn shares_kernel_with(&self, other: &Self) -> bool {
-        let histories = self.history.as_ref().zip(other.history.as_ref());
-        histories.is_some_and(|(one, other)| {
-            one.boot() == other.boot() && one.machine() == other.machine()
-        })
+        !self.boot.is_empty()
+            && self.boot == other.boot
+            && !self.machines.is_disjoint(&other.machines)
     }
 
     /// The lowest and the highest reading of the system clock that its history has.
@@ -128,16 +132,18 @@ impl Candidate {
     /// Whether its system clock showed any of `readings` in this run and boot. Its history need
     /// not cover them: a clock with a gap must still keep a file from going to another.
     pub fn was_running(&self, readings: &RangeInclusive<i64>) -> bool {
-        let by_history = || {
+        let by_history = |beyond_ns| {
             self.extent().is_none_or(|extent| {
-                let to_ns = Some(extent.end().saturating_add(UNWRITTEN_NS));
+                let to_ns = Some(extent.end().saturating_add(beyond_ns));
                 let from_ns = *extent.start();
                 Life { from_ns, to_ns }.meets(readings)
             })
         };
         match &self.noted {
-            Some(noted) => noted.life.meets(readings) && (noted.is_over || by_history()),
-            None => by_history(),
+            Some(noted) => {
+                noted.life.meets(readings) && (noted.is_over || by_history(UNWRITTEN_NS))
+            }
+            None => by_history(PROMISED_NS),
         }
     }
 

@@ -136,8 +136,10 @@ fn candidates_of(
     let none = histories.is_empty().then_some(None);
     let candidate = |history| {
         let mut candidate = Candidate::new(host, directory.into(), history);
-        let machines = notes.run.iter().flat_map(|run| &run.machines);
-        candidate.machines.extend(machines.cloned());
+        if let Some(run) = &notes.run {
+            candidate.machines.extend(run.machines.iter().cloned());
+            candidate.boot.clone_from(&run.boot);
+        }
         candidate
     };
     (histories.into_iter().map(Some).chain(none))

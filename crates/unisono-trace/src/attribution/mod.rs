@@ -1,7 +1,9 @@
 //! Decides whose clock stamped a file, from all the evidence, or refuses.
 
+mod boots;
 mod candidate;
 mod candidates;
+mod converter;
 mod refusal;
 mod rule;
 
@@ -14,6 +16,7 @@ use unisono_core::time::SECOND;
 use crate::history::{self, Clock, Map, Run, are_alike};
 use crate::notes;
 use candidates::Candidates;
+pub use converter::Converter;
 use rule::Doubt;
 
 /// So much more of a history is kept, since a host's ranks have much the same extent.
@@ -134,7 +137,7 @@ impl Catalog {
             // Of two jobs on one system clock, the one that has the other files too counts.
             let is_same = |one, other| candidate(one).shares_kernel_with(candidate(other));
             match (common.next(), common.next()) {
-                (Some(only), None) if own.iter().all(|other| is_same(only, other)) => {
+                (Some(only), None) if own.len() == 1 || own.iter().all(|it| is_same(only, it)) => {
                     Ok(only.clone())
                 }
                 _ => {
@@ -221,7 +224,7 @@ impl Catalog {
         if !serves {
             self.candidates.all[place].catch_up(Clock::System, *readings.end())?;
             let Some(history) = &self.candidates.all[place].history else {
-                return Ok(Err(self.no_history(place)));
+                return Ok(Err(self.candidates.all[place].no_history()));
             };
             let wanted = readings.start().saturating_sub(MARGIN_NS)
                 ..=readings.end().saturating_add(MARGIN_NS);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use super::candidate::Candidate;
 use super::rule::Doubt;
 use super::{Attribution, Catalog, Evidence};
 use crate::history::{Clock, Shown, Unmapped};
@@ -12,7 +13,7 @@ const MOST_LISTED: usize = 8;
 impl Catalog {
     pub(super) fn describe(&self, evidence: &Evidence, doubt: &Doubt) -> String {
         let (all, flag) = (&self.candidates.all, &evidence.host_flag);
-        let hosts = list(BTreeSet::from_iter(all.iter().map(|it| &it.host)), ", ");
+        let hosts = self.hosts();
         let unknown = |source: &str, name: &Option<String>| {
             format!(
                 "its host is unknown: {source} {:?}, which has no history; add its directory to --history, or pass {flag} with one of: {hosts}",
@@ -88,14 +89,9 @@ impl Catalog {
         )
     }
 
-    pub(super) fn no_history(&self, place: usize) -> String {
-        let candidate = &self.candidates.all[place];
-        match candidate.noted.as_ref().and_then(|it| it.failure.as_ref()) {
-            Some(cause) => format!(
-                "its host, {candidate}, had no clock ({cause}); run the job again, with --require-clock"
-            ),
-            None => format!("its host, {candidate}, has no history; add that to --history"),
-        }
+    pub(super) fn hosts(&self) -> String {
+        let names = self.candidates.all.iter().map(|it| &it.host);
+        list(BTreeSet::from_iter(names), ", ")
     }
 
     pub(super) fn uncovered(&self, place: usize, evidence: &Evidence, cause: &Unmapped) -> String {
@@ -112,13 +108,24 @@ impl Catalog {
     }
 }
 
+impl Candidate {
+    pub fn no_history(&self) -> String {
+        match self.noted.as_ref().and_then(|noted| noted.failure.as_ref()) {
+            Some(cause) => format!(
+                "its host, {self}, had no clock ({cause}); run the job again, with --require-clock"
+            ),
+            None => format!("its host, {self}, has no history; add that to --history"),
+        }
+    }
+}
+
 fn extent(evidence: &Evidence) -> String {
     let [from, to] = [evidence.readings.start(), evidence.readings.end()];
     let [from, to] = [from, to].map(|&ns| Shown(Clock::System, ns));
     format!("from {from} to {to}")
 }
 
-fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+pub fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     let mut items = items.into_iter().map(|item| item.to_string());
     let mut shown = Vec::from_iter(items.by_ref().take(MOST_LISTED));
     shown.extend(items.next().map(|_| format!("{} more", items.count() + 1)));

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use super::candidate::Candidate;
@@ -60,6 +61,17 @@ pub fn apply(
     }
 }
 
+/// Those that a user means by `name`: by the name in the configuration, or else by the machine's.
+pub fn called(all: &[Candidate], name: &str) -> Vec<usize> {
+    let tests: [&dyn Fn(&Candidate) -> bool; 3] = [
+        &|it| it.host.eq_ignore_ascii_case(name.trim()),
+        &|it| are_alike(&it.host, name),
+        &|it| it.is_on_machine(name),
+    ];
+    let mut found = (tests.into_iter()).map(|test| Vec::from_iter(all.iter().positions(test)));
+    found.find(|found| !found.is_empty()).unwrap_or_default()
+}
+
 struct Case<'a> {
     all: &'a [Candidate],
     evidence: &'a Evidence,
@@ -70,13 +82,8 @@ struct Case<'a> {
 impl Case<'_> {
     /// The user's word stands. The other evidence only chooses among the hosts of that name.
     fn narrow(&self, name: &str) -> Result<Vec<usize>, Doubt> {
-        let tests: [&dyn Fn(&Candidate) -> bool; 3] = [
-            &|it| it.host.eq_ignore_ascii_case(name.trim()),
-            &|it| are_alike(&it.host, name),
-            &|it| it.is_on_machine(name),
-        ];
-        let mut called = tests.into_iter().map(|test| self.those(test));
-        let called = (called.find(|found| !found.is_empty())).ok_or(Doubt::UnknownFlag)?;
+        let called = Some(called(self.all, name)).filter(|found| !found.is_empty());
+        let called = called.ok_or(Doubt::UnknownFlag)?;
         let running = self.running(called)?;
         let mut left = running.clone();
         left.retain(|&place| self.has_machine_name(place));
@@ -100,7 +107,7 @@ impl Case<'_> {
     }
 
     fn those(&self, test: impl Fn(&Candidate) -> bool) -> Vec<usize> {
-        Vec::from_iter((0..self.all.len()).filter(|&place| test(&self.all[place])))
+        self.all.iter().positions(test).collect()
     }
 
     fn running(&self, mut places: Vec<usize>) -> Result<Vec<usize>, Doubt> {

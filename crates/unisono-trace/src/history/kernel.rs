@@ -24,6 +24,7 @@ pub fn read(clock: ClockId) -> i64 {
     time.tv_sec * SECOND + time.tv_nsec
 }
 
+/// The id of this boot.
 pub fn boot() -> String {
     let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
     id.unwrap_or_default().trim().into()

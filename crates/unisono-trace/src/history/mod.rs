@@ -18,7 +18,7 @@ pub use unisono_core::BoundParts;
 
 pub use condenser::{Condenser, Reading, Sample};
 pub use file::Error;
-pub use kernel::read_lead;
+pub use kernel::{boot, read_lead};
 pub(crate) use map::Shown;
 pub use map::{Map, Unmapped};
 pub use reader::History;

@@ -37,7 +37,7 @@ impl History {
     /// `directory`, by directory and host. Finding none is an error.
     pub fn find(directory: &Path) -> Result<Vec<Self>, Error> {
         let mut found = BTreeMap::<_, Vec<Head>>::new();
-        for (state_dir, path) in files_in_state_dirs(directory, DIRECTORY, EXTENSION)? {
+        for (state_dir, path) in files_below(directory)? {
             if let Some(head) = Head::read(path)? {
                 let key = (state_dir, head.owner.host.to_lowercase());
                 found.entry(key).or_default().push(head);
@@ -100,6 +100,17 @@ impl History {
     /// Its files.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(|head| head.path.as_path())
+    }
+
+    /// Those of its files that hold the last `length` of its last boot.
+    pub fn last_paths(&self, length: Duration) -> Result<impl Iterator<Item = &Path>, Error> {
+        let from_ns = (self.end_ns(Clock::Monotonic)?).map(|end_ns| end_ns - nanos(length));
+        let files = self.boots().last().unwrap_or_default();
+        let is_earlier = |head: &Head| {
+            (head.first.as_ref()).is_some_and(|span| Some(span.start.monotonic_ns) <= from_ns)
+        };
+        let first = files.iter().rposition(is_earlier).unwrap_or(0);
+        Ok(files[first..].iter().map(|head| head.path.as_path()))
     }
 
     /// The kernel's name for the machine.
@@ -191,12 +202,8 @@ impl History {
     }
 }
 
-/// Each file `STATE_DIR/kind/*.extension` below `directory`, after its state directory, by name.
-pub(crate) fn files_in_state_dirs(
-    directory: &Path,
-    kind: &str,
-    extension: &str,
-) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
+/// Each file of a history below `directory`, after its state directory, by name.
+fn files_below(directory: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
     let mut files = Vec::new();
     let walk = WalkDir::new(directory).max_depth(DEPTH + 2);
     for entry in walk.follow_links(true).sort_by_file_name() {
@@ -208,8 +215,10 @@ pub(crate) fn files_in_state_dirs(
             }
             _ => continue,
         };
-        let is_wanted = path.extension().is_some_and(|end| end == extension);
-        let parent = path.parent().filter(|it| is_wanted && it.ends_with(kind));
+        let is_wanted = path.extension().is_some_and(|end| end == EXTENSION);
+        let parent = path
+            .parent()
+            .filter(|it| is_wanted && it.ends_with(DIRECTORY));
         if let Some(state_dir) = parent.and_then(Path::parent) {
             files.push((state_dir.to_owned(), path));
         }

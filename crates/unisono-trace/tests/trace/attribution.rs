@@ -3,7 +3,8 @@
 use serde_json::json;
 use unisono_core::time::SECOND;
 use unisono_trace::align::{Request, Subject};
-use unisono_trace::history::{Owner, Writer};
+use unisono_trace::attribution::Catalog;
+use unisono_trace::history::{Clock, Owner, Writer};
 
 use crate::host::{Bench, EPOCH, EVENT, SLICE, WEEK, condense, run, sample, trace, write};
 use crate::refusals::assert_refused;
@@ -215,5 +216,28 @@ fn ranks_with_no_trace_are_named_with_their_hosts() {
     assert_eq!(
         json!(missing),
         json!([{"rank": 1, "host": "b"}, {"rank": 3, "host": null}])
+    );
+}
+
+#[test]
+fn a_reading_goes_by_the_same_names_and_heeds_the_same_twins() {
+    let bench = Bench::new();
+    history(&bench, "one/a", "first", 0..1);
+    history(&bench, "two/a", "second", 0..9);
+    bench.note("one/a", 0, "one", 0).note("two/a", 0, "two", 0);
+    let convert = |host, seconds: i64| {
+        let catalog = Catalog::open(&[bench.path("clocks")]).unwrap();
+        let mut converter = catalog.converter(Clock::System, Some(host), None)?;
+        converter.convert(EPOCH + seconds * SECOND, 0)
+    };
+    assert_eq!(convert("a", 5).unwrap().estimate_ns, EPOCH + 5 * SECOND);
+    assert_eq!(
+        convert("second", 2).unwrap().estimate_ns,
+        EPOCH + 2 * SECOND
+    );
+    let refusal = convert("a", 2).unwrap_err().to_string();
+    assert!(
+        refusal.contains("one/a") && refusal.contains("--history"),
+        "{refusal}"
     );
 }

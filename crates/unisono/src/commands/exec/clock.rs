@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::Ipv6Addr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, kill_process};
 use unisono_client::{Clock, Time};
 use unisono_core::layout::Shape;
+use unisono_output::Target;
 
 use super::meeting::Plan;
 use super::secret::{self, Secret};
@@ -51,12 +51,7 @@ pub fn configure(
         &blake3::derive_key("unisono exec daemons 1", secret),
         plan.name.as_bytes(),
     );
-    let mut file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path.with_extension("key"))?;
-    writeln!(file, "{key}")?;
+    Target::secret(&path.with_extension("key")).write(format!("{key}\n"))?;
     let entry = |&(place, port): &(usize, u16)| {
         let host = hosts.get(place).context("the hosts' lists differ")?;
         let (name, address) = (&host.name, &host.address.host);

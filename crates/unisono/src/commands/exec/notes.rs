@@ -1,15 +1,14 @@
 //! What a host leaves for `unisono align`: what ran on it, and the history of its clock.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use unisono_core::time::nanos;
-use unisono_trace::history::DIRECTORY as HISTORY;
+use unisono_trace::history::{self, History};
 use unisono_trace::notes::{
     Life, Members, Period, Process, RANKS, RUN, RankNote, RunNote, VERSION,
 };
@@ -22,8 +21,8 @@ use crate::status::Status;
 
 /// A daemon writes its history about twice a second.
 const HISTORY_LAG: Duration = Duration::from_millis(1200);
-/// A file server's clock may be this far behind.
-const FILE_CLOCK_SLACK: Duration = Duration::from_secs(3600);
+/// So much is copied from before the job, since it may show that the clock was set back.
+const MARGIN: Duration = Duration::from_secs(3600);
 /// The run note is written at least this often, so that a killed run has an end too.
 const REFRESH: Duration = Duration::from_secs(60);
 
@@ -64,9 +63,7 @@ impl Notes {
             job: run.name,
             members: run.members,
             host: host.into(),
-            boot: fs::read_to_string("/proc/sys/kernel/random/boot_id")?
-                .trim()
-                .into(),
+            boot: history::boot(),
             borrowed: None,
             ahead_ns: options.skew_offset.unwrap_or(0),
             written: BTreeMap::new(),
@@ -227,29 +224,33 @@ impl Notes {
         let (Some(state_dir), Some((began, _))) = (&self.borrowed, self.began) else {
             return Ok(None);
         };
-        let source = state_dir.join(HISTORY);
         std::thread::sleep(HISTORY_LAG.saturating_sub(ended.elapsed()));
-        let copy = || {
-            let target = self.directory.join(HISTORY);
-            for entry in fs::read_dir(&source)? {
-                let entry = entry?;
-                let age = entry.metadata()?.modified()?.elapsed().unwrap_or_default();
-                if age < began.elapsed() + FILE_CLOCK_SLACK {
-                    fs::create_dir_all(&target)?;
-                    fs::copy(entry.path(), target.join(entry.file_name()))?;
-                }
+        let paths = History::find(state_dir).and_then(|found| {
+            let mut paths = Vec::new();
+            for history in found.iter().filter(|it| it.host() == self.host) {
+                paths.extend(
+                    history
+                        .last_paths(began.elapsed() + MARGIN)?
+                        .map(Path::to_owned),
+                );
             }
-            io::Result::Ok(())
+            Ok(paths)
+        });
+        let paths = match paths {
+            Ok(paths) => paths,
+            Err(error) => {
+                return Ok(Some(format!(
+                    "cannot copy the daemon's history ({error}); get a copy from its owner, for `unisono align --history`"
+                )));
+            }
         };
-        let Err(error) = copy() else { return Ok(None) };
-        let text = format!(
-            "cannot copy {} ({error}); get a copy from its owner, for `unisono align --history`",
-            source.display()
-        );
-        match error.kind() {
-            ErrorKind::PermissionDenied | ErrorKind::NotFound => Ok(Some(text)),
-            _ => Err(anyhow::anyhow!(text)),
+        let target = self.directory.join(history::DIRECTORY);
+        for path in paths {
+            let copy = target.join(path.file_name().unwrap_or_default());
+            (fs::create_dir_all(&target).and_then(|()| fs::copy(&path, &copy)))
+                .with_context(|| cannot_write(&copy))?;
         }
+        Ok(None)
     }
 }
 
@@ -270,8 +271,10 @@ fn write(path: &Path, note: &impl Serialize) -> Result<()> {
     let draft = path.with_extension("new");
     fs::write(&draft, serde_json::to_string(note)? + "\n")
         .and_then(|()| fs::rename(&draft, path))
-        .with_context(|| {
-            let shown = path.display();
-            format!("cannot write {shown}; make room, or pass another --state-dir")
-        })
+        .with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    let shown = path.display();
+    format!("cannot write {shown}; make room, or pass another --state-dir")
 }

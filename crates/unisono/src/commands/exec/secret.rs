@@ -1,11 +1,12 @@
 //! The user's key, from which each job's is derived.
 
 use std::fs::DirBuilder;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use unisono_output::Target;
 
 use crate::config::{key, state_home};
 
@@ -52,13 +53,8 @@ fn create(path: &Path) -> Result<()> {
         .recursive(true)
         .mode(0o700)
         .create(&directory)?;
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    writeln!(file, "{}", hex::encode(random()?))?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
-            Err(failure.error.into())
-        }
+    match Target::secret(path).write(hex::encode(random()?) + "\n") {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
         _ => Ok(()),
     }
 }

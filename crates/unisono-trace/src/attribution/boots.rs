@@ -3,12 +3,14 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use itertools::Itertools;
-use unisono_trace::history::{History, Knot, Map};
+
+use crate::history::{History, Knot, Map};
 
 /// No message lists more.
 const MOST_LISTED: usize = 8;
 
 /// What all histories of one boot span.
+#[derive(Debug)]
 pub struct Boot {
     pub id: String,
     first: Knot,
@@ -18,9 +20,9 @@ pub struct Boot {
 }
 
 /// The oldest first.
-pub fn of(maps: &[(History, Map)]) -> Vec<Boot> {
-    let by_id = maps.iter().into_group_map_by(|(history, _)| history.boot());
-    let boot = |(id, maps): (&str, Vec<&(History, Map)>)| {
+pub fn of<'a>(maps: impl Iterator<Item = (&'a History, &'a Map)>) -> Vec<Boot> {
+    let by_id = maps.into_group_map_by(|&(history, _)| history.boot());
+    let boot = |(id, maps): (&str, Vec<(&History, &Map)>)| {
         let ends = maps.iter().filter_map(|(_, map)| map.ends()).flatten();
         let (first, last) = ends.minmax_by_key(|knot| knot.monotonic_ns).into_option()?;
         Some(Boot {

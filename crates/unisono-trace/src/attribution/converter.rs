@@ -1,0 +1,172 @@
+//! Converts single readings of one host's clock. The evidence is the host's name, and each reading.
+
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+
+use super::boots::{self, Boot};
+use super::candidate::Candidate;
+use super::refusal::list;
+use super::{Catalog, Error, rule};
+use crate::history::{Clock, Converted, Map};
+
+/// A running daemon may record a step back, after which readings that were covered are in doubt.
+const REREAD_AFTER: Duration = Duration::from_secs(1);
+
+/// The clocks of one host: one for each run and boot.
+#[derive(Debug)]
+pub struct Converter {
+    clock: Clock,
+    /// Each with the map of its history, if it has one.
+    candidates: Vec<(Candidate, Option<Map>)>,
+    boots: Vec<Boot>,
+    fresh_until: Instant,
+}
+
+fn refuse<T>(cause: String) -> Result<T, Error> {
+    Err(Error::Refused(0, cause))
+}
+
+impl Catalog {
+    /// `host` may be left out if there is only one, and `boot` wherever a reading fits only one.
+    pub fn converter(
+        self,
+        clock: Clock,
+        host: Option<&str>,
+        boot: Option<&str>,
+    ) -> Result<Converter, Error> {
+        let (all, hosts) = (&self.candidates.all, self.hosts());
+        let places = host.map_or_else(|| (0..all.len()).collect(), |it| rule::called(all, it));
+        let names = places.iter().map(|&place| all[place].host.to_lowercase());
+        match (names.unique().count(), host) {
+            (1, _) => {}
+            (0, Some(host)) => {
+                return refuse(format!(
+                    "there is no history of {host:?}; pass --host with one of: {hosts}"
+                ));
+            }
+            _ => {
+                return refuse(format!(
+                    "there are histories of several hosts; pass --host with one of: {hosts}"
+                ));
+            }
+        }
+        let mut converter = Converter {
+            clock,
+            candidates: Vec::from_iter(places.iter().map(|&place| (all[place].clone(), None))),
+            boots: Vec::new(),
+            fresh_until: Instant::now(),
+        };
+        converter.read()?;
+        if let Some(given) = boot {
+            let listed = boots::list(&converter.boots);
+            (converter.candidates).retain(|(it, _)| boots::is_id(&it.boot, given));
+            converter.boots.retain(|it| boots::is_id(&it.id, given));
+            if converter.boots.is_empty() {
+                return refuse(format!(
+                    "there is no history of boot {given:?}; pass --boot with one of: {listed}"
+                ));
+            }
+        }
+        Ok(converter)
+    }
+}
+
+impl Converter {
+    /// Cluster time at a reading, with a bound for all within `margin_ns` of it.
+    pub fn convert(&mut self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Error> {
+        if Instant::now() < self.fresh_until
+            && let Ok(time) = self.look_up(reading_ns, margin_ns)
+        {
+            return Ok(time);
+        }
+        for (candidate, _) in &mut self.candidates {
+            candidate.catch_up(self.clock, reading_ns.saturating_add(margin_ns))?;
+        }
+        self.read()?;
+        self.look_up(reading_ns, margin_ns)
+    }
+
+    fn read(&mut self) -> Result<(), Error> {
+        let began = Instant::now();
+        for (candidate, map) in &mut self.candidates {
+            let history = candidate.history.as_ref();
+            *map = (history.map(|it| it.map(self.clock, i64::MIN..=i64::MAX))).transpose()?;
+        }
+        let maps = self.candidates.iter();
+        self.boots = boots::of(maps.flat_map(|(it, map)| it.history.as_ref().zip(map.as_ref())));
+        self.fresh_until = Instant::now() + REREAD_AFTER.max(4 * began.elapsed());
+        Ok(())
+    }
+
+    fn look_up(&self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Error> {
+        let (mut recorded, mut others, mut refusal) = (Vec::new(), Vec::new(), None);
+        for (candidate, map) in &self.candidates {
+            match map
+                .as_ref()
+                .map(|it| it.convert_within(reading_ns, margin_ns))
+            {
+                Some(Err(cause)) if !cause.is_recorded() => refusal = Some((candidate, cause)),
+                Some(time) => {
+                    recorded.push((candidate, time));
+                    continue;
+                }
+                None => {}
+            }
+            others.push(candidate);
+        }
+        let Some(&(first, _)) = recorded.first() else {
+            return refuse(refusal.map_or_else(
+                || others[0].no_history(),
+                |(candidate, cause)| {
+                    let directory = candidate.directory.display();
+                    format!(
+                        "{directory} does not cover {reading_ns} ns: {cause}; check --unit and --clock"
+                    )
+                },
+            ));
+        };
+        let fits = |boot: &&Boot| {
+            recorded.iter().any(|(it, _)| it.boot == boot.id)
+                || (self.clock == Clock::Monotonic && boot.may_have_read(reading_ns, &self.boots))
+        };
+        if self.boots.iter().filter(fits).count() > 1 {
+            return refuse(format!(
+                "the clock may have read {reading_ns} ns in more than one boot; pass --boot with one of: {}",
+                boots::list(self.boots.iter().filter(fits))
+            ));
+        }
+        let doubt = |other: &Candidate| {
+            let both = list([first, other], " and ");
+            refuse(format!(
+                "{both} may both have read {reading_ns} ns, and disagree; pass --history with one of them"
+            ))
+        };
+        let is_rival = |other: &&Candidate| {
+            self.clock == Clock::System
+                && !other.shares_kernel_with(first)
+                && other.was_running(&(reading_ns..=reading_ns))
+        };
+        if let Some(rival) = others.into_iter().find(is_rival) {
+            return doubt(rival);
+        }
+        let mut best = None::<Converted>;
+        for (candidate, time) in recorded {
+            let directory = candidate.directory.display();
+            let time = time.or_else(|it| {
+                refuse(format!("{directory} cannot convert {reading_ns} ns: {it}"))
+            })?;
+            if best.is_some_and(|best| !agree(&time, &best)) {
+                return doubt(candidate);
+            }
+            best = (best.into_iter().chain([time])).min_by_key(|it| it.latest_ns - it.earliest_ns);
+        }
+        Ok(best.expect("a history has recorded it"))
+    }
+}
+
+fn agree(one: &Converted, other: &Converted) -> bool {
+    one.timeline == other.timeline
+        && one.earliest_ns <= other.latest_ns
+        && other.earliest_ns <= one.latest_ns
+}
