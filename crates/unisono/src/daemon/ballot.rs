@@ -1,25 +1,20 @@
 //! A candidate's term and vote, on disk. A slow or full disk delays only its part in elections.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use unisono_core::Ballot;
 
-const VERSION: u32 = 1;
-/// The file never changes its length, so a rewrite needs no new block and touches one sector.
-const LENGTH: usize = 128;
+use super::stored;
+
 const RETRY: Duration = Duration::from_secs(1);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct BallotFile {
-    version: u32,
     term: u64,
     vote: u64,
 }
@@ -33,15 +28,16 @@ pub struct BallotStore {
 impl BallotStore {
     /// Also returns what an earlier daemon stored.
     pub fn open(state_dir: &Path, host: &str) -> Result<(Self, Ballot)> {
-        let path = state_dir.join(format!("{}.ballot", host.to_lowercase()));
-        let ballot = read(&path).with_context(|| {
+        let path = stored::path(state_dir, host, "ballot");
+        let file = stored::read(&path).with_context(|| {
             format!("cannot use {}; delete it, and start again", path.display())
         })?;
+        let BallotFile { term, vote } = file.unwrap_or_default();
         let ((wishes, wished), (done, stored)) = (mpsc::channel(), mpsc::channel());
         thread::Builder::new()
             .name("ballot".into())
             .spawn(move || work(path, &wished, &done))?;
-        Ok((Self { wishes, stored }, ballot))
+        Ok((Self { wishes, stored }, Ballot { term, vote }))
     }
 
     pub fn store(&self, ballot: Ballot) {
@@ -50,50 +46,6 @@ impl BallotStore {
 
     pub fn next_stored(&self) -> Option<Result<Ballot>> {
         self.stored.try_recv().ok()
-    }
-}
-
-fn read(path: &Path) -> Result<Ballot> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        read => read?,
-    };
-    // A first write that found the disk full leaves an empty file, and no vote was cast on it.
-    if bytes.is_empty() {
-        return Ok(Ballot::default());
-    }
-    let BallotFile {
-        version,
-        term,
-        vote,
-    } = serde_json::from_slice(&bytes)?;
-    ensure!(
-        version == VERSION,
-        "it has version {version}, and this release reads version {VERSION}"
-    );
-    Ok(Ballot { term, vote })
-}
-
-fn write(path: &Path, Ballot { term, vote }: Ballot) -> io::Result<()> {
-    let json = serde_json::to_string(&BallotFile {
-        version: VERSION,
-        term,
-        vote,
-    })?;
-    let directory = path.with_file_name(".");
-    fs::create_dir_all(&directory)?;
-    let file = File::options()
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)?;
-    let is_new = file.metadata()?.len() == 0;
-    file.write_all_at(format!("{json:<0$}\n", LENGTH - 1).as_bytes(), 0)?;
-    file.sync_data()?;
-    if is_new {
-        File::open(directory)?.sync_all()
-    } else {
-        Ok(())
     }
 }
 
@@ -108,8 +60,9 @@ fn work(path: PathBuf, wishes: &Receiver<Ballot>, done: &Sender<Result<Ballot>>)
             (Err(RecvTimeoutError::Timeout), Some(ballot)) => ballot,
             _ => return,
         };
-        let written =
-            write(&path, ballot).with_context(|| format!("cannot write {}", path.display()));
+        let Ballot { term, vote } = ballot;
+        let written = stored::write(&path, BallotFile { term, vote })
+            .with_context(|| format!("cannot write {}", path.display()));
         failed = written.is_err().then_some(ballot);
         let _ = done.send(written.map(|()| ballot));
     }
