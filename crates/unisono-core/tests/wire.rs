@@ -62,6 +62,7 @@ fn bodies() -> [Body; 6] {
             adapter: 12,
             offer,
             config: 15,
+            machine: 0,
             has_time: true,
             mode: unisono_core::settings::Mode::OneSided,
         }),

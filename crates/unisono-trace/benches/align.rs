@@ -99,7 +99,7 @@ fn write_history(state_dir: &Path) -> io::Result<()> {
         term: 1,
         root: "gpu1".into(),
         parent: None,
-        holdover: false,
+        ..Standing::default()
     });
     let mut condenser = Condenser::new(reading(-2 * SECOND));
     for since_ns in (-8..8 * (SECONDS + 1)).map(|slice| slice * SECOND / 8) {

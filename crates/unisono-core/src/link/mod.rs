@@ -62,6 +62,8 @@ pub(crate) struct Host {
     pub rng: Rng,
     pub events: VecDeque<Event>,
     pub recording: bool,
+    /// Whether a peer's machine has had this one's name.
+    pub has_namesake: bool,
     /// As of the last refresh.
     pub estimated_error: Option<i64>,
 }
@@ -247,6 +249,7 @@ impl Link {
         };
         self.rival_hellos = 0;
         self.peer_has_time = hello.has_time;
+        host.has_namesake |= hello.machine != 0 && hello.machine == host.hello.machine;
         self.config_differs = hello.config != host.hello.config;
         host.events.extend(
             self.config_differs

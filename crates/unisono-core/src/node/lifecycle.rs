@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Node, View};
 use crate::root::{Ballot, Council};
-use crate::roster::Roster;
+use crate::roster::{Roster, hash_to_u64};
 use crate::time::{Cpu, Time};
 use crate::wire::{Body, Header, Packet};
 
@@ -26,6 +26,16 @@ impl Node {
     /// Takes the `holdover.max_age` of a timeline that an earlier daemon had, if one did.
     pub fn recall_timeline(&mut self, max_age: Option<i64>) {
         self.source.recalled_max_age = max_age;
+    }
+
+    /// Takes the kernel's name for this machine. Call it before the first packet.
+    pub fn set_machine(&mut self, name: &str) {
+        self.host.hello.machine = hash_to_u64(name.to_lowercase().as_bytes());
+    }
+
+    /// Whether a peer's machine has that name too, as clones of one image do.
+    pub fn has_namesake(&self) -> bool {
+        self.host.has_namesake
     }
 
     /// This host's time, sealed, for the next daemon on the same counter and scale.

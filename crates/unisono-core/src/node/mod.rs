@@ -76,6 +76,7 @@ impl Node {
             offer: Offer::default(),
             mode: roster.settings().probes.mode,
             config: roster.fingerprint(),
+            machine: 0,
             has_time: false,
         };
         let mut node = Self {
@@ -85,6 +86,7 @@ impl Node {
                 rng,
                 events: VecDeque::new(),
                 recording: false,
+                has_namesake: false,
                 estimated_error: None,
             },
             links: Links::default(),

@@ -68,6 +68,8 @@ pub struct Hello {
     pub mode: Mode,
     /// A hash of its configuration.
     pub config: u64,
+    /// A hash of its machine's name, or 0.
+    pub machine: u64,
     /// Whether it serves time, which a host that has none may then take from it.
     pub has_time: bool,
 }
@@ -188,6 +190,7 @@ struct RawHello {
     tick_ns: U32,
     address: [u8; RDMA_ADDRESS_LEN],
     config: U64,
+    machine: U64,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
@@ -292,6 +295,7 @@ impl RawHello {
             offer,
             mode,
             config,
+            machine,
             has_time,
         }: &Hello,
     ) -> Self {
@@ -304,6 +308,7 @@ impl RawHello {
             mode: mode as u8,
             has_time: has_time.into(),
             config: config.into(),
+            machine: machine.into(),
             tick_ns: offer.rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(0).into(),
             address: offer
                 .rdma
@@ -318,6 +323,7 @@ impl RawHello {
             count: self.count.get(),
             adapter: self.adapter.get(),
             config: self.config.get(),
+            machine: self.machine.get(),
             has_time: self.has_time != 0,
             mode: *[Mode::TwoWay, Mode::OneSided, Mode::Calibrate].get(usize::from(self.mode))?,
             offer: Offer {

@@ -1,6 +1,5 @@
 //! All traces in one file. Ranks have process ids and flow ids in common, so each gets its own.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Seek, Write};
 
@@ -8,78 +7,17 @@ use tempfile::SpooledTempFile;
 
 use super::event::Event;
 use super::output::{Output, Written};
+use super::processes::{Processes, process_metadata};
 use super::rewrite::{Edit, Edits, Layout, Rewriter, describe};
 use super::scanner::Item;
 use super::survey::BASE_KEY;
-use super::{Cause, Error, Progress, Trace, json};
+use super::{Error, Progress, Trace, json};
 
-const MOST_PROCESSES: usize = 10_000;
-const LONGEST_PID: usize = 1000;
 /// Above any id that Linux gives a thread, or a viewer would take that for the main one.
 const FIRST_PID: i64 = 10_000_000;
 /// The trace's number stands above these bits of an id. Up to 8,191 traces, a float holds both.
 const ID_BITS: u32 = 40;
 const SPOOL_BYTES: usize = 1 << 20;
-
-/// The processes of one trace, in the order of their first events.
-#[derive(Debug, Default)]
-pub struct Processes {
-    list: Vec<Process>,
-    places: HashMap<Vec<u8>, usize>,
-    /// The place of the last event's.
-    last: usize,
-}
-
-#[derive(Debug)]
-struct Process {
-    /// Without quotes.
-    pid: Vec<u8>,
-    has_name: bool,
-    has_sort_index: bool,
-}
-
-impl Processes {
-    pub fn note(&mut self, event: &Event) -> Result<(), Cause> {
-        let pid = event.text(&event.fields.pid);
-        self.last = match self.find(pid, self.last) {
-            Some(place) => place,
-            None if self.list.len() == MOST_PROCESSES || pid.len() > LONGEST_PID => {
-                return Err(format!(
-                    "--merge takes at most {MOST_PROCESSES} processes to a trace, with ids of at most {LONGEST_PID} bytes"
-                )
-                .into());
-            }
-            None => {
-                self.places.insert(pid.into(), self.list.len());
-                self.list.push(Process {
-                    pid: pid.into(),
-                    has_name: false,
-                    has_sort_index: false,
-                });
-                self.list.len() - 1
-            }
-        };
-        let process = &mut self.list[self.last];
-        process.has_name |= process_metadata(event, b"process_name", "name").is_some();
-        process.has_sort_index |=
-            process_metadata(event, b"process_sort_index", "sort_index").is_some();
-        Ok(())
-    }
-
-    fn find(&self, pid: &[u8], likely: usize) -> Option<usize> {
-        match self.list.get(likely) {
-            Some(process) if process.pid == pid => Some(likely),
-            _ => self.places.get(pid).copied(),
-        }
-    }
-}
-
-/// Where the event has its value, if it is the metadata called `name`.
-fn process_metadata(event: &Event, name: &[u8], key: &str) -> Option<std::ops::Range<usize>> {
-    let is_wanted = event.is_metadata() && event.text(&event.fields.name) == name;
-    let value = is_wanted.then(|| event.argument(key))??;
-    (!matches!(event.bytes[value.start], b'{' | b'[')).then_some(value)
-}
 
 /// One trace's share of the file.
 struct Share<'a> {

@@ -11,6 +11,7 @@ mod json;
 mod merge;
 mod output;
 mod parallel;
+mod processes;
 mod rewrite;
 mod samples;
 mod scanner;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::event::Event;
-use super::merge::Processes;
+use super::processes::Processes;
 use super::scanner::{Item, Scanner};
 use super::{Cause, Progress, Request, json, samples};
 use crate::decimal;

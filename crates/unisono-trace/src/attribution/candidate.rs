@@ -28,7 +28,14 @@ pub struct Candidate {
     pub history: Option<History>,
     /// None for a daemon that runs outside any job.
     pub noted: Option<Noted>,
-    extent: OnceCell<Option<RangeInclusive<i64>>>,
+    outline: OnceCell<Outline>,
+}
+
+/// What one pass over a history gives.
+#[derive(Clone, Debug)]
+struct Outline {
+    extent: Option<RangeInclusive<i64>>,
+    has_namesake: bool,
 }
 
 /// What `unisono exec` noted of a host.
@@ -91,7 +98,7 @@ impl Candidate {
             directory,
             history,
             noted: None,
-            extent: OnceCell::new(),
+            outline: OnceCell::new(),
         }
     }
 
@@ -108,15 +115,27 @@ impl Candidate {
 
     /// The lowest and the highest reading of the system clock that its history has.
     pub fn extent(&self) -> Option<RangeInclusive<i64>> {
-        let measure = || {
-            let spans = self.history.as_ref()?.spans().flatten();
-            let ends = spans.flat_map(|span| [span.start.system_ns, span.end.system_ns]);
-            let (low, high) = ends.fold((i64::MAX, i64::MIN), |(low, high), ns| {
-                (low.min(ns), high.max(ns))
-            });
-            (low <= high).then_some(low..=high)
-        };
-        self.extent.get_or_init(measure).clone()
+        self.outline().extent.clone()
+    }
+
+    /// Whether its daemon met a peer on a machine of the same name.
+    pub fn has_namesake(&self) -> bool {
+        self.outline().has_namesake
+    }
+
+    fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| {
+            let (mut low, mut high, mut has_namesake) = (i64::MAX, i64::MIN, false);
+            for span in self.history.iter().flat_map(History::spans).flatten() {
+                let (start, end) = (span.start.system_ns, span.end.system_ns);
+                (low, high) = (low.min(start).min(end), high.max(start).max(end));
+                has_namesake |= span.standing.has_namesake;
+            }
+            Outline {
+                extent: (low <= high).then_some(low..=high),
+                has_namesake,
+            }
+        })
     }
 
     /// Waits a moment if its daemon is about to record `reading_ns`.
@@ -124,7 +143,7 @@ impl Candidate {
         if let Some(history) = &mut self.history
             && history.catch_up(clock, reading_ns)?
         {
-            self.extent.take();
+            self.outline.take();
         }
         Ok(())
     }

@@ -249,6 +249,8 @@ impl Case<'_> {
                 && own.extent().is_some_and(|it| other.was_running(&it))
         };
         let is_unnamed = UNNAMED.iter().any(|unnamed| are_alike(unnamed, name));
-        (!is_unnamed || are_alike(&own.host, name)) && !self.all.iter().any(is_namesake)
+        (!is_unnamed || are_alike(&own.host, name))
+            && !own.has_namesake()
+            && !self.all.iter().any(is_namesake)
     }
 }

@@ -63,7 +63,8 @@ impl Encoder {
         }
         let (end, standing) = self.last.clone().unzip();
         if standing.as_ref() != Some(&span.standing) {
-            push_record(&mut bytes, STANDING, &*span.standing);
+            let body = (&*span.standing, span.standing.has_namesake);
+            push_record(&mut bytes, STANDING, &body);
         }
         if end != Some(span.start) {
             push_record(&mut bytes, ANCHOR, &span.start);
@@ -197,7 +198,10 @@ impl Iterator for Decoder {
         loop {
             match self.record()? {
                 (STANDING, body) => {
-                    self.standing = Some(Arc::new(postcard::from_bytes(body).ok()?));
+                    let (mut standing, rest): (Standing, _) =
+                        postcard::take_from_bytes(body).ok()?;
+                    standing.has_namesake = postcard::from_bytes(rest).unwrap_or(false);
+                    self.standing = Some(Arc::new(standing));
                 }
                 (ANCHOR, body) => self.knot = Some(postcard::from_bytes(body).ok()?),
                 (SPAN, body) => {

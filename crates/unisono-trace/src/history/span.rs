@@ -14,7 +14,7 @@ pub const SLEW: i64 = 8;
 const PROMISED_SPAN_NS: i64 = 20 * MILLISECOND;
 
 /// Whose time a host kept, and through whom.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
     /// The timeline.
     pub timeline: u64,
@@ -26,6 +26,9 @@ pub struct Standing {
     pub parent: Option<String>,
     /// Whether the host was in holdover.
     pub holdover: bool,
+    /// Whether a peer's machine had the same name. It follows the rest in a record, or is absent.
+    #[serde(skip)]
+    pub has_namesake: bool,
 }
 
 /// One instant on three clocks.

@@ -39,7 +39,7 @@ pub fn sample(since: i64, monotonic_ns: i64, lead_ns: i64, timeline: u64) -> Sam
             term: 1,
             root: "head".into(),
             parent: Some("head".into()),
-            holdover: false,
+            ..Standing::default()
         }),
     }
 }

@@ -46,8 +46,8 @@ struct Recording {
 struct Knowledge {
     observation: Observation<Cpu>,
     standing: Arc<Standing>,
-    /// What `standing` spells out: the origin, the parent and the state.
-    source: (Origin, Option<HostId>, State),
+    /// What `standing` spells out: the origin, the parent, the state and a namesake.
+    source: (Origin, Option<HostId>, State, bool),
 }
 
 impl Chronicle {
@@ -149,7 +149,8 @@ impl Daemon {
             return recording.interrupt();
         };
         let now = self.clock.now();
-        let source = (view.origin, view.parent, self.node.state(now));
+        let (state, has_namesake) = (self.node.state(now), self.node.has_namesake());
+        let source = (view.origin, view.parent, state, has_namesake);
         let name = |id| self.config.roster.name(id).to_owned();
         let standing = match &recording.last {
             Some(last) if last.source == source => last.standing.clone(),
@@ -158,7 +159,8 @@ impl Daemon {
                 term: view.origin.term,
                 root: name(view.origin.root),
                 parent: view.parent.map(name),
-                holdover: source.2 != State::Synced,
+                holdover: state != State::Synced,
+                has_namesake,
             }),
         };
         let knowledge = Knowledge {

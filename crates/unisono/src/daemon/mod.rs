@@ -143,6 +143,7 @@ impl Daemon {
             getrandom::u64()?,
             now,
         );
+        node.set_machine(&crate::config::host_name());
         node.restore_ballot(ballot, now);
         node.recall_timeline(old_max_age);
         if let Some(last) = inherited {

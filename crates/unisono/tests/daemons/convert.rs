@@ -3,15 +3,13 @@
 //! The first release wrote the history of `tests/inputs`. In it, host `b` is 250 ms ahead.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
-use unisono_core::time::{Interval, SECOND, Time};
-use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer};
+use unisono_core::time::SECOND;
 
 use crate::support::checkout;
 use crate::support::command::Outcome;
 use crate::support::convert::convert;
+use crate::support::history::write_true;
 
 const AHEAD_NS: i64 = 250_000_000;
 const TOLERANCE_NS: i64 = 2000;
@@ -190,46 +188,8 @@ const EPOCH: i64 = 1_700_000_000 * SECOND;
 
 /// Records a boot that began `began_s` after the first, between two of its uptimes.
 fn record(state: &Path, boot: &str, began_s: i64, uptimes_s: [i64; 2]) {
-    let lead_ns = EPOCH + began_s * SECOND;
-    let reading = |second: i64| Reading {
-        counter_ns: second * SECOND,
-        system_ns: lead_ns + second * SECOND,
-        lead_ns,
-        error_ns: 1,
-    };
-    let mut condenser = Condenser::new(reading(0));
-    for reading in (uptimes_s[0]..=uptimes_s[1]).map(reading) {
-        let [earliest, latest] = [Time::new(reading.system_ns); 2];
-        condenser.push(Sample {
-            reading,
-            slack_ns: Some(0),
-            estimate_ns: reading.system_ns,
-            bound: Interval { earliest, latest },
-            carried: Some(Interval { earliest, latest }),
-            promised: None,
-            parts: None,
-            standing: Arc::new(Standing {
-                timeline: 1,
-                term: 1,
-                root: "h".into(),
-                parent: None,
-                holdover: false,
-            }),
-        });
-    }
-    let [host, machine, boot] = ["h", "h", boot].map(String::from);
-    let mut writer = Writer::new(
-        state,
-        Owner {
-            host,
-            machine,
-            boot,
-        },
-        Duration::from_secs(86_400),
-    );
-    for span in condenser.drain() {
-        writer.append(&span).unwrap();
-    }
+    let uptimes_ns = ([0].into_iter().chain(uptimes_s[0]..=uptimes_s[1])).map(|it| it * SECOND);
+    write_true(state, boot, EPOCH + began_s * SECOND, uptimes_ns);
 }
 
 #[test]

@@ -9,6 +9,7 @@ pub mod command;
 pub mod convert;
 pub mod flood;
 pub mod guest;
+pub mod history;
 pub mod host;
 pub mod job;
 pub mod judge;

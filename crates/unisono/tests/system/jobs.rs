@@ -1,8 +1,12 @@
 //! Jobs whose hosts have machines' names, process ids and disks of their own.
 
 use std::fs;
+use std::process::Command;
 
+use crate::support::cluster::Cluster;
+use crate::support::command::finish;
 use crate::support::job::{Home, end_quietly, slurm};
+use crate::support::network::Network;
 
 const AHEAD_MS: [i64; 2] = [0, 250];
 
@@ -52,6 +56,41 @@ fn a_host_that_has_anothers_machines_name_does_not_get_its_trace() {
         format!("sh rank r{rank} {} 4 {ahead_ms} $(hostname)", 2 * rank)
     });
     assert_eq!(home.shifts_ms("--history clocks r0 r1"), [0, -250]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_standing_clusters_traces_go_by_their_machines_unless_those_share_a_name() {
+    for machines in [["gpu1", "gpu2"], ["worker", "worker"]] {
+        let (home, mut cluster) = (Home::new(), Cluster::new(Network::Loopback, 2));
+        for (host, (machine, ahead_ms)) in
+            cluster.hosts.iter_mut().zip(machines.iter().zip(AHEAD_MS))
+        {
+            let wrapper = [
+                "unshare",
+                "-u",
+                "sh",
+                "-c",
+                r#"hostname "$0" && exec "$@""#,
+                machine,
+            ];
+            host.wrapper = wrapper.map(String::from).into();
+            (host.skew.offset_ns, host.skew.ppm) = (ahead_ms * 1_000_000, 0.0);
+        }
+        let cluster = cluster.started();
+        let words = ["rank", "t", "1", "2", "250", machines[1]];
+        finish(Command::new("sh").args(words).current_dir(home.path())).succeeded();
+        let with =
+            |host: usize| format!("--history {} t", cluster.hosts[host].state_dir().display());
+        home.align(&with(0))
+            .refused(&[machines[1], "--host 1=NAME"]);
+        let flag = if machines[0] == machines[1] {
+            "--host 1=h1 "
+        } else {
+            ""
+        };
+        assert_eq!(home.shifts_ms(&format!("{flag}{}", with(1))), [-250]);
+    }
 }
 
 #[test]

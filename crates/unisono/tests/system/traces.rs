@@ -3,17 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 use std::thread::sleep;
-use std::time::Duration;
 
 use serde_json::Value;
-use unisono_core::time::{Interval, Time};
-use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer};
 
 use crate::support::SECOND;
 use crate::support::cluster::Cluster;
 use crate::support::command::{finish, unisono};
+use crate::support::history::write_true;
 use crate::support::network::Network;
 use crate::support::truth::{raw_ns, realtime_ns};
 
@@ -156,7 +153,8 @@ fn a_zero_shift_keeps_every_event_field_and_nanosecond() {
     ] {
         let (directory, path) = (tempfile::tempdir().unwrap(), source(name));
         let original = load(&path);
-        write_true_history(directory.path(), times(&original)[0]);
+        let twenty_seconds = (-81..=80).map(|slice| slice * 125_000_000);
+        write_true(directory.path(), "h", times(&original)[0], twenty_seconds);
         let args = [
             "align",
             "--history=.",
@@ -173,49 +171,5 @@ fn a_zero_shift_keeps_every_event_field_and_nanosecond() {
         let record = aligned.as_object_mut().unwrap().remove("unisono").unwrap();
         assert_eq!(record["shift_ns"], 0);
         assert!(aligned == original, "{name} changed");
-    }
-}
-
-/// Twenty seconds of a host whose system clock is cluster time.
-fn write_true_history(state_dir: &Path, middle_ns: i64) {
-    let reading = |slice: i64| Reading {
-        counter_ns: slice * 125_000_000,
-        system_ns: middle_ns + slice * 125_000_000,
-        lead_ns: middle_ns,
-        error_ns: 0,
-    };
-    let standing = Arc::new(Standing {
-        timeline: 1,
-        term: 1,
-        root: "h".into(),
-        parent: None,
-        holdover: false,
-    });
-    let mut condenser = Condenser::new(reading(-81));
-    for reading in (-80..=80).map(reading) {
-        let [earliest, latest] = [Time::new(reading.system_ns); 2];
-        condenser.push(Sample {
-            reading,
-            slack_ns: Some(0),
-            estimate_ns: reading.system_ns,
-            bound: Interval { earliest, latest },
-            carried: Some(Interval { earliest, latest }),
-            promised: None,
-            parts: None,
-            standing: standing.clone(),
-        });
-    }
-    let [host, machine, boot] = ["h"; 3].map(String::from);
-    let mut writer = Writer::new(
-        state_dir,
-        Owner {
-            host,
-            machine,
-            boot,
-        },
-        Duration::MAX,
-    );
-    for span in condenser.drain() {
-        writer.append(&span).unwrap();
     }
 }

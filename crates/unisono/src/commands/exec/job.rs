@@ -1,5 +1,6 @@
 //! Which job this task belongs to, and where that runs, from the flags and the launcher's variables.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,6 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::launcher::Launcher;
-use super::local::Identity;
 use super::secret;
 use crate::commands::init::check_ranges;
 use crate::config::hosts::{self, Host};
@@ -71,6 +71,16 @@ impl Job {
     pub fn hosts(&self) -> Result<Vec<Host>> {
         hosts::expand(&self.entries, self.port)
     }
+}
+
+/// What a task knows of itself before its command starts.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Identity {
+    /// The kernel's name for the machine, which in a container is the container's.
+    pub machine: String,
+    /// Those that follow from the launcher's numbering of tasks, and how many that makes in all.
+    pub ranks: BTreeSet<u64>,
+    pub world_size: Option<u64>,
 }
 
 fn parse_hosts(entry: &str) -> Result<String, String> {

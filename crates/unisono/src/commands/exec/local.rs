@@ -1,6 +1,5 @@
 //! Where a job's tasks on one host find their keeper, and what they say to each other.
 
-use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::fd::OwnedFd;
@@ -16,23 +15,13 @@ use rustix::fs::{FlockOperation, flock};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::job::Job;
+use super::job::{Identity, Job};
 use super::processes::Sighting;
 use super::{Options, signals};
 
 const SOCKET: &str = "keeper";
 const SETUP: &str = "setup.json";
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
-
-/// What a task knows of itself before its command starts.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Identity {
-    /// The kernel's name for the machine, which in a container is the container's.
-    pub machine: String,
-    /// Those that follow from the launcher's numbering of tasks, and how many that makes in all.
-    pub ranks: BTreeSet<u64>,
-    pub world_size: Option<u64>,
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromTask {

@@ -13,7 +13,7 @@ use unisono_trace::notes::{
     Life, Members, Period, Process, RANKS, RUN, RankNote, RunNote, VERSION,
 };
 
-use super::local::Identity;
+use super::job::Identity;
 use super::processes::{Sighting, system_ns};
 use super::source::Run;
 use super::{Options, clock};

@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> Result<()> {
         (Some(cause), _) => bail!("the clock was lost, so the command was ended: {cause}"),
         (None, Some(cause)) if status.success() => bail!("the clock was lost: {cause}"),
         (None, Some(cause)) => {
-            say(&format!("warning: no clock: {cause}"));
+            say(format_args!("warning: no clock: {cause}"));
             end_as(status)
         }
         (None, None) => end_as(status),

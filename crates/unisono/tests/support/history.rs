@@ -1,0 +1,54 @@
+//! Histories that no daemon wrote.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use unisono_core::time::{Interval, Time};
+use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer};
+
+/// Records a host `h` whose system clock is cluster time, and `lead_ns` ahead of its monotonic
+/// clock. The first of the `uptimes_ns` only gives the clock's earlier course.
+pub fn write_true(
+    state_dir: &Path,
+    boot: &str,
+    lead_ns: i64,
+    uptimes_ns: impl IntoIterator<Item = i64>,
+) {
+    let mut readings = uptimes_ns.into_iter().map(|counter_ns| Reading {
+        counter_ns,
+        system_ns: lead_ns + counter_ns,
+        lead_ns,
+        error_ns: 0,
+    });
+    let standing = Arc::new(Standing {
+        timeline: 1,
+        term: 1,
+        root: "h".into(),
+        ..Standing::default()
+    });
+    let mut condenser = Condenser::new(readings.next().unwrap());
+    for reading in readings {
+        let [earliest, latest] = [Time::new(reading.system_ns); 2];
+        condenser.push(Sample {
+            reading,
+            slack_ns: Some(0),
+            estimate_ns: reading.system_ns,
+            bound: Interval { earliest, latest },
+            carried: Some(Interval { earliest, latest }),
+            promised: None,
+            parts: None,
+            standing: standing.clone(),
+        });
+    }
+    let [host, machine, boot] = ["h", "h", boot].map(String::from);
+    let owner = Owner {
+        host,
+        machine,
+        boot,
+    };
+    let mut writer = Writer::new(state_dir, owner, Duration::from_secs(86_400));
+    for span in condenser.drain() {
+        writer.append(&span).unwrap();
+    }
+}
