@@ -5,6 +5,8 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
+use rustix::fs::getxattr;
+
 const READ_WRITE: u32 = 0o666;
 const OWNER: u32 = 0o600;
 
@@ -19,11 +21,20 @@ pub struct Inputs {
 impl Inputs {
     /// Pipes do not count, nor do missing files, which their readers report.
     pub fn of(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        let files = paths.into_iter().flat_map(fs::metadata);
-        let files = Vec::from_iter(files.filter(Metadata::is_file));
+        let examine = |path: &Path| {
+            let file = fs::metadata(path).ok().filter(Metadata::is_file)?;
+            let mut access = Access::of(&file);
+            // With an access control list, the mode does not tell whom the list shuts out.
+            if getxattr(path, "system.posix_acl_access", &mut [0_u8; 0]).is_ok() {
+                access.mode &= OWNER;
+            }
+            Some((identity(&file), access))
+        };
+        let files = paths.into_iter().filter_map(|path| examine(path.as_ref()));
+        let (identities, accesses): (_, Vec<_>) = files.unzip();
         Self {
-            identities: files.iter().map(identity).collect(),
-            access: files.iter().map(Access::of).reduce(Access::and),
+            identities,
+            access: accesses.into_iter().reduce(Access::and),
         }
     }
 

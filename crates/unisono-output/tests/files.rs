@@ -169,3 +169,19 @@ fn a_secret_is_private_and_replaces_nothing() {
     assert_eq!(read(target.path()), "one");
     assert_eq!((mode(target.path()), folder.files().len()), (0o600, 1));
 }
+
+#[test]
+fn an_input_with_an_access_control_list_gives_a_private_output() {
+    let folder = Folder::new();
+    let (input, output) = (folder.file("in", "prose", 0o600), folder.path("out"));
+    // Version 2, then the owner, one reader, the group, the mask and the others.
+    let mut list = 2_u32.to_le_bytes().to_vec();
+    for (tag, rights) in [(1_u16, 6_u16), (2, 4), (4, 0), (16, 4), (32, 0)] {
+        list.extend([tag, rights].into_iter().flat_map(u16::to_le_bytes));
+        list.extend(input.metadata().unwrap().uid().to_le_bytes());
+    }
+    let flags = rustix::fs::XattrFlags::empty();
+    rustix::fs::setxattr(&input, "system.posix_acl_access", &list, flags).unwrap();
+    write(&output, &[&input]).unwrap();
+    assert_eq!([mode(&input), mode(&output)], [0o640, 0o600]);
+}

@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use socket2::{Domain, SockAddr, Socket, Type};
 use unisono_core::survey::{Delay, Survey};
 
 use crate::status::Status;
@@ -55,6 +56,15 @@ fn with_socket_path<T>(
 ) -> io::Result<T> {
     let directory = File::open(run_dir)?;
     act(format!("/proc/self/fd/{}/{SOCKET}", directory.as_raw_fd()).into())
+}
+
+/// Whether a daemon runs in `run_dir`. It does not wait, even for one that is stopped.
+pub fn is_listening(run_dir: &Path) -> bool {
+    let connect = |path| {
+        let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+        socket.connect(&SockAddr::unix(path)?)
+    };
+    with_socket_path(run_dir, connect).is_ok()
 }
 
 /// Asks the daemon of `run_dir` for its status.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -70,6 +71,12 @@ impl Writer {
         let now_ns = span.end.monotonic_ns;
         if now_ns < self.retry_at_ns {
             return Ok(false);
+        }
+        let is_deleted = |open: &mut OpenFile| open.file.metadata().is_ok_and(|it| it.nlink() == 0);
+        if self.open.take_if(is_deleted).is_some() {
+            return Err(io::Error::other(
+                "the file that was being written was deleted",
+            ));
         }
         // After a failure the file may end in half a record, so the next span starts another.
         self.join_or_write(span)

@@ -43,6 +43,11 @@ impl ControlServer {
     /// Listens in `run_dir`, whose page the caller must have locked.
     pub fn start(run_dir: &Path) -> Result<Self> {
         let path = run_dir.join(SOCKET);
+        ensure!(
+            !path.is_file(),
+            "{} is in the way of the daemon's socket; pass a --run-dir of its own",
+            path.display()
+        );
         let _ = fs::remove_file(&path);
         let listener = with_socket_path(run_dir, UnixListener::bind).with_context(|| {
             format!(

@@ -41,6 +41,7 @@ impl Daemon {
             "only the hosts, the layout, the candidates and the key can be reloaded; other settings need a restart"
         );
 
+        self.state_dir.add_keys(&config);
         (self.config, self.place) = (config, place);
         self.node
             .set_roster(self.config.roster.clone(), self.clock.now());

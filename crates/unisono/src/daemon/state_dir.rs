@@ -9,6 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf, absolute};
+use std::thread;
 
 use anyhow::{Context, Result, anyhow};
 use rustix::fs::{FlockOperation, flock};
@@ -46,8 +47,7 @@ impl StateRequest<'_> {
     pub fn open(&self, config: &Config, place: usize) -> Result<StateDir> {
         let host = &config.hosts[place].name;
         let file = blake3::hash(absolute(self.config_file)?.as_os_str().as_bytes());
-        let keys = config.roster.key().fingerprints();
-        let mut marks = Marks::from_iter(keys.map(|key| format!("key-{key:016x}{MARK}")));
+        let mut marks = key_marks(config);
         marks.insert(format!("file-{:.16}{MARK}", file.to_hex()));
 
         let (path, taken) = match self.state_dir {
@@ -69,6 +69,20 @@ impl StateRequest<'_> {
         })?;
         Ok(StateDir { path, _lock: lock })
     }
+}
+
+impl StateDir {
+    /// Marks it for the keys of a reloaded configuration too, without waiting for the disk.
+    pub fn add_keys(&self, config: &Config) {
+        let (directory, marks) = (self.path.clone(), key_marks(config));
+        let create = move |mark| File::create(directory.join(mark)).map(drop);
+        let _ = thread::Builder::new().spawn(move || marks.into_iter().try_for_each(create));
+    }
+}
+
+fn key_marks(config: &Config) -> Marks {
+    let keys = config.roster.key().fingerprints();
+    keys.map(|key| format!("key-{key:016x}{MARK}")).collect()
 }
 
 /// The directory that this cluster had before, else the first of `HOST`, `HOST@2` and so on that is free.

@@ -44,8 +44,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 pub fn write(path: &Path, value: impl Serialize) -> io::Result<()> {
     let version = VERSION;
     let json = serde_json::to_string(&Versioned { version, value })?;
-    let directory = path.with_file_name(".");
-    fs::create_dir_all(&directory)?;
+    let directory = path.parent().unwrap_or(path);
+    fs::create_dir_all(directory)?;
     let file = File::options()
         .write(true)
         .create(true)

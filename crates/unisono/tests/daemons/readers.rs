@@ -32,10 +32,8 @@ fn another_clusters_time_is_withdrawn() {
         host.skew = first.hosts[0].skew;
         symlink(&old, host.run_dir()).unwrap();
         host.start();
-        eventually("the daemon", || host.try_status());
+        (host.unisono(&["wait", "--timeout=1500ms"])).refused(&["withdrawn"]);
         host.unisono(&["now"]).refused(&["withdrawn"]);
-        host.unisono(&["wait", "--timeout=50ms"])
-            .refused(&["withdrawn"]);
         assert!(matches!(clock.now(), Err(Error::Withdrawn)));
         assert!(clock.stamp_to_cluster(stamp).is_err());
     }

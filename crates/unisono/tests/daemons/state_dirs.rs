@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use unisono_trace::history::History;
+
 use crate::support::cluster::Cluster;
 use crate::support::command::{Process, UNISONO, finish};
 use crate::support::eventually;
@@ -98,6 +100,53 @@ fn a_cluster_keeps_its_directory_with_a_new_key_or_a_moved_file() {
     fs::rename(cluster.config(), &moved).unwrap();
     cluster.hosts[0].config = moved;
     assert_eq!(start(&cluster.hosts[0], home.path()).1, directory);
+}
+
+#[test]
+fn a_key_that_came_by_a_reload_marks_the_directory_too() {
+    let mut cluster = lone().started();
+    fs::copy(lone().key(), cluster.key()).unwrap();
+    let (moved, host) = (
+        cluster.config().with_file_name("moved.toml"),
+        &mut cluster.hosts[0],
+    );
+    let files = |host: &Host| fs::read_dir(host.state_dir()).unwrap().flatten();
+    let is_key = |file: &fs::DirEntry| file.file_name().to_string_lossy().starts_with("key-");
+    assert!(host.reload().contains("reloaded"));
+    eventually("a mark", || files(host).filter(is_key).nth(1));
+    host.stop();
+    fs::rename(&host.config, &moved).unwrap();
+    host.config = moved;
+    host.start();
+    host.await_state("synced");
+}
+
+#[test]
+fn a_directory_that_is_deleted_in_use_is_made_again_and_the_loss_is_told() {
+    let cluster = lone().started();
+    let host = &cluster.hosts[0];
+    let has_history = || History::find(&host.state_dir()).ok();
+    eventually("a history", has_history);
+    fs::remove_dir_all(host.state_dir()).unwrap();
+    eventually("another", has_history);
+    let loss = eventually("the loss", || {
+        Some(host.try_status()?["history_failure"].as_str()?.to_owned())
+    });
+    assert!(loss.contains("deleted"), "{loss}");
+}
+
+#[test]
+fn a_file_in_the_control_sockets_place_is_kept() {
+    let cluster = lone();
+    let (host, control) = (
+        &cluster.hosts[0],
+        cluster.hosts[0].run_dir().join("control"),
+    );
+    fs::create_dir(host.run_dir()).unwrap();
+    fs::write(&control, "mine").unwrap();
+    let outcome = finish(&mut host.daemon_command());
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("--run-dir"));
+    assert_eq!(fs::read_to_string(control).unwrap(), "mine");
 }
 
 #[test]
