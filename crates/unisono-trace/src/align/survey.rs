@@ -66,7 +66,8 @@ impl Survey {
                     survey.has_distributed_info = true;
                     let number = |key| {
                         let text = json::unquoted(&value[json::member(value, 0, key)?]);
-                        str::from_utf8(text).ok()?.parse().ok()
+                        let whole = text.strip_suffix(b".0").unwrap_or(text);
+                        str::from_utf8(whole).ok()?.parse().ok()
                     };
                     (rank, survey.world_size) = (number("rank"), number("world_size"));
                 }

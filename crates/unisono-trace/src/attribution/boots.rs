@@ -13,7 +13,7 @@ const MOST_LISTED: usize = 8;
 #[derive(Debug)]
 pub struct Boot {
     pub id: String,
-    first: Knot,
+    pub first: Knot,
     last: Knot,
     /// The monotonic clock now, if the boot is this machine's.
     now_ns: Option<i64>,

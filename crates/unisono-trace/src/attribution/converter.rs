@@ -42,7 +42,7 @@ impl Catalog {
             (1, _) => {}
             (0, Some(host)) => {
                 return refuse(format!(
-                    "there is no history of {host:?}; pass --host with one of: {hosts}"
+                    "there is no history of {host:?}; add its directory to --history, or pass --host with one of: {hosts}"
                 ));
             }
             _ => {
@@ -85,6 +85,12 @@ impl Converter {
         }
         self.read()?;
         self.look_up(reading_ns, margin_ns)
+    }
+
+    /// Whether a number is too small to be a date near the history, as a count in a log is.
+    pub fn is_no_date(&self, reading_ns: i64) -> bool {
+        let is_far_below = |boot: &Boot| reading_ns < boot.first.system_ns / 2;
+        self.clock == Clock::System && self.boots.iter().all(is_far_below)
     }
 
     fn read(&mut self) -> Result<(), Error> {

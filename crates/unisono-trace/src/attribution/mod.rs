@@ -187,10 +187,12 @@ impl Catalog {
             }
         }
         let all = &self.candidates.all;
+        // A standing daemon and a job may each lack what the other recorded of one clock.
         let is_rival = |(place, _): &(usize, String)| {
             !choices.iter().any(|choice| {
                 let (one, other) = (&all[*place], &all[choice.place]);
-                one.host == other.host && one.shares_kernel_with(other) && one.noted.is_none()
+                let is_standing = one.noted.is_none() || other.noted.is_none();
+                one.host == other.host && one.shares_kernel_with(other) && is_standing
             })
         };
         Ok(match uncovered.into_iter().rfind(is_rival) {
@@ -209,7 +211,12 @@ impl Catalog {
             && let Some(&last) = left.last()
         {
             if let Err(cause) = self.cover(last, evidence)? {
-                return Ok(Err(cause));
+                let is_guess = evidence.given_host.is_none() && evidence.host_name.is_none();
+                let flag = &evidence.host_flag;
+                return Ok(Err(match is_guess {
+                    true => format!("{cause}; if it is of another job or host, pass {flag}"),
+                    false => cause,
+                }));
             }
             outcome = rule::apply(&self.candidates, evidence, Some(&evidence.readings));
         }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use itertools::Itertools;
+
 use super::candidate::Candidate;
 use super::rule::Doubt;
 use super::{Attribution, Catalog, Evidence};
@@ -41,7 +43,7 @@ impl Catalog {
                 (all[*place].directory.parent().unwrap_or("".as_ref())).display()
             ),
             Doubt::NoEvidence(places) => format!(
-                "its host is unknown: {}; pass {flag} with one of: {hosts}",
+                "its host is unknown: {}; pass {flag}, and give --history that host's directory if it is none of: {hosts}",
                 self.lack(evidence, places, &rank)
             ),
         }
@@ -68,13 +70,16 @@ impl Catalog {
     }
 
     pub(super) fn several(&self, evidence: &Evidence, places: &[usize]) -> String {
-        let hosts = places.iter().map(|&place| &self.candidates.all[place].host);
-        let or_flag = match BTreeSet::from_iter(hosts).len() {
-            1 => String::new(),
-            _ => format!(", or pass {}", evidence.host_flag),
+        let left = || places.iter().map(|&place| &self.candidates.all[place]);
+        let runs = left().map(|it| it.noted.as_ref().map(|noted| &noted.run));
+        let by_history = "give --history only its own job's or host's directory";
+        let mend = match (left().map(|it| &it.host).all_equal(), runs.dedup().count()) {
+            (true, _) => by_history.into(),
+            (false, 1) => format!("pass {}", evidence.host_flag),
+            (false, _) => format!("{by_history}, or pass {}", evidence.host_flag),
         };
         format!(
-            "it may have been stamped by {}; give only its own job's directory to --history{or_flag}",
+            "it may have been stamped by {}; {mend}",
             self.listed(places)
         )
     }

@@ -61,12 +61,13 @@ pub fn apply(
     }
 }
 
-/// Those that a user means by `name`: by the name in the configuration, or else by the machine's.
+/// Those that a user means by `name`: by the name in the configuration, or else by the machine's,
+/// if no other machine is known to have that.
 pub fn called(all: &[Candidate], name: &str) -> Vec<usize> {
     let tests: [&dyn Fn(&Candidate) -> bool; 3] = [
         &|it| it.host.eq_ignore_ascii_case(name.trim()),
         &|it| are_alike(&it.host, name),
-        &|it| it.is_on_machine(name),
+        &|it| it.is_on_machine(name) && !it.has_namesake(),
     ];
     let mut found = (tests.into_iter()).map(|test| Vec::from_iter(all.iter().positions(test)));
     found.find(|found| !found.is_empty()).unwrap_or_default()
@@ -150,7 +151,8 @@ impl Case<'_> {
         };
         let mut left = Vec::from_iter(places.iter().copied().filter(fits));
         // A job's notes say more than a daemon's history does of the same system clock.
-        let noted = Vec::from_iter(left.iter().copied().filter(|&it| self.is_noted_on(it)));
+        let is_better = |&it: &usize| self.is_noted_on(it) && self.all[it].history.is_some();
+        let noted = Vec::from_iter(left.iter().copied().filter(is_better));
         left.retain(|&place| {
             let is_same = |&other: &usize| self.all[place].shares_kernel_with(&self.all[other]);
             self.all[place].noted.is_some() || !noted.iter().any(is_same)

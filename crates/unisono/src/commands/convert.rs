@@ -71,6 +71,7 @@ pub fn run(args: Args) -> Result<()> {
     let (mut input, mut out) = (Lines::new(io::stdin()), BufWriter::new(io::stdout()));
     let (mut line, mut text) = (Vec::new(), Vec::new());
     let (mut converted, mut untimed, mut first_untimed) = (0, 0, None);
+    let mut first_small = None;
     for number in 1.. {
         let place = || format!("line {number}");
         // Whoever feeds one line at a time waits for its answer.
@@ -78,7 +79,8 @@ pub fn run(args: Args) -> Result<()> {
             break;
         }
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-        if let Some((stamp, rest)) = line::split(line, args.unit, args.comma).with_context(place)? {
+        let split = line::split(line, args.unit, args.comma).with_context(place)?;
+        if let Some((stamp, rest)) = split.filter(|(it, _)| !converter.is_no_date(it.reading_ns)) {
             let time = (converter.convert(stamp.reading_ns, stamp.digit_ns)).with_context(place)?;
             if args.json {
                 text.extend(if converted == 0 { "{\"times\":[" } else { "," }.bytes());
@@ -90,6 +92,7 @@ pub fn run(args: Args) -> Result<()> {
         } else {
             if !matches!(line.trim_ascii_start(), [] | [b'#', ..]) {
                 first_untimed.get_or_insert_with(|| (number, line::no_timestamp(line)));
+                first_small = first_small.or(split.map(|(stamp, _)| (number, stamp)));
                 untimed += 1;
             }
             if !args.json {
@@ -101,6 +104,11 @@ pub fn run(args: Args) -> Result<()> {
             out.write_all(&text)?;
             text.clear();
         }
+    }
+    // If all numbers are that small, the flags are wrong.
+    if let Some((number, stamp)) = first_small.filter(|_| converted == 0) {
+        (converter.convert(stamp.reading_ns, stamp.digit_ns))
+            .with_context(|| format!("line {number}"))?;
     }
     if let Some((number, refusal)) = first_untimed {
         ensure!(converted > 0, "line {number}: {refusal}");

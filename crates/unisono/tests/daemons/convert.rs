@@ -219,3 +219,12 @@ fn a_monotonic_reading_that_two_boots_could_hold_needs_its_boot() {
         assert_eq!(since_s(by_system), 235);
     }
 }
+
+#[test]
+fn a_line_that_starts_with_a_count_is_kept() {
+    let input = "3 errors\n1798259740.751987 ok\n1024 samples\n";
+    let output = on_b(&["--unit=s"], input).succeeded().stdout;
+    assert!(output.starts_with("3 errors\n1798259740.5019"), "{output}");
+    assert!(output.ends_with(" ok\n1024 samples\n"), "{output}");
+    on_b(&[], input).refused(&["line 1", "check --unit"]);
+}

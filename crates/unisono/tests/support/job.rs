@@ -156,15 +156,20 @@ impl Task {
         eventually("a task to end", || self.process.0.try_wait().unwrap())
     }
 
-    /// The keeper that this task started, and its daemon.
+    /// The keeper that this task started.
+    pub fn keeper(&self) -> u32 {
+        first_child(self.process.0.id()).unwrap()
+    }
+
     pub fn keeper_and_daemon(&self) -> [u32; 2] {
-        let first_child = |pid: u32| {
-            let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
-            children.split_whitespace().next()?.parse().ok()
-        };
-        let keeper = first_child(self.process.0.id()).unwrap();
+        let keeper = self.keeper();
         [keeper, eventually("a daemon", || first_child(keeper))]
     }
+}
+
+fn first_child(pid: u32) -> Option<u32> {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
+    children.split_whitespace().next()?.parse().ok()
 }
 
 /// Lets the tasks end, and expects success with no warning.

@@ -43,6 +43,7 @@ fn machines_of_one_name_do_not_share_a_history() {
     });
     assert_eq!(home.shifts_ms("--history clocks r0 r1"), [0, -250]);
     assert_eq!(home.shifts_ms("--history clocks/0 r0"), [0]);
+    (home.align("--history clocks/0 --host 1=worker r1")).refused(&["no history", "--history"]);
     for traces in ["r0 r1", "spawned1"] {
         (home.align(&format!("--history clocks/0 {traces}"))).refused(&["no history", "--history"]);
     }

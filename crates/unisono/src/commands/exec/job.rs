@@ -156,7 +156,9 @@ impl Placement {
             all_tasks: launcher.all_tasks,
             refusal,
         };
-        let tasks = launcher.all_tasks.filter(|_| self.rank.is_none());
+        // A task that is rank 0 for want of any other word is a world by itself.
+        let tasks = (launcher.all_tasks.filter(|_| self.rank.is_none()))
+            .or((rank.is_none() && hosts.len() == 1).then_some(1));
         let identity = Identity {
             machine: config::host_name(),
             ranks: first.map_or(0..0, |first| first..first + count).collect(),

@@ -23,8 +23,11 @@ use crate::status::Status;
 const HISTORY_LAG: Duration = Duration::from_millis(1200);
 /// So much is copied from before the job, since it may show that the clock was set back.
 const MARGIN: Duration = Duration::from_secs(3600);
-/// The run note is written at least this often, so that a killed run has an end too.
-const REFRESH: Duration = Duration::from_secs(60);
+/// The run note is written again and again, so that a killed run has an end too: often at first,
+/// and less often as the run ages.
+const REFRESH: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
+/// How late that may be.
+const REFRESH_SLACK: Duration = Duration::from_secs(1);
 
 /// What is known of one task.
 #[derive(Debug, Default)]
@@ -49,10 +52,10 @@ pub struct Notes {
     written: BTreeMap<u64, RankNote>,
     /// When the tasks were started, and the kernel's system clock then.
     began: Option<(Instant, i64)>,
-    /// When the run note was last written.
-    refreshed: Option<Instant>,
-    /// Whether there is news that the rank notes lack, and news that the run note lacks.
-    is_stale: [bool; 2],
+    /// When the run note is to be written again.
+    due: Instant,
+    /// Whether there is news that the rank notes lack.
+    is_stale: bool,
 }
 
 impl Notes {
@@ -68,8 +71,8 @@ impl Notes {
             ahead_ns: options.skew_offset.unwrap_or(0),
             written: BTreeMap::new(),
             began: None,
-            refreshed: None,
-            is_stale: [true; 2],
+            due: Instant::now(),
+            is_stale: true,
         })
     }
 
@@ -94,11 +97,10 @@ impl Notes {
 
     /// Says that something has happened since the last [`Self::update`].
     pub fn outdate(&mut self) {
-        self.is_stale = [true; 2];
+        self.is_stale = true;
     }
 
-    /// Writes what is due. Processes may come and go all the time, so as the run ages, news of
-    /// them waits longer.
+    /// Writes what is due.
     pub fn update(
         &mut self,
         tasks: &[&Activity],
@@ -111,16 +113,12 @@ impl Notes {
             (Instant::now(), starts.fold(system_ns(), i64::min))
         });
         let began_ns = began_ns + self.ahead_ns;
-        let pause = match self.is_stale[1] {
-            true => REFRESH.min(began.elapsed() / 32),
-            false => REFRESH,
-        };
-        if is_over || self.refreshed.is_none_or(|last| last.elapsed() >= pause) {
-            (self.refreshed, self.is_stale[1]) = (Some(Instant::now()), false);
+        if is_over || Instant::now() >= self.due {
+            self.due = Instant::now() + (began.elapsed() / 32).clamp(REFRESH.0, REFRESH.1);
             let note = self.run_note(tasks, began_ns, failure, is_over);
             write(&self.directory()?.join(RUN), &note)?;
         }
-        if std::mem::take(&mut self.is_stale[0]) {
+        if std::mem::take(&mut self.is_stale) {
             self.write_ranks(self.rank_notes(tasks, began_ns))?;
         }
         Ok(())
@@ -148,7 +146,8 @@ impl Notes {
             })
         });
         let ended_ns = tasks.iter().flat_map(|task| task.ended_ns).max();
-        let ended_ns = (ended_ns.filter(|_| is_over)).unwrap_or(system_ns() + nanos(2 * REFRESH));
+        let left = self.due.saturating_duration_since(Instant::now()) + REFRESH_SLACK;
+        let ended_ns = (ended_ns.filter(|_| is_over)).unwrap_or(system_ns() + nanos(left));
         let machines = tasks.iter().map(|task| task.identity.machine.clone());
         RunNote {
             version: VERSION,

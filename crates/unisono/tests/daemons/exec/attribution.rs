@@ -1,9 +1,15 @@
 //! Whose clock `align` gives the traces of real jobs. All hosts have one machine's name here.
 
 use std::fs;
+use std::process::Command;
 
-use crate::support::checkout;
+use rustix::process::Signal;
+
+use crate::support::cluster::Cluster;
+use crate::support::command::finish;
 use crate::support::job::{Home, TWO_HOSTS, end_quietly, slurm};
+use crate::support::network::Network;
+use crate::support::{SECOND, checkout};
 
 const AHEAD_MS: [i64; 2] = [0, 250];
 
@@ -147,6 +153,54 @@ fn a_job_with_no_clock_does_not_get_its_neighbors() {
         (home.align("--history clocks t")).refused(&["had no clock", "--require-clock"]);
     }
     end_quietly(&mut neighbor);
+}
+
+/// Writes a trace outside any job.
+fn trace(home: &Home, words: &str) {
+    let mut command = Command::new("sh");
+    finish(
+        command
+            .arg("rank")
+            .args(words.split(' '))
+            .current_dir(home.path()),
+    )
+    .succeeded();
+}
+
+#[test]
+fn a_job_beside_a_standing_daemon_claims_no_other_jobs_traces() {
+    let (home, mut cluster) = (Home::new(), Cluster::new(Network::Loopback, 1));
+    (cluster.hosts[0].skew.offset_ns, cluster.hosts[0].skew.ppm) = (0, 0.0);
+    let cluster = cluster.started();
+    let variables = format!("UNISONO_RUN_DIR={}", cluster.hosts[0].run_dir().display());
+    let mut task = home.start(&variables, "", "echo; cat");
+    task.line();
+    trace(&home, "of-three 0 3 0");
+    trace(&home, "own 0 1 0");
+    (home.align("--history clocks of-three")).refused(&["one of 3 ranks", "--host 0=NAME"]);
+
+    super::signal(task.keeper(), Signal::KILL);
+    task.signal(Signal::KILL);
+    std::thread::sleep(2 * SECOND);
+    trace(&home, "later 0 1 0");
+    assert_eq!(home.shifts_ms("--history clocks own"), [0]);
+    (home.align("--history clocks later")).refused(&["--host 0=NAME"]);
+}
+
+#[test]
+fn a_job_with_no_clock_aligns_by_its_hosts_standing_daemon() {
+    let (home, mut cluster) = (Home::new(), Cluster::new(Network::Loopback, 1));
+    (cluster.hosts[0].skew.offset_ns, cluster.hosts[0].skew.ppm) = (0, 0.0);
+    let cluster = cluster.started();
+    let mut task = home.start(
+        "RANK=1 WORLD_SIZE=2",
+        "--name h0",
+        "sh rank t 1 2 0 $(uname -n)",
+    );
+    assert!(task.status().success() && task.stderr().contains("no clock"));
+    let state_dir = cluster.hosts[0].state_dir();
+    let words = format!("--history clocks --history {} t", state_dir.display());
+    assert_eq!(home.shifts_ms(&words), [0]);
 }
 
 fn inputs() -> Home {
