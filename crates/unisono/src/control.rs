@@ -75,7 +75,7 @@ pub fn request_status(run_dir: &Path) -> Result<Status> {
 
 /// Asks the daemon of `run_dir` about the whole cluster. It may take a second or two.
 pub fn request_survey(run_dir: &Path) -> Result<Survey> {
-    let failure = "gave no survey; see whether it is stopped, or of an older release";
+    let failure = "gave no survey; see whether it is stopped";
     request(run_dir, SURVEY, SURVEY_PATIENCE, failure)
 }
 
@@ -86,7 +86,7 @@ pub fn request_ping(run_dir: &Path, host: &str) -> Result<PingReply> {
         line.len() < LONGEST_REQUEST && !line.contains('\n'),
         "{host:?} is not a host name; `unisono status --all` lists them"
     );
-    let failure = "took no ping; see whether it is stopped, or of an older release";
+    let failure = "took no ping; see whether it is stopped";
     request(run_dir, &line, PATIENCE, failure)
 }
 

@@ -29,7 +29,7 @@ const FIRST_SPAN_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Args {
     /// A host's state directory, or a directory of them; may be repeated
     /// [default: that of this host's running daemon, else $XDG_STATE_HOME/unisono/NAME]
-    #[arg(long, alias = "state-dir", value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     history: Vec<PathBuf>,
     /// The host whose clock gave the timestamps [default: the only one with a history]
     #[arg(long, value_name = "NAME")]
@@ -53,7 +53,6 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum ClockChoice {
-    #[value(alias = "realtime")]
     System,
     Monotonic,
 }

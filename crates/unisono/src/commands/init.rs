@@ -11,6 +11,7 @@ use unisono_output::text::line;
 use unisono_output::{Inputs, Kind, Target};
 
 use super::cannot_write;
+use crate::config::hostlist::check_ranges;
 use crate::config::{self, Config, hosts, key};
 
 const CONFIGURATION: Kind = Kind {
@@ -98,23 +99,6 @@ pub fn run(args: Args) -> Result<()> {
          Copy both to every host, and start each with: unisono run --config {shown}\n",
         config.hosts[0].name
     ))
-}
-
-/// Refuses `g[5-1]`, which Slurm does too. The parser of host lists turns it round.
-pub fn check_ranges(entries: &[String]) -> Result<()> {
-    for entry in entries {
-        let brackets = entry.split(['[', ']']).skip(1).step_by(2);
-        let ranges = brackets.flat_map(|ranges| ranges.split(','));
-        for (first, last) in ranges.filter_map(|range| range.split_once('-')) {
-            if let (Ok(from), Ok(to)) = (first.parse::<u64>(), last.parse::<u64>()) {
-                ensure!(
-                    from <= to,
-                    "host {entry:?}: the range {first}-{last} runs backward; write {last}-{first}"
-                );
-            }
-        }
-    }
-    Ok(())
 }
 
 /// A daemon with a literal address listens there alone, so it cannot reach one of the other version.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
 use unisono_output::text::holds_key;
 
-const LONGEST_NAME: usize = 253;
+use super::hostlist::{self, LONGEST_NAME};
 
 /// Where a host listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,14 +115,7 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
     if let Some((name, address)) = first.split_once('=') {
         return add(name, parse_address(address, default_port)?);
     }
-    // The parser expands ranges at once, however long they are.
-    ensure!(
-        most_names(first) <= MAX_HOSTS as u64,
-        "a cluster has at most {MAX_HOSTS} hosts"
-    );
-    let names = hostlist_parser::parse(&spell_padded_ranges(first)).ok().filter(|names| !names.is_empty()).context(
-        "write `name`, `name=address`, `name=address:port` or a host list such as `gpu[001-128]`",
-    )?;
+    let names = hostlist::expand(first)?;
     names.iter().try_for_each(|name| {
         add(
             name,
@@ -132,47 +125,6 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
             },
         )
     })
-}
-
-/// Writes `[098-101]` as `[098,099,100,101]`, since the parser drops the zeros of such a range.
-fn spell_padded_ranges(list: &str) -> String {
-    let spelled = |range: &str| {
-        let (first, last) = range.split_once('-').filter(|_| range.starts_with('0'))?;
-        let (numbers, width) = (first.parse::<u64>().ok()?..=last.parse().ok()?, first.len());
-        (!numbers.is_empty()).then(|| numbers.map(|number| format!("{number:0width$}")).join(","))
-    };
-    let parts = list.split_inclusive(['[', ']']).map(|part| {
-        let Some(ranges) = part.strip_suffix(']') else {
-            return part.to_owned();
-        };
-        let mut ranges = ranges
-            .split(',')
-            .map(|range| spelled(range).unwrap_or(range.to_owned()));
-        ranges.join(",") + "]"
-    });
-    parts.collect()
-}
-
-/// How many names a host list stands for, not counting plain ones.
-fn most_names(list: &str) -> u64 {
-    let size = |range: &str| {
-        let ends = range
-            .split_once('-')
-            .map(|(first, last)| (first.parse::<u64>(), last.parse::<u64>()));
-        match ends {
-            Some((Ok(first), Ok(last))) => first.abs_diff(last).saturating_add(1),
-            _ => 1,
-        }
-    };
-    let (mut total, mut item) = (0u64, 1u64);
-    for (index, part) in list.split(['[', ']']).enumerate() {
-        if index % 2 == 1 {
-            item = item.saturating_mul(part.split(',').map(size).fold(0, u64::saturating_add));
-        } else if part.contains(',') {
-            total = total.saturating_add(std::mem::replace(&mut item, 1));
-        }
-    }
-    total.saturating_add(item)
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -280,19 +232,6 @@ mod tests {
     }
 
     #[test]
-    fn a_range_keeps_the_width_of_its_first_number() {
-        for (list, expected) in [
-            ("g[098-101]", "g098 g099 g100 g101"),
-            ("g[7,0099-0100,12-13]x", "g7x g0099x g0100x g12x g13x"),
-            ("r[0-1]n[09-10]", "r0n09 r0n10 r1n09 r1n10"),
-        ] {
-            let hosts = expand(&[list.into()], 7).unwrap();
-            assert_eq!(hosts.iter().map(|host| &host.name).join(" "), expected);
-        }
-        assert_eq!(expand(&["n[00001-10000]".into()], 7).unwrap().len(), 10_000);
-    }
-
-    #[test]
     fn an_untidy_file_reads_like_a_clean_one() {
         let untidy = entries_of_file(
             "\u{feff}# hosts\r\n\r\n  a = 10.0.0.1\tRACK = r1 # first\r\nb, c slots=8\r\n",
@@ -305,10 +244,6 @@ mod tests {
 
     #[test]
     fn nonsense_is_refused_quickly() {
-        let huge = [
-            "n[1-4000000000]",
-            "n[1-999][1-999][1-999][1-999][1-999][1-999][1-999]",
-        ];
         for entry in [
             "",
             "a b",
@@ -320,10 +255,7 @@ mod tests {
             "n[1-99999999999999999999]",
             "n[1-",
             "<b>",
-        ]
-        .iter()
-        .chain(&huge)
-        {
+        ] {
             assert!(expand(&[entry.to_string()], 7).is_err(), "{entry:?}");
         }
     }

@@ -1,5 +1,6 @@
 //! The configuration file, which is the same on every host.
 
+pub mod hostlist;
 pub mod hosts;
 pub mod key;
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::launcher::Launcher;
 use super::secret;
-use crate::commands::init::check_ranges;
+use crate::config::hostlist::check_ranges;
 use crate::config::hosts::{self, Host};
 use crate::config::{self, Config};
 
