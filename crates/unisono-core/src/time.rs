@@ -9,6 +9,8 @@ use std::time::Duration;
 pub const SECOND: i64 = 1_000_000_000;
 /// Nanoseconds in a millisecond.
 pub const MILLISECOND: i64 = 1_000_000;
+/// Linux slews a clock by a tenth at most. One that nobody watches may be slewed by one part in this many.
+pub const SLEW: i64 = 8;
 
 /// A duration in nanoseconds, saturating.
 pub fn nanos(duration: Duration) -> i64 {

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use unisono_core::LocalStamp;
-use unisono_core::time::{Cpu, Interval, MILLISECOND, Time};
+use unisono_core::time::{Cpu, Interval, MILLISECOND, SLEW, Time};
 
 /// The clock must be read at least this often. Stamps from a longer gap are dropped.
 pub const LONGEST_GAP: i64 = 50 * MILLISECOND;
@@ -18,8 +18,6 @@ const CAPACITY: usize = 2048;
 /// A smaller step can move a stamp into a neighboring gap, so misses this far back count too.
 /// After a larger one, no earlier stamp can be placed at all.
 const STEP: i64 = 10 * MILLISECOND;
-/// Linux slews a clock by a tenth at most. Unwatched, it may be slewed by one part in this many.
-const SLEW: i64 = 8;
 /// Stamps near a miss larger than this, beyond the reads' own width, would spoil the estimate.
 const TOLERATED_MISS: i64 = 200;
 

@@ -10,13 +10,13 @@ use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use unisono_output::{Draft, Inputs, Kind, TEMPORARY_PREFIX, Target, Whole, head};
 
+use super::scanner::GZIP_MAGIC;
 use super::{Error, Request, Survey, Trace};
 
 const CHUNK: usize = 256 << 10;
 /// The fastest level whose output is near the usual size.
 const COMPRESSION: Compression = Compression::new(2);
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const ALIGNED: Kind = Kind {
     name: "an aligned trace",
     matches: is_aligned,

@@ -14,7 +14,7 @@ use super::{Cause, Progress};
 const CHUNK: usize = 256 << 10;
 /// The most bytes in one event or top-level field.
 const LARGEST: usize = 16 << 20;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// A part of a trace. A bare array has no fields.
 pub enum Item<'a> {

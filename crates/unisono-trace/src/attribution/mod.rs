@@ -204,10 +204,10 @@ impl Catalog {
 
     /// The clocks that the rule leaves, or the refusal.
     fn apply(&mut self, evidence: &Evidence) -> Result<Result<Vec<usize>, String>, Error> {
-        let mut outcome = rule::apply(&self.candidates, evidence, Some(&evidence.readings));
+        let mut outcome = rule::apply(&self.candidates, evidence, evidence.readings.clone());
         // Where only the time rules its clock out, that says how, or has just recorded more.
         if let Err(Doubt::NoneRunning) = outcome
-            && let Ok(left) = rule::apply(&self.candidates, evidence, None)
+            && let Ok(left) = rule::apply(&self.candidates, evidence, i64::MIN..=i64::MAX)
             && let Some(&last) = left.last()
         {
             if let Err(cause) = self.cover(last, evidence)? {
@@ -218,7 +218,7 @@ impl Catalog {
                     false => cause,
                 }));
             }
-            outcome = rule::apply(&self.candidates, evidence, Some(&evidence.readings));
+            outcome = rule::apply(&self.candidates, evidence, evidence.readings.clone());
         }
         Ok(outcome.map_err(|doubt| self.describe(evidence, &doubt)))
     }

@@ -43,17 +43,16 @@ pub enum Doubt {
     NoEvidence(Vec<usize>),
 }
 
-/// The candidates that are left: at least one. With no `readings`, time counts for nothing.
+/// The candidates that are left: at least one, of those that ran at some time of `readings`.
 pub fn apply(
     candidates: &Candidates,
     evidence: &Evidence,
-    readings: Option<&RangeInclusive<i64>>,
+    readings: RangeInclusive<i64>,
 ) -> Result<Vec<usize>, Doubt> {
     let case = Case {
         all: &candidates.all,
         evidence,
-        readings: readings.cloned().unwrap_or(i64::MIN..=i64::MAX),
-        is_timed: readings.is_some(),
+        readings,
     };
     match &evidence.given_host {
         Some(name) => case.narrow(name),
@@ -77,7 +76,6 @@ struct Case<'a> {
     all: &'a [Candidate],
     evidence: &'a Evidence,
     readings: RangeInclusive<i64>,
-    is_timed: bool,
 }
 
 impl Case<'_> {
@@ -112,7 +110,7 @@ impl Case<'_> {
     }
 
     fn running(&self, mut places: Vec<usize>) -> Result<Vec<usize>, Doubt> {
-        places.retain(|&place| !self.is_timed || self.all[place].was_running(&self.readings));
+        places.retain(|&place| self.all[place].was_running(&self.readings));
         (Some(places).filter(|places| !places.is_empty())).ok_or(Doubt::NoneRunning)
     }
 

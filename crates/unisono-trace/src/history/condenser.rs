@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use unisono_core::time::{Cluster, Interval, MILLISECOND, SECOND};
+use unisono_core::time::{Cluster, Interval, MILLISECOND, SECOND, SLEW};
 
-use super::span::{SLEW, STEP_NS, along, in_cluster_time};
+use super::span::{STEP_NS, along, in_cluster_time};
 use super::{BoundParts, Knot, Promise, Span, Standing};
 
 /// A span ends with the first sample that makes it this long.

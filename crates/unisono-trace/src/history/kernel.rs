@@ -3,6 +3,7 @@
 use std::fs;
 
 use rustix::time::{ClockId, clock_gettime};
+use unisono_client::time_namespace;
 use unisono_core::time::SECOND;
 
 /// The two clocks are compared this many times, and the quickest comparison counts.
@@ -32,9 +33,5 @@ pub fn boot() -> String {
 
 /// How far this process's time namespace puts the monotonic clock ahead.
 pub fn monotonic_offset_ns() -> i64 {
-    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
-    // The first line is that clock's name, seconds and nanoseconds.
-    let numbers = offsets.split_whitespace().skip(1).flat_map(str::parse);
-    let parts = numbers.zip([SECOND, 1]);
-    parts.map(|(count, ns): (i64, i64)| count * ns).sum()
+    time_namespace::offset_ns().unwrap_or(0)
 }

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unisono_core::BoundParts;
-use unisono_core::time::MILLISECOND;
+use unisono_core::time::{MILLISECOND, SLEW};
 
 /// A smaller step of the system clock only widens the bound.
 pub const STEP_NS: i64 = 10_000;
-/// Linux slews a clock by a tenth at most. The history allows for one part in this many.
-pub const SLEW: i64 = 8;
 /// What follows from a promise is cut into spans this long, each wider than the last.
 const PROMISED_SPAN_NS: i64 = 20 * MILLISECOND;
 

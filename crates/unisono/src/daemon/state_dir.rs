@@ -14,6 +14,7 @@ use std::thread;
 use anyhow::{Context, Result, anyhow};
 use rustix::fs::{FlockOperation, flock};
 
+use super::stored;
 use crate::config::{self, Config};
 
 const MARK: &str = ".cluster";
@@ -130,7 +131,7 @@ fn take(directory: &Path, host: &str, marks: &Marks) -> Taken {
         return Err(Refusal::OtherCluster);
     }
     // Hosts of one cluster may share a directory, since each has files of its own.
-    let lock = File::create(directory.join(format!("{}.lock", host.to_lowercase())));
+    let lock = File::create(stored::path(directory, host, "lock"));
     let lock = lock.and_then(|file| {
         flock(&file, FlockOperation::NonBlockingLockExclusive)?;
         Ok(file)

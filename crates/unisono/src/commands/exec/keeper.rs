@@ -265,7 +265,6 @@ impl Keeper {
                 let _ = local::send(stream, &FromKeeper::NoClock { cause, warn });
             }
             self.failure = Some(cause);
-            self.notes.iter_mut().for_each(Notes::outdate);
         }
         self.release();
     }
