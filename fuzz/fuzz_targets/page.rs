@@ -20,7 +20,7 @@ const ONE: u64 = 1 << SLOPE_SHIFT;
 const PPM: u64 = ONE / 1_000_000;
 const ADAPTER_MASK: u64 = (1 << 41) - 1;
 
-// Offsets in words, from docs/page.md.
+// Offsets in words, from docs/reference/page.md.
 const SEQUENCE: u64 = 16;
 const SLOTS: u64 = 32;
 const SLOT_WORDS: u64 = 64;

@@ -1,4 +1,4 @@
-# One daemon on each node. docs/kubernetes.md makes the namespace and the secret.
+# One daemon on each node. docs/guides/kubernetes.md makes the namespace and the secret.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -1,4 +1,4 @@
-//! The layout of the shared file, as docs/page.md specifies it.
+//! The layout of the shared file, as docs/reference/page.md specifies it.
 
 use std::mem::offset_of;
 use std::path::Path;

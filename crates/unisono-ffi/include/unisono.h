@@ -1,4 +1,4 @@
-/* Reads the unisono cluster clock. Link with -lunisono. See docs/library.md.
+/* Reads the unisono cluster clock. Link with -lunisono. See docs/guides/library.md.
  * SPDX-License-Identifier: MIT OR Apache-2.0 */
 #ifndef UNISONO_H
 #define UNISONO_H

@@ -1,5 +1,5 @@
 //! How commands write the files that users name, and show text that users wrote.
-//! docs/security.md states the rules.
+//! docs/reference/security.md states the rules.
 
 mod file;
 mod inputs;

@@ -1,4 +1,4 @@
-//! The notes in which `unisono exec` says what ran on a host. docs/exec.md has the format.
+//! The notes in which `unisono exec` says what ran on a host. docs/guides/exec.md has the format.
 //!
 //! Every time in them is a reading of that host's system clock.
 

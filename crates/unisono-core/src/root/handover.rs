@@ -3,7 +3,7 @@
 //! The successor knows the old clock only to within its bound. Cluster time is defined to move from
 //! the old clock to the successor's own line, as `(1 - λ) old + λ own`, with λ rising from 0 to 1.
 //! That is done slowly enough to stay inside the allowance that every old promise makes from the
-//! end of its lease on. docs/failover.md has the argument.
+//! end of its lease on. docs/internals/election.md has the argument.
 
 use crate::map::ClockMap;
 use crate::node::Observation;

@@ -1,4 +1,4 @@
-//! The simulated figures of docs/performance.md, each against its target.
+//! The simulated figures of docs/reference/performance.md, each against its target.
 //!
 //! Name sections to run only those: `scenarios`, `scale`, `wander`, `mesh`, `svm`.
 

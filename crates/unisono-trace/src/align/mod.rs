@@ -1,4 +1,4 @@
-//! Rewrites Chrome-format traces into cluster time. docs/traces.md is the manual.
+//! Rewrites Chrome-format traces into cluster time. docs/guides/traces.md is the manual.
 //!
 //! Each trace is read twice. The first pass checks it and finds its base, its rank and its extent,
 //! which may stand after the events. The second copies every byte but the times.

@@ -1,5 +1,5 @@
 //! The rule. Each piece of evidence may only strike clocks out, and something must speak for
-//! what is left. docs/traces.md explains it.
+//! what is left. docs/guides/traces.md explains it.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;

@@ -1,4 +1,4 @@
-//! The map from a host's system and monotonic clocks to cluster time. docs/history.md has the format.
+//! The map from a host's system and monotonic clocks to cluster time. docs/reference/history.md has the format.
 //!
 //! A daemon's [`Sample`]s pass through a [`Condenser`] to a [`Writer`]. [`History`] reads them back.
 

@@ -140,7 +140,7 @@ fn template(path: &Path) -> Result<DocumentMut> {
     let cluster = path.file_stem().and_then(|name| name.to_str());
     let cluster = cluster.context("--out must name a file, in UTF-8")?;
     let text = format!(
-        "# The same file serves every host. docs/configuration.md lists all settings.\n\
+        "# The same file serves every host. docs/reference/configuration.md lists all settings.\n\
          version = {}\ncluster = {}\nkey_file = {}\n\n\
          # The first host is the preferred root, and the first three elect it.\nhosts = []\n\n\
          [layout]\nshape = \"auto\"\n",

@@ -1,4 +1,4 @@
-//! Records of a daemon's probes and fits. docs/replay.md specifies the format.
+//! Records of a daemon's probes and fits. docs/reference/replay.md specifies the format.
 
 mod file;
 pub mod format;

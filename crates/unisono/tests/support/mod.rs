@@ -1,6 +1,6 @@
 //! Clusters of real daemons with wrong clocks, and a judge that reads their pages from outside.
 //!
-//! docs/testing.md shows how to use them.
+//! docs/internals/testing.md shows how to use them.
 #![allow(dead_code)] // Each test binary uses its own part.
 
 pub mod allocations;

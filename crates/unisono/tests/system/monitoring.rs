@@ -33,7 +33,7 @@ fn promtool_accepts_the_rules_and_the_dashboards_queries() {
     promtool(&["check", "rules", "--lint-fatal", "monitoring/alerts.yml"]);
     promtool(&["test", "rules", "monitoring/alerts.test.yml"]);
     let alerts = read("monitoring/alerts.yml");
-    for other in ["monitoring/alerts.test.yml", "docs/monitoring.md"].map(read) {
+    for other in ["monitoring/alerts.test.yml", "docs/guides/monitoring.md"].map(read) {
         assert_eq!(
             words_starting("Unisono", &other),
             words_starting("Unisono", &alerts)
@@ -61,7 +61,7 @@ fn promtool_accepts_the_rules_and_the_dashboards_queries() {
 #[ignore = "needs promtool"]
 fn promtool_accepts_the_metrics_and_all_that_are_named_exist() {
     let cluster = with_metrics(Cluster::new(Network::Loopback, 2)).started();
-    let (host, manual) = (&cluster.hosts[1], read("docs/monitoring.md"));
+    let (host, manual) = (&cluster.hosts[1], read("docs/guides/monitoring.md"));
     let Scrape(text) = Scrape::until(host, "a sample of every metric", |scrape| {
         let mut names = words_starting("unisono_", &scrape.0).into_iter();
         names.all(|name| scrape.get(&name["unisono_".len()..]).is_some())

@@ -135,7 +135,7 @@ pub fn examine_interfaces(seat: Option<&Seat>, report: &mut Report) {
                 "stamps",
                 Level::Note,
                 format!(
-                    "UDP has kernel stamps: {reason}; see docs/ethernet.md for hardware stamps"
+                    "UDP has kernel stamps: {reason}; see docs/guides/ethernet.md for hardware stamps"
                 ),
             ),
         }
