@@ -4,13 +4,8 @@
 #![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
 
 mod commands;
-mod config;
-mod control;
-mod daemon;
 mod messages;
-mod record;
 mod status;
-mod units;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

@@ -9,10 +9,9 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use unisono_api::units::duration;
 use unisono_output::text::line;
 use unisono_trace::align::{Missing, Request, Subject, Summary, align};
-
-use crate::units::duration;
 
 const MOST_MISSING_NAMED: usize = 16;
 

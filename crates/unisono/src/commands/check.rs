@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-
-use crate::config::Config;
+use unisono_api::config::Config;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -8,13 +8,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use unisono_api::config;
+use unisono_api::control::request_status;
+use unisono_api::state::{default_state_dirs, state_home};
 use unisono_trace::attribution::{Catalog, Converter};
 use unisono_trace::decimal;
 use unisono_trace::history::{self, Clock, Converted, History};
 
-use crate::control::request_status;
-use crate::daemon::state_dir::default_state_dirs;
-use crate::{config, messages};
+use crate::messages;
 use line::{Comma, LONGEST_LINE, Lines, Unit};
 
 /// A daemon that has just got the time has recorded nothing yet.
@@ -163,7 +164,7 @@ impl Args {
             return Ok(vec![directory]);
         }
         let name = self.host.clone().unwrap_or_else(config::host_name);
-        let home = config::state_home().context("this user has no home")?;
+        let home = state_home().context("this user has no home")?;
         // A configuration may name a host without its domain.
         let short = name.split_once('.').filter(|_| !home.join(&name).exists());
         let all = default_state_dirs(&home, short.map_or(&*name, |(short, _)| short));

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
+use unisono_api::units::duration;
 use unisono_core::survey::{LinkRow, Standing, Survey};
 
 use crate::messages::say;
 use crate::status::tables::{self, DELAY_HEADINGS};
-use crate::units::duration;
 
 const CSV_HEADINGS: &str =
     "from,to,min_ns,p50_ns,p99_ns,max_ns,bound_ns,loss,count,age_ns,path_change_age_ns\n";
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let survey = crate::control::request_survey(&args.run_dir.path())?;
+    let survey = unisono_api::control::request_survey(&args.run_dir.path())?;
     if args.json {
         super::print_json(&survey)?;
     } else if args.csv {

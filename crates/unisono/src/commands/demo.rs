@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::time::ClockId;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use unisono_api::units::duration;
 use unisono_client::{Clock, Time};
 use unisono_core::layout::Shape;
 use unisono_net::clock::kernel_ns;
 
 use super::print;
-use crate::units::duration;
 
 /// Each host's name, how far its clock is ahead in nanoseconds, and its drift in ppm.
 const HOSTS: [(&str, f64, f64); 5] = [

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use toml_edit::{Array, DocumentMut, Item, Value};
+use unisono_api::config::hostlist::check_ranges;
+use unisono_api::config::{self, Config, hosts, key};
 use unisono_core::layout::Shape;
 use unisono_output::text::line;
 use unisono_output::{Inputs, Kind, Target};
 
 use super::cannot_write;
-use crate::config::hostlist::check_ranges;
-use crate::config::{self, Config, hosts, key};
 
 const CONFIGURATION: Kind = Kind {
     name: "a configuration",

@@ -3,9 +3,8 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
+use unisono_api::units::duration;
 use unisono_client::{Clock, Time};
-
-use crate::units::duration;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -5,8 +5,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use unisono_api::control::{Echo, PingReply, request_ping};
 
-use crate::control::{Echo, PingReply, request_ping};
 use crate::status::tables::{self, DELAY_HEADINGS};
 
 const POLL: Duration = Duration::from_millis(100);

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use unisono_api::config::{self, Config, TransportChoice};
+use unisono_api::units::parse_signed_duration;
 use unisono_core::time::Rate;
+use unisono_daemon::state_dir::StateRequest;
+use unisono_daemon::{Daemon, Outlets, Requests};
 use unisono_net::clock::Skew;
 
 use super::RunDir;
-use crate::config::{self, Config, TransportChoice};
-use crate::daemon::state_dir::StateRequest;
-use crate::daemon::{Daemon, Outlets, Requests};
-use crate::units::parse_signed_duration;
 
 const LARGEST_SKEW_PPM: f64 = 2000.0;
 /// Launchers send the usual signals to all of a job's processes, and the job may well go on.
@@ -40,7 +40,7 @@ pub struct Args {
     #[command(flatten)]
     outlets: Outlets,
     #[command(flatten)]
-    record: crate::record::Options,
+    record: unisono_daemon::record::Options,
     /// For tests: make every clock of this daemon read ahead by this much, such as -3ms
     #[arg(long, value_name = "DURATION", value_parser = parse_signed_duration, allow_hyphen_values = true)]
     skew_offset: Option<i64>,

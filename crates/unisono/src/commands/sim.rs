@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use unisono_api::config;
+use unisono_api::units::duration;
 use unisono_core::layout::Shape;
 use unisono_core::time::{MILLISECOND, nanos};
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 
-use crate::config;
 use crate::messages::say;
-use crate::units::duration;
 
 const PROGRESS_STEP: i64 = 20 * MILLISECOND;
 /// Where there is no terminal to draw on, progress is a line this often.

@@ -5,6 +5,7 @@ use unisono_core::State;
 use unisono_core::survey::Standing;
 
 use crate::status::tables;
+use crate::status::text::Text;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -22,11 +23,11 @@ pub fn run(args: Args) -> Result<()> {
     if args.all {
         return list_all(&args);
     }
-    let status = crate::control::request_status(&args.run_dir.path())?;
+    let status = unisono_api::control::request_status(&args.run_dir.path())?;
     if args.json {
         super::print_json(&status)?
     } else {
-        super::print(&status)?
+        super::print(Text(&status))?
     }
     match status.state {
         State::Synced | State::Holdover => Ok(()),
@@ -42,7 +43,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn list_all(args: &Args) -> Result<()> {
-    let survey = crate::control::request_survey(&args.run_dir.path())?;
+    let survey = unisono_api::control::request_survey(&args.run_dir.path())?;
     if args.json {
         super::print_json(&survey)?
     } else {

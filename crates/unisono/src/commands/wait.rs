@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use unisono_api::control::is_listening;
 use unisono_client::Clock;
-
-use crate::control::is_listening;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

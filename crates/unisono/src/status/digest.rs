@@ -4,11 +4,10 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use unisono_api::units::duration;
 use unisono_core::survey::{Delay, HostRow, LinkRow, PathChange, Standing, Survey};
 use unisono_core::time::SECOND;
 use unisono_output::text::{line, shorten};
-
-use crate::units::duration;
 
 /// Every standing, the worst first.
 pub const STANDINGS: [Standing; 6] = [

@@ -5,13 +5,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use unisono_api::control::request_status;
+use unisono_api::status::Status;
+use unisono_api::units::duration;
 use unisono_core::{BoundParts, State};
 
 use super::{Level, Report, Seat};
-use crate::control::request_status;
-use crate::daemon::resolver::look_up;
-use crate::status::Status;
-use crate::units::duration;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(125);
 
@@ -36,7 +35,7 @@ pub fn examine_addresses(Seat { config, place }: &Seat, report: &mut Report) {
         .filter(|peer| peer != place)
         .map(|peer| &config.hosts[peer])
     {
-        match look_up(&host.address).as_deref() {
+        match host.address.look_up().as_deref() {
             Ok([address, ..]) => {
                 report.add("peer", Level::Ok, format!("{} is at {address}", host.name))
             }

@@ -1,17 +1,16 @@
 //! RDMA ports and network interfaces. Nothing here changes a device.
 
+use unisono_api::config::TransportChoice;
 use unisono_net::udp::hardware_stamps;
 use unisono_rdma::rate::Rate;
 use unisono_rdma::verbs::{self, Description, Endpoint, Options};
 
 use super::{Level, Report, Seat};
-use crate::config::TransportChoice;
-use crate::daemon::resolver::look_up;
 
 /// Returns whether there is any RDMA port.
 pub fn examine_rdma(seat: Option<&Seat>, report: &mut Report) -> bool {
     let options = seat.map_or_else(Options::default, |seat| {
-        crate::daemon::verbs_options(&seat.config, seat.place)
+        unisono_daemon::verbs_options(&seat.config, seat.place)
     });
     let required = options.device.is_some()
         || seat.is_some_and(|seat| seat.config.network.transport == TransportChoice::Rdma);
@@ -95,7 +94,7 @@ pub fn examine_interfaces(seat: Option<&Seat>, report: &mut Report) {
     let findings = match seat {
         Some(Seat { config, place }) => {
             let addresses =
-                |place: usize| look_up(&config.hosts[place].address).unwrap_or_default();
+                |place: usize| config.hosts[place].address.look_up().unwrap_or_default();
             let interface = config
                 .network
                 .device

@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
+use unisono_api::config::{self, Config};
 use unisono_core::named_enum;
 use unisono_output::text::line;
-
-use crate::config::{self, Config};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, kill_process};
+use unisono_api::config::hosts::Host;
 use unisono_client::{Clock, Time};
 use unisono_core::layout::Shape;
 use unisono_output::Target;
@@ -18,7 +19,6 @@ use super::secret::{self, Secret};
 use super::{Options, signals};
 use crate::commands::init;
 use crate::commands::run::END_OF_JOB;
-use crate::config::hosts::Host;
 
 /// A daemon takes up to five seconds over its history.
 const STOP_PATIENCE: Duration = Duration::from_secs(8);

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unisono_api::config::hostlist::check_ranges;
+use unisono_api::config::hosts::{self, Host};
+use unisono_api::config::{self, Config};
 
 use super::launcher::Launcher;
 use super::secret;
-use crate::config::hostlist::check_ranges;
-use crate::config::hosts::{self, Host};
-use crate::config::{self, Config};
 
 /// The first host holds a connection to each of the others, and sends each a list of all.
 pub const MOST_HOSTS: usize = 4096;

@@ -23,10 +23,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use unisono_api::config::TransportChoice;
+use unisono_api::units::parse_signed_duration;
 
 use super::run::parse_ppm;
-use crate::config::TransportChoice;
-use crate::units::parse_signed_duration;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 

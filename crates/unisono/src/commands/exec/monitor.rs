@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use unisono_api::control::request_status;
 
 use super::Options;
 use super::clock::{self, Daemon};
 use super::job::Job;
 use super::notes::Notes;
 use super::source::Source;
-use crate::control::request_status;
 
 const HISTORY_INTERVAL: Duration = Duration::from_secs(2);
 

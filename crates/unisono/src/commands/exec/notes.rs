@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use unisono_api::status::Status;
 use unisono_core::time::nanos;
 use unisono_trace::history::{self, History};
 use unisono_trace::notes::{
@@ -17,7 +18,6 @@ use super::job::Identity;
 use super::processes::{Sighting, system_ns};
 use super::source::Run;
 use super::{Options, clock};
-use crate::status::Status;
 
 /// A daemon writes its history about twice a second.
 const HISTORY_LAG: Duration = Duration::from_millis(1200);

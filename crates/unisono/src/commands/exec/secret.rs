@@ -6,9 +6,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use unisono_api::config::key;
+use unisono_api::state::state_home;
 use unisono_output::Target;
-
-use crate::config::{key, state_home};
 
 pub type Secret = [u8; 32];
 

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use socket2::Type;
+use unisono_api::config;
+use unisono_api::control::request_status;
 use unisono_trace::notes::Members;
 
 use super::job::Job;
 use super::meeting::{self, Hello, Invitation, Meeting, Party};
 use super::{Options, clock, secret};
-use crate::config;
-use crate::control::request_status;
 
 /// What came of meeting the other hosts.
 pub struct Arrangement {

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{ByteRecord, ReaderBuilder, Terminator, Trim};
 use unisono_core::estimator::READING_LIMIT;
 use unisono_core::settings::Settings;
+use unisono_daemon::record::format::{Direction, Probe, Step};
 
 use super::sort::{Row, Sorter};
-use crate::record::format::{Direction, Probe, Step};
 
 const COLUMNS: [&str; 3] = ["direction", "tx_ns", "rx_ns"];
 /// A slice with more probes than this is fitted in parts, to limit memory.

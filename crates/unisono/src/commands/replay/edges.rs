@@ -6,10 +6,10 @@ use std::ops::RangeInclusive;
 use unisono_core::estimator::{Estimator, Fit};
 use unisono_core::settings::Settings;
 use unisono_core::time::{Local, Remote};
+use unisono_daemon::record::format::Step;
 
 use super::sketch::Sketch;
 use super::summary::EdgeSummary;
-use crate::record::format::Step;
 
 pub struct Edge {
     pub summary: EdgeSummary,

@@ -16,15 +16,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use unisono_api::config::{self, Config};
 use unisono_core::settings::Settings;
 use unisono_core::time::nanos;
+use unisono_daemon::record::Reader;
+use unisono_daemon::record::format::Step;
 use unisono_output::{Inputs, Target};
 
 use super::cannot_write;
-use crate::config::{self, Config};
 use crate::messages::say;
-use crate::record::Reader;
-use crate::record::format::Step;
 use edges::{Edge, Replay};
 use summary::{RecordSummary, Summary};
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use unisono_core::estimator::{Constraint, Fit, Side};
 use unisono_core::map::ClockMap;
 use unisono_core::time::{Local, Remote};
+use unisono_daemon::record::format::Step;
 
 use super::summary::seconds;
-use crate::record::format::Step;
 
 const MOST_COLUMNS: usize = 400;
 const NARROWEST_COLUMN_S: f64 = 1e-4;

@@ -5,8 +5,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use anyhow::{Context, Result};
 use itertools::{Either, Itertools};
-
-use crate::record::format::Direction;
+use unisono_daemon::record::format::Direction;
 
 const RUN_LENGTH: usize = if cfg!(test) { 100 } else { 1 << 21 };
 

@@ -3,12 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 
 use serde::Serialize;
+use unisono_api::units::duration;
 use unisono_core::estimator::Fit;
 use unisono_core::time::{Local, Remote};
+use unisono_daemon::record::format::{Direction, Outcome, Step};
 use unisono_output::text::line;
-
-use crate::record::format::{Direction, Outcome, Step};
-use crate::units::duration;
 
 /// The version of the JSON.
 pub const VERSION: u32 = 1;

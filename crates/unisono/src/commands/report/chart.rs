@@ -6,11 +6,11 @@ use anyhow::Result;
 use itertools::Itertools;
 use maud::{Markup, PreEscaped, html};
 use plotters::prelude::*;
+use unisono_api::units::duration;
 use unisono_core::time::{MILLISECOND, SECOND};
 use unisono_output::text::line;
 
 use super::course::{Course, Failover, Grid, TimeBase};
-use crate::units::duration;
 
 const SIZE: (u32, u32) = (1040, 300);
 /// These stay apart for color-blind readers. With more hosts than colors, hosts are pooled.

@@ -14,11 +14,11 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use unisono_api::control::{request_status, request_survey};
 use unisono_core::survey::Survey;
 use unisono_output::text::line;
 use unisono_output::{Inputs, Target};
 
-use crate::control::{request_status, request_survey};
 use crate::messages::say;
 use course::{Course, TimeBase};
 

@@ -18,9 +18,9 @@ use anyhow::{Result, anyhow, ensure};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
 use signal_hook::consts::{SIGINT, SIGTERM};
+use unisono_api::control::request_survey;
 use unisono_core::survey::Survey;
 
-use crate::control::request_survey;
 use session::Session;
 
 /// How long an answer or a signal may wait to be noticed.

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::{Hello, Invitation, Meeting, Party, wire};
-use crate::daemon::resolver::look_up;
 
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -22,7 +21,7 @@ pub fn visit(invitation: Invitation, hello: Hello) -> Result<Meeting> {
     let (name, began) = (&first.name, Instant::now());
     let (mut addresses, mut wrong_key) = (Err(anyhow!("not looked up")), false);
     loop {
-        addresses = addresses.or_else(|_| Ok(look_up(&first.address)?));
+        addresses = addresses.or_else(|_| Ok(first.address.look_up()?));
         for address in addresses.iter().flatten() {
             for &port in &ports {
                 match knock(invitation, SocketAddr::new(address.ip(), port), &hello) {

@@ -14,10 +14,10 @@ use std::{io, thread};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
+use unisono_api::config::hosts::Host;
 
 use super::job::{ANY_PORT, Job};
 use super::secret::Secret;
-use crate::config::hosts::Host;
 
 /// Below the ports that Linux gives to outgoing connections.
 const PORTS: std::ops::Range<u16> = 20_000..30_000;

@@ -1,0 +1,273 @@
+//! Hosts as users write them: `name`, `name=address[:port]` or a Slurm host list, each with an
+//! optional `rack=label`.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use unisono_core::roster::MAX_HOSTS;
+use unisono_output::text::holds_key;
+
+use super::hostlist::{self, LONGEST_NAME};
+
+/// Where a host listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// An IP address, or a name to look up.
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    /// The address, unless it is a name.
+    pub fn literal(&self) -> Option<SocketAddr> {
+        self.host
+            .parse::<IpAddr>()
+            .ok()
+            .map(|ip| (ip.to_canonical(), self.port).into())
+    }
+
+    /// Every address that this stands for. It blocks while a name is looked up.
+    pub fn look_up(&self) -> io::Result<Vec<SocketAddr>> {
+        match self.literal() {
+            Some(literal) => Ok(vec![literal]),
+            None => (self.host.as_str(), self.port)
+                .to_socket_addrs()
+                .map(Vec::from_iter),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    pub address: Address,
+    pub rack: Option<String>,
+}
+
+/// Expands entries into hosts, in order.
+pub fn expand(entries: &[String], default_port: u16) -> Result<Vec<Host>> {
+    let mut hosts = Vec::new();
+    for entry in entries {
+        expand_entry(entry, default_port, &mut hosts).with_context(|| format!("host {entry:?}"))?;
+    }
+    let mut taken = std::collections::HashMap::new();
+    for host in &hosts {
+        let address = host
+            .address
+            .literal()
+            .ok_or_else(|| (host.address.host.to_lowercase(), host.address.port));
+        if let Some(other) = taken
+            .insert(address, &host.name)
+            .filter(|other| !other.eq_ignore_ascii_case(&host.name))
+        {
+            bail!(
+                "hosts {other:?} and {:?} have the same address; give one another address or port",
+                host.name
+            );
+        }
+    }
+    Ok(hosts)
+}
+
+/// The entries of a host file: one to a line, with `#` comments. Schedulers repeat a host's line
+/// for each of its tasks, so only the first counts.
+pub fn entries_of_file(text: &str) -> Vec<String> {
+    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    lines
+        .map(|line| tidy(line.split('#').next().unwrap_or(line)))
+        .filter(|entry| !entry.is_empty())
+        .unique()
+        .collect()
+}
+
+/// Without spaces around `=` and `,`, and with single spaces elsewhere.
+pub fn tidy(entry: &str) -> String {
+    let spaced = entry.split_whitespace().collect::<Vec<_>>().join(" ");
+    ["=", ","].iter().fold(spaced, |text, mark| {
+        text.split(mark)
+            .map(str::trim)
+            .collect::<Vec<_>>()
+            .join(mark)
+    })
+}
+
+fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result<()> {
+    ensure!(
+        !holds_key(entry),
+        "this looks like a key, which belongs only in the key's file"
+    );
+    let entry = tidy(entry);
+    let mut words = entry.split(' ');
+    let first = words.next().unwrap_or_default();
+    let mut rack = None;
+    for word in words {
+        match word.to_lowercase().split_once('=') {
+            Some(("rack" | "switch", label)) if !label.is_empty() => rack = Some(label.to_owned()),
+            // Open MPI's host files have these.
+            Some(("slots" | "max_slots" | "max-slots", _)) => {}
+            _ => bail!("{word:?} is not `rack=LABEL`; write one host or host list to an entry"),
+        }
+    }
+    let mut add = |name: &str, address| {
+        check_name(name)?;
+        ensure!(
+            hosts.len() < MAX_HOSTS,
+            "a cluster has at most {MAX_HOSTS} hosts"
+        );
+        hosts.push(Host {
+            name: name.to_owned(),
+            address,
+            rack: rack.clone(),
+        });
+        Ok(())
+    };
+    if let Some((name, address)) = first.split_once('=') {
+        return add(name, parse_address(address, default_port)?);
+    }
+    let names = hostlist::expand(first)?;
+    names.iter().try_for_each(|name| {
+        add(
+            name,
+            Address {
+                host: name.clone(),
+                port: default_port,
+            },
+        )
+    })
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+    ensure!(
+        name.len() <= LONGEST_NAME
+            && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.chars().all(allowed),
+        "{name:?} is not a host name: use up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`, starting with a letter or digit"
+    );
+    Ok(())
+}
+
+fn parse_address(text: &str, default_port: u16) -> Result<Address> {
+    ensure!(
+        !text.contains('%'),
+        "a zone means nothing to other hosts; use an address that is not link-local"
+    );
+    let unbracketed = |host: &str| {
+        host.trim_start_matches('[')
+            .trim_end_matches(']')
+            .to_owned()
+    };
+    let address = match text
+        .rsplit_once(':')
+        .filter(|_| unbracketed(text).parse::<IpAddr>().is_err())
+    {
+        Some((host, port)) => {
+            let port = port.parse().ok().filter(|&port| port != 0);
+            Address {
+                host: unbracketed(host),
+                port: port.context("the port must be a number from 1 to 65535")?,
+            }
+        }
+        None => Address {
+            host: unbracketed(text),
+            port: default_port,
+        },
+    };
+    match address.literal().map(|address| address.ip()) {
+        Some(ip) => ensure!(
+            !ip.is_unspecified() && !ip.is_multicast(),
+            "{ip} is not one host's address"
+        ),
+        None => {
+            let numeric = address
+                .host
+                .chars()
+                .all(|character| character.is_ascii_digit() || character == '.');
+            ensure!(
+                !numeric && check_name(&address.host).is_ok(),
+                "{text:?} is not an address: write one like `10.0.0.1`, `[fd00::1]:7477` or `node1.example`"
+            );
+        }
+    }
+    Ok(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn described(entries: &[String]) -> Vec<String> {
+        let hosts = expand(entries, 7).unwrap().into_iter();
+        hosts
+            .map(
+                |Host {
+                     name,
+                     address,
+                     rack,
+                 }| {
+                    format!(
+                        "{name} {} {} {}",
+                        address.host,
+                        address.port,
+                        rack.unwrap_or_default()
+                    )
+                },
+            )
+            .collect()
+    }
+
+    #[test]
+    fn every_form_expands_in_order() {
+        let entries = [
+            "z,gpu[08-10] rack=A",
+            "a=10.0.0.1",
+            "b=10.0.0.1:9",
+            "c=::1",
+            "d=[::1]:9",
+            "e=e.example:9",
+        ];
+        let expected = [
+            "z z 7 a",
+            "gpu08 gpu08 7 a",
+            "gpu09 gpu09 7 a",
+            "gpu10 gpu10 7 a",
+            "a 10.0.0.1 7 ",
+            "b 10.0.0.1 9 ",
+            "c ::1 7 ",
+            "d ::1 9 ",
+            "e e.example 9 ",
+        ];
+        assert_eq!(described(&entries.map(String::from)), expected);
+    }
+
+    #[test]
+    fn an_untidy_file_reads_like_a_clean_one() {
+        let untidy = entries_of_file(
+            "\u{feff}# hosts\r\n\r\n  a = 10.0.0.1\tRACK = r1 # first\r\nb, c slots=8\r\n",
+        );
+        assert_eq!(
+            described(&untidy),
+            described(&entries_of_file("a=10.0.0.1 rack=r1\nb,c"))
+        );
+    }
+
+    #[test]
+    fn nonsense_is_refused_quickly() {
+        for entry in [
+            "",
+            "a b",
+            "a=",
+            "=b",
+            "a=1.2.3",
+            "a=b:0",
+            "a=0.0.0.0",
+            "n[1-99999999999999999999]",
+            "n[1-",
+            "<b>",
+        ] {
+            assert!(expand(&[entry.to_string()], 7).is_err(), "{entry:?}");
+        }
+    }
+}

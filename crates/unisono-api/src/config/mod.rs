@@ -1,0 +1,279 @@
+//! The configuration file, which is the same on every host.
+
+pub mod hostlist;
+pub mod hosts;
+pub mod key;
+mod text;
+
+pub use text::LARGEST_FILE;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use unisono_core::roster::{Member, Roster};
+use unisono_core::route::Stamps;
+use unisono_core::settings::{
+    AdapterSettings, ClockSettings, EstimatorSettings, FailoverSettings, HoldoverSettings,
+    LayoutSettings, ProbeSettings, Settings, check,
+};
+use unisono_core::wire::Key;
+use unisono_core::{named_enum, section};
+use unisono_output::text::line;
+use unisono_rdma::rate::RateLimit;
+
+use hosts::Host;
+
+/// The version of the file's format.
+pub const VERSION: u32 = 1;
+pub const DEFAULT_PORT: u16 = 7477;
+const DAY: Duration = Duration::from_secs(86_400);
+
+named_enum! {
+    /// What a host may probe over.
+    pub enum TransportChoice {
+        /// Whatever gives the best stamps at both ends of each edge.
+        Auto = "auto",
+        /// UDP only.
+        Udp = "udp",
+        /// RDMA only. Addresses are still exchanged over UDP.
+        Rdma = "rdma",
+    }
+}
+
+section! {
+    /// What carries the probes.
+    pub struct NetworkSettings {
+        transport: TransportChoice = TransportChoice::Auto,
+        /// The UDP port of hosts that give none.
+        port: u16 = DEFAULT_PORT,
+        /// An RDMA device or a network interface.
+        device: Option<String> = None,
+        /// The best stamps to try for.
+        timestamps: Stamps = Stamps::Hardware,
+    }
+}
+
+section! {
+    /// The RDMA port.
+    pub struct RdmaSettings {
+        verbs_library: PathBuf = unisono_rdma::verbs::Options::default().library,
+        port: Option<u8> = None,
+        gid_index: Option<u8> = None,
+        service_level: u8 = 0,
+        partition_key: Option<u16> = None,
+        traffic_class: u8 = 0,
+        /// Whether to ask the subnet administrator for paths, on InfiniBand.
+        query_administrator: bool = true,
+        umad_library: PathBuf = unisono_rdma::sa::Options::DEFAULT_LIBRARY.into(),
+        /// The highest rate code that the driver is given.
+        max_rate_enum: Option<u8> = None,
+        /// A `max_rate_enum` of 18.
+        use_original_extended_sa_rates_only: bool = false,
+    }
+}
+
+section! {
+    /// The record of this host's clocks.
+    pub struct HistorySettings {
+        /// How long it is kept. With zero, none is written.
+        #[serde(with = "humantime_serde")]
+        retention: Duration = 7 * DAY,
+    }
+}
+
+impl RdmaSettings {
+    pub fn rate_limit(&self) -> Result<RateLimit> {
+        RateLimit::new(self.max_rate_enum, self.use_original_extended_sa_rates_only)
+            .context("in [rdma]")
+    }
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ConfigFile {
+    #[serde(rename = "version")]
+    _version: u32,
+    cluster: String,
+    key_file: PathBuf,
+    hosts: Vec<String>,
+    #[serde(default)]
+    network: NetworkSettings,
+    #[serde(default)]
+    rdma: RdmaSettings,
+    #[serde(default)]
+    layout: LayoutSettings,
+    #[serde(default)]
+    clock: ClockSettings,
+    #[serde(default)]
+    probes: ProbeSettings,
+    #[serde(default)]
+    estimator: EstimatorSettings,
+    #[serde(default)]
+    adapter: AdapterSettings,
+    #[serde(default)]
+    holdover: HoldoverSettings,
+    #[serde(default)]
+    failover: FailoverSettings,
+    #[serde(default)]
+    history: HistorySettings,
+}
+
+/// A checked configuration, with its key.
+#[derive(Debug)]
+pub struct Config {
+    /// In the roster's order.
+    pub hosts: Vec<Host>,
+    pub roster: Arc<Roster>,
+    /// As the file gives it.
+    pub key_file: PathBuf,
+    pub network: NetworkSettings,
+    pub rdma: RdmaSettings,
+    pub history: HistorySettings,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text =
+            read_text(path).context("cannot read the configuration; `unisono init` writes one")?;
+        let read_key = |key_file: &Path| key::read(&path.with_file_name("").join(key_file));
+        Self::parse(&text, read_key).with_context(|| path.display().to_string())
+    }
+
+    /// Checks a configuration whose key is of no interest.
+    pub fn parse_without_key(text: &str) -> Result<Self> {
+        Self::parse(text, |_| Ok(vec![[0; 32]]))
+    }
+
+    fn parse(text: &str, read_key: impl FnOnce(&Path) -> Result<Vec<[u8; 32]>>) -> Result<Self> {
+        // A later version may have other keys, so its number is the better complaint.
+        let version = parse_toml::<Versioned>(text)?
+            .version
+            .context("`version` is missing; add `version = 1`")?;
+        ensure!(
+            version == VERSION,
+            "`version` is {version}, but this release of unisono reads version {VERSION}"
+        );
+        let file: ConfigFile = parse_toml(text)?;
+        for (name, path) in [
+            ("key_file", &file.key_file),
+            ("rdma.verbs_library", &file.rdma.verbs_library),
+            ("rdma.umad_library", &file.rdma.umad_library),
+        ] {
+            ensure!(
+                key::parse(&path.to_string_lossy()).is_none(),
+                "`{name}` is a key, not a path; put the key in a file of mode 600, and name that as `key_file`"
+            );
+        }
+        check("network.port", file.network.port, 1..=u16::MAX)?;
+        check("rdma.service_level", file.rdma.service_level, 0..=15)?;
+        file.rdma.rate_limit()?;
+        let retention = file.history.retention;
+        ensure!(
+            retention.is_zero() || (Duration::from_secs(10)..=3660 * DAY).contains(&retention),
+            "`history.retention` is {}, but must be from 10 s to 10 years, or \"0s\" to keep no history",
+            humantime::format_duration(retention)
+        );
+
+        let mut settings = Settings::default();
+        (settings.layout, settings.clock, settings.probes) = (file.layout, file.clock, file.probes);
+        (settings.estimator, settings.adapter, settings.holdover) =
+            (file.estimator, file.adapter, file.holdover);
+        settings.failover = file.failover;
+        let hosts = hosts::expand(&file.hosts, file.network.port)?;
+        let members = hosts
+            .iter()
+            .map(|host| Member::new(&host.name, host.rack.clone()))
+            .collect();
+        let secrets = read_key(&file.key_file)?;
+        let (sealing, others) = secrets.split_first().context("there is no key")?;
+        let key = others
+            .iter()
+            .fold(Key::new(file.cluster.trim(), sealing), Key::also_opening);
+
+        // What the file says, however it is written. A key may lie elsewhere on each host.
+        let mut content: toml::Table = parse_toml(text)?;
+        content.remove("key_file");
+        let expanded = hosts.iter().map(
+            |Host {
+                 name,
+                 address,
+                 rack,
+             }| format!("{name} {} {} {rack:?}", address.host, address.port),
+        );
+        content.insert("hosts".into(), Vec::from_iter(expanded).into());
+        let roster = Roster::new(members, settings, key)?
+            .with_fingerprint_of(content.to_string().to_lowercase().as_bytes());
+        Ok(Self {
+            roster: Arc::new(roster),
+            hosts,
+            key_file: file.key_file,
+            network: file.network,
+            rdma: file.rdma,
+            history: file.history,
+        })
+    }
+
+    /// The place of the host called `name`. A domain on one side only is no obstacle.
+    pub fn place_of(&self, name: &str) -> Result<usize> {
+        let name = name.trim();
+        let names = || self.hosts.iter().map(|host| host.name.as_str());
+        let shortens_to = |long: &str, short| {
+            long.split_once('.')
+                .is_some_and(|(first, _)| first.eq_ignore_ascii_case(short))
+        };
+        let alike = names()
+            .enumerate()
+            .filter(|(_, host)| shortens_to(host, name) || shortens_to(name, host));
+        let only_alike = <[_; 1]>::try_from(Vec::from_iter(alike))
+            .ok()
+            .map(|[(place, _)]| place);
+        names().position(|host| host.eq_ignore_ascii_case(name)).or(only_alike).with_context(|| {
+            let more = if self.hosts.len() > 8 { ", ..." } else { "" };
+            let listed = Vec::from_iter(names().take(8)).join(", ");
+            format!("no host is called {name:?}; add it to `hosts`, or pass --name with one of: {listed}{more}")
+        })
+    }
+}
+
+/// This machine's name.
+pub fn host_name() -> String {
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
+}
+
+/// An error quotes the line at fault, and is itself one line.
+pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        // A key that is missing from the top level has no place.
+        let span = error.span().filter(|span| span.end > 0);
+        let place = span.map_or(String::new(), |span| {
+            let before = text.bytes().take(span.start);
+            let index = before.filter(|&byte| byte == b'\n').count();
+            let quoted = text.lines().nth(index).unwrap_or_default();
+            format!("line {}, `{}`: ", index + 1, line(quoted.trim()))
+        });
+        anyhow!("{place}{}", line(error.message()))
+    })
+}
+
+/// Reads a text file of at most 16 MiB, unless it is a key.
+pub fn read_text(path: &Path) -> Result<String> {
+    let text = text::read_any_text(path)?;
+    ensure!(
+        key::parse(&text).is_none(),
+        "{}: this is a key; pass the file that was meant, such as the configuration beside it",
+        path.display()
+    );
+    Ok(text)
+}

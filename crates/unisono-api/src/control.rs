@@ -1,0 +1,106 @@
+//! The control socket: one line of request, one JSON object in reply.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use socket2::{Domain, SockAddr, Socket, Type};
+use unisono_core::survey::{Delay, Survey};
+
+use crate::status::Status;
+
+pub const SOCKET: &str = "control";
+pub const STATUS: &str = "status";
+pub const SURVEY: &str = "survey";
+/// A host's name follows it.
+pub const PING: &str = "ping ";
+/// With its line end. The longest name fits.
+pub const LONGEST_REQUEST: usize = 512;
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The largest cluster's table takes several seconds to fetch.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The delays between this host and another.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Echo {
+    pub from: String,
+    pub to: String,
+    pub forward: Delay,
+    #[serde(rename = "return")]
+    pub back: Delay,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PingReply {
+    Measured(Box<Echo>),
+    /// The host is being probed, but has not been heard lately. Ask again.
+    Waiting {},
+    Refused(String),
+}
+
+/// Calls `act` with a path to the socket that is short however long the directory's is.
+pub fn with_socket_path<T>(
+    run_dir: &Path,
+    act: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let directory = File::open(run_dir)?;
+    act(format!("/proc/self/fd/{}/{SOCKET}", directory.as_raw_fd()).into())
+}
+
+/// Whether a daemon runs in `run_dir`. It does not wait, even for one that is stopped.
+pub fn is_listening(run_dir: &Path) -> bool {
+    let connect = |path| {
+        let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+        socket.connect(&SockAddr::unix(path)?)
+    };
+    with_socket_path(run_dir, connect).is_ok()
+}
+
+/// Asks the daemon of `run_dir` for its status.
+pub fn request_status(run_dir: &Path) -> Result<Status> {
+    let failure = "gave no status; see whether it is stopped";
+    request(run_dir, STATUS, PATIENCE, failure)
+}
+
+/// Asks the daemon of `run_dir` about the whole cluster. It may take a second or two.
+pub fn request_survey(run_dir: &Path) -> Result<Survey> {
+    let failure = "gave no survey; see whether it is stopped";
+    request(run_dir, SURVEY, SURVEY_PATIENCE, failure)
+}
+
+/// Has the daemon of `run_dir` probe `host` for a moment more, and asks what it has measured.
+pub fn request_ping(run_dir: &Path, host: &str) -> Result<PingReply> {
+    let line = format!("{PING}{}", host.trim());
+    ensure!(
+        line.len() < LONGEST_REQUEST && !line.contains('\n'),
+        "{host:?} is not a host name; `unisono status --all` lists them"
+    );
+    let failure = "took no ping; see whether it is stopped";
+    request(run_dir, &line, PATIENCE, failure)
+}
+
+fn request<T: DeserializeOwned>(
+    run_dir: &Path,
+    line: &str,
+    patience: Duration,
+    failure: &str,
+) -> Result<T> {
+    unisono_client::check_run_dir(run_dir)?;
+    let shown = run_dir.display();
+    let mut stream = with_socket_path(run_dir, UnixStream::connect).with_context(|| {
+        format!(
+            "no daemon answers in {shown}; start `unisono run`, or pass the --run-dir that it uses"
+        )
+    })?;
+    stream.set_read_timeout(Some(patience))?;
+    stream.write_all(format!("{line}\n").as_bytes())?;
+    serde_json::from_reader(io::BufReader::new(stream))
+        .with_context(|| format!("the daemon in {shown} {failure}"))
+}

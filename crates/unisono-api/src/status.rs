@@ -1,0 +1,99 @@
+//! What a daemon says about itself. The field names are the keys of `unisono status --json`.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use unisono_core::route::{Stamps, Transport};
+use unisono_core::settings::Mode;
+use unisono_core::survey::Delay;
+use unisono_core::{BoundParts, Counters, State, named_enum};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub name: String,
+    pub state: State,
+    pub root: String,
+    pub parent: Option<String>,
+    pub transport: Transport,
+    pub timestamps: Stamps,
+    /// Why this transport and these stamps.
+    pub reason: String,
+    pub bound_ns: Option<i64>,
+    pub bound_parts: Option<BoundParts>,
+    /// The likely size of the estimate's error, apart from fixed asymmetry. It is no bound.
+    pub estimated_error_ns: Option<i64>,
+    pub timeline: Option<u64>,
+    /// The term in which the root was elected.
+    pub term: Option<u64>,
+    pub depth: Option<u16>,
+    /// How fast this host's counter runs against cluster time.
+    pub drift_ppm: Option<f64>,
+    /// How far this host's system clock is ahead of cluster time.
+    pub system_offset_ns: Option<i64>,
+    /// The time since the whole path from the root was confirmed.
+    pub age_ns: Option<i64>,
+    pub counter: String,
+    /// The state directory, as an absolute path, unless that is not UTF-8.
+    pub state_dir: Option<PathBuf>,
+    /// How much history this daemon has lost since its start, and why. It changes with each loss.
+    pub history_failure: Option<String>,
+    pub links: Vec<LinkStatus>,
+    pub packets: Counters,
+    /// What was logged as a warning in the last two minutes.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LinkStatus {
+    pub peer: String,
+    pub transport: Option<Transport>,
+    pub timestamps: Option<Stamps>,
+    /// The shortest recent round trip, on edges that this host follows.
+    pub round_trip_ns: Option<i64>,
+    /// The estimate through this peer, less the one through the parent.
+    pub loop_error_ns: Option<f64>,
+    /// From this host to the peer.
+    pub outbound: Option<Delay>,
+    /// From the peer to this host.
+    pub inbound: Option<Delay>,
+    pub rdma: Option<RdmaLinkStatus>,
+    pub config_differs: bool,
+}
+
+named_enum! {
+    /// Where a path's rate and service level come from.
+    pub enum PathSource {
+        /// A path record.
+        Administrator = "administrator",
+        /// The local port's attributes.
+        Port = "port",
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RdmaLinkStatus {
+    /// Absent until probes flow.
+    pub mode: Option<Mode>,
+    pub path_source: PathSource,
+    /// Why the path is not the administrator's.
+    pub path_reason: Option<String>,
+    /// The rate code that the address handle carries.
+    pub static_rate: Option<u8>,
+    /// The rate code that the driver would not take.
+    pub refused_rate: Option<u8>,
+    pub burst_gap_ns: u64,
+    /// In calibration, the value for `probes.rc_compensation_ns`.
+    pub measured_rc_compensation_ns: Option<i64>,
+    pub problem: Option<String>,
+}
+
+impl PathSource {
+    /// Where a path came from, in words. `reason` says why it is not the administrator's.
+    pub fn describe(self, reason: Option<&str>) -> String {
+        match (self, reason) {
+            (Self::Administrator, _) => "from the subnet administrator".into(),
+            (Self::Port, None) => "from the port's attributes".into(),
+            (Self::Port, Some(reason)) => format!("from the port's attributes ({reason})"),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The daemon's end of the control socket. Clients are served on threads of their own.
+
+use std::fs::{self, Permissions};
+use std::io::{BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use unisono_api::control::{
+    LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, SURVEY, with_socket_path,
+};
+use unisono_api::status::Status;
+use unisono_core::survey::Findings;
+
+/// How long a client may keep the server waiting. The probe loop never waits for either.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// A survey can be far longer than the socket's buffer, so its reader gets more time.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(2);
+/// The most clients that wait for the next survey. Others are turned away.
+const MOST_WAITING: usize = 64;
+
+/// What a client wants of the probe loop, and where the reply goes.
+#[derive(Debug)]
+pub enum Request {
+    Status(Sender<Status>),
+    Survey(Sender<Findings>),
+    Ping(String, Sender<PingReply>),
+}
+
+#[derive(Debug)]
+pub struct ControlServer {
+    path: PathBuf,
+    requests: Receiver<Request>,
+    /// Who waits for the survey that is under way.
+    pub surveyor: Option<Sender<Findings>>,
+}
+
+impl ControlServer {
+    /// Listens in `run_dir`, whose page the caller must have locked.
+    pub fn start(run_dir: &Path) -> Result<Self> {
+        let path = run_dir.join(SOCKET);
+        ensure!(
+            !path.is_file(),
+            "{} is in the way of the daemon's socket; pass a --run-dir of its own",
+            path.display()
+        );
+        let _ = fs::remove_file(&path);
+        let listener = with_socket_path(run_dir, UnixListener::bind).with_context(|| {
+            format!(
+                "cannot create {}; choose a --run-dir on a local file system",
+                path.display()
+            )
+        })?;
+        // Whoever may read the page may ask for the status.
+        fs::set_permissions(&path, Permissions::from_mode(0o666))?;
+        let ((ask, requests), (defer, deferred)) =
+            (mpsc::channel(), mpsc::sync_channel(MOST_WAITING));
+        let ask_for_survey = ask.clone();
+        thread::Builder::new()
+            .name("survey".into())
+            .spawn(move || serve_surveys(&deferred, &ask_for_survey))?;
+        thread::Builder::new()
+            .name("control".into())
+            .spawn(move || {
+                for stream in listener.incoming() {
+                    if stream
+                        .map_err(Into::into)
+                        .and_then(|stream| serve(stream, &ask, &defer))
+                        .is_err()
+                    {
+                        thread::sleep(Duration::from_millis(1));
+                    }
+                }
+            })?;
+        Ok(Self {
+            path,
+            requests,
+            surveyor: None,
+        })
+    }
+
+    pub fn next_request(&self) -> Option<Request> {
+        self.requests.try_recv().ok()
+    }
+}
+
+impl Drop for ControlServer {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn serve(stream: UnixStream, ask: &Sender<Request>, defer: &SyncSender<UnixStream>) -> Result<()> {
+    stream.set_write_timeout(Some(PATIENCE))?;
+    let line = read_line(&stream)?;
+    match (line.as_str(), line.strip_prefix(PING)) {
+        (STATUS, _) => reply(&stream, &call(ask, Request::Status)?),
+        (SURVEY, _) => Ok(defer.try_send(stream)?),
+        (_, Some(host)) => reply(&stream, &call(ask, |to| Request::Ping(host.into(), to))?),
+        _ => bail!("unknown request"),
+    }
+}
+
+/// A survey takes a while, and must not hold up a status. All who wait for one share it.
+fn serve_surveys(clients: &Receiver<UnixStream>, ask: &Sender<Request>) -> Result<()> {
+    for first in clients {
+        let survey = call(ask, Request::Survey)?.survey();
+        let others = Vec::from_iter(clients.try_iter().take(MOST_WAITING));
+        for stream in [first].into_iter().chain(others) {
+            let _ = stream.set_write_timeout(Some(SURVEY_PATIENCE));
+            let _ = reply(&stream, &survey);
+        }
+    }
+    Ok(())
+}
+
+fn read_line(mut stream: &UnixStream) -> Result<String> {
+    let (began, mut line, mut length) = (Instant::now(), [0; LONGEST_REQUEST], 0);
+    loop {
+        stream.set_read_timeout(Some(PATIENCE.saturating_sub(began.elapsed())))?;
+        let read = stream.read(&mut line[length..])?;
+        ensure!(read > 0, "the request has no end");
+        length += read;
+        if let Some(end) = line[..length].iter().position(|&byte| byte == b'\n') {
+            return Ok(str::from_utf8(&line[..end])?.trim_end_matches('\r').into());
+        }
+    }
+}
+
+fn call<T>(ask: &Sender<Request>, request: impl FnOnce(Sender<T>) -> Request) -> Result<T> {
+    let (reply, answer) = mpsc::channel();
+    ask.send(request(reply))?;
+    Ok(answer.recv()?)
+}
+
+fn reply(stream: &UnixStream, value: &impl Serialize) -> Result<()> {
+    let mut out = BufWriter::new(stream);
+    serde_json::to_writer(&mut out, value)?;
+    Ok(out.flush()?)
+}
