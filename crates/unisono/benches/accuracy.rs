@@ -1,14 +1,11 @@
 //! The accuracy of real daemons on rigs/testnet, against its targets. Needs root and a quiet machine.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use support::cluster::Cluster;
-use support::network::Network;
-use support::report::{Report, Tally};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::Network;
+use unisono_testkit::report::{Report, Tally};
 
 /// Errors and bounds count from this long after the start.
 const SETTLING: Duration = Duration::from_secs(8);

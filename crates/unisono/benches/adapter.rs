@@ -1,14 +1,9 @@
 //! The error between modeled adapters under real daemons, against its target. Needs libibverbs-dev.
 
-#[path = "../tests/adapter/model.rs"]
-mod model;
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::process::ExitCode;
 
-use model::{Fabric, NANOS};
-use support::truth::raw_ns;
+use unisono_testkit::adapter::{Fabric, NANOS};
+use unisono_testkit::truth::raw_ns;
 
 const HOSTS: usize = 3;
 /// Errors count from this long after the start. The counters wrap halfway through the measurement.

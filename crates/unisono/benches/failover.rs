@@ -2,16 +2,11 @@
 //!
 //! An argument picks the runs whose names contain it.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-#[path = "../tests/system/upsets.rs"]
-mod upsets;
-
 use std::process::ExitCode;
 use std::time::Duration;
 
-use support::flood::PACKETS_PER_SECOND;
-use upsets::{Cut, Outcome, Pace};
+use unisono_testkit::failures::{self, Cut, Outcome, Pace};
+use unisono_testkit::flood::PACKETS_PER_SECOND;
 
 const PACE: Pace = Pace {
     settling: Duration::from_secs(8),
@@ -25,16 +20,16 @@ type Run = (&'static str, fn() -> Outcome);
 
 #[rustfmt::skip]
 const RUNS: [Run; 10] = [
-    ("root dies", || upsets::root_dies(PACE)),
-    ("middle host dies", || upsets::middle_host_dies(PACE)),
-    ("root cut off", || upsets::root_is_cut_off(PACE, Cut::Both)),
-    ("root deaf", || upsets::root_is_cut_off(PACE, Cut::Inward)),
-    ("root mute", || upsets::root_is_cut_off(PACE, Cut::Outward)),
-    ("follower cut off", || upsets::follower_is_cut_off(PACE, Cut::Both)),
-    ("follower deaf", || upsets::follower_is_cut_off(PACE, Cut::Inward)),
-    ("follower mute", || upsets::follower_is_cut_off(PACE, Cut::Outward)),
-    ("30% loss", || upsets::packets_are_lost(PACE)),
-    ("junk at the root", || upsets::root_is_flooded(PACE)),
+    ("root dies", || failures::root_dies(PACE)),
+    ("middle host dies", || failures::middle_host_dies(PACE)),
+    ("root cut off", || failures::root_is_cut_off(PACE, Cut::Both)),
+    ("root deaf", || failures::root_is_cut_off(PACE, Cut::Inward)),
+    ("root mute", || failures::root_is_cut_off(PACE, Cut::Outward)),
+    ("follower cut off", || failures::follower_is_cut_off(PACE, Cut::Both)),
+    ("follower deaf", || failures::follower_is_cut_off(PACE, Cut::Inward)),
+    ("follower mute", || failures::follower_is_cut_off(PACE, Cut::Outward)),
+    ("30% loss", || failures::packets_are_lost(PACE)),
+    ("junk at the root", || failures::root_is_flooded(PACE)),
 ];
 
 fn main() -> ExitCode {

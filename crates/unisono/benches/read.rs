@@ -3,26 +3,20 @@
 
 #![allow(unsafe_code)]
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::c_int;
 use std::hint::black_box;
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Barrier;
 use std::thread;
 use std::time::Instant;
 
-use libloading::Library;
-use unisono_client::Time;
 use unisono_client::counter::Counter;
-
-use support::cluster::Cluster;
-use support::command::UNISONO;
-use support::network::Network;
+use unisono_testkit::c_reader::CReader;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::Network;
+use unisono_testkit::program;
 
 const CALLS: u32 = 200_000;
 /// Rounds take turns, so that a slow spell of the machine touches every call alike.
@@ -37,7 +31,9 @@ fn main() -> ExitCode {
     }
     let cluster = Cluster::new(Network::Loopback, 2).started();
     let (clock, counter) = (cluster.hosts[1].clock(), Counter::detect());
-    let from_c = through_c(&cluster.hosts[1].run_dir());
+    let library = Path::new(program()).with_file_name("libunisono.so");
+    let c_reader = CReader::open(&library, &cluster.hosts[1].run_dir());
+    let from_c = move || assert!(c_reader.now().is_ok());
     let now = || {
         black_box(clock.now().unwrap());
     };
@@ -116,24 +112,4 @@ fn kernel_clock() {
     // SAFETY: `time` has room for a timespec.
     let failed = unsafe { clock_gettime(rustix::time::ClockId::Realtime as _, time.as_mut_ptr()) };
     assert!(failed == 0);
-}
-
-fn through_c(run_dir: &Path) -> impl Fn() + use<> {
-    type Open = unsafe extern "C" fn(*const c_char, *mut *mut c_void) -> c_int;
-    type Now = unsafe extern "C" fn(*const c_void, *mut Time) -> c_int;
-    let run_dir = CString::new(run_dir.as_os_str().as_bytes()).unwrap();
-    let mut clock = std::ptr::null_mut();
-    // SAFETY: the library is this project's, the types are those of unisono.h, and it stays loaded.
-    let now = unsafe {
-        let library = Library::new(Path::new(UNISONO).with_file_name("libunisono.so"));
-        let library = Box::leak(Box::new(library.expect("build the workspace first")));
-        let open = library.get::<Open>(b"unisono_open").unwrap();
-        assert_eq!(open(run_dir.as_ptr(), &raw mut clock), 0);
-        *library.get::<Now>(b"unisono_now").unwrap()
-    };
-    move || {
-        let mut time = MaybeUninit::uninit();
-        // SAFETY: the clock is open, and `time` has room for the result.
-        assert!(unsafe { now(clock, time.as_mut_ptr()) } == 0);
-    }
 }

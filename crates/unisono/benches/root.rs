@@ -1,16 +1,13 @@
 //! What a root with 32 children costs, on rigs/testnet. Needs root and a quiet machine.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::Duration;
 
-use support::allocations::Allocations;
-use support::cluster::Cluster;
-use support::network::Network;
-use support::usage::CpuMeter;
+use unisono_testkit::allocations::Allocations;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::Network;
+use unisono_testkit::usage::CpuMeter;
 
 const CHILDREN: usize = 32;
 const SETTLING: Duration = Duration::from_secs(10);

@@ -2,19 +2,16 @@
 //!
 //! `UNISONO_SOAK` sets the length, such as `5min`. Exits with 1 on growth or a broken promise.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs};
 
-use support::SECOND;
-use support::cluster::Cluster;
-use support::flood::Flood;
-use support::host::Usage;
-use support::judge::Judge;
-use support::network::Network;
+use unisono_testkit::SECOND;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::flood::Flood;
+use unisono_testkit::host::Usage;
+use unisono_testkit::judge::Judge;
+use unisono_testkit::network::Network;
 
 const DEFAULT_LENGTH: &str = "30min";
 const CANDIDATES: usize = 3;

@@ -3,12 +3,10 @@
 use std::process::{Command, Output};
 
 use serde_json::{Value, json};
-
-const UNISONO: &str = env!("CARGO_BIN_EXE_unisono");
-const RIGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../rigs");
+use unisono_testkit::{program, rig};
 
 fn fabric(args: &str) -> Output {
-    Command::new(UNISONO)
+    Command::new(program())
         .arg("fabric")
         .args(args.split(' '))
         .output()
@@ -19,11 +17,11 @@ fn fabric(args: &str) -> Output {
 /// 15 s, well past its own limits, ends with status 124.
 fn on_fabric(node: &str, opensm_options: &[&str], script: &str) -> Output {
     let prelude = r#"set -e; fabric() { timeout 15 "$UNISONO" fabric "$@"; }"#;
-    Command::new(format!("{RIGS}/ibsim-run"))
+    Command::new(rig("ibsim-run"))
         .args(["-n", node])
         .args(opensm_options.iter().flat_map(|option| ["-o", option]))
         .args(["bash", "-c", &format!("{prelude}\n{script}")])
-        .env("UNISONO", UNISONO)
+        .env("UNISONO", program())
         .output()
         .unwrap()
 }
@@ -70,7 +68,7 @@ fn saquery_field(dump: &str, name: &str) -> u64 {
 
 /// The name and LID of each host of the topology.
 fn hosts() -> Vec<(String, u16)> {
-    let topology = std::fs::read_to_string(format!("{RIGS}/mixed.topo")).unwrap();
+    let topology = std::fs::read_to_string(rig("mixed.topo")).unwrap();
     let host = |text: &str| {
         let name = text.split('"').nth(1)?;
         let lid = text
@@ -338,9 +336,9 @@ fn an_unplugged_node_is_an_error_at_either_end() {
 #[test]
 #[ignore = "needs libibumad3 and the packages of rigs/softroce-run"]
 fn roce_has_no_administrator() {
-    let mut guest = Command::new(format!("{RIGS}/softroce-run"));
+    let mut guest = Command::new(rig("softroce-run"));
     let output = guest
-        .args(["--", UNISONO, "fabric", "sa"])
+        .args(["--", program(), "fabric", "sa"])
         .output()
         .unwrap();
     assert_fails(

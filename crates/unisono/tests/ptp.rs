@@ -1,18 +1,16 @@
 //! Real daemons on loopback, each with the PTP clocks of rigs/fake_phc.c.
 
-mod support;
-
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::process::Command;
 
-use support::cluster::Cluster;
-use support::host::Host;
-use support::judge::Judge;
-use support::network::Network;
-use support::truth::realtime_ns;
-use support::{SECOND, rig};
+use unisono_testkit::build::compile_with;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::host::Host;
+use unisono_testkit::judge::Judge;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::realtime_ns;
+use unisono_testkit::{SECOND, rig};
 
 use Field::*;
 
@@ -87,13 +85,8 @@ struct Bench {
 impl Bench {
     fn start(hosts: &[Settings]) -> Self {
         let mut cluster = Cluster::new(Network::Loopback, hosts.len());
-        let library = cluster.config().with_file_name("fake_phc.so");
-        let built = Command::new("cc")
-            .args(["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-o"])
-            .args([&library, &rig("fake_phc.c")])
-            .arg("-ldl")
-            .status();
-        assert!(built.unwrap().success());
+        let flags = ["-O1", "-Wall", "-Wextra", "-ldl"];
+        let library = compile_with(&rig("fake_phc.c"), &cluster.hosts[0].directory, &flags);
         let adapters = (cluster.hosts.iter_mut().zip(hosts))
             .map(|(host, settings)| Adapter::install(host, &library, settings))
             .collect();

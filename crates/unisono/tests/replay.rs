@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::net::UdpSocket;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use unisono_testkit::command::Process;
+use unisono_testkit::program;
 
 /// Real probes between two sockets on one clock: the true offset and drift are zero.
 const IDLE: &str = include_str!("../../unisono-core/tests/captures/idle.csv");
@@ -17,20 +19,9 @@ const SKEW_PPM: f64 = 150.0;
 
 struct Folder(TempDir);
 
-struct Daemon(Child);
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-impl Daemon {
-    fn stop(mut self) {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
-        assert!(self.0.wait().unwrap().success());
-    }
+fn stop(mut daemon: Process) {
+    kill_process(Pid::from_child(&daemon.0), Signal::TERM).unwrap();
+    assert_eq!(daemon.wait(), Some(0));
 }
 
 impl Folder {
@@ -67,7 +58,7 @@ impl Folder {
     }
 
     fn command(&self, args: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_unisono"));
+        let mut command = Command::new(program());
         command.current_dir(&self.0).args(args.split_whitespace());
         command
     }
@@ -99,9 +90,9 @@ impl Folder {
         self.replay(args)["edges"][0].take()
     }
 
-    fn start(&self, name: &str, args: &str) -> Daemon {
+    fn start(&self, name: &str, args: &str) -> Process {
         let log = File::create(self.0.path().join(format!("{name}.log"))).unwrap();
-        Daemon(
+        Process(
             self.command(&run_args(name, args))
                 .stderr(log)
                 .spawn()
@@ -134,7 +125,7 @@ static RECORDED: LazyLock<(String, String)> = LazyLock::new(|| {
     let _root = folder.start("a", "");
     let follower = folder.start("b", &format!("--record input --skew-ppm {SKEW_PPM}"));
     folder.await_file("input", |record| record.matches("\"ready\"").count() >= 20);
-    follower.stop();
+    stop(follower);
     (folder.read("input"), folder.read("cluster.key"))
 });
 
@@ -278,7 +269,7 @@ fn recording_stops_at_its_limit_and_the_clock_goes_on() {
     let follower = folder.start("b", "--record input --record-limit 40kB");
     folder.await_file("input", |record| record.contains("\"end\""));
     folder.succeed("wait --run-dir b");
-    follower.stop();
+    stop(follower);
     assert!(folder.read("input").len() <= 40_000);
     assert_eq!(folder.replay("")["record"]["end"], "limit");
     assert_eq!(folder.read("b.log").matches("--record-limit").count(), 1);
@@ -308,7 +299,7 @@ fn failed_writes_leave_a_gap_and_one_warning() {
     limit_files(inherited.current);
     let lines = folder.read("input").lines().count();
     folder.await_file("input", |record| record.lines().count() > lines + 2);
-    follower.stop();
+    stop(follower);
     let summary = folder.replay("");
     assert!(number(&summary["record"]["lost_steps"]) > 0.0);
     assert_eq!(summary["edges"][0]["gaps"]["count"], 1);

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use unisono_testkit::SECOND;
+use unisono_testkit::command::Process;
+use unisono_testkit::network::Testnet;
+
 use crate::figures::Case;
-use crate::support::SECOND;
-use crate::support::command::Process;
-use crate::support::network::Testnet;
-use crate::trial::{LEAF, ROOT};
+use crate::hosts::{LEAF, ROOT};
 
 const BUSY_LOOPS: usize = 4;
 /// The rig's congestion is in full swing after this long.

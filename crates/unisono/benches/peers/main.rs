@@ -1,10 +1,8 @@
 //! unisono beside chrony and ptp4l on rigs/testnet. Needs root, a quiet machine and the programs
 //! that scripts/install-test-packages unpacks.
 
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 mod figures;
+mod hosts;
 mod load;
 mod peer;
 mod plot;

@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use rustix::process::Pid;
 use tempfile::TempDir;
+use unisono_testkit::command::Process;
+use unisono_testkit::network::{Testnet, in_namespace};
+use unisono_testkit::{checkout, eventually};
 
 use crate::figures::Program;
-use crate::support::command::Process;
-use crate::support::network::{Testnet, in_namespace};
-use crate::support::{checkout, eventually};
-use crate::trial::{LEAF, ROOT};
+use crate::hosts::{LEAF, ROOT};
 
 /// Each question costs chronyd some CPU, so they are few beside its 128 packets a second.
 const ASK_EVERY: Duration = Duration::from_millis(100);

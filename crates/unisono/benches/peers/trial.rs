@@ -4,20 +4,18 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::host::Host;
+use unisono_testkit::judge::Judge;
+use unisono_testkit::network::{Network, Testnet};
+use unisono_testkit::report::{Samples, Tally};
+use unisono_testkit::usage::{CpuMeter, memory};
 
 use crate::figures::{Case, Figures, Program};
+use crate::hosts::{LEAF, ROOT};
 use crate::load;
 use crate::peer::Peer;
-use crate::support::cluster::Cluster;
-use crate::support::host::Host;
-use crate::support::judge::Judge;
-use crate::support::network::{Network, Testnet};
-use crate::support::report::{Samples, Tally};
-use crate::support::usage::{CpuMeter, memory};
 
-pub const ROOT: usize = 0;
-/// The first host that is no root candidate. It probes the root and a backup, as any leaf does.
-pub const LEAF: usize = 3;
 /// A program has locked once it serves time and its bound, if it has one, is below this.
 const LOCKED_NS: i64 = 20_000;
 /// The judge reads seldom, so that it keeps no cache warm for the daemons.

@@ -1,8 +1,8 @@
 //! `unisono doctor` on modeled adapters.
 
-use crate::model::Fabric;
-use crate::support::command::{UNISONO, finish};
-use crate::support::eventually;
+use unisono_testkit::adapter::Fabric;
+use unisono_testkit::command::finish;
+use unisono_testkit::{eventually, program};
 
 #[test]
 #[ignore = "needs libibverbs-dev"]
@@ -11,7 +11,7 @@ fn doctor_shows_the_port_its_clock_and_the_triangle() {
     fabric.start();
     let host = &fabric.cluster.hosts[2];
     let text = eventually("a closed loop", || {
-        let mut doctor = host.command(UNISONO);
+        let mut doctor = host.command(program());
         doctor
             .args(["doctor", "--seconds=0", "--name", &host.name, "--config"])
             .arg(&host.config);

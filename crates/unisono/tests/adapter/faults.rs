@@ -1,8 +1,8 @@
 //! Adapters and fabrics that misbehave.
 
-use crate::model::{Fabric, NANOS};
-use crate::support::SECOND;
-use crate::support::truth::raw_ns;
+use unisono_testkit::SECOND;
+use unisono_testkit::adapter::{Fabric, NANOS};
+use unisono_testkit::truth::raw_ns;
 
 const AUTO: &str = "network.transport = 'auto'";
 
@@ -76,7 +76,7 @@ fn a_device_without_timestamped_queues_runs_on_lesser_stamps_with_a_wider_bound(
             .log()
             .contains("refuses timestamped queues")
     );
-    crate::support::eventually("a wider bound", || {
+    unisono_testkit::eventually("a wider bound", || {
         let [sound, lesser] = [1, 2].map(|place| fabric.cluster.hosts[place].status());
         let wider = |path| Some(lesser.pointer(path)?.as_i64()? > sound.pointer(path)?.as_i64()?);
         (wider("/bound_ns")? && wider("/links/0/round_trip_ns")?).then_some(())
@@ -102,7 +102,7 @@ fn a_link_flap_that_moves_the_gid_is_survived() {
         judge.watch_until(flap + 4 * NANOS).assert_promise_kept();
         let (flapped, hosts) = (flap + 3 * NANOS, &fabric.cluster.hosts);
         for host in &hosts[1..] {
-            crate::support::eventually("a confirmation after the flaps", || {
+            unisono_testkit::eventually("a confirmation after the flaps", || {
                 let (now, status) = (raw_ns(), host.status());
                 (status["state"] == "synced" && now - status["age_ns"].as_i64()? > flapped)
                     .then_some(())

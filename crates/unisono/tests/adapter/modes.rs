@@ -1,8 +1,8 @@
 //! Two-way and one-sided probing, and calibration.
 
-use crate::model::{Fabric, NANOS};
-use crate::support::eventually;
-use crate::support::truth::raw_ns;
+use unisono_testkit::adapter::{Fabric, NANOS};
+use unisono_testkit::eventually;
+use unisono_testkit::truth::raw_ns;
 
 const ONE_SIDED: &str = "probes.mode = 'one-sided'";
 

@@ -1,10 +1,9 @@
 //! Rates, spacing and the subnet administrator, judged by what the adapter is given.
 
 use serde_json::Value;
-
-use crate::model::{Fabric, NANOS, Trace};
-use crate::support::eventually;
-use crate::support::truth::raw_ns;
+use unisono_testkit::adapter::{Fabric, NANOS, Trace};
+use unisono_testkit::eventually;
+use unisono_testkit::truth::raw_ns;
 
 const ASK: &str = "rdma.query_administrator = true";
 

@@ -1,6 +1,6 @@
 //! Many daemons on the modeled adapter.
 
-use crate::model::Fabric;
+use unisono_testkit::adapter::Fabric;
 
 #[test]
 #[ignore = "needs libibverbs-dev"]

@@ -1,10 +1,5 @@
 //! System tests that need every core. Test programs run one after another, and these take turns.
 
-#[path = "../adapter/model.rs"]
-mod model;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod crowd;
 mod softroce;
 

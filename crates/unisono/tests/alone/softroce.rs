@@ -5,13 +5,12 @@ use std::process::Command;
 
 use rustix::time::{ClockId, clock_gettime, clock_settime};
 use unisono_client::{Clock, Error, Time};
-
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::truth::{raw_ns, realtime_ns};
-use crate::support::{SECOND, guest};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::{raw_ns, realtime_ns};
+use unisono_testkit::{SECOND, guest};
 
 fn started(mut cluster: Cluster, transport: &str) -> Cluster {
     for host in &mut cluster.hosts {

@@ -1,8 +1,8 @@
 //! Daemons with wrong clocks keep the promise.
 
-use crate::support::SECOND;
-use crate::support::cluster::Cluster;
-use crate::support::network::{Network, has_ipv6};
+use unisono_testkit::SECOND;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::{Network, has_ipv6};
 
 fn agree(cluster: Cluster) -> Cluster {
     let cluster = cluster.started();
@@ -49,7 +49,7 @@ fn a_host_with_another_key_gets_no_time() {
     std::fs::copy(cluster.config(), other.config()).unwrap();
     cluster.hosts.iter_mut().for_each(|host| host.start());
     cluster.hosts[0].await_time();
-    crate::support::eventually("the root to reject a packet", || {
+    unisono_testkit::eventually("the root to reject a packet", || {
         let status = cluster.hosts[0].status();
         let rejected = status["packets"]["rejected"].as_object().unwrap();
         (!rejected.is_empty()).then_some(())

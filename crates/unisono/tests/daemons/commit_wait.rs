@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
-
-use crate::support::checkout;
-use crate::support::cluster::Cluster;
-use crate::support::command::{Process, finish};
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::truth::realtime_ns;
+use unisono_testkit::checkout;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{Process, finish};
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::realtime_ns;
 
 /// After `cargo test --workspace` there is nothing left to build.
 fn build_example() -> PathBuf {

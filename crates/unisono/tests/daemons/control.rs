@@ -5,10 +5,10 @@ use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::thread;
 
-use crate::support::SECOND;
-use crate::support::cluster::Cluster;
-use crate::support::host::Host;
-use crate::support::network::Network;
+use unisono_testkit::SECOND;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
 
 /// The daemon's files are left out, since it opens those of its history when it likes.
 fn sockets(host: &Host) -> usize {

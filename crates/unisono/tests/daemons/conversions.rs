@@ -3,11 +3,10 @@
 use std::thread::sleep;
 
 use unisono_client::Error;
-
-use crate::support::cluster::Cluster;
-use crate::support::network::Network;
-use crate::support::truth::realtime_ns;
-use crate::support::{PATIENCE, SECOND};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::realtime_ns;
+use unisono_testkit::{PATIENCE, SECOND};
 
 #[test]
 fn past_instants_convert_on_a_child() {

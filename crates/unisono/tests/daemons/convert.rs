@@ -5,18 +5,20 @@
 use std::path::Path;
 
 use unisono_core::time::SECOND;
-
-use crate::support::checkout;
-use crate::support::command::Outcome;
-use crate::support::convert::convert;
-use crate::support::history::write_true;
+use unisono_testkit::command::Outcome;
+use unisono_testkit::convert::convert;
+use unisono_testkit::history::write_true;
+use unisono_testkit::input;
 
 const AHEAD_NS: i64 = 250_000_000;
 const TOLERANCE_NS: i64 = 2000;
 
-fn on_b(flags: &[&str], input: &str) -> Outcome {
-    let history = checkout().join("crates/unisono/tests/inputs/history");
-    convert(&history, &[&["--host", "b"], flags].concat(), input)
+fn on_b(flags: &[&str], lines: &str) -> Outcome {
+    convert(
+        &input("history"),
+        &[&["--host", "b"], flags].concat(),
+        lines,
+    )
 }
 
 /// The earliest time, the estimate and the latest time.

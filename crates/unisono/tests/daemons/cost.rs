@@ -1,9 +1,9 @@
 //! What a daemon spends on its packets.
 
-use crate::support::allocations::Allocations;
-use crate::support::cluster::Cluster;
-use crate::support::eventually;
-use crate::support::network::Network;
+use unisono_testkit::allocations::Allocations;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::eventually;
+use unisono_testkit::network::Network;
 
 #[test]
 fn neither_end_of_an_edge_allocates_for_its_packets() {
@@ -18,7 +18,7 @@ fn neither_end_of_an_edge_allocates_for_its_packets() {
             .zip(&cluster.hosts)
             .try_for_each(|(count, host)| {
                 let (allocations, packets) =
-                    count.during(host, || std::thread::sleep(crate::support::SECOND / 2));
+                    count.during(host, || std::thread::sleep(unisono_testkit::SECOND / 2));
                 (100 * allocations < packets).then_some(())
             })
     });

@@ -7,12 +7,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process_group};
-
-use crate::support::command::{Process, UNISONO, finish};
-use crate::support::eventually;
+use unisono_testkit::command::{Process, finish};
+use unisono_testkit::{eventually, program};
 
 fn demo(temporary: &Path, seconds: &str) -> Command {
-    let mut command = Command::new(UNISONO);
+    let mut command = Command::new(program());
     command
         .args(["demo", "--seconds", seconds])
         .env("TMPDIR", temporary);

@@ -1,11 +1,10 @@
 //! `unisono doctor`
 
 use serde_json::Value;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::unisono;
-use crate::support::eventually;
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::unisono;
+use unisono_testkit::eventually;
+use unisono_testkit::network::Network;
 
 fn problems(report: &Value) -> Vec<&str> {
     let findings = report["findings"].as_array().unwrap().iter();

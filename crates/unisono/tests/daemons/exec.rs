@@ -13,13 +13,12 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use unisono_client::Clock;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::{UNISONO, finish, unisono};
-use crate::support::job::{HOLD, Home, NO_CLOCK, TWO_HOSTS, Task, end_quietly, entries};
-use crate::support::network::Network;
-use crate::support::truth::{Skew, realtime_ns};
-use crate::support::{SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{finish, unisono};
+use unisono_testkit::job::{HOLD, Home, NO_CLOCK, TWO_HOSTS, Task, end_quietly, entries};
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::{Skew, realtime_ns};
+use unisono_testkit::{SECOND, eventually, program};
 
 fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
@@ -46,7 +45,12 @@ fn ranks(run: &Path) -> String {
 #[track_caller]
 fn assert_covers(host: &Path, system_ns: i64) {
     let script = format!(r#"echo {system_ns} | "$0" convert --history "$1""#);
-    finish(Command::new("sh").args(["-c", &script, UNISONO]).arg(host)).succeeded();
+    finish(
+        Command::new("sh")
+            .args(["-c", &script, program()])
+            .arg(host),
+    )
+    .succeeded();
 }
 
 fn status_in(run_dir: &str) -> Value {

@@ -14,13 +14,12 @@ use std::path::{Path, PathBuf};
 use std::thread::{sleep, spawn};
 
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
-
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::truth::realtime_ns;
-use crate::support::{PATIENCE, SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::realtime_ns;
+use unisono_testkit::{PATIENCE, SECOND, eventually};
 
 /// Gives the host a flag that names a path in its directory.
 fn with_path(host: &mut Host, flag: &str, name: &str) -> PathBuf {

@@ -10,14 +10,13 @@ use std::thread::sleep;
 use std::time::SystemTime;
 
 use rustix::process::Signal;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::convert::{Moment, convert};
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually, program};
 use unisono_trace::history::History;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::{UNISONO, finish};
-use crate::support::convert::{Moment, convert};
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::{SECOND, eventually};
 
 #[test]
 fn a_history_gives_the_roots_time_up_to_the_daemons_end() {
@@ -203,7 +202,7 @@ fn convert_finds_this_hosts_history_by_itself() {
         finish(
             shell
                 .env("XDG_STATE_HOME", &home)
-                .args(["-c", &script, UNISONO]),
+                .args(["-c", &script, program()]),
         )
     };
     let system_ns = host.skew.system_ns();

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::support::command::unisono;
+use unisono_testkit::command::unisono;
 
 /// The name, address, port and parent of each host.
 fn checked(directory: &Path, config: &str) -> Vec<String> {

@@ -1,10 +1,9 @@
 //! The JSON keys and exit statuses that scripts rely on.
 
 use serde_json::{Value, json};
-
-use crate::support::cluster::Cluster;
-use crate::support::command::unisono;
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::unisono;
+use unisono_testkit::network::Network;
 
 #[test]
 fn wait_now_and_status_follow_a_host_from_its_start() {

@@ -3,12 +3,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use unisono_client::{Error, Time};
-
-use crate::support::cluster::Cluster;
-use crate::support::judge::Judge;
-use crate::support::network::Network;
-use crate::support::report::Report;
-use crate::support::truth::Skew;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::judge::Judge;
+use unisono_testkit::network::Network;
+use unisono_testkit::report::Report;
+use unisono_testkit::truth::Skew;
 
 const HOUR_NS: i64 = 3_600_000_000_000;
 

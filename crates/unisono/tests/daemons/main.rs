@@ -1,8 +1,5 @@
 //! Real daemons on loopback, and the command line. Nothing here needs root or limits a time.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod agreement;
 mod commit_wait;
 mod control;

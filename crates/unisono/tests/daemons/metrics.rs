@@ -4,11 +4,11 @@ use std::fs;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::network::Network;
-use crate::support::scrape::{Scrape, address, exchange, with_metrics};
-use crate::support::{SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::network::Network;
+use unisono_testkit::scrape::{Scrape, address, exchange, with_metrics};
+use unisono_testkit::{SECOND, eventually};
 
 #[test]
 fn metrics_follow_a_host_through_a_failover_to_stale() {

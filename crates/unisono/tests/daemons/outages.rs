@@ -2,10 +2,9 @@
 
 use rustix::process::Signal;
 use unisono_client::Error;
-
-use crate::support::cluster::Cluster;
-use crate::support::network::Network;
-use crate::support::{SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually};
 
 const SHORT_HOLDOVER: &str = "holdover = { after = '500ms', max_age = '4s' }";
 

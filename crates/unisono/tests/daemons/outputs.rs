@@ -6,18 +6,14 @@ mod key;
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::command::{Outcome, UNISONO, unisono};
+use unisono_testkit::command::{Outcome, unisono};
+use unisono_testkit::{input, program};
 
 const CAPTURE: &str = include_str!("../../../unisono-core/tests/captures/idle.csv");
 const HISTORY_OF_B: &str = "history/b/history/b@01798259723094375883.history";
-
-fn input(name: &str) -> PathBuf {
-    let inputs = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/inputs");
-    inputs.join(name)
-}
 
 /// A trace that the history covers.
 fn trace(rank: u32, host: &str) -> String {
@@ -79,14 +75,9 @@ impl Folder {
 
     /// With a file as standard input, and pipes as the outputs.
     fn pipe(&self, name: &str, line: &str) -> Outcome {
-        let mut command = Command::new(UNISONO);
+        let mut command = Command::new(program());
         command.current_dir(&self.0).args(line.split(' '));
         let output = command.stdin(File::open(self.path(name)).unwrap()).output();
-        let output = output.unwrap();
-        Outcome {
-            code: output.status.code(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
+        output.unwrap().into()
     }
 }

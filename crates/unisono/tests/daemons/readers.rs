@@ -7,12 +7,11 @@ use std::time::Instant;
 use unisono_client::counter::Counter;
 use unisono_client::writer::{Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample};
 use unisono_client::{Clock, Error};
-
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::{PATIENCE, SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::{PATIENCE, SECOND, eventually};
 
 #[test]
 fn another_clusters_time_is_withdrawn() {

@@ -4,9 +4,9 @@ use std::fs::{self, File, Permissions};
 use std::net::UdpSocket;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::cluster::Cluster;
-use crate::support::command::{finish, unisono};
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{finish, unisono};
+use unisono_testkit::network::Network;
 
 fn lone() -> Cluster {
     Cluster::new(Network::Loopback, 1)

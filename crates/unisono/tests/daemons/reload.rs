@@ -3,12 +3,11 @@
 use std::fs;
 
 use serde_json::Value;
-
-use crate::support::cluster::Cluster;
-use crate::support::host::Host;
-use crate::support::judge::Judge;
-use crate::support::network::Network;
-use crate::support::{SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::host::Host;
+use unisono_testkit::judge::Judge;
+use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually};
 
 /// The setting that lists the hosts at `places`.
 fn listing(cluster: &Cluster, places: &[usize]) -> String {

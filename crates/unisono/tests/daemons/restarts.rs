@@ -3,12 +3,11 @@
 use std::fs;
 
 use unisono_core::wire::PACKET_LEN;
-
-use crate::support::SECOND;
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::host::Host;
-use crate::support::network::Network;
+use unisono_testkit::SECOND;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
 
 #[test]
 fn the_cluster_starts_without_its_preferred_root() {

@@ -8,12 +8,11 @@ use std::time::Instant;
 
 use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
-
-use crate::support::cluster::Cluster;
-use crate::support::command::{finish, unisono};
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::{PATIENCE, SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{finish, unisono};
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::{PATIENCE, SECOND, eventually};
 
 /// Stands in for systemd.
 struct Manager(UnixDatagram);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::command::unisono;
+use unisono_testkit::command::unisono;
 
 #[test]
 fn a_printed_scenario_gives_the_same_run_as_the_built_in_one() {

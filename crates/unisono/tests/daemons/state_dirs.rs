@@ -4,13 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{Process, finish};
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::{eventually, program};
 use unisono_trace::history::History;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::{Process, UNISONO, finish};
-use crate::support::eventually;
-use crate::support::host::Host;
-use crate::support::network::Network;
 
 /// Version 1, without its padding.
 const RELEASED_VOTE: &str = r#"{"version":1,"term":41,"vote":0}"#;
@@ -21,7 +20,7 @@ fn lone() -> Cluster {
 }
 
 fn run(host: &Host, home: &Path) -> Command {
-    let mut command = Command::new(UNISONO);
+    let mut command = Command::new(program());
     command
         .args(["run", "--stop-with-parent", "--name", &host.name])
         .args([Path::new("--config"), &host.config])
@@ -73,14 +72,14 @@ fn convert_does_not_take_one_clusters_default_history_for_anothers() {
         let script = r#"time=$1; shift; echo "$time" | "$0" convert --host h0 "$@""#;
         finish(
             Command::new("sh")
-                .args(["-c", script, UNISONO, time])
+                .args(["-c", script, program(), time])
                 .args(history)
                 .env("UNISONO_RUN_DIR", home.path())
                 .env("XDG_STATE_HOME", &state),
         )
     };
     let time = eventually("both histories to cover a time", || {
-        let time = std::time::SystemTime::now() - crate::support::SECOND / 2;
+        let time = std::time::SystemTime::now() - unisono_testkit::SECOND / 2;
         let time = humantime::format_rfc3339_nanos(time).to_string();
         let covers = |path: &Path| convert(&["--history", path.to_str().unwrap()], &time).code;
         (daemons.iter().all(|(_, path)| covers(path) == Some(0))).then_some(time)

@@ -1,11 +1,10 @@
 //! `delays`, `status --all` and `ping`, asked on a leaf of a tree.
 
 use serde_json::Value;
-
-use crate::support::cluster::Cluster;
-use crate::support::eventually;
-use crate::support::host::Host;
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::eventually;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
 
 fn rows<'a>(answer: &'a Value, key: &str) -> &'a [Value] {
     answer[key].as_array().unwrap()

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use crate::support::cluster::Cluster;
-use crate::support::command::unisono;
-use crate::support::eventually;
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::unisono;
+use unisono_testkit::eventually;
+use unisono_testkit::network::Network;
 
 #[track_caller]
 fn assert_shows(page: &str, texts: &[&str]) {

@@ -4,11 +4,10 @@ use std::process::Stdio;
 use std::thread::sleep;
 
 use serde_json::Value;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::Process;
-use crate::support::network::Network;
-use crate::support::{SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::Process;
+use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually};
 
 fn figure(survey: &Value, from: &str, to: &str, key: &str) -> f64 {
     let mut links = survey["links"].as_array().unwrap().iter();

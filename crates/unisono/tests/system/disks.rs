@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::support::cluster::Cluster;
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::{SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually};
 
 const FULL: &str = r#"mount -t tmpfs -o size=4k none "$0" && head -c 4096 /dev/zero >"$0/filler""#;
 const READ_ONLY: &str = r#"mount -t tmpfs -o size=4k,ro none "$0""#;

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use crate::support::SECOND;
-use crate::support::cluster::Cluster;
-use crate::support::host::Host;
-use crate::support::network::Network;
+use unisono_testkit::SECOND;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
 
 fn is_root(host: &Host) -> bool {
     (host.try_status()).is_some_and(|status| {

@@ -1,7 +1,7 @@
 //! The runs of `upsets`, with no limit on width or time. benches/failover.rs holds those.
 
-use crate::support::SECOND;
-use crate::upsets::{self, Cut, Outcome, Pace};
+use unisono_testkit::SECOND;
+use unisono_testkit::failures::{self, Cut, Outcome, Pace};
 
 const PACE: Pace = Pace {
     settling: SECOND,
@@ -25,20 +25,20 @@ fn assert_smooth(outcome: Outcome) {
 #[test]
 #[ignore = "needs root and iproute2"]
 fn a_dead_root_is_succeeded_and_rejoins_as_a_follower() {
-    assert_smooth(upsets::root_dies(PACE));
+    assert_smooth(failures::root_dies(PACE));
 }
 
 #[test]
 #[ignore = "needs root and iproute2"]
 fn a_tree_does_without_a_middle_host() {
-    assert_smooth(upsets::middle_host_dies(PACE));
+    assert_smooth(failures::middle_host_dies(PACE));
 }
 
 #[test]
 #[ignore = "needs root, iproute2 and nftables"]
 fn a_root_that_is_cut_off_is_succeeded() {
     for cut in [Cut::Both, Cut::Inward, Cut::Outward] {
-        assert_smooth(upsets::root_is_cut_off(PACE, cut));
+        assert_smooth(failures::root_is_cut_off(PACE, cut));
     }
 }
 
@@ -46,18 +46,18 @@ fn a_root_that_is_cut_off_is_succeeded() {
 #[ignore = "needs root, iproute2 and nftables"]
 fn a_follower_that_is_cut_off_holds_over() {
     for cut in [Cut::Both, Cut::Inward, Cut::Outward] {
-        assert_smooth(upsets::follower_is_cut_off(PACE, cut));
+        assert_smooth(failures::follower_is_cut_off(PACE, cut));
     }
 }
 
 #[test]
 #[ignore = "needs root, iproute2 and nftables"]
 fn thirty_percent_loss_stops_nothing() {
-    assert_smooth(upsets::packets_are_lost(PACE));
+    assert_smooth(failures::packets_are_lost(PACE));
 }
 
 #[test]
 #[ignore = "needs root and iproute2"]
 fn junk_is_counted_and_dropped() {
-    assert_smooth(upsets::root_is_flooded(PACE));
+    assert_smooth(failures::root_is_flooded(PACE));
 }

@@ -5,14 +5,13 @@ use std::process::Command;
 use std::thread::sleep;
 
 use rustix::time::{ClockId, clock_gettime};
-
-use crate::support::SECOND;
-use crate::support::cluster::Cluster;
-use crate::support::command::{Outcome, UNISONO};
-use crate::support::convert::{convert, feed};
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::truth::{Skew, raw_ns, realtime_ns};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::Outcome;
+use unisono_testkit::convert::{convert, feed};
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::{Skew, raw_ns, realtime_ns};
+use unisono_testkit::{SECOND, program};
 
 const BOOTS: [&str; 2] = [
     "11111111-aaaa-4aaa-8aaa-111111111111",
@@ -79,7 +78,14 @@ fn a_time_namespace_is_not_taken_for_a_step() {
     let [_, system_ns] = record(host, &["unshare", "--time", "--monotonic=-30"]);
     for offset in ["--monotonic=0", "--monotonic=-30", "--monotonic=500"] {
         let mut command = Command::new("unshare");
-        command.args(["--time", offset, UNISONO, "convert", "--json", "--history"]);
+        command.args([
+            "--time",
+            offset,
+            program(),
+            "convert",
+            "--json",
+            "--history",
+        ]);
         let outcome = feed(command.arg(host.state_dir()), &system_ns.to_string());
         assert_gives(outcome, system_ns);
     }

@@ -4,9 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::packages::succeed;
-use crate::support::checkout;
-use crate::support::command::finish;
+use unisono_testkit::checkout;
+use unisono_testkit::command::{finish, succeed};
 
 /// Commits the source tree as it stands. The same tree gives the same commit, which cargo has built.
 fn snapshot(repository: &Path) {

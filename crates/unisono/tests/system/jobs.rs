@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::job::{Home, end_quietly, slurm};
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::job::{Home, end_quietly, slurm};
+use unisono_testkit::network::Network;
 
 const AHEAD_MS: [i64; 2] = [0, 250];
 

@@ -7,9 +7,8 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
-
-use crate::support::command::{UNISONO, finish};
-use crate::support::rig;
+use unisono_testkit::command::finish;
+use unisono_testkit::{program, rig};
 
 /// Runs its arguments under `unisono exec`, with a clock that is wrong by the host's number.
 const EXEC: &str = r#"#!/bin/sh
@@ -35,7 +34,7 @@ impl Home {
         let open = |mode| Permissions::from_mode(mode);
         fs::set_permissions(directory.path(), open(0o777)).unwrap();
         // The build directory may be closed to that user.
-        fs::copy(UNISONO, directory.path().join("unisono")).unwrap();
+        fs::copy(program(), directory.path().join("unisono")).unwrap();
         for (name, script) in [("exec", EXEC), ("report", LAST_HOST_REPORTS)] {
             fs::write(directory.path().join(name), script).unwrap();
             fs::set_permissions(directory.path().join(name), open(0o755)).unwrap();

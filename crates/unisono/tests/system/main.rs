@@ -1,8 +1,5 @@
 //! Real daemons on the rigs, and the installed program. scripts/system-tests runs these.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod delays;
 mod disks;
 mod elections;
@@ -17,4 +14,3 @@ mod packages;
 mod readers;
 mod testnet;
 mod traces;
-mod upsets;

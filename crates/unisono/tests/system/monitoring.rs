@@ -6,12 +6,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
-
-use crate::support::cluster::Cluster;
-use crate::support::command::{UNISONO, finish};
-use crate::support::network::Network;
-use crate::support::scrape::{Scrape, with_metrics};
-use crate::support::{checkout, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::network::Network;
+use unisono_testkit::scrape::{Scrape, with_metrics};
+use unisono_testkit::{checkout, eventually, program};
 
 fn read(path: &str) -> String {
     fs::read_to_string(checkout().join(path)).unwrap()
@@ -114,7 +113,7 @@ fn top_follows_its_keys_and_its_daemon_and_gives_the_terminal_back() {
     let (tmux, run_dir) = (Tmux(root.directory.join("tmux")), root.run_dir());
     let script = r#"before=$(stty -g); "$0" top --interval 100ms --run-dir "$1" &&
         [ "$(stty -g)" = "$before" ] && echo restored; sleep 60"#;
-    let shell = ["sh", "-c", script, UNISONO, run_dir.to_str().unwrap()];
+    let shell = ["sh", "-c", script, program(), run_dir.to_str().unwrap()];
     tmux.run(&[&["new-session", "-d", "-x80", "-y24"], &shell[..]].concat());
 
     assert!(tmux.await_text("2 synced").contains("└ h1"));

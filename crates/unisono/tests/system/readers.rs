@@ -3,11 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::cluster::Cluster;
-use crate::support::command::{UNISONO, finish};
-use crate::support::eventually;
-use crate::support::host::Host;
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::{eventually, program};
 
 const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
@@ -46,7 +46,7 @@ fn assert_true(host: &Host, offset_s: i64, judge: &Host) {
     let unisono = |args: &[&str]| {
         let mut command = Command::new("unshare");
         command.args(["--time", &format!("--monotonic={offset_s}"), "--fork"]);
-        command.arg(UNISONO).args(args);
+        command.arg(program()).args(args);
         finish(command.arg("--run-dir").arg(host.run_dir())).succeeded()
     };
     unisono(&["wait", "--timeout=30s"]);

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::support::SECOND;
-use crate::support::cluster::Cluster;
-use crate::support::network::Network;
+use unisono_testkit::SECOND;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::Network;
 
 fn judged(count: usize, layout: &str, seconds: u32) -> Cluster {
     let cluster = Cluster::with_layout(Network::Testnet, count, layout).started();
@@ -37,7 +37,7 @@ fn thirteen_in_a_tree_keep_the_promise() {
     for (place, host) in cluster.hosts.iter().enumerate().skip(1) {
         // A host that was starved of the CPU may be on its backup for a moment.
         let parent = format!("h{}", (place - 1) / 3);
-        crate::support::eventually(&format!("{} to follow {parent}", host.name), || {
+        unisono_testkit::eventually(&format!("{} to follow {parent}", host.name), || {
             (host.status()["parent"] == parent.as_str()).then_some(())
         });
     }

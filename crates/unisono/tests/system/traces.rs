@@ -6,13 +6,12 @@ use std::process::Command;
 use std::thread::sleep;
 
 use serde_json::Value;
-
-use crate::support::SECOND;
-use crate::support::cluster::Cluster;
-use crate::support::command::{finish, unisono};
-use crate::support::history::write_true;
-use crate::support::network::Network;
-use crate::support::truth::{raw_ns, realtime_ns};
+use unisono_testkit::SECOND;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{finish, unisono};
+use unisono_testkit::history::write_true;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::{raw_ns, realtime_ns};
 
 const TIME_KEYS: [&str; 2] = ["\"ts\":", "\"dur\":"];
 

@@ -4,12 +4,11 @@ use std::fs;
 use std::process::Command;
 
 use rustix::process::Signal;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::job::{Home, TWO_HOSTS, end_quietly, slurm};
-use crate::support::network::Network;
-use crate::support::{SECOND, checkout};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::job::{Home, TWO_HOSTS, end_quietly, slurm};
+use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, input};
 
 const AHEAD_MS: [i64; 2] = [0, 250];
 
@@ -204,9 +203,9 @@ fn a_job_with_no_clock_aligns_by_its_hosts_standing_daemon() {
 }
 
 fn inputs() -> Home {
-    let (home, inputs) = (Home::new(), checkout().join("crates/unisono/tests/inputs"));
+    let home = Home::new();
     for name in ["history", "traces"] {
-        std::os::unix::fs::symlink(inputs.join(name), home.path().join(name)).unwrap();
+        std::os::unix::fs::symlink(input(name), home.path().join(name)).unwrap();
     }
     home
 }

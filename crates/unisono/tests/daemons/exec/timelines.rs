@@ -1,10 +1,12 @@
 //! A job has one timeline, or no clock.
 
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::job::{HOLD, Home, TWO_HOSTS, end_quietly, slurm};
+use unisono_testkit::network::Network;
+use unisono_testkit::program;
+
 use super::timeline;
-use crate::support::cluster::Cluster;
-use crate::support::command::{UNISONO, finish};
-use crate::support::job::{HOLD, Home, TWO_HOSTS, end_quietly, slurm};
-use crate::support::network::Network;
 
 #[test]
 fn a_host_that_meets_no_other_does_not_use_its_own_daemon() {
@@ -12,7 +14,7 @@ fn a_host_that_meets_no_other_does_not_use_its_own_daemon() {
     let variables = format!("UNISONO_RUN_DIR={}", cluster.hosts[0].run_dir().display());
     let run = |flags| {
         let flags = format!("{TWO_HOSTS} --name b --timeout 200ms {flags}");
-        finish(home.exec(&variables, &flags).args([UNISONO, "now"]))
+        finish(home.exec(&variables, &flags).args([program(), "now"]))
     };
     run("--require-clock").refused(&["not started", "did not take this host in"]);
     let outcome = run("");

@@ -6,12 +6,13 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 use std::process::Command;
 
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::eventually;
+use unisono_testkit::network::Network;
+
 use super::await_log;
 use super::segments::{NAMES, Segments, Tmpfs, has_cpu_counter};
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::eventually;
-use crate::support::network::Network;
 
 const SLEW: &str = "--clockbound-slew-ppm=500";
 

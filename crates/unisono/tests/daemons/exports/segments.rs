@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use unisono_client::counter::Counter;
-
-use crate::support::eventually;
-use crate::support::host::Host;
+use unisono_testkit::eventually;
+use unisono_testkit::host::Host;
 
 pub const NAMES: [&str; 3] = ["shm", "shm0", "shm1"];
 /// Where each has its status.

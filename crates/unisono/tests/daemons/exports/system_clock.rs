@@ -1,14 +1,14 @@
 //! Versions 1 and 2, whose time is a system clock that something else steps and slews.
 
 use rustix::time::{ClockId, clock_gettime};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::network::Network;
+use unisono_testkit::stepper::Stepper;
+use unisono_testkit::truth::{Skew, raw_ns, realtime_ns};
+use unisono_testkit::{SECOND, eventually};
 
 use super::await_log;
 use super::segments::{Segments, Tmpfs, has_cpu_counter};
-use crate::support::cluster::Cluster;
-use crate::support::network::Network;
-use crate::support::stepper::Stepper;
-use crate::support::truth::{Skew, raw_ns, realtime_ns};
-use crate::support::{SECOND, eventually};
 
 #[test]
 fn versions_1_and_2_serve_only_while_the_slew_is_stated() {

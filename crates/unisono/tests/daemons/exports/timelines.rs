@@ -6,15 +6,15 @@ use std::path::Path;
 use rustix::process::Signal;
 use unisono_core::timeline::overlap;
 use unisono_sim::{Scenario, Simulation};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::Skew;
+use unisono_testkit::{SECOND, eventually};
 
 use super::await_log;
 use super::segments::{Segments, Tmpfs, has_cpu_counter};
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::truth::Skew;
-use crate::support::{SECOND, eventually};
 
 const HOUR_NS: i64 = 3_600_000_000_000;
 

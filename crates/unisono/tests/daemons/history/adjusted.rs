@@ -7,15 +7,14 @@ use std::thread::sleep;
 
 use rustix::process::Signal;
 use unisono_core::time::MILLISECOND;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::{Outcome, Process, UNISONO, finish};
-use crate::support::convert::{Moment, command, feed};
-use crate::support::host::Host;
-use crate::support::network::Network;
-use crate::support::stepper::Stepper;
-use crate::support::truth::raw_ns;
-use crate::support::{SECOND, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{Outcome, Process, finish};
+use unisono_testkit::convert::{Moment, command, feed};
+use unisono_testkit::host::Host;
+use unisono_testkit::network::Network;
+use unisono_testkit::stepper::Stepper;
+use unisono_testkit::truth::raw_ns;
+use unisono_testkit::{SECOND, eventually, program};
 
 /// A lone host, since the rig does not move the stamps of packets.
 fn start() -> (Cluster, Stepper) {
@@ -48,7 +47,7 @@ fn a_step_back_after_the_daemon_stopped_is_noticed() {
         "traceEvents": [{"ph": "X", "ts": 0, "dur": 1}],
     });
     fs::write(host.directory.join("t.json"), trace.to_string()).unwrap();
-    let mut align = Command::new(UNISONO);
+    let mut align = Command::new(program());
     align.args(["align", "--history", "state", "--out", "out", "t.json"]);
     align
         .current_dir(&host.directory)

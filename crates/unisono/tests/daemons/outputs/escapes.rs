@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::Outcome;
+use unisono_testkit::network::Network;
+
 use super::{Folder, trace};
-use crate::support::cluster::Cluster;
-use crate::support::command::Outcome;
-use crate::support::network::Network;
 
 const HOSTILE: &str = "x\x1b[2J\u{9b}\u{202e}\r\nforged";
 /// The same, within a string of JSON or TOML.

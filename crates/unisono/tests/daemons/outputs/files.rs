@@ -3,10 +3,12 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use super::{Folder, HISTORY_OF_B, input, trace};
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::network::Network;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
+use unisono_testkit::input;
+use unisono_testkit::network::Network;
+
+use super::{Folder, HISTORY_OF_B, trace};
 
 const ALIGN: &str = "align --history history";
 const REPORT: &str = "report --history history --out";

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::Outcome;
+use unisono_testkit::network::Network;
+
 use super::Folder;
-use crate::support::cluster::Cluster;
-use crate::support::command::Outcome;
-use crate::support::network::Network;
 
 const KEY: &str = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08";
 

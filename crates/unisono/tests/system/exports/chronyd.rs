@@ -4,11 +4,11 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::process::Command;
 
-use crate::support::cluster::Cluster;
-use crate::support::command::{Process, finish};
-use crate::support::eventually;
-use crate::support::network::Network;
-use crate::support::truth::Skew;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{Process, finish};
+use unisono_testkit::eventually;
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::Skew;
 
 const INJECTED_NS: i64 = 250_000_000;
 

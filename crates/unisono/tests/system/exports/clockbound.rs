@@ -8,13 +8,12 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use unisono_client::Clock;
-
-use crate::support::cluster::Cluster;
-use crate::support::command::Process;
-use crate::support::network::Network;
-use crate::support::report::Samples;
-use crate::support::truth::realtime_ns;
-use crate::support::{PATIENCE, SECOND, rig};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::Process;
+use unisono_testkit::network::Network;
+use unisono_testkit::report::Samples;
+use unisono_testkit::truth::realtime_ns;
+use unisono_testkit::{PATIENCE, SECOND, rig};
 
 const UNKNOWN: i64 = 0;
 const SYNCHRONIZED: i64 = 1;

@@ -6,26 +6,19 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use super::succeed;
-use crate::support::checkout;
-use crate::support::cluster::Cluster;
-use crate::support::command::{UNISONO, finish};
-use crate::support::network::Network;
+use unisono_testkit::build::c_library;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{finish, succeed};
+use unisono_testkit::network::Network;
+use unisono_testkit::{checkout, program};
 
 /// Packages the program under test, once.
 fn package() -> &'static Path {
     static PACKAGE: OnceLock<PathBuf> = OnceLock::new();
     PACKAGE.get_or_init(|| {
         let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        // `cargo test` does not build a `cdylib`. The library's own tests build it in this place.
-        let target = scratch.join("libunisono");
-        succeed(
-            Command::new(env!("CARGO"))
-                .args(["build", "--offline", "-p", "unisono-ffi", "--target-dir"])
-                .arg(&target),
-        );
         let built = tempfile::tempdir().unwrap();
-        for file in [Path::new(UNISONO), &target.join("debug/libunisono.so")] {
+        for file in [Path::new(program()), &c_library()] {
             symlink(file, built.path().join(file.file_name().unwrap())).unwrap();
         }
         let path = succeed(

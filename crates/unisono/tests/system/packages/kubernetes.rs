@@ -7,12 +7,10 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-
-use super::succeed;
-use crate::support::cluster::Cluster;
-use crate::support::command::{Process, UNISONO, finish};
-use crate::support::network::Network;
-use crate::support::{checkout, eventually};
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{Process, finish, succeed};
+use unisono_testkit::network::Network;
+use unisono_testkit::{checkout, eventually, program};
 
 fn manifest(name: &str) -> PathBuf {
     checkout().join("packaging/kubernetes").join(name)
@@ -105,7 +103,7 @@ impl Node {
             }
         }
         fs::create_dir(self.0.path().join("bin")).unwrap();
-        fs::copy(UNISONO, self.0.path().join("bin/unisono")).unwrap();
+        fs::copy(program(), self.0.path().join("bin/unisono")).unwrap();
     }
 
     fn source_of(&self, volume: &Value) -> PathBuf {

@@ -8,13 +8,11 @@ use unisono_client::counter::Counter;
 use unisono_client::writer::{
     AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample,
 };
-
-use super::succeed;
-use crate::support::checkout;
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::network::Network;
-use crate::support::truth::realtime_ns;
+use unisono_testkit::checkout;
+use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::{finish, succeed};
+use unisono_testkit::network::Network;
+use unisono_testkit::truth::realtime_ns;
 
 const RAW: Counter = Counter::MONOTONIC_RAW;
 

@@ -3,13 +3,11 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::Value;
 
-use super::eventually;
-
-pub const UNISONO: &str = env!("CARGO_BIN_EXE_unisono");
+use crate::{eventually, program};
 
 /// A process that cannot outlive its test.
 #[derive(Debug)]
@@ -41,11 +39,11 @@ pub struct Outcome {
 /// Runs unisono in `directory`, which also holds its default run and state directories.
 #[track_caller]
 pub fn unisono(directory: &Path, args: &[&str]) -> Outcome {
-    run_in(directory, Path::new(UNISONO), args)
+    run_in(directory, Path::new(program()), args)
 }
 
 #[track_caller]
-pub(super) fn run_in(directory: &Path, program: &Path, args: &[&str]) -> Outcome {
+pub(crate) fn run_in(directory: &Path, program: &Path, args: &[&str]) -> Outcome {
     finish(
         Command::new(program)
             .args(args)
@@ -74,6 +72,27 @@ pub fn finish(command: &mut Command) -> Outcome {
         code,
         stdout: text(stdout),
         stderr: text(stderr),
+    }
+}
+
+/// Runs a command for as long as it takes, and gives all that it wrote to standard output.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output();
+    let output = output.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [text, errors] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?}: {text}{errors}");
+    text.into()
+}
+
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
     }
 }
 

@@ -1,10 +1,11 @@
 //! Moves a test into the guest of rigs/softroce-run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use super::rig;
+use crate::build::compile_with;
+use crate::paths::{PROGRAM_VARIABLE, program, rig, scratch};
 
 /// Set in the guest, to the path of the adapter clock's double.
 const DOUBLE: &str = "UNISONO_TEST_GUEST_DOUBLE";
@@ -30,11 +31,13 @@ pub fn run(test: &str, body: impl FnOnce(&Path)) {
         body(Path::new(&double));
         return println!("{FINISHED}");
     }
-    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let double = build_double(directory.path());
+    let directory = tempfile::tempdir_in(scratch()).unwrap();
+    let verbs = ["-Wl,--no-as-needed", "-libverbs"];
+    let double = compile_with(&rig("fake_hca_clock.c"), directory.path(), &verbs);
     let output = Command::new(rig("softroce-run"))
         .args(["-e", &format!("{DOUBLE}={}", double.display())])
         .args(["-e", &format!("{OUTER_BOOT}={}", boot_id())])
+        .args(["-e", &format!("{PROGRAM_VARIABLE}={}", program())])
         .arg(env::current_exe().unwrap())
         .args(["--ignored", "--exact", test, "--nocapture"])
         .output()
@@ -43,18 +46,4 @@ pub fn run(test: &str, body: impl FnOnce(&Path)) {
     println!("{log}");
     assert!(output.status.success(), "{test} failed in the guest");
     assert!(log.contains(FINISHED), "no ignored test is called {test}");
-}
-
-fn build_double(directory: &Path) -> PathBuf {
-    let library = directory.join("fake_hca_clock.so");
-    let status = Command::new("cc")
-        .args(["-shared", "-fPIC", "-O2", "-o"])
-        .args([&library, &rig("fake_hca_clock.c")])
-        .args(["-Wl,--no-as-needed", "-libverbs"])
-        .status();
-    assert!(
-        status.unwrap().success(),
-        "the double needs cc and libibverbs-dev"
-    );
-    library
 }

@@ -8,8 +8,8 @@ use std::process::{Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
-use super::command::{Outcome, Process, UNISONO, unisono};
-use super::eventually;
+use crate::command::{Outcome, Process, unisono};
+use crate::{eventually, program};
 
 /// `sh rank FILE RANK WORLD_SIZE AHEAD_MS [HOST_NAME]` stands for a rank whose system clock is
 /// that far ahead. It writes a trace as PyTorch does.
@@ -35,6 +35,7 @@ pub struct Task {
 }
 
 impl Home {
+    #[expect(clippy::new_without_default, reason = "it makes a directory")]
     pub fn new() -> Self {
         let home = Self(tempfile::tempdir().unwrap());
         fs::write(home.path().join("rank"), RANK).unwrap();
@@ -58,7 +59,7 @@ impl Home {
 
     /// `wrapper` is a command that runs its further arguments.
     pub fn exec_under(&self, wrapper: &[&str], variables: &str, flags: &str) -> Command {
-        let mut words = wrapper.iter().chain(&[UNISONO]);
+        let mut words = wrapper.iter().copied().chain([program()]);
         let mut command = Command::new(words.next().unwrap());
         command
             .args(words)

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::host::Host;
-use super::{compile, rig};
+use crate::build::compile;
+use crate::host::Host;
+use crate::rig;
 
 pub struct Allocations(PathBuf);
 

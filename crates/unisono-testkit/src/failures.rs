@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::SECOND;
-use crate::support::cluster::{Cluster, Reign};
-use crate::support::flood::Flood;
-use crate::support::judge::Judge;
-use crate::support::network::Network;
-use crate::support::report::Report;
+use crate::SECOND;
+use crate::cluster::{Cluster, Reign};
+use crate::flood::Flood;
+use crate::judge::Judge;
+use crate::network::Network;
+use crate::report::Report;
 
 const ALL: [usize; 5] = [0, 1, 2, 3, 4];
 const CANDIDATES: usize = 3;

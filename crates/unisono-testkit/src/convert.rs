@@ -7,9 +7,10 @@ use std::process::Command;
 use rustix::time::{ClockId, clock_gettime};
 use unisono_client::{Clock, Time};
 
-use super::command::{Outcome, UNISONO};
-use super::host::Host;
-use super::truth::raw_ns;
+use crate::command::Outcome;
+use crate::host::Host;
+use crate::program;
+use crate::truth::raw_ns;
 
 /// A host's clocks, read between two reads of cluster time.
 pub struct Moment {
@@ -52,7 +53,7 @@ impl Moment {
 }
 
 pub fn command(history: &Path, flags: &[&str]) -> Command {
-    let mut command = Command::new(UNISONO);
+    let mut command = Command::new(program());
     command
         .args(["convert", "--history"])
         .arg(history)
@@ -68,10 +69,5 @@ pub fn feed(command: &mut Command, input: &str) -> Outcome {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_bytes()).unwrap();
     file.rewind().unwrap();
-    let output = command.stdin(file).output().unwrap();
-    Outcome {
-        code: output.status.code(),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
+    command.stdin(file).output().unwrap().into()
 }

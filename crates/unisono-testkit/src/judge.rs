@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use unisono_client::{Error, Time};
 
-use super::PATIENCE;
-use super::host::Host;
-use super::report::{Report, Tally};
-use super::truth::{Skew, raw_ns};
+use crate::PATIENCE;
+use crate::host::Host;
+use crate::report::{Report, Tally};
+use crate::truth::{Skew, raw_ns};
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(2);
 /// An error is taken from the narrowest of this many brackets.

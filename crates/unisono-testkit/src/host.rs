@@ -12,11 +12,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use unisono_client::Clock;
 
-use super::command::{Outcome, Process, run_in};
-use super::network::in_namespace;
-use super::truth::Skew;
-use super::usage::memory;
-use super::{PATIENCE, eventually};
+use crate::command::{Outcome, Process, run_in};
+use crate::network::in_namespace;
+use crate::truth::Skew;
+use crate::usage::memory;
+use crate::{PATIENCE, eventually};
 
 /// Changes to the public fields take effect at the next start.
 #[derive(Debug)]
@@ -33,8 +33,8 @@ pub struct Host {
     pub config: PathBuf,
     /// Holds `run`, `state` and `log`.
     pub directory: PathBuf,
-    pub(super) namespace: Option<String>,
-    pub(super) daemon: Option<Process>,
+    pub(crate) namespace: Option<String>,
+    pub(crate) daemon: Option<Process>,
 }
 
 impl Host {

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use crate::support::cluster::Cluster;
-use crate::support::host::Host;
-use crate::support::{PATIENCE, eventually};
+use crate::cluster::Cluster;
+use crate::host::Host;
+use crate::{PATIENCE, eventually};
 
 /// The cluster holds this port number on 127.0.0.1, which keeps other tests off it.
 pub fn address(host: &Host) -> SocketAddr {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use unisono_core::roster::HostId;
 use unisono_core::wire::{Body, Header, Key, PACKET_LEN};
 
-use super::cluster::Cluster;
+use crate::cluster::Cluster;
 
 pub const PACKETS_PER_SECOND: u32 = 50_000;
 /// What `unisono init` calls a cluster.

@@ -1,5 +1,4 @@
 //! A cluster on modeled adapters, and a judge that knows each adapter's counter exactly.
-#![allow(dead_code)] // The benchmark uses only a part.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,13 +7,14 @@ use serde_json::Value;
 use tempfile::TempDir;
 use unisono_client::Clock;
 
-use crate::support::cluster::Cluster;
-use crate::support::command::finish;
-use crate::support::judge::Judge;
-use crate::support::network::Network;
-use crate::support::report::{Report, Samples};
-use crate::support::truth::raw_ns;
-use crate::support::{checkout, compile, eventually, rig};
+use crate::build::compile;
+use crate::cluster::Cluster;
+use crate::command::finish;
+use crate::judge::Judge;
+use crate::network::Network;
+use crate::report::{Report, Samples};
+use crate::truth::raw_ns;
+use crate::{checkout, eventually, rig};
 
 pub const NANOS: i64 = 1_000_000_000;
 

@@ -7,11 +7,12 @@ use std::time::Instant;
 use tempfile::TempDir;
 use toml::{Table, Value};
 
-use super::command::{UNISONO, unisono};
-use super::host::Host;
-use super::judge::Judge;
-use super::network::{Network, Site, Testnet};
-use super::truth::Skew;
+use crate::command::unisono;
+use crate::host::Host;
+use crate::judge::Judge;
+use crate::network::{Network, Site, Testnet};
+use crate::program;
+use crate::truth::Skew;
 
 /// A root, and the term in which it was elected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +42,7 @@ impl Cluster {
             name: format!("h{place}"),
             address: site.addresses[place],
             skew: Skew::of_host(place),
-            program: UNISONO.into(),
+            program: program().into(),
             wrapper: Vec::new(),
             flags: Vec::new(),
             environment: Vec::new(),

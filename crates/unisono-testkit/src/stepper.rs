@@ -4,9 +4,10 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::host::Host;
-use super::truth::raw_ns;
-use super::{compile, rig};
+use crate::build::compile;
+use crate::host::Host;
+use crate::rig;
+use crate::truth::raw_ns;
 
 const PLAN_BYTES: u64 = 4096;
 

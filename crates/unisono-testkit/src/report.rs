@@ -40,14 +40,14 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(super) fn new(name: &str) -> Self {
+    pub(crate) fn new(name: &str) -> Self {
         Self {
             name: name.into(),
             ..Self::default()
         }
     }
 
-    pub(super) fn fail(&mut self, error: &unisono_client::Error) {
+    pub(crate) fn fail(&mut self, error: &unisono_client::Error) {
         self.failed_reads += 1;
         self.failures.insert(error.to_string());
     }
@@ -64,7 +64,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn violate(&mut self, host: usize, how: String) {
+    pub(crate) fn violate(&mut self, host: usize, how: String) {
         self.violations += 1;
         if self.examples.len() < EXAMPLES {
             self.examples

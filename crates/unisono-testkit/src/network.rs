@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::command::finish;
-use super::{eventually, guest, rig};
+use crate::command::finish;
+use crate::{eventually, guest, rig};
 
 const PORT: u16 = 7477;
 
@@ -29,10 +29,10 @@ pub enum Network {
 
 /// A network that is set up, until this is dropped.
 #[derive(Debug)]
-pub struct Site {
+pub(crate) struct Site {
     pub addresses: Vec<SocketAddr>,
     pub testnet: Option<Testnet>,
-    reservations: Vec<TcpListener>,
+    _reservations: Vec<TcpListener>,
 }
 
 impl Site {
@@ -40,7 +40,7 @@ impl Site {
         let numbered = |[a, b, c]: [u8; 3], testnet| Self {
             addresses: Vec::from_iter((1..=count as u8).map(|d| ([a, b, c, d], PORT).into())),
             testnet,
-            reservations: Vec::new(),
+            _reservations: Vec::new(),
         };
         match network {
             Network::Loopback => Self::loopback(Ipv4Addr::LOCALHOST.into(), count),
@@ -68,7 +68,7 @@ impl Site {
         Self {
             addresses: Vec::from_iter(reservations.iter().map(|each| each.local_addr().unwrap())),
             testnet: None,
-            reservations,
+            _reservations: reservations,
         }
     }
 }
