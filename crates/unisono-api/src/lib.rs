@@ -4,6 +4,7 @@
 
 pub mod config;
 pub mod control;
+pub mod poll;
 pub mod state;
 pub mod status;
 pub mod units;

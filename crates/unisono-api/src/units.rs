@@ -17,6 +17,19 @@ pub fn parse_signed_duration(text: &str) -> Result<i64, String> {
     }
 }
 
+/// Parses the rate of a skew, in parts per million.
+pub fn parse_ppm(text: &str) -> Result<f64, String> {
+    const LARGEST_SKEW_PPM: f64 = 2000.0;
+    let ppm = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|ppm: &f64| ppm.abs() <= LARGEST_SKEW_PPM);
+    ppm.ok_or(format!(
+        "give a number from -{LARGEST_SKEW_PPM} to {LARGEST_SKEW_PPM}"
+    ))
+}
+
 /// Nanoseconds in the unit that suits them, to three figures.
 pub fn duration(nanos: f64) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];

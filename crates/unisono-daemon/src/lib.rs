@@ -6,6 +6,7 @@ mod alarms;
 mod ballot;
 mod chronicle;
 mod control;
+pub mod doctor;
 mod drain;
 mod events;
 mod exports;

@@ -34,6 +34,17 @@ pub fn head(file: impl Read) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
+/// Adds to a failure the file, and the flag that named it.
+pub fn cannot_write(path: &Path, flag: &str) -> impl Fn(io::Error) -> io::Error {
+    move |cause| {
+        let message = format!(
+            "cannot write {}: {cause}; pass another {flag}",
+            path.display()
+        );
+        io::Error::new(cause.kind(), message)
+    }
+}
+
 /// A place that an output may go to.
 #[derive(Clone, Debug)]
 pub struct Target {

@@ -5,5 +5,5 @@ mod file;
 mod inputs;
 pub mod text;
 
-pub use file::{Draft, Kind, TEMPORARY_PREFIX, Target, Whole, head};
+pub use file::{Draft, Kind, TEMPORARY_PREFIX, Target, Whole, cannot_write, head};
 pub use inputs::Inputs;

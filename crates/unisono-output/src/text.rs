@@ -3,6 +3,7 @@
 //! Each function may be applied again to its own result, and then changes nothing.
 
 use std::fmt::{Display, Write};
+use std::io::{self, Write as _};
 
 /// In characters. A host's name and any usual path fit.
 const LONGEST_WORD: usize = 400;
@@ -10,6 +11,18 @@ const LONGEST_LINE: usize = 2000;
 const KEY_DIGITS: usize = 64;
 /// A Git commit's id is shown. Any more digits may be most of a damaged key.
 const MOST_DIGITS_SHOWN: usize = 40;
+
+/// Shows `message` as one [`line`] on standard error. It is one write, since a launcher merges the
+/// output of many tasks.
+pub fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("unisono: {}\n", line(message)).as_bytes());
+}
+
+/// The length in bytes of the UTF-8 byte-order mark at the start of `text`, or 0 if it has none.
+pub fn bom_len(text: impl AsRef<[u8]>) -> usize {
+    const BOM: &[u8] = "\u{feff}".as_bytes();
+    usize::from(text.as_ref().starts_with(BOM)) * BOM.len()
+}
 
 /// One line of limited length, with nothing that a terminal acts on, and without any key.
 /// Messages end with their mend, so it is the middle that is cut out.

@@ -2,6 +2,7 @@
 
 pub mod align;
 pub mod attribution;
+pub mod convert;
 pub mod decimal;
 pub mod history;
 pub mod notes;

@@ -1,11 +1,10 @@
-//! The unisono daemon and its command line.
+//! The `unisono` command: its arguments, and the printing of what the libraries return.
 
-// Text is shown through `messages` and `commands::print`, which escape it.
+// Text is shown through `say`, `messages` and `commands::print`, which escape it.
 #![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
 
 mod commands;
 mod messages;
-mod status;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -23,7 +22,7 @@ fn main() -> ExitCode {
         .downcast_ref::<std::io::Error>()
         .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
     {
-        messages::say(format_args!("{error:#}"));
+        unisono_output::text::say(format_args!("{error:#}"));
     }
     ExitCode::FAILURE
 }

@@ -1,19 +1,12 @@
-//! All that goes to standard error: errors, warnings, the log and usage errors.
+//! The log and usage errors, which go to standard error.
 //!
 //! Each message is made one safe line here, so code may put users' text in one as it is.
 
 use std::error::Error;
-use std::fmt::Display;
-use std::io::Write;
 
 use clap::error::{ContextKind, ContextValue};
 use tracing_subscriber::fmt::format::debug_fn;
 use unisono_output::text::line;
-
-/// In one write, since a launcher merges the output of many tasks.
-pub fn say(message: impl Display) {
-    let _ = std::io::stderr().write_all(format!("unisono: {}\n", line(message)).as_bytes());
-}
 
 pub fn start_log() {
     let fields = debug_fn(|out, field, value| match field.name() {

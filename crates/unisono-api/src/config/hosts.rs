@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
-use unisono_output::text::holds_key;
+use unisono_output::text::{bom_len, holds_key};
 
 use super::hostlist::{self, LONGEST_NAME};
 
@@ -74,7 +74,7 @@ pub fn expand(entries: &[String], default_port: u16) -> Result<Vec<Host>> {
 /// The entries of a host file: one to a line, with `#` comments. Schedulers repeat a host's line
 /// for each of its tasks, so only the first counts.
 pub fn entries_of_file(text: &str) -> Vec<String> {
-    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    let lines = text[bom_len(text)..].split(['\n', '\r']);
     lines
         .map(|line| tidy(line.split('#').next().unwrap_or(line)))
         .filter(|entry| !entry.is_empty())

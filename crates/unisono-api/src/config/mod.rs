@@ -4,6 +4,7 @@ pub mod hostlist;
 pub mod hosts;
 pub mod key;
 mod text;
+pub mod write;
 
 pub use text::LARGEST_FILE;
 
@@ -276,4 +277,16 @@ pub fn read_text(path: &Path) -> Result<String> {
         path.display()
     );
     Ok(text)
+}
+
+/// The host entries of a command line, followed by those of its host file.
+pub fn host_entries(given: &[String], hostfile: Option<&Path>) -> Result<Vec<String>> {
+    let mut entries = Vec::from_iter(given.iter().map(|entry| hosts::tidy(entry)));
+    if let Some(path) = hostfile {
+        let text = read_text(path).context("cannot read the host file")?;
+        entries.extend(hosts::entries_of_file(&text));
+        ensure!(!entries.is_empty(), "{} names no host", path.display());
+    }
+    hostlist::check_ranges(&entries)?;
+    Ok(entries)
 }

@@ -73,11 +73,10 @@ impl<'a> Scanner<'a> {
 
     /// Visits every item in order, and checks that the trace is whole.
     pub fn scan(mut self, mut visit: impl FnMut(Item) -> Result<(), Cause>) -> Result<(), Cause> {
-        const BOM: &[u8] = "\u{feff}".as_bytes();
         if !self.refill()? {
             return Err("it is empty".into());
         }
-        self.start = usize::from(self.buffer.starts_with(BOM)) * BOM.len();
+        self.start = unisono_output::text::bom_len(&self.buffer);
         match self.peek()? {
             b'[' => self.events(&mut visit)?,
             b'{' => self.fields(&mut visit)?,

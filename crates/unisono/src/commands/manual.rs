@@ -7,9 +7,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
-use unisono_output::{Inputs, Kind, Target, head};
-
-use super::cannot_write;
+use unisono_output::{Inputs, Kind, Target, cannot_write, head};
 
 /// Where each shell looks, below a prefix's `share`.
 const COMPLETIONS: [(Shell, &str); 3] = [

@@ -21,7 +21,7 @@ mod top;
 mod wait;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -60,7 +60,7 @@ pub enum Command {
     Convert(convert::Args),
     /// Rewrite the traces of a job's ranks in cluster time
     Align(align::Args),
-    /// Examine this host, its devices and its peers, and say how to mend what is wrong
+    /// Examine this host, its devices and its peers, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Run a record or a CSV of probes through the estimator, and draw it
     Replay(replay::Args),
@@ -121,19 +121,13 @@ fn print(lines: impl std::fmt::Display) -> Result<()> {
     Ok(io::stdout().write_all(text::lines(lines).as_bytes())?)
 }
 
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(text::json(&serde_json::to_string(value)?) + "\n")
+/// Prints a result in the form that `--json` chooses.
+fn print_as(json: bool, value: &impl serde::Serialize, text: impl std::fmt::Display) -> Result<()> {
+    if json { print_json(value) } else { print(text) }
 }
 
-/// Adds to a failure the file, and the flag that named it.
-fn cannot_write(path: &Path, flag: &str) -> impl Fn(io::Error) -> io::Error {
-    move |cause| {
-        let message = format!(
-            "cannot write {}: {cause}; pass another {flag}",
-            path.display()
-        );
-        io::Error::new(cause.kind(), message)
-    }
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(text::json(&serde_json::to_string(value)?) + "\n")
 }
 
 /// A flag that is set when one of `signals` comes.

@@ -6,17 +6,14 @@ use anyhow::Result;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::config::{self, Config, TransportChoice};
-use unisono_api::units::parse_signed_duration;
+use unisono_api::units::{parse_ppm, parse_signed_duration};
 use unisono_core::time::Rate;
 use unisono_daemon::state_dir::StateRequest;
 use unisono_daemon::{Daemon, Outlets, Requests};
+use unisono_job::END_OF_JOB;
 use unisono_net::clock::Skew;
 
 use super::RunDir;
-
-const LARGEST_SKEW_PPM: f64 = 2000.0;
-/// Launchers send the usual signals to all of a job's processes, and the job may well go on.
-pub const END_OF_JOB: Signal = Signal::POWER;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -50,20 +47,9 @@ pub struct Args {
     /// Stop when the process that started this one ends
     #[arg(long, hide = true)]
     stop_with_parent: bool,
-    /// Stop only on the signal of a job's keeper, or when that ends
+    /// Stop only on the signal of a job's host agent, or when that ends
     #[arg(long, hide = true)]
     for_job: bool,
-}
-
-pub fn parse_ppm(text: &str) -> Result<f64, String> {
-    let ppm = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|ppm: &f64| ppm.abs() <= LARGEST_SKEW_PPM);
-    ppm.ok_or(format!(
-        "give a number from -{LARGEST_SKEW_PPM} to {LARGEST_SKEW_PPM}"
-    ))
 }
 
 pub fn run(args: Args) -> Result<()> {

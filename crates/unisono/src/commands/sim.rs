@@ -10,10 +10,9 @@ use unisono_api::config;
 use unisono_api::units::duration;
 use unisono_core::layout::Shape;
 use unisono_core::time::{MILLISECOND, nanos};
+use unisono_output::text::say;
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
-
-use crate::messages::say;
 
 const PROGRESS_STEP: i64 = 20 * MILLISECOND;
 /// Where there is no terminal to draw on, progress is a line this often.

@@ -3,9 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use unisono_core::State;
 use unisono_core::survey::Standing;
-
-use crate::status::tables;
-use crate::status::text::Text;
+use unisono_report::status::Text;
+use unisono_report::tables;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -24,11 +23,7 @@ pub fn run(args: Args) -> Result<()> {
         return list_all(&args);
     }
     let status = unisono_api::control::request_status(&args.run_dir.path())?;
-    if args.json {
-        super::print_json(&status)?
-    } else {
-        super::print(Text(&status))?
-    }
+    super::print_as(args.json, &status, Text(&status))?;
     match status.state {
         State::Synced | State::Holdover => Ok(()),
         State::Starting => bail!(
@@ -43,23 +38,20 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn list_all(args: &Args) -> Result<()> {
-    let survey = unisono_api::control::request_survey(&args.run_dir.path())?;
-    if args.json {
-        super::print_json(&survey)?
-    } else {
-        super::print(tables::hosts(&survey))?
-    }
-    if let Some(shortfall) = tables::shortfall(&survey) {
+    let telemetry = unisono_api::control::request_survey(&args.run_dir.path())?;
+    super::print_as(args.json, &telemetry, tables::hosts(&telemetry))?;
+    if let Some(shortfall) = tables::shortfall(&telemetry) {
         bail!(shortfall);
     }
     let failing = [Standing::Starting, Standing::Stale, Standing::Silent].into_iter();
-    let failing = Vec::from_iter(failing.filter_map(|standing| tables::those(&survey, standing)));
+    let failing =
+        Vec::from_iter(failing.filter_map(|standing| tables::those(&telemetry, standing)));
     ensure!(
         failing.is_empty(),
         "some hosts are {}; run `unisono doctor` on them",
         failing.join("; ")
     );
-    if let Some(unknown) = tables::those(&survey, Standing::Unknown) {
+    if let Some(unknown) = tables::those(&telemetry, Standing::Unknown) {
         bail!("the root is new, and some hosts are still {unknown}; ask again in a few seconds");
     }
     Ok(())

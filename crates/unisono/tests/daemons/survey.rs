@@ -131,7 +131,7 @@ fn without_a_root_a_host_says_that_it_knows_only_itself() {
     cluster.hosts[1].start();
     cluster.hosts[1].await_state("starting");
     let listing = cluster.hosts[1].unisono(&["status", "--all", "--json"]);
-    assert!(listing.code == Some(1) && listing.stderr.contains("the root gives no survey"));
+    assert!(listing.code == Some(1) && listing.stderr.contains("the root gives no telemetry"));
     let survey = listing.json();
     let states = Vec::from_iter(rows(&survey, "hosts").iter().map(|host| &host["state"]));
     assert_eq!(states, ["silent", "starting"]);

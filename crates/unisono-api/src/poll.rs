@@ -1,0 +1,50 @@
+//! Asks a daemon again and again, until it has an answer.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use unisono_client::Clock;
+
+use crate::control::{Echo, PingReply, is_listening, request_ping};
+
+const PING_INTERVAL: Duration = Duration::from_millis(100);
+/// So many probes each way are enough to stop early.
+const ENOUGH: u64 = 100;
+/// In `unisono run & unisono wait`, the page may still be another cluster's. A starting daemon has
+/// withdrawn such a page once it listens, and within this time.
+const START_DELAY: Duration = Duration::from_secs(1);
+
+/// Returns once the time can be read in `run_dir`.
+pub fn await_time(run_dir: &Path, timeout: humantime::Duration) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        let is_settled = began.elapsed() >= START_DELAY || is_listening(run_dir);
+        // Even a missing or damaged page is worth waiting on: a starting daemon replaces it.
+        let read = Clock::open(run_dir).and_then(|clock| clock.now());
+        if (read.is_ok() && is_settled) || began.elapsed() >= *timeout {
+            return (read.map(drop)).with_context(|| format!("no time after {timeout}"));
+        }
+        sleep(Duration::from_millis(10));
+    }
+}
+
+/// Has the daemon in `run_dir` probe `host`, and returns the delays each way.
+pub fn ping(run_dir: &Path, host: &str, timeout: humantime::Duration) -> Result<Box<Echo>> {
+    let began = Instant::now();
+    loop {
+        let is_late = began.elapsed() >= *timeout;
+        let least = if is_late { 1 } else { ENOUGH };
+        match request_ping(run_dir, host)? {
+            PingReply::Refused(cause) => bail!(cause),
+            PingReply::Measured(echo) if echo.forward.count.min(echo.back.count) >= least => {
+                return Ok(echo);
+            }
+            _ if is_late => bail!(
+                "no probe to {host} and back was timed within {timeout}; see that its daemon runs and can be reached, or raise --timeout"
+            ),
+            _ => sleep(PING_INTERVAL),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Daemons with wrong clocks on this machine, and their true errors.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use rustix::time::ClockId;
+use tempfile::TempDir;
+use unisono_api::config::write::write;
+use unisono_client::{Clock, Time};
+use unisono_core::layout::Shape;
+use unisono_net::clock::kernel_ns;
+
+/// Each host's name, how far its clock is ahead in nanoseconds, and its drift in ppm.
+pub const HOSTS: [(&str, f64, f64); 5] = [
+    ("root", 0.0, 0.0),
+    ("ada", 731e6, 38.0),
+    ("bob", -254e6, -27.0),
+    ("cleo", 3.2e6, 11.0),
+    ("dan", -86e3, -40.0),
+];
+const SYNC_TIMEOUT: Duration = Duration::from_secs(20);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(5);
+
+/// A daemon, which ends when this is dropped.
+struct Host {
+    name: &'static str,
+    daemon: Child,
+    directory: PathBuf,
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        let _ = self.daemon.kill();
+        let _ = self.daemon.wait();
+    }
+}
+
+impl Host {
+    fn start(config: &Path, (name, ahead_ns, ppm): (&'static str, f64, f64)) -> Result<Self> {
+        let directory = config.with_file_name(name);
+        fs::create_dir(&directory)?;
+        // The skew's drift counts from boot. Take that off, so that the clock is `ahead_ns` off now.
+        let offset = ahead_ns - ppm * 1e-6 * kernel_ns(ClockId::MonotonicRaw) as f64;
+        let daemon = Command::new(std::env::current_exe()?)
+            .args(["run", "--stop-with-parent", "--transport=udp"])
+            .arg(format!("--name={name}"))
+            .arg(format!("--skew-offset={offset:.0}ns"))
+            .arg(format!("--skew-ppm={ppm}"))
+            .args([Path::new("--config"), config])
+            .args([Path::new("--run-dir"), &directory])
+            .args([Path::new("--state-dir"), &directory])
+            .stdin(Stdio::null())
+            .stderr(File::create(directory.join("log"))?)
+            // Ctrl-C is for the demo, which then ends the daemons.
+            .process_group(0)
+            .spawn()?;
+        Ok(Self {
+            name,
+            daemon,
+            directory,
+        })
+    }
+
+    fn await_clock(&mut self, began: Instant, stop: &AtomicBool) -> Result<Clock> {
+        loop {
+            if let Ok(clock) =
+                Clock::open(&self.directory).and_then(|clock| clock.now().map(|_| clock))
+            {
+                return Ok(clock);
+            }
+            if self.daemon.try_wait()?.is_some() || began.elapsed() > SYNC_TIMEOUT {
+                let log = fs::read_to_string(self.directory.join("log"))?;
+                log.lines().for_each(unisono_output::text::say);
+                bail!("{} did not synchronize; its log is above", self.name);
+            }
+            ensure!(!stop.load(Ordering::Relaxed), "interrupted");
+            sleep(SAMPLE_INTERVAL);
+        }
+    }
+}
+
+/// What was seen of one host.
+#[derive(Default)]
+pub struct Tally {
+    /// Each sample's distance from the root's time, in nanoseconds.
+    pub errors: Vec<i64>,
+    /// Each sample's half-width, in nanoseconds.
+    pub bounds: Vec<i64>,
+    /// How many intervals missed the root's time.
+    pub violations: usize,
+}
+
+impl Tally {
+    /// Reads `clock` between two reads of the root's, which is cluster time by definition.
+    fn sample(&mut self, root: &Clock, clock: &Clock) -> Result<()> {
+        let mut tries: Vec<[Time; 3]> = Vec::with_capacity(4);
+        for _ in 0..tries.capacity() {
+            tries.push([root.now()?, clock.now()?, root.now()?]);
+        }
+        let broken = |[before, read, after]: &&[Time; 3]| {
+            before.earliest_ns > read.latest_ns || read.earliest_ns > after.latest_ns
+        };
+        self.violations += tries.iter().filter(broken).count();
+        // The quickest of the tries pins the instant best.
+        let [before, read, after] = tries
+            .iter()
+            .min_by_key(|[before, _, after]| after.estimate_ns - before.estimate_ns)
+            .context("no read")?;
+        self.errors
+            .push((read.estimate_ns - before.estimate_ns.midpoint(after.estimate_ns)).abs());
+        self.bounds.push((read.latest_ns - read.earliest_ns) / 2);
+        Ok(())
+    }
+}
+
+fn write_config(directory: &Path) -> Result<PathBuf> {
+    let free = HOSTS
+        .iter()
+        .map(|_| UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)))
+        .collect::<Result<Vec<_>, _>>();
+    let free = free.context("cannot open a UDP port on loopback")?;
+    let entries = HOSTS
+        .iter()
+        .zip(&free)
+        .map(|((name, ..), socket)| Ok(format!("{name}={}", socket.local_addr()?)));
+    let path = directory.join("demo.toml");
+    let entries = entries.collect::<Result<Vec<_>>>()?;
+    write(&path, &entries, Some(Shape::Star), None, false)?;
+    Ok(path)
+}
+
+/// The daemons of [`HOSTS`], on loopback. Dropping this ends them.
+pub struct Demo {
+    clocks: Vec<Clock>,
+    // The daemons must end before their directory is deleted.
+    _hosts: Vec<Host>,
+    _directory: TempDir,
+}
+
+impl Demo {
+    /// Returns once every host has the time, or fails when `stop` is set.
+    pub fn start(stop: &AtomicBool) -> Result<Self> {
+        let directory =
+            TempDir::with_prefix("unisono-demo-").context("cannot create a temporary directory")?;
+        let (config, began) = (write_config(directory.path())?, Instant::now());
+        let hosts = HOSTS.into_iter().map(|host| Host::start(&config, host));
+        let mut hosts: Vec<Host> = hosts.try_collect()?;
+        let clocks = hosts.iter_mut().map(|host| host.await_clock(began, stop));
+        Ok(Self {
+            clocks: clocks.try_collect()?,
+            _hosts: hosts,
+            _directory: directory,
+        })
+    }
+
+    /// Compares each host but the first with the first, which is the root.
+    pub fn measure(&self, duration: Duration, stop: &AtomicBool) -> Result<Vec<Tally>> {
+        let (root, others) = (&self.clocks[0], &self.clocks[1..]);
+        let mut tallies = Vec::from_iter(others.iter().map(|_| Tally::default()));
+        let end = Instant::now() + duration;
+        loop {
+            for (tally, clock) in tallies.iter_mut().zip(others) {
+                tally.sample(root, clock)?;
+            }
+            ensure!(!stop.load(Ordering::Relaxed), "interrupted");
+            if Instant::now() >= end {
+                return Ok(tallies);
+            }
+            sleep(SAMPLE_INTERVAL);
+        }
+    }
+}

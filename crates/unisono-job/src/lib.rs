@@ -1,0 +1,25 @@
+//! Daemons that last as long as one job: `unisono exec`, and the [`demo`].
+//!
+//! A launcher starts one [`task`] for each rank. The first on a host starts the host [`agent`], which
+//! finds the other hosts' agents at a rendezvous, runs the daemon, and stays until every host is done.
+//! Agents and daemons are further processes of the running `unisono` program.
+
+pub mod agent;
+mod clock;
+pub mod demo;
+mod job;
+mod launcher;
+mod local;
+mod monitor;
+mod notes;
+mod options;
+mod processes;
+mod rendezvous;
+mod secret;
+mod signals;
+mod source;
+pub mod task;
+
+pub use job::Placement;
+pub use options::Options;
+pub use signals::END_OF_JOB;

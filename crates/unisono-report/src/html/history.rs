@@ -1,0 +1,93 @@
+//! A report's figures, from what hosts have recorded.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressIterator;
+use itertools::Itertools;
+use unisono_core::survey::{HostRow, Standing, Survey};
+use unisono_core::time::SECOND;
+use unisono_trace::history::{History, Span};
+
+use super::chart::moment;
+use super::page::Subject;
+use super::series::{RootTerm, TimeBase, TimeSeries};
+
+/// A host whose history ends this long before the last one counts as silent.
+const SILENCE: i64 = 5 * SECOND;
+
+/// Reads the spans that start in `period`, which is in nanoseconds of cluster time.
+pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Result<Subject> {
+    let found = directories.iter().map(|directory| History::find(directory));
+    let histories: Vec<History> = found.flatten_ok().try_collect()?;
+    let (mut series, mut ends) = (
+        TimeSeries::new(TimeBase::Utc),
+        BTreeMap::<&str, Span>::new(),
+    );
+    for history in histories.iter().progress() {
+        let name = history.host();
+        let mut track = series.tracks.remove(name).unwrap_or_default();
+        let (mut standing, mut end) = (None, ends.remove(name));
+        for span in history.spans() {
+            let span = span?;
+            if !period.contains(&span.start.cluster_ns) {
+                continue;
+            }
+            track.push(span.start.cluster_ns..=span.end.cluster_ns, span.bound_ns());
+            if standing.as_ref() != Some(&span.standing) {
+                let standing = standing.insert(span.standing.clone());
+                let root_term = RootTerm {
+                    timeline: standing.timeline,
+                    term: standing.term,
+                    root: standing.root.clone(),
+                };
+                series.see(root_term, span.start.cluster_ns);
+            }
+            end = (end.into_iter().chain([span])).max_by_key(|span| span.end.cluster_ns);
+        }
+        series.tracks.insert(name.into(), track);
+        ends.extend(end.map(|end| (name, end)));
+    }
+    let end_ns = ends.values().map(|span| span.end.cluster_ns).max();
+    let end_ns =
+        end_ns.context("the history has no time in this period; see --since and --until")?;
+    let mut telemetry = Survey::default();
+    telemetry.complete = true;
+    telemetry.hosts = Vec::from_iter(series.tracks.keys().map(|name| match ends.get(&**name) {
+        Some(last) => row(name, last, end_ns),
+        None => HostRow::silent(name),
+    }));
+    Ok(Subject {
+        title: "History",
+        origin: format!(
+            "Measured, and read from the hosts' histories up to {}.",
+            moment(TimeBase::Utc, end_ns)
+        ),
+        telemetry,
+        series,
+        notes: vec!["History holds no delays; a report of the live cluster has them.".into()],
+        files: histories
+            .iter()
+            .flat_map(History::paths)
+            .map(Into::into)
+            .collect(),
+    })
+}
+
+/// A host as its last span has it.
+fn row(name: &str, last: &Span, end_ns: i64) -> HostRow {
+    let (mut row, standing) = (HostRow::silent(name), &last.standing);
+    row.parent = standing.parent.clone();
+    if end_ns.saturating_sub(last.end.cluster_ns) <= SILENCE {
+        row.state = match standing.holdover {
+            true => Standing::Holdover,
+            false => Standing::Synced,
+        };
+        row.root = Some(standing.root.clone());
+        (row.term, row.timeline) = (Some(standing.term), Some(standing.timeline));
+        (row.bound_ns, row.bound_parts) = (Some(last.bound_ns()), last.parts);
+    }
+    row
+}

@@ -1,0 +1,230 @@
+//! The HTML. It has no script, and fetches nothing.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use itertools::Itertools;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use unisono_core::BoundParts;
+use unisono_core::survey::{HostRow, LinkRow, Standing, Survey};
+use unisono_output::text::line;
+use unisono_output::{Kind, head};
+
+use super::series::TimeSeries;
+use super::{chart, heat, tree};
+use crate::digest::{self, TreeRow, half_width, percent, ppm, span};
+
+/// Recognizes an earlier report, which a new one may replace.
+pub const REPORT: Kind = Kind {
+    name: "a report of unisono",
+    matches: |file| {
+        let head = head(file);
+        head.starts_with(DOCTYPE.0) && head.contains("<meta name=\"generator\" content=\"unisono ")
+    },
+    may_stream: true,
+};
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+/// How many of the widest bounds, of the worst links and of the hosts in trouble are listed.
+const LISTED: usize = 10;
+/// A longer table of hosts starts folded.
+const MOST_UNFOLDED: usize = 40;
+const PARTS: [(&str, &str); 4] = [
+    ("upstream", "the parent's bound"),
+    ("edge", "half the round trip"),
+    ("adapter", "CPU to adapter"),
+    ("aging", "wander since the evidence"),
+];
+
+/// All that a report shows.
+#[derive(Debug)]
+pub struct Subject {
+    pub(super) title: &'static str,
+    /// Where the figures come from.
+    pub(super) origin: String,
+    /// The cluster at the end.
+    pub(super) telemetry: Survey,
+    pub(super) series: TimeSeries,
+    /// What is missing, and why.
+    pub(super) notes: Vec<String>,
+    /// The files that it was made from.
+    pub files: Vec<PathBuf>,
+}
+
+/// The whole page.
+pub fn render(subject: &Subject) -> Result<String> {
+    let telemetry = &subject.telemetry;
+    let rows = digest::layout(&telemetry.hosts);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="generator" content={ "unisono " (env!("CARGO_PKG_VERSION")) };
+                title { "unisono: " (subject.title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { "unisono " span.quiet { (subject.title) } }
+                p.quiet { (subject.origin) @for note in &subject.notes { " " (line(note)) } }
+                @if let Some(caveat) = digest::caveat(telemetry) { p.warning { (caveat) } }
+                (trouble(&telemetry.hosts))
+                (headlines(&telemetry.hosts))
+                h2 { "Bound over time" }
+                (chart::section(&subject.series)?)
+                h2 { "Layout" }
+                p.legend {
+                    @for (state, count) in digest::tally(&telemetry.hosts) {
+                        span { i.(state) {} (count) " " (state) }
+                    }
+                }
+                (tree::draw(&rows))
+                h2 { "What the bound is made of" }
+                (parts(&telemetry.hosts))
+                h2 { "One-way delay" }
+                @if telemetry.links.is_empty() {
+                    p.quiet { "No delay is on record." }
+                } @else {
+                    (heat::draw(telemetry))
+                    h2 { "Worst links" }
+                    (links(&telemetry.links))
+                }
+                details open[rows.len() <= MOST_UNFOLDED] {
+                    summary { h2 { "Every host" } }
+                    (hosts(&rows))
+                }
+            }
+        }
+    };
+    Ok(page.into_string())
+}
+
+fn trouble(hosts: &[HostRow]) -> Markup {
+    let unsynced = hosts.iter().filter(|host| digest::is_unsynced(host));
+    let unsynced = unsynced.sorted_by_key(|host| digest::worst_host_first(host));
+    let describe = |host: &HostRow| format!("{} ({})", line(&host.name), host.state);
+    let count = unsynced.len();
+    html! {
+        @if count > 0 {
+            p.warning {
+                "Not synced: " (unsynced.take(LISTED).map(describe).join(", "))
+                @if count > LISTED { " and " (count - LISTED) " more" }
+            }
+        }
+    }
+}
+
+fn headlines(hosts: &[HostRow]) -> Markup {
+    let synced = hosts.iter().filter(|host| host.state == Standing::Synced);
+    html! {
+        dl.headlines {
+            div { dt { "Hosts synced" } dd { (synced.count()) " of " (hosts.len()) } }
+            @if let Some((root, term)) = digest::current_root(hosts) {
+                div { dt { "Root, in term " (term) } dd { (digest::shortened(root, 32)) } }
+            }
+            @if let Some((median, widest, whose)) = digest::bounds(hosts) {
+                div { dt { "Median bound" } dd { (half_width(Some(median))) } }
+                div {
+                    dt { "Widest, on " (digest::shortened(whose, 20)) }
+                    dd { (half_width(Some(widest))) }
+                }
+            }
+        }
+    }
+}
+
+fn parts(hosts: &[HostRow]) -> Markup {
+    let sizes = |parts: BoundParts| {
+        [
+            parts.upstream_ns,
+            parts.edge_ns,
+            parts.adapter_ns,
+            parts.aging_ns,
+        ]
+    };
+    let total = |sizes: &[i64; 4]| sizes.iter().map(|&size| size as f64).sum::<f64>();
+    let known = hosts.iter().filter(|host| digest::has_time(host));
+    let known = known.filter_map(|host| Some((host, sizes(host.bound_parts?))));
+    let known = known.sorted_by(|(_, one), (_, other)| total(other).total_cmp(&total(one)));
+    let (count, shown) = (known.len(), known.take(LISTED).collect_vec());
+    let Some(widest) = shown.first().map(|(_, sizes)| total(sizes).max(1.0)) else {
+        return html! { p.quiet { "No host has a bound." } };
+    };
+    html! {
+        p.legend {
+            @for (part, meaning) in PARTS { span { i.(part) {} (part) ": " (meaning) } }
+        }
+        div.scrolls {
+            table.figures {
+                tr { th.name { "Host" } th.bar {} @for (part, _) in PARTS { th { (part) } } }
+                @for (host, sizes) in &shown {
+                    tr {
+                        td.name { (line(&host.name)) }
+                        td.bar {
+                            @for ((part, _), &size) in PARTS.iter().zip(sizes) {
+                                i.(part) style=(format!("width:{:.2}%", 99.0 * size as f64 / widest)) {}
+                            }
+                        }
+                        @for &size in sizes { td { (span(Some(size))) } }
+                    }
+                }
+            }
+        }
+        @if count > LISTED { p.quiet { "The " (LISTED) " widest of " (count) "." } }
+    }
+}
+
+fn links(links: &[LinkRow]) -> Markup {
+    let worst = links.iter();
+    let worst = worst.sorted_by(|one, other| digest::worst_link_first(one, other));
+    html! {
+        div.scrolls {
+            table.figures {
+                tr {
+                    th.name { "From" } th.name { "To" }
+                    @for head in ["Min", "p50", "p99", "Max", "Within", "Loss", "New path", "Age"] { th { (head) } }
+                }
+                @for link in worst.take(LISTED) {
+                    @let delay = link.delay;
+                    tr {
+                        td.name { (line(&link.from)) }
+                        td.name { (line(&link.to)) }
+                        @for nanos in [delay.min_ns, delay.p50_ns, delay.p99_ns, delay.max_ns] { td { (span(nanos)) } }
+                        td { (half_width(delay.bound_ns)) }
+                        td.bad[digest::is_lossy(link)] { (percent(delay.loss)) }
+                        td { (digest::path_change(link)) }
+                        td { (digest::old_age(&delay).unwrap_or_default()) }
+                    }
+                }
+            }
+        }
+        @if links.len() > LISTED {
+            p.quiet { "The " (LISTED) " worst of " (links.len()) " directions." }
+        }
+    }
+}
+
+fn hosts(rows: &[TreeRow]) -> Markup {
+    html! {
+        div.scrolls {
+            table.figures {
+                tr {
+                    @for head in ["Host", "State", "Parent"] { th.name { (head) } }
+                    @for head in ["Bound", "Estimated error", "Drift, ppm"] { th { (head) } }
+                }
+                @for TreeRow { host, branch, .. } in rows {
+                    tr {
+                        td.name { span.branch { (branch) } (line(&host.name)) }
+                        td.name.state { i.(host.state) {} (host.state) }
+                        td.name { (line(host.parent.as_deref().unwrap_or("-"))) }
+                        td { (half_width(digest::bound(host))) }
+                        td { (span(host.estimated_error_ns.filter(|_| digest::has_time(host)))) }
+                        td { (ppm(digest::drift(host))) }
+                    }
+                }
+            }
+        }
+    }
+}
