@@ -90,7 +90,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the probes from {{ $labels.from }} to {{ $labels.to }} are lost."
           action: Look at the switches and queues in that direction.
 
-      # Every restart of a peer brings a few of the causes that are left out.
+      # The other causes are left out, since every restart of a peer brings a few such packets.
       - alert: UnisonoPacketsRejected
         expr: rate(unisono_packets_rejected_total{cause!~"no_session|replayed"}[2m]) > 0
         for: 5m

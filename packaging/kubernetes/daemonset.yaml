@@ -11,6 +11,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: unisono
   # One node at a time keeps a majority of the root candidates up. Two daemons cannot share a page.
+  # This is too slow for the upgrade from 0.1.0: see docs/guides/kubernetes.md.
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
