@@ -1,6 +1,7 @@
 //! A UDP socket whose packets come with stamps on the CPU counter.
 
 mod batch;
+mod reuse;
 mod stamper;
 
 pub use crate::ptp::hardware_stamps;
@@ -18,7 +19,7 @@ use crate::clock::HostClock;
 use crate::ptp::Clues;
 use crate::system::SystemClock;
 use batch::{BATCH, Inbox};
-use stamper::Stamper;
+use stamper::{Stamper, probe};
 
 /// The kernel grants no more than `net.core.rmem_max`. Waiting transmit stamps count against it.
 const RECEIVE_BUFFER: usize = 2 << 20;
@@ -59,6 +60,9 @@ pub fn interface_exists(name: &str) -> bool {
 #[derive(Debug)]
 pub struct UdpPort {
     socket: Socket,
+    /// Sends hellos and telemetry queries. Packets to a dead neighbor wait for ARP, and count
+    /// against their socket's send buffer meanwhile, so on `socket` they would crowd out probes.
+    unstamped: Option<Socket>,
     local: IpAddr,
     sent: Inbox,
     received: Inbox,
@@ -68,28 +72,31 @@ pub struct UdpPort {
 impl UdpPort {
     /// Binds the port.
     pub fn open(options: &UdpOptions) -> io::Result<Self> {
-        let create = |ip| {
-            Socket::new(
-                Domain::for_address(SocketAddr::new(ip, 0)),
-                Type::DGRAM,
-                None,
-            )
-            .map(|s| (s, ip))
+        let local =
+            options
+                .ip
+                .unwrap_or_else(|| match Socket::new(Domain::IPV6, Type::DGRAM, None) {
+                    Ok(_) => Ipv6Addr::UNSPECIFIED.into(),
+                    Err(_) => Ipv4Addr::UNSPECIFIED.into(),
+                });
+        let address = SocketAddr::new(local, options.port);
+        let create = || {
+            let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+            if local.is_ipv6() {
+                socket.set_only_v6(false)?;
+            }
+            if let Some(interface) = &options.interface {
+                socket.bind_device(Some(interface.as_bytes()))?;
+            }
+            socket.set_nonblocking(true).map(|()| socket)
         };
-        let (socket, local) = match options.ip {
-            Some(ip) => create(ip)?,
-            None => create(Ipv6Addr::UNSPECIFIED.into())
-                .or_else(|_| create(Ipv4Addr::UNSPECIFIED.into()))?,
-        };
-        if local.is_ipv6() {
-            socket.set_only_v6(false)?;
-        }
-        if let Some(interface) = &options.interface {
-            socket.bind_device(Some(interface.as_bytes()))?;
-        }
-        socket.set_nonblocking(true)?;
+        let socket = create()?;
         socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
-        socket.bind(&SocketAddr::new(local, options.port).into())?;
+        socket.bind(&address.into())?;
+        // An emulated kernel may refuse to share the port. One socket then sends everything.
+        let unstamped = create()
+            .ok()
+            .filter(|second| reuse::bind_beside(&socket, second).is_ok());
 
         let named = options.known_as.iter().filter(|ip| !ip.is_loopback());
         let clues = Clues {
@@ -100,6 +107,7 @@ impl UdpPort {
         Ok(Self {
             stamper: Stamper::start(&socket, local.is_ipv6(), options.stamps, clues),
             socket,
+            unstamped,
             local,
             sent: Inbox::default(),
             received: Inbox::default(),
@@ -141,7 +149,10 @@ impl UdpPort {
         mut on: impl FnMut(Traffic<'_>),
     ) -> io::Result<()> {
         let address = to.into();
-        let sent = if self.stamps() == Stamps::User {
+        let has_probes = packets.iter().any(|packet| probe(packet).is_some());
+        let sent = if let Some(socket) = self.unstamped.as_ref().filter(|_| !has_probes) {
+            batch::send(socket, &address, packets)?
+        } else if self.stamps() == Stamps::User {
             for packet in packets {
                 let stamp = clock.user_stamp();
                 self.socket.send_to(packet, &address)?;

@@ -197,7 +197,7 @@ impl Stamper {
     }
 }
 
-/// The unchecked header of a probe. A hello is none: it may wait for an address that never answers.
-fn probe(packet: &[u8]) -> Option<Header> {
+/// The unchecked header of a probe. Hellos and telemetry are no probes, and need no stamps.
+pub fn probe(packet: &[u8]) -> Option<Header> {
     Header::of_own(packet).filter(|header| header.sequence != 0)
 }

@@ -1,0 +1,97 @@
+//! Probes and hellos leave by two sockets, which peers see as one port.
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::time::{Duration, Instant};
+
+use socket2::SockRef;
+use unisono_client::counter::Counter;
+use unisono_core::roster::HostId;
+use unisono_core::route::Stamps;
+use unisono_core::wire::{Body, Header, Key};
+use unisono_net::clock::{Calibration, HostClock, Skew};
+use unisono_net::system::SystemClock;
+use unisono_net::udp::{Traffic, UdpOptions, UdpPort};
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+const PATIENCE: Duration = Duration::from_secs(20);
+
+fn open(ip: Option<IpAddr>, port: u16) -> std::io::Result<UdpPort> {
+    UdpPort::open(&UdpOptions {
+        ip,
+        known_as: Vec::new(),
+        port,
+        interface: Some("lo".into()),
+        stamps: Stamps::Kernel,
+    })
+}
+
+fn address_of(port: &UdpPort) -> SocketAddr {
+    let bound = SockRef::from(port).local_addr().unwrap();
+    (LOOPBACK, bound.as_socket().unwrap().port()).into()
+}
+
+fn system_clock() -> SystemClock {
+    let counter = Counter::MONOTONIC_RAW;
+    SystemClock::new(HostClock::new(
+        counter,
+        Calibration::measure(counter),
+        Skew::default(),
+    ))
+}
+
+#[test]
+fn hellos_leave_from_the_same_port_but_not_by_the_probes_socket() {
+    for ip in [Some(LOOPBACK), None] {
+        let (mut port, clock) = (open(ip, 0).unwrap(), *system_clock().host());
+        let peer = UdpSocket::bind((LOOPBACK, 0)).unwrap();
+        peer.set_read_timeout(Some(PATIENCE)).unwrap();
+        let to = port.reachable(peer.local_addr().unwrap()).unwrap();
+        for (sequence, is_stamped) in [(0, false), (1, true)] {
+            let header = Header {
+                sender: HostId(1),
+                recipient: HostId(2),
+                nonce: 0,
+                echo: 0,
+                sequence,
+                wanted_interval_us: 0,
+            };
+            let packet = Key::new("c", &[0; 32]).seal(&header, &Body::FellBehind { by_ns: 1 });
+            port.send(to, &[packet], &clock, |_| {}).unwrap();
+            assert_eq!(peer.recv_from(&mut [0]).unwrap().1, address_of(&port));
+            let stamp = SockRef::from(&port).recv_with_flags(&mut [], libc::MSG_ERRQUEUE);
+            assert_eq!(stamp.is_ok(), is_stamped);
+        }
+    }
+}
+
+#[test]
+fn every_flow_is_received() {
+    // Left to itself, the kernel would give about half of the flows to the socket that only sends.
+    const FLOWS: usize = 64;
+    for ip in [Some(LOOPBACK), None] {
+        let (mut port, mut system) = (open(ip, 0).unwrap(), system_clock());
+        for _ in 0..FLOWS {
+            let peer = UdpSocket::bind((LOOPBACK, 0)).unwrap();
+            peer.send_to(b"x", address_of(&port)).unwrap();
+        }
+        let (began, mut received) = (Instant::now(), 0);
+        while received < FLOWS && began.elapsed() < PATIENCE {
+            port.drain(&mut system, |traffic| {
+                received += usize::from(matches!(traffic, Traffic::Received(..)));
+            });
+        }
+        assert_eq!(received, FLOWS);
+    }
+}
+
+#[test]
+fn a_port_in_use_is_refused() {
+    for first in [Some(LOOPBACK), None] {
+        let port = open(first, 0).unwrap();
+        for second in [Some(LOOPBACK), None] {
+            let refusal = open(second, address_of(&port).port()).unwrap_err();
+            assert_eq!(refusal.kind(), ErrorKind::AddrInUse);
+        }
+    }
+}
