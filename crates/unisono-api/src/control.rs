@@ -15,33 +15,43 @@ use unisono_core::survey::{Delay, Survey};
 
 use crate::status::Status;
 
+/// The socket's name in the run directory.
 pub const SOCKET: &str = "control";
+/// Asks for a [`Status`].
 pub const STATUS: &str = "status";
-pub const SURVEY: &str = "survey";
-/// A host's name follows it.
+/// Asks for the whole cluster's telemetry.
+pub const TELEMETRY: &str = "telemetry";
+/// Asks for a [`PingReply`]. A host's name follows it.
 pub const PING: &str = "ping ";
-/// With its line end. The longest name fits.
+/// The most bytes of a request, with its line end. A ping of the longest host name fits.
 pub const LONGEST_REQUEST: usize = 512;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// The largest cluster's table takes several seconds to fetch.
-const SURVEY_PATIENCE: Duration = Duration::from_secs(30);
+const TELEMETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The delays between this host and another.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Echo {
+    /// This host.
     pub from: String,
+    /// The other host.
     pub to: String,
+    /// The way there.
     pub forward: Delay,
+    /// The way back.
     #[serde(rename = "return")]
     pub back: Delay,
 }
 
+/// What a daemon answers to a ping.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PingReply {
+    /// The host answers.
     Measured(Box<Echo>),
     /// The host is being probed, but has not been heard lately. Ask again.
-    Waiting {},
+    Waiting,
+    /// Why the host cannot be probed.
     Refused(String),
 }
 
@@ -66,13 +76,13 @@ pub fn is_listening(run_dir: &Path) -> bool {
 /// Asks the daemon of `run_dir` for its status.
 pub fn request_status(run_dir: &Path) -> Result<Status> {
     let failure = "gave no status; see whether it is stopped";
-    request(run_dir, STATUS, PATIENCE, failure)
+    request(run_dir, STATUS, TIMEOUT, failure)
 }
 
 /// Asks the daemon of `run_dir` about the whole cluster. It may take a second or two.
-pub fn request_survey(run_dir: &Path) -> Result<Survey> {
-    let failure = "gave no survey; see whether it is stopped";
-    request(run_dir, SURVEY, SURVEY_PATIENCE, failure)
+pub fn request_telemetry(run_dir: &Path) -> Result<Survey> {
+    let failure = "gave no telemetry; see whether it is stopped";
+    request(run_dir, TELEMETRY, TELEMETRY_TIMEOUT, failure)
 }
 
 /// Has the daemon of `run_dir` probe `host` for a moment more, and asks what it has measured.
@@ -83,13 +93,13 @@ pub fn request_ping(run_dir: &Path, host: &str) -> Result<PingReply> {
         "{host:?} is not a host name; `unisono status --all` lists them"
     );
     let failure = "took no ping; see whether it is stopped";
-    request(run_dir, &line, PATIENCE, failure)
+    request(run_dir, &line, TIMEOUT, failure)
 }
 
 fn request<T: DeserializeOwned>(
     run_dir: &Path,
     line: &str,
-    patience: Duration,
+    timeout: Duration,
     failure: &str,
 ) -> Result<T> {
     unisono_client::check_run_dir(run_dir)?;
@@ -99,7 +109,7 @@ fn request<T: DeserializeOwned>(
             "no daemon answers in {shown}; start `unisono run`, or pass the --run-dir that it uses"
         )
     })?;
-    stream.set_read_timeout(Some(patience))?;
+    stream.set_read_timeout(Some(timeout))?;
     stream.write_all(format!("{line}\n").as_bytes())?;
     serde_json::from_reader(io::BufReader::new(stream))
         .with_context(|| format!("the daemon in {shown} {failure}"))

@@ -1,7 +1,5 @@
 //! What the daemon and its tools share: the configuration, the status and the control protocol.
 
-#![allow(missing_docs)]
-
 pub mod config;
 pub mod control;
 pub mod poll;

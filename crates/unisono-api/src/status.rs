@@ -1,4 +1,5 @@
 //! What a daemon says about itself. The field names are the keys of `unisono status --json`.
+#![expect(missing_docs, reason = "the user docs define every key")]
 
 use std::path::PathBuf;
 

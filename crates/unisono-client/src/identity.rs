@@ -1,13 +1,8 @@
 //! The word that ties a record to one boot, one layout and one counter.
 
-use std::fs;
-use std::path::Path;
-
 use crate::Error;
 use crate::counter::Counter;
 use crate::page::VERSION;
-
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// An identity word with its counter byte left zero.
 #[derive(Clone, Copy, Debug)]
@@ -15,8 +10,7 @@ pub(crate) struct Boot(pub u64);
 
 impl Boot {
     pub fn current() -> Result<Self, Error> {
-        let id = fs::read_to_string(BOOT_ID).map_err(Error::io(Path::new(BOOT_ID)))?;
-        Ok(Self::from_id(id.trim()))
+        Ok(Self::from_id(&crate::boot::id()?))
     }
 
     /// Hashes with 64-bit FNV-1a, and keeps the high 48 bits.

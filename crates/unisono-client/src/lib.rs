@@ -10,6 +10,7 @@
 //! # Ok::<(), unisono_client::Error>(())
 //! ```
 
+pub mod boot;
 mod clock;
 mod convert;
 pub mod counter;

@@ -2,11 +2,10 @@
 
 mod disk;
 
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use unisono_api::config::{self, Config};
 use unisono_client::writer::Publication;
 use unisono_core::roster::HostId;
@@ -55,11 +54,10 @@ impl Chronicle {
         if config.history.retention.is_zero() {
             return Ok(Self::default());
         }
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id");
         let owner = Owner {
             host: config.hosts[place].name.clone(),
             machine: config::host_name(),
-            boot: boot.context("cannot read the boot id")?.trim().into(),
+            boot: unisono_client::boot::id()?,
         };
         let last_read = clock.read_system();
         let recording = Recording {

@@ -12,15 +12,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use unisono_api::control::{
-    LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, SURVEY, with_socket_path,
+    LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, TELEMETRY, with_socket_path,
 };
 use unisono_api::status::Status;
 use unisono_core::survey::Findings;
 
 /// How long a client may keep the server waiting. The probe loop never waits for either.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 /// A survey can be far longer than the socket's buffer, so its reader gets more time.
-const SURVEY_PATIENCE: Duration = Duration::from_secs(2);
+const TELEMETRY_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most clients that wait for the next survey. Others are turned away.
 const MOST_WAITING: usize = 64;
 
@@ -96,11 +96,11 @@ impl Drop for ControlServer {
 }
 
 fn serve(stream: UnixStream, ask: &Sender<Request>, defer: &SyncSender<UnixStream>) -> Result<()> {
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     let line = read_line(&stream)?;
     match (line.as_str(), line.strip_prefix(PING)) {
         (STATUS, _) => reply(&stream, &call(ask, Request::Status)?),
-        (SURVEY, _) => Ok(defer.try_send(stream)?),
+        (TELEMETRY, _) => Ok(defer.try_send(stream)?),
         (_, Some(host)) => reply(&stream, &call(ask, |to| Request::Ping(host.into(), to))?),
         _ => bail!("unknown request"),
     }
@@ -112,7 +112,7 @@ fn serve_surveys(clients: &Receiver<UnixStream>, ask: &Sender<Request>) -> Resul
         let survey = call(ask, Request::Survey)?.survey();
         let others = Vec::from_iter(clients.try_iter().take(MOST_WAITING));
         for stream in [first].into_iter().chain(others) {
-            let _ = stream.set_write_timeout(Some(SURVEY_PATIENCE));
+            let _ = stream.set_write_timeout(Some(TELEMETRY_TIMEOUT));
             let _ = reply(&stream, &survey);
         }
     }
@@ -122,7 +122,7 @@ fn serve_surveys(clients: &Receiver<UnixStream>, ask: &Sender<Request>) -> Resul
 fn read_line(mut stream: &UnixStream) -> Result<String> {
     let (began, mut line, mut length) = (Instant::now(), [0; LONGEST_REQUEST], 0);
     loop {
-        stream.set_read_timeout(Some(PATIENCE.saturating_sub(began.elapsed())))?;
+        stream.set_read_timeout(Some(TIMEOUT.saturating_sub(began.elapsed())))?;
         let read = stream.read(&mut line[length..])?;
         ensure!(read > 0, "the request has no end");
         length += read;

@@ -53,7 +53,7 @@ impl Daemon {
                     back,
                 }))
             }
-            _ => PingReply::Waiting {},
+            _ => PingReply::Waiting,
         }
     }
 

@@ -19,7 +19,6 @@ use super::alarms;
 const FILE_NAME: &str = "testament";
 const VERSION: u32 = 1;
 const LENGTH: usize = 1024;
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Identity {
@@ -33,7 +32,8 @@ impl Identity {
     fn new(counter: Counter, skew: Skew) -> Self {
         Self {
             version: VERSION,
-            boot: fs::read_to_string(BOOT_ID).unwrap_or_default(),
+            // The stored id ends in a line break, as the kernel gives it.
+            boot: unisono_client::boot::id().unwrap_or_default() + "\n",
             counter: counter.name().into(),
             skew: (skew.offset_ns, skew.rate.0),
         }

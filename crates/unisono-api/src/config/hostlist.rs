@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
 
-pub const LONGEST_NAME: usize = 253;
+pub(super) const LONGEST_NAME: usize = 253;
 const FORMS: &str =
     "write `name`, `name=address`, `name=address:port` or a host list such as `gpu[001-128]`";
 

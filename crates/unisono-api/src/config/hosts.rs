@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use unisono_core::roster::MAX_HOSTS;
+use unisono_core::roster::{HostId, MAX_HOSTS};
 use unisono_output::text::{bom_len, holds_key};
 
 use super::hostlist::{self, LONGEST_NAME};
@@ -16,6 +16,7 @@ use super::hostlist::{self, LONGEST_NAME};
 pub struct Address {
     /// An IP address, or a name to look up.
     pub host: String,
+    /// The UDP port.
     pub port: u16,
 }
 
@@ -39,11 +40,22 @@ impl Address {
     }
 }
 
+/// One host of the configuration.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
+    /// Its name, as the file spells it.
     pub name: String,
+    /// Where it listens.
     pub address: Address,
+    /// Hosts with one label are close to each other.
     pub rack: Option<String>,
+}
+
+impl Host {
+    /// Its identity on the wire.
+    pub fn id(&self) -> HostId {
+        HostId::of(&self.name)
+    }
 }
 
 /// Expands entries into hosts, in order.

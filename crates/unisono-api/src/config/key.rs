@@ -10,7 +10,7 @@ use unisono_output::Target;
 
 /// Anything by others, or writing by the group. A service's group may read.
 const FORBIDDEN_MODE: u32 = 0o027;
-/// Each further secret makes a forged packet dearer to refuse.
+/// A forged packet is checked against every secret, so each one adds to the cost of refusing it.
 const MOST_SECRETS: usize = 3;
 
 /// Reads the secrets, one to a line, and refuses any that other users could know. The first seals

@@ -1,4 +1,5 @@
 //! The configuration file, which is the same on every host.
+#![expect(missing_docs, reason = "the user docs define every key")]
 
 pub mod hostlist;
 pub mod hosts;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use unisono_core::roster::{Member, Roster};
+use unisono_core::roster::{HostId, Member, Roster};
 use unisono_core::route::Stamps;
 use unisono_core::settings::{
     AdapterSettings, ClockSettings, EstimatorSettings, FailoverSettings, HoldoverSettings,
@@ -155,7 +156,7 @@ impl Config {
     }
 
     fn parse(text: &str, read_key: impl FnOnce(&Path) -> Result<Vec<[u8; 32]>>) -> Result<Self> {
-        // A later version may have other keys, so its number is the better complaint.
+        // The version is checked first, since a later one may have keys that this one refuses.
         let version = parse_toml::<Versioned>(text)?
             .version
             .context("`version` is missing; add `version = 1`")?;
@@ -200,7 +201,7 @@ impl Config {
             .iter()
             .fold(Key::new(file.cluster.trim(), sealing), Key::also_opening);
 
-        // What the file says, however it is written. A key may lie elsewhere on each host.
+        // Hosts compare a hash of the file. It ignores formatting, and the key's path, which may differ.
         let mut content: toml::Table = parse_toml(text)?;
         content.remove("key_file");
         let expanded = hosts.iter().map(
@@ -223,7 +224,26 @@ impl Config {
         })
     }
 
-    /// The place of the host called `name`. A domain on one side only is no obstacle.
+    pub fn host(&self, id: HostId) -> Option<&Host> {
+        Some(&self.hosts[self.roster.place(id)?])
+    }
+
+    /// Whether the layout has either host follow the other, as parent, backup or neighbor.
+    pub fn are_linked(&self, one: HostId, other: HostId) -> bool {
+        let follows = |one: usize, other: usize| {
+            let seat = &self.roster.layout().seats()[one];
+            [seat.parent, seat.backup].contains(&Some(other)) || seat.neighbors.contains(&other)
+        };
+        let places = self.roster.place(one).zip(self.roster.place(other));
+        places.is_some_and(|(one, other)| follows(one, other) || follows(other, one))
+    }
+
+    /// The host called `name`, which may have or lack a domain if that leaves only one host.
+    pub fn find(&self, name: &str) -> Result<&Host> {
+        Ok(&self.hosts[self.place_of(name)?])
+    }
+
+    /// Where the host that [`find`](Self::find) gives stands in the list.
     pub fn place_of(&self, name: &str) -> Result<usize> {
         let name = name.trim();
         let names = || self.hosts.iter().map(|host| host.name.as_str());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use unisono_api::control::{request_status, request_survey};
+use unisono_api::control::{request_status, request_telemetry};
 use unisono_output::text::{line, say};
 
 use super::history::from_history;
@@ -18,7 +18,7 @@ pub fn from_daemon(
     histories: &[PathBuf],
     period: RangeInclusive<i64>,
 ) -> Result<Subject> {
-    let (status, telemetry) = (request_status(run_dir)?, request_survey(run_dir)?);
+    let (status, telemetry) = (request_status(run_dir)?, request_telemetry(run_dir)?);
     let (name, now) = (line(&status.name), SystemTime::now());
     let now = humantime::format_rfc3339_seconds(now);
     let mut notes = Vec::new();

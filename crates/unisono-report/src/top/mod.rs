@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
-use unisono_api::control::request_survey;
+use unisono_api::control::request_telemetry;
 use unisono_core::survey::Survey;
 
 use session::Session;
@@ -51,7 +51,7 @@ fn keep_asking(run_dir: PathBuf, interval: Duration) -> Receiver<Result<Survey>>
         loop {
             thread::sleep(interval.saturating_sub(asked.elapsed()));
             asked = Instant::now();
-            if tell.send(request_survey(&run_dir)).is_err() {
+            if tell.send(request_telemetry(&run_dir)).is_err() {
                 return;
             }
         }

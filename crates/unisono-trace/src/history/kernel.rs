@@ -1,7 +1,5 @@
 //! What the running kernel says of its clocks.
 
-use std::fs;
-
 use rustix::time::{ClockId, clock_gettime};
 use unisono_client::time_namespace;
 use unisono_core::time::SECOND;
@@ -27,8 +25,7 @@ pub fn read(clock: ClockId) -> i64 {
 
 /// The id of this boot.
 pub fn boot() -> String {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    id.unwrap_or_default().trim().into()
+    unisono_client::boot::id().unwrap_or_default()
 }
 
 /// How far this process's time namespace puts the monotonic clock ahead.

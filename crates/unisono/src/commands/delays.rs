@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let telemetry = unisono_api::control::request_survey(&args.run_dir.path())?;
+    let telemetry = unisono_api::control::request_telemetry(&args.run_dir.path())?;
     match args.csv {
         true => super::print(tables::csv(&telemetry))?,
         false => super::print_as(args.json, &telemetry, tables::links(&telemetry))?,

@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn list_all(args: &Args) -> Result<()> {
-    let telemetry = unisono_api::control::request_survey(&args.run_dir.path())?;
+    let telemetry = unisono_api::control::request_telemetry(&args.run_dir.path())?;
     super::print_as(args.json, &telemetry, tables::hosts(&telemetry))?;
     if let Some(shortfall) = tables::shortfall(&telemetry) {
         bail!(shortfall);

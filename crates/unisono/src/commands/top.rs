@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Result<()> {
     let plain = args.no_color || std::env::var_os("NO_COLOR").is_some_and(|set| !set.is_empty());
     let run_dir = args.run_dir.path();
     // Before signals are caught, so that Ctrl-C ends the wait for a daemon that is stopped.
-    let first = unisono_api::control::request_survey(&run_dir)?;
+    let first = unisono_api::control::request_telemetry(&run_dir)?;
     let stop = super::flag_on(&[SIGINT, SIGTERM])?;
     unisono_report::top::run(first, run_dir, args.interval, !plain, &stop)
 }

@@ -1,17 +1,15 @@
 //! The file beside the segments that says what clients have been given since the machine booted.
 
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::shared_file::SharedFile;
 
 pub const FILE_NAME: &str = "unisono-timeline";
 const VERSION: u64 = 1;
 const WORDS: usize = 5;
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// What clients were given on the last timeline.
 #[derive(Clone, Copy, Debug)]
@@ -32,8 +30,8 @@ pub struct ServedFile {
 
 impl ServedFile {
     pub fn open(dir: &Path) -> Result<Self> {
-        let id = fs::read_to_string(BOOT_ID).with_context(|| format!("cannot read {BOOT_ID}"))?;
-        let boot = u128::from_str_radix(&id.trim().replace('-', ""), 16)? as u64;
+        let id = unisono_client::boot::id()?;
+        let boot = u128::from_str_radix(&id.replace('-', ""), 16)? as u64;
         let file = SharedFile::open(dir.join(FILE_NAME), WORDS)?;
         let [ceiling, void, timeline, found_boot, version]: [u64; WORDS] =
             std::array::from_fn(|word| file.words()[word].load(Ordering::Relaxed));
