@@ -12,7 +12,7 @@ const KEY_DIGITS: usize = 64;
 /// A Git commit's id is shown. Any more digits may be most of a damaged key.
 const MOST_DIGITS_SHOWN: usize = 40;
 
-/// Shows `message` as one [`line`] on standard error. It is one write, since a launcher merges the
+/// Shows `message` as one [`line()`] on standard error. It is one write, since a launcher merges the
 /// output of many tasks.
 pub fn say(message: impl Display) {
     let _ = io::stderr().write_all(format!("unisono: {}\n", line(message)).as_bytes());

@@ -10,7 +10,7 @@ use unisono_rdma::rate::Rate;
 
 use crate::tables;
 
-/// A daemon's status, one labelled row to a line.
+/// A daemon's status, one labeled row to a line.
 pub struct Text<'a>(pub &'a Status);
 
 impl fmt::Display for Text<'_> {
@@ -22,79 +22,31 @@ impl fmt::Display for Text<'_> {
         let span = |nanos: i64| duration(nanos as f64);
         row("name", Some(status.name.clone()))?;
         row("state", Some(status.state.to_string()))?;
-        row(
-            "root",
-            Some(status.term.map_or(status.root.clone(), |term| {
-                format!("{}, term {term}", status.root)
-            })),
-        )?;
+        let root = &status.root;
+        let with_term = status.term.map(|term| format!("{root}, term {term}"));
+        row("root", with_term.or(Some(root.clone())))?;
         row("parent", status.parent.clone())?;
-        row(
-            "transport",
-            Some(format!(
-                "{}, {} timestamps",
-                status.transport, status.timestamps
-            )),
-        )?;
+        let transport = format!("{}, {} timestamps", status.transport, status.timestamps);
+        row("transport", Some(transport))?;
         row("why", Some(status.reason.clone()))?;
-        row(
-            "bound",
-            status.bound_ns.map(|bound| format!("±{}", span(bound))),
-        )?;
-        row(
-            "likely error",
-            status
-                .estimated_error_ns
-                .map(|error| format!("{}, and any fixed asymmetry", span(error))),
-        )?;
-        row(
-            "confirmed",
-            status.age_ns.map(|age| format!("{} ago", span(age))),
-        )?;
-        row(
-            "timeline",
-            status.timeline.map(|timeline| timeline.to_string()),
-        )?;
-        row(
-            "counter",
-            status
-                .drift_ppm
-                .map(|drift| format!("{}, {drift:+.3} ppm", status.counter)),
-        )?;
-        let side = |offset: i64| if offset < 0 { "behind" } else { "ahead of" };
-        row(
-            "system clock",
-            status.system_offset_ns.map(|offset| {
-                format!(
-                    "{} {} cluster time",
-                    span(offset.saturating_abs()),
-                    side(offset)
-                )
-            }),
-        )?;
-        row(
-            "packets",
-            Some(format!(
-                "{} sent, {} received",
-                status.packets.sent, status.packets.received
-            )),
-        )?;
-        let rejected = Vec::from_iter(
-            status
-                .packets
-                .rejected
-                .iter()
-                .map(|(cause, count)| format!("{count} {cause}")),
-        );
-        row(
-            "rejected",
-            (!rejected.is_empty()).then(|| rejected.join(", ")),
-        )?;
-        row(
-            "alarms",
-            (status.packets.alarms > 0)
-                .then(|| format!("{}; see the daemon's log", status.packets.alarms)),
-        )?;
+        row("bound", status.bound_ns.map(|ns| format!("±{}", span(ns))))?;
+        let error = |ns| format!("{}, and any fixed asymmetry", span(ns));
+        row("likely error", status.estimated_error_ns.map(error))?;
+        row("confirmed", status.age_ns.map(|age| span(age) + " ago"))?;
+        row("timeline", status.timeline.map(|id| id.to_string()))?;
+        let counter = |drift| format!("{}, {drift:+.3} ppm", status.counter);
+        row("counter", status.drift_ppm.map(counter))?;
+        let side = |ns: i64| if ns < 0 { "behind" } else { "ahead of" };
+        let offset = |ns: i64| format!("{} {} cluster time", span(ns.saturating_abs()), side(ns));
+        row("system clock", status.system_offset_ns.map(offset))?;
+        let packets = &status.packets;
+        let traffic = format!("{} sent, {} received", packets.sent, packets.received);
+        row("packets", Some(traffic))?;
+        let rejected = packets.rejected.iter();
+        let rejected = rejected.map(|(cause, count)| format!("{count} {cause}"));
+        row("rejected", rejected.reduce(|all, next| all + ", " + &next))?;
+        let alarms = format!("{}; see the daemon's log", packets.alarms);
+        row("alarms", (packets.alarms > 0).then_some(alarms))?;
         row("history", status.history_failure.clone())?;
         for link in &status.links {
             let route = link

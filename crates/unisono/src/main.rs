@@ -1,10 +1,10 @@
 //! The `unisono` command: its arguments, and the printing of what the libraries return.
 
-// Text is shown through `say`, `messages` and `commands::print`, which escape it.
+// Text is shown through `output` and `text::say`, which escape it.
 #![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
 
 mod commands;
-mod messages;
+mod output;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -13,7 +13,7 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     let command = commands::Command::try_parse();
-    let command = command.unwrap_or_else(|error| messages::usage(error).exit());
+    let command = command.unwrap_or_else(|error| output::usage(error).exit());
     let Err(error) = command.run() else {
         return ExitCode::SUCCESS;
     };

@@ -401,6 +401,24 @@ fn bad_captures_are_refused_by_line() {
 }
 
 #[test]
+fn a_capture_past_the_limit_is_refused_unread() {
+    let folder = Folder::with(IDLE);
+    let file = File::options()
+        .write(true)
+        .open(folder.0.path().join("input"));
+    file.unwrap().set_len((1 << 30) + 1).unwrap();
+    folder.refuses("replay input", "larger than the limit of 1 GiB");
+}
+
+#[test]
+fn a_record_may_start_with_a_byte_order_mark() {
+    assert_eq!(
+        Folder::with(format!("\u{feff}{}", RECORDED.0)).replay(""),
+        Folder::with(&RECORDED.0).replay("")
+    );
+}
+
+#[test]
 fn bad_records_and_flags_are_refused() {
     edited_record(0, |header| {
         *header = json!({"format": "unisono-record", "version": 2})

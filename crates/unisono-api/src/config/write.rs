@@ -21,7 +21,7 @@ const CONFIGURATION: Kind = Kind {
     may_stream: false,
 };
 
-/// What [`write`] did.
+/// What [`write()`] did.
 #[derive(Debug)]
 pub struct Written {
     /// The configuration, without its key.

@@ -28,15 +28,12 @@ const CORE_LAYERS: &[&[&str]] = &[
 
 /// Targets under these paths still have circles.
 const NOT_YET_CHECKED: &[&str] = &[
-    "crates/unisono",
     "crates/unisono-api",
     "crates/unisono-client",
     "crates/unisono-core",
     "crates/unisono-daemon",
-    "crates/unisono-job",
     "crates/unisono-net",
     "crates/unisono-rdma",
-    "crates/unisono-report",
     "crates/unisono-sim/src",
     "crates/unisono-testkit",
     "crates/unisono-trace",

@@ -92,7 +92,7 @@ struct Columns {
 impl Columns {
     fn find(header: &ByteRecord) -> Result<Self> {
         ensure!(
-            !header.iter().any(|name| name.contains(&b'\r')),
+            !str::from_utf8(header.as_slice()).is_ok_and(|text| text.contains('\r')),
             "lines end in a bare CR; save the file with LF or CRLF"
         );
         let mut places = [0; 3];

@@ -13,6 +13,9 @@ use unisono_api::units::duration;
 use unisono_output::text::line;
 use unisono_trace::align::{Missing, Request, Subject, Summary, align};
 
+use super::shared::flag_on;
+use crate::output::{print, print_json};
+
 const MOST_MISSING_NAMED: usize = 16;
 
 #[derive(Debug, clap::Args)]
@@ -74,15 +77,15 @@ pub fn run(args: Args) -> Result<()> {
     request.ignore_collectives = args.ignore_collectives;
 
     // Caught, so that unfinished files are deleted.
-    let stop = super::flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
+    let stop = flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
     let summary = align(&request, &|bytes| {
         bar.inc(bytes);
         !stop.load(Ordering::Relaxed)
     });
     bar.finish_and_clear();
     match args.json {
-        true => super::print_json(&summary?),
-        false => super::print(describe(&summary?, &request)?),
+        true => print_json(&summary?),
+        false => print(describe(&summary?, &request)?),
     }
 }
 

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use unisono_api::config::Config;
 
+use crate::output::print;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The file that `unisono init` wrote
@@ -17,7 +19,7 @@ pub fn run(args: Args) -> Result<()> {
     let name = |place: Option<usize>| place.map_or("-", |place| &config.hosts[place].name);
     let row = |cells: [&str; 5]| {
         let [host, address, port, parent, backup] = cells;
-        super::print(format_args!(
+        print(format_args!(
             "{host:<15} {address:<15} {port:<5} {parent:<15} {backup}\n"
         ))
     };
@@ -26,13 +28,13 @@ pub fn run(args: Args) -> Result<()> {
         .hosts
         .iter()
         .zip(config.roster.layout().seats())
-        .try_for_each(|(host, seat)| {
+        .try_for_each(|(host, follows)| {
             row([
                 &host.name,
                 &host.address.host,
                 &host.address.port.to_string(),
-                name(seat.parent),
-                name(seat.backup),
+                name(follows.parent),
+                name(follows.backup),
             ])
         })
 }

@@ -5,10 +5,13 @@ use unisono_core::survey::Standing;
 use unisono_output::text::say;
 use unisono_report::tables;
 
+use super::shared::RunDir;
+use crate::output::{print, print_as};
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -20,8 +23,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let telemetry = unisono_api::control::request_telemetry(&args.run_dir.path())?;
     match args.csv {
-        true => super::print(tables::csv(&telemetry))?,
-        false => super::print_as(args.json, &telemetry, tables::links(&telemetry))?,
+        true => print(tables::csv(&telemetry))?,
+        false => print_as(args.json, &telemetry, tables::links(&telemetry))?,
     }
     if let Some(shortfall) = tables::shortfall(&telemetry) {
         bail!(shortfall);

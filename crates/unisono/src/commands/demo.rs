@@ -7,7 +7,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::units::duration;
 use unisono_job::demo::{Demo, HOSTS};
 
-use super::print;
+use super::shared::flag_on;
+use crate::output::print;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -22,7 +23,7 @@ fn percentile(values: &mut [i64], percent: usize) -> String {
 }
 
 pub fn run(Args { seconds }: Args) -> Result<()> {
-    let stop = super::flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
+    let stop = flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
     let (count, began) = (HOSTS.len(), Instant::now());
     print(format!(
         "Starting {count} daemons on loopback, with wrong clocks.\n"

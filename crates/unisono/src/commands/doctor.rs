@@ -6,6 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use unisono_daemon::doctor::examine;
 
+use super::shared::RunDir;
+use crate::output::print_as;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The daemon's configuration, for its devices and peers
@@ -15,7 +18,7 @@ pub struct Args {
     #[arg(long, requires = "config")]
     name: Option<String>,
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// How long to watch the daemon's loops
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(0..=3600))]
     seconds: u32,
@@ -30,7 +33,7 @@ pub fn run(args: Args) -> Result<()> {
         Duration::from_secs(args.seconds.into()),
     );
     let report = examine(args.config.as_deref(), args.name, &run_dir, watch);
-    super::print_as(args.json, &report, &report)?;
+    print_as(args.json, &report, &report)?;
     let problems = report.problems();
     ensure!(problems == 0, "problems found: {problems}");
     Ok(())

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use signal_hook::consts::SIGTERM;
 use unisono_job::{Options, Placement, agent, task};
 
+use super::shared::flag_on;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -29,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     match &args.agent {
-        Some(directory) => agent::run(directory, &*super::flag_on(&[SIGTERM])?),
+        Some(directory) => agent::run(directory, &*flag_on(&[SIGTERM])?),
         None => task::run(
             &args.options,
             &args.placement,

@@ -9,6 +9,8 @@ use unisono_rdma::rate::{InvalidRateLimit, Link, Rate, RateLimit};
 use unisono_rdma::sa::{Options, TimeCode};
 use unisono_report::fabric::{self, GivenRate};
 
+use crate::output::print_as;
+
 #[derive(clap::Args, Debug)]
 pub struct Args {
     #[command(subcommand)]
@@ -115,7 +117,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             GivenTime::Duration(duration) => fabric::covering_code(duration),
         },
     };
-    super::print_as(args.json, &report.keys, &report)
+    print_as(args.json, &report.keys, &report)
 }
 
 fn options(args: PortArgs) -> Options {

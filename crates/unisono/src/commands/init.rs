@@ -8,6 +8,8 @@ use unisono_api::config::write::{check_ip_versions, write};
 use unisono_core::layout::Shape;
 use unisono_output::text::line;
 
+use crate::output::print;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The file to write. The key goes beside it
@@ -48,7 +50,7 @@ pub fn run(args: Args) -> Result<()> {
         true => " Its other settings are kept.",
         false => "",
     };
-    super::print(format_args!(
+    print(format_args!(
         "Wrote {shown}: {count}, with {} as the preferred root.{kept}\n{key}\n\
          Copy both to every host, and start each with: unisono run --config {shown}\n",
         written.config.hosts[0].name

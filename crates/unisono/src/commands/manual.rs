@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use unisono_output::{Inputs, Kind, Target, cannot_write, head};
@@ -44,14 +43,15 @@ pub struct Args {
     out: PathBuf,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let mut command = public_command().disable_help_subcommand(true);
+/// `all` is the whole command line.
+pub fn run(args: Args, all: &clap::Command) -> Result<()> {
+    let mut command = public_command(all).disable_help_subcommand(true);
     command.build();
     let mut outputs = Vec::new();
     add_pages(&command, &args.out.join("man/man1"), &mut outputs)?;
     for (shell, file) in COMPLETIONS {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut public_command(), "unisono", &mut script);
+        clap_complete::generate(shell, &mut public_command(all), "unisono", &mut script);
         outputs.push((args.out.join(file), SCRIPT, script));
     }
     let targets = outputs.iter().map(|(path, kind, _)| {
@@ -66,8 +66,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// Completion scripts would offer hidden commands too.
-fn public_command() -> clap::Command {
-    let all = super::Command::command();
+fn public_command(all: &clap::Command) -> clap::Command {
     let public = all.get_subcommands().filter(|one| !one.is_hide_set());
     clap::Command::new("unisono")
         .version(env!("CARGO_PKG_VERSION"))

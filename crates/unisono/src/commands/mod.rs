@@ -15,18 +15,14 @@ mod ping;
 mod replay;
 mod report;
 mod run;
+mod shared;
 mod sim;
 mod status;
 mod top;
 mod wait;
 
-use std::io::{self, Write};
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-
 use anyhow::Result;
-use unisono_output::text;
+use clap::CommandFactory;
 
 /// One clock for every host of a cluster, with a guaranteed error bound.
 #[derive(Debug, clap::Parser)]
@@ -89,7 +85,7 @@ impl Command {
             Self::Ping(args) => ping::run(args),
             Self::Top(args) => top::run(args),
             Self::Report(args) => report::run(args),
-            Self::Manual(args) => manual::run(args),
+            Self::Manual(args) => manual::run(args, &Self::command()),
             Self::Doctor(args) => doctor::run(args),
             Self::Status(args) => status::run(args),
             Self::Replay(args) => replay::run(args),
@@ -97,44 +93,4 @@ impl Command {
             Self::Fabric(args) => fabric::run(args),
         }
     }
-}
-
-#[derive(Debug, clap::Args)]
-struct RunDir {
-    /// The directory of the page and the control socket
-    /// [default: $UNISONO_RUN_DIR, else /run/unisono if it exists, else /dev/shm/unisono-UID]
-    #[arg(long, value_name = "DIR")]
-    run_dir: Option<PathBuf>,
-}
-
-impl RunDir {
-    fn path(&self) -> PathBuf {
-        self.run_dir
-            .clone()
-            .unwrap_or_else(unisono_client::default_run_dir)
-    }
-}
-
-/// Writes to standard output, with escapes for all control characters but line ends. So users' text
-/// in it needs [`text::line`]. Unlike `print!`, it survives a closed pipe.
-fn print(lines: impl std::fmt::Display) -> Result<()> {
-    Ok(io::stdout().write_all(text::lines(lines).as_bytes())?)
-}
-
-/// Prints a result in the form that `--json` chooses.
-fn print_as(json: bool, value: &impl serde::Serialize, text: impl std::fmt::Display) -> Result<()> {
-    if json { print_json(value) } else { print(text) }
-}
-
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(text::json(&serde_json::to_string(value)?) + "\n")
-}
-
-/// A flag that is set when one of `signals` comes.
-fn flag_on(signals: &[i32]) -> Result<Arc<AtomicBool>> {
-    let flag = Arc::default();
-    for &signal in signals {
-        signal_hook::flag::register(signal, Arc::clone(&flag))?;
-    }
-    Ok(flag)
 }

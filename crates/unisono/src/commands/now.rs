@@ -6,10 +6,13 @@ use anyhow::Result;
 use unisono_api::units::duration;
 use unisono_client::{Clock, Time};
 
+use super::shared::RunDir;
+use crate::output::{print, print_json};
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -23,7 +26,7 @@ pub fn run(args: Args) -> Result<()> {
         timeline,
     } = Clock::open(args.run_dir.path())?.now()?;
     if args.json {
-        return super::print_json(&serde_json::json!({
+        return print_json(&serde_json::json!({
             "earliest_ns": earliest_ns,
             "estimate_ns": estimate_ns,
             "latest_ns": latest_ns,
@@ -33,7 +36,7 @@ pub fn run(args: Args) -> Result<()> {
     let date = |nanos: i64| {
         humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(nanos.max(0) as u64))
     };
-    super::print(format_args!(
+    print(format_args!(
         "earliest  {}\nestimate  {}\nlatest    {}\nbound     ±{}\ntimeline  {timeline}\n",
         date(earliest_ns),
         date(estimate_ns),

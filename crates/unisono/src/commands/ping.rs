@@ -3,12 +3,15 @@
 use anyhow::Result;
 use unisono_report::tables;
 
+use super::shared::RunDir;
+use crate::output::print_as;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Any other host of the cluster
     host: String,
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// The longest time to probe for
     #[arg(long, default_value = "5s")]
     timeout: humantime::Duration,
@@ -19,5 +22,5 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let echo = unisono_api::poll::ping(&args.run_dir.path(), &args.host, args.timeout)?;
-    super::print_as(args.json, &echo, tables::echo(&echo))
+    print_as(args.json, &echo, tables::echo(&echo))
 }

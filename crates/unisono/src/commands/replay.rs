@@ -8,6 +8,8 @@ use unisono_core::time::nanos;
 use unisono_output::{Inputs, Target, cannot_write};
 use unisono_report::replay::{PICTURE, Selection, draw, read_settings, replay};
 
+use crate::output::print_as;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A record from `unisono run --record`, or a CSV with the columns direction,tx_ns,rx_ns
@@ -55,5 +57,5 @@ pub fn run(args: Args) -> Result<()> {
             return Ok(());
         }
     }
-    super::print_as(args.json, &summary, &summary)
+    print_as(args.json, &summary, &summary)
 }

@@ -9,7 +9,9 @@ use unisono_output::text::line;
 use unisono_output::{Inputs, Target, cannot_write};
 use unisono_report::html;
 
+use super::shared::RunDir;
 use super::sim::{Overrides, load};
+use crate::output::print;
 
 /// The flags of reports on real clusters.
 const MEASURED: [&str; 4] = ["run_dir", "history", "since", "until"];
@@ -20,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", default_value = "report.html")]
     out: PathBuf,
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// A host's state directory, or a directory of them. No daemon is asked, unless --run-dir is given too
     #[arg(long, value_name = "DIR", num_args = 1..)]
     history: Vec<PathBuf>,
@@ -63,7 +65,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let page = html::render(&subject)?;
     if args.out.as_os_str() == "-" {
-        return super::print(page);
+        return print(page);
     }
     let (advice, inputs) = (cannot_write(&args.out, "--out"), Inputs::of(&subject.files));
     let target = Target::new(&args.out, html::REPORT, inputs).map_err(&advice)?;
@@ -71,5 +73,5 @@ pub fn run(args: Args) -> Result<()> {
     if target.is_standard_output() {
         return Ok(());
     }
-    super::print(format_args!("Wrote {}.\n", line(args.out.display())))
+    print(format_args!("Wrote {}.\n", line(args.out.display())))
 }

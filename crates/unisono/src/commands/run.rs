@@ -13,7 +13,7 @@ use unisono_daemon::{Daemon, Outlets, Requests};
 use unisono_job::END_OF_JOB;
 use unisono_net::clock::Skew;
 
-use super::RunDir;
+use super::shared::{RunDir, flag_on};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -56,19 +56,19 @@ pub fn run(args: Args) -> Result<()> {
     let requests = if args.for_job {
         set_parent_process_death_signal(Some(END_OF_JOB))?;
         Requests {
-            stop: super::flag_on(&[END_OF_JOB.as_raw()])?,
-            reload: super::flag_on(&[])?,
+            stop: flag_on(&[END_OF_JOB.as_raw()])?,
+            reload: flag_on(&[])?,
         }
     } else {
         Requests {
-            stop: super::flag_on(&[SIGINT, SIGTERM])?,
-            reload: super::flag_on(&[SIGHUP])?,
+            stop: flag_on(&[SIGINT, SIGTERM])?,
+            reload: flag_on(&[SIGHUP])?,
         }
     };
     if args.stop_with_parent {
         set_parent_process_death_signal(Some(Signal::TERM))?;
     }
-    crate::messages::start_log();
+    crate::output::start_log();
     let mut daemon = args.start()?;
     daemon.record(&args.record)?;
     daemon.run(&requests, || args.load(), || args.start())

@@ -14,6 +14,8 @@ use unisono_output::text::say;
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 
+use crate::output::{print, print_json};
+
 const PROGRESS_STEP: i64 = 20 * MILLISECOND;
 /// Where there is no terminal to draw on, progress is a line this often.
 const PROGRESS_LINE: Duration = Duration::from_secs(10);
@@ -164,13 +166,13 @@ fn table(scenario: &Scenario, outcome: &Outcome) -> String {
 pub fn run(args: Args) -> Result<()> {
     let scenario = load(&args.scenario, &args.overrides)?;
     if args.print {
-        return super::print(toml::to_string(&scenario)?);
+        return print(toml::to_string(&scenario)?);
     }
     let outcome = simulate(&scenario)?;
     if args.json {
-        super::print_json(&json(&scenario, &outcome))?
+        print_json(&json(&scenario, &outcome))?
     } else {
-        super::print(table(&scenario, &outcome))?
+        print(table(&scenario, &outcome))?
     }
     let misses = outcome.misses(&scenario.limits).into_iter();
     let misses =

@@ -6,10 +6,13 @@ use unisono_core::survey::Standing;
 use unisono_report::status::Text;
 use unisono_report::tables;
 
+use super::shared::RunDir;
+use crate::output::print_as;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// List every host of the cluster; fails unless all are synced or in holdover
     #[arg(long)]
     all: bool,
@@ -23,7 +26,7 @@ pub fn run(args: Args) -> Result<()> {
         return list_all(&args);
     }
     let status = unisono_api::control::request_status(&args.run_dir.path())?;
-    super::print_as(args.json, &status, Text(&status))?;
+    print_as(args.json, &status, Text(&status))?;
     match status.state {
         State::Synced | State::Holdover => Ok(()),
         State::Starting => bail!(
@@ -39,7 +42,7 @@ pub fn run(args: Args) -> Result<()> {
 
 fn list_all(args: &Args) -> Result<()> {
     let telemetry = unisono_api::control::request_telemetry(&args.run_dir.path())?;
-    super::print_as(args.json, &telemetry, tables::hosts(&telemetry))?;
+    print_as(args.json, &telemetry, tables::hosts(&telemetry))?;
     if let Some(shortfall) = tables::shortfall(&telemetry) {
         bail!(shortfall);
     }

@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::shared::{RunDir, flag_on};
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// The time between updates
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_interval)]
     interval: Duration,
@@ -34,6 +36,6 @@ pub fn run(args: Args) -> Result<()> {
     let run_dir = args.run_dir.path();
     // Before signals are caught, so that Ctrl-C ends the wait for a daemon that is stopped.
     let first = unisono_api::control::request_telemetry(&run_dir)?;
-    let stop = super::flag_on(&[SIGINT, SIGTERM])?;
+    let stop = flag_on(&[SIGINT, SIGTERM])?;
     unisono_report::top::run(first, run_dir, args.interval, !plain, &stop)
 }

@@ -1,9 +1,11 @@
 //! `unisono wait`
 
+use super::shared::RunDir;
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    run_dir: super::RunDir,
+    run_dir: RunDir,
     /// How long to wait
     #[arg(long, value_name = "DURATION", default_value = "10s")]
     timeout: humantime::Duration,

@@ -1,12 +1,30 @@
-//! The log and usage errors, which go to standard error.
+//! Results, the log and usage errors.
 //!
-//! Each message is made one safe line here, so code may put users' text in one as it is.
+//! Each log entry and usage error is made one safe line here, so it may hold users' text as it is.
 
 use std::error::Error;
+use std::fmt::Display;
+use std::io::{self, Write};
 
+use anyhow::Result;
 use clap::error::{ContextKind, ContextValue};
 use tracing_subscriber::fmt::format::debug_fn;
-use unisono_output::text::line;
+use unisono_output::text::{self, line};
+
+/// Writes to standard output, with escapes for all control characters but line ends. So users' text
+/// in it needs [`text::line`]. Unlike `print!`, it survives a closed pipe.
+pub fn print(lines: impl Display) -> Result<()> {
+    Ok(io::stdout().write_all(text::lines(lines).as_bytes())?)
+}
+
+/// Prints a result in the form that `--json` chooses.
+pub fn print_as(json: bool, value: &impl serde::Serialize, text: impl Display) -> Result<()> {
+    if json { print_json(value) } else { print(text) }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(text::json(&serde_json::to_string(value)?) + "\n")
+}
 
 pub fn start_log() {
     let fields = debug_fn(|out, field, value| match field.name() {
@@ -14,7 +32,7 @@ pub fn start_log() {
         name => write!(out, " {name}={}", line(format_args!("{value:?}"))),
     });
     tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(io::stderr)
         .with_ansi(false)
         .with_target(false)
         .log_internal_errors(false)
