@@ -1,13 +1,13 @@
 //! A configuration that `unisono init` wrote, and the daemons that share it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use tempfile::TempDir;
 use toml::{Table, Value};
 
-use crate::command::unisono;
+use crate::command::run_in;
 use crate::host::Host;
 use crate::judge::Judge;
 use crate::network::{Network, Site, Testnet};
@@ -37,12 +37,17 @@ impl Cluster {
     }
 
     pub fn with_layout(network: Network, count: usize, layout: &str) -> Self {
+        Self::of_program(Path::new(program()), network, count, layout)
+    }
+
+    /// `program` writes the configuration, and is every host's daemon.
+    pub fn of_program(program: &Path, network: Network, count: usize, layout: &str) -> Self {
         let (site, directory) = (Site::new(network, count), tempfile::tempdir().unwrap());
         let host = |place: usize| Host {
             name: format!("h{place}"),
             address: site.addresses[place],
             skew: Skew::of_host(place),
-            program: program().into(),
+            program: program.into(),
             wrapper: Vec::new(),
             flags: Vec::new(),
             environment: Vec::new(),
@@ -59,7 +64,7 @@ impl Cluster {
         }
         let mut args = vec!["init", "--layout", layout];
         args.extend(entries.iter().map(String::as_str));
-        unisono(directory.path(), &args).succeeded();
+        run_in(directory.path(), program, &args).succeeded();
         let cluster = Self {
             hosts,
             site,

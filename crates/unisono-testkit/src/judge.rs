@@ -1,10 +1,11 @@
 //! Reads all hosts' clocks from one thread, so that the order of the reads is known.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use unisono_client::{Error, Time};
+use unisono_client::Time;
 
 use crate::PATIENCE;
 use crate::host::Host;
@@ -20,7 +21,7 @@ const SLEW_PPM: i64 = 200;
 
 /// A read, between two of `CLOCK_MONOTONIC_RAW`.
 type Timed = (Time, [i64; 2]);
-type Reader = Box<dyn Fn() -> Result<Time, Error> + Send>;
+type Reader = Box<dyn Fn() -> Result<Time, String> + Send>;
 
 pub struct Judge {
     /// The host that errors are measured against.
@@ -53,7 +54,12 @@ impl Judge {
         }
     }
 
-    pub fn add(&mut self, name: &str, read: impl Fn() -> Result<Time, Error> + Send + 'static) {
+    pub fn add<E: Display>(
+        &mut self,
+        name: &str,
+        read: impl Fn() -> Result<Time, E> + Send + 'static,
+    ) {
+        let read = move || read().map_err(|error| error.to_string());
         self.readers.push(Box::new(read));
         self.report.hosts.push(Tally::new(name));
     }
@@ -142,11 +148,11 @@ impl Judge {
     }
 
     /// Holds a read to all that were recorded before it.
-    fn record(&mut self, host: usize, read: Result<Time, Error>) -> Option<Time> {
+    fn record(&mut self, host: usize, read: Result<Time, String>) -> Option<Time> {
         let report = &mut self.report;
         let tally = &mut report.hosts[host];
         tally.reads += 1;
-        let time = read.map_err(|error| tally.fail(&error)).ok()?;
+        let time = read.map_err(|error| tally.fail(error)).ok()?;
         report.timelines.insert(time.timeline);
 
         if !(time.earliest_ns..=time.latest_ns).contains(&time.estimate_ns) {

@@ -47,9 +47,9 @@ impl Tally {
         }
     }
 
-    pub(crate) fn fail(&mut self, error: &unisono_client::Error) {
+    pub(crate) fn fail(&mut self, error: String) {
         self.failed_reads += 1;
-        self.failures.insert(error.to_string());
+        self.failures.insert(error);
     }
 }
 

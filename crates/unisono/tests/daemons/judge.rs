@@ -80,7 +80,7 @@ fn every_kind_of_lie_is_caught() {
     let count = AtomicU64::new(0);
     judge.add("liar", move || {
         let hours = count.fetch_add(1, Ordering::Relaxed) as i64;
-        Ok(shifted(clock.now()?, hours * HOUR_NS))
+        clock.now().map(|time| shifted(time, hours * HOUR_NS))
     });
     judge.round();
     let stepping = one_round(judge);

@@ -14,3 +14,4 @@ mod packages;
 mod readers;
 mod testnet;
 mod traces;
+mod upgrade;
