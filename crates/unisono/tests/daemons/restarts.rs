@@ -1,13 +1,14 @@
 //! What survives the end of a root's daemon, or of all daemons.
 
 use std::fs;
+use std::thread::sleep;
 
 use unisono_core::wire::PACKET_LEN;
-use unisono_testkit::SECOND;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::finish;
 use unisono_testkit::host::Host;
 use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually};
 
 #[test]
 fn the_cluster_starts_without_its_preferred_root() {
@@ -85,22 +86,54 @@ fn a_damaged_ballot_is_refused_with_its_path() {
     }
 }
 
+/// Restarts h1 while its root is down, and tells whether it serves time. Only its restart state
+/// can give it any.
+fn serves_time_alone(cluster: &mut Cluster, restart_state: Option<&[u8]>) -> bool {
+    cluster.hosts.iter_mut().for_each(Host::kill);
+    let host = &mut cluster.hosts[1];
+    if let Some(bytes) = restart_state {
+        fs::write(host.run_dir().join("testament"), bytes).unwrap();
+    }
+    host.start();
+    eventually("a daemon", || host.try_status());
+    sleep(SECOND / 2);
+    host.clock().now().is_ok()
+}
+
 #[test]
-fn a_damaged_testament_is_replaced() {
+fn damaged_restart_state_is_refused_and_replaced() {
     let mut cluster = Cluster::new(Network::Loopback, 2).started();
     let mut judge = cluster.judge();
-    cluster.hosts[1].kill();
     let path = cluster.hosts[1].run_dir().join("testament");
-    let mut bytes = fs::read(&path).unwrap();
-    bytes[80] ^= 0x40;
-    fs::write(path, bytes).unwrap();
-    cluster.hosts[1].start();
+    judge.watch(SECOND);
+    let earlier = fs::read(&path).unwrap();
+    judge.watch_until("newer restart state", || {
+        fs::read(&path).unwrap() != earlier
+    });
+    judge.watch(SECOND);
+    cluster.hosts[1].kill();
+    let intact = fs::read(&path).unwrap();
+
+    // One byte keeps its earlier value, as after a torn write. In any layout that leaves a
+    // plausible file, which only its checksum gives away.
+    let mut damaged = intact.clone();
+    let first_change = (earlier.iter().zip(&intact)).position(|(old, new)| old != new);
+    let place = first_change.unwrap();
+    damaged[place] = earlier[place];
+    assert_ne!(damaged, earlier);
+    assert!(serves_time_alone(&mut cluster, Some(&intact)));
+    assert!(
+        !serves_time_alone(&mut cluster, Some(&damaged)),
+        "the damage at byte {place} was accepted"
+    );
+
+    cluster.hosts[0].start();
     cluster.await_root(&mut judge, &[0, 1]);
-    // Nothing shows whose the old page is, so reads fail until the host has time again.
     cluster.hosts[1].await_time();
-    let report = judge.watch(SECOND / 5).report();
+    let report = judge.watch(SECOND).report();
     report.assert_promise_kept();
     assert_eq!(report.timelines.len(), 1);
+    assert!(serves_time_alone(&mut cluster, None));
 }
 
 #[test]
