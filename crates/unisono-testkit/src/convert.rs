@@ -4,13 +4,12 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
-use rustix::time::{ClockId, clock_gettime};
 use unisono_client::{Clock, Time};
 
 use crate::command::Outcome;
 use crate::host::Host;
 use crate::program;
-use crate::truth::raw_ns;
+use crate::truth::{monotonic_ns, raw_ns};
 
 /// A host's clocks, read between two reads of cluster time.
 pub struct Moment {
@@ -24,12 +23,12 @@ pub struct Moment {
 impl Moment {
     pub fn take(root: &Clock, host: &Host) -> Self {
         let (before, skew) = (root.now().unwrap(), host.skew);
-        let (now, raw_ns) = (clock_gettime(ClockId::Monotonic), raw_ns());
+        let (now_ns, raw_ns) = (monotonic_ns(), raw_ns());
         let ahead_ns = skew.offset_ns + (skew.ppm * 1e-6 * raw_ns as f64) as i64;
         Self {
             before,
             raw_ns,
-            monotonic_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec + ahead_ns,
+            monotonic_ns: now_ns + ahead_ns,
             system_ns: skew.system_ns(),
             after: root.now().unwrap(),
         }

@@ -27,5 +27,5 @@ pub mod usage;
 mod paths;
 mod wait;
 
-pub use paths::{checkout, input, program, rig, scratch};
+pub use paths::{checkout, input, program, rig, scratch, stored};
 pub use wait::{PATIENCE, SECOND, eventually};

@@ -22,6 +22,11 @@ pub fn input(name: &str) -> PathBuf {
     checkout().join("crates/unisono/tests/inputs").join(name)
 }
 
+/// A file that release 0.1.0 wrote.
+pub fn stored(name: &str) -> PathBuf {
+    input("0.1.0").join(name)
+}
+
 /// The path of the `unisono` under test.
 pub fn program() -> &'static str {
     static PROGRAM: LazyLock<String> = LazyLock::new(|| {

@@ -6,6 +6,10 @@ pub fn realtime_ns() -> i64 {
     read(ClockId::Realtime)
 }
 
+pub fn monotonic_ns() -> i64 {
+    read(ClockId::Monotonic)
+}
+
 pub fn raw_ns() -> i64 {
     read(ClockId::MonotonicRaw)
 }

@@ -1,6 +1,6 @@
 //! `unisono convert` on the files that people have.
 //!
-//! The first release wrote the history of `tests/inputs`. In it, host `b` is 250 ms ahead.
+//! In the history that release 0.1.0 wrote, host `b` is 250 ms ahead.
 
 use std::path::Path;
 
@@ -8,16 +8,16 @@ use unisono_core::time::SECOND;
 use unisono_testkit::command::Outcome;
 use unisono_testkit::convert::convert;
 use unisono_testkit::history::write_true;
-use unisono_testkit::input;
+use unisono_testkit::stored;
 
 const AHEAD_NS: i64 = 250_000_000;
 const TOLERANCE_NS: i64 = 2000;
 
-fn on_b(flags: &[&str], lines: &str) -> Outcome {
+fn on_b(flags: &[&str], input: &str) -> Outcome {
     convert(
-        &input("history"),
+        &stored("history"),
         &[&["--host", "b"], flags].concat(),
-        lines,
+        input,
     )
 }
 

@@ -24,5 +24,6 @@ mod restarts;
 mod service;
 mod sim;
 mod state_dirs;
+mod stored;
 mod survey;
 mod views;

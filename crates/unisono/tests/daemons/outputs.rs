@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use unisono_testkit::command::{Outcome, unisono};
-use unisono_testkit::{input, program};
+use unisono_testkit::{program, stored};
 
 const CAPTURE: &str = include_str!("../../../unisono-core/tests/captures/idle.csv");
 const HISTORY_OF_B: &str = "history/b/history/b@01798259723094375883.history";
@@ -32,7 +32,7 @@ impl Folder {
         folder.run("init a=127.0.0.1").succeeded();
         let history_of_a = "history/a/history/a@01798259722970129966.history";
         for file in [history_of_a, HISTORY_OF_B] {
-            folder.write(file, fs::read(input(file)).unwrap());
+            folder.write(file, fs::read(stored(file)).unwrap());
         }
         let capture = String::from_iter(CAPTURE.split_inclusive('\n').take(400));
         folder.write("capture.csv", capture);

@@ -7,11 +7,11 @@ use std::process::Command;
 use std::time::Instant;
 
 use rustix::process::Signal;
-use rustix::time::{ClockId, clock_gettime};
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::{finish, unisono};
 use unisono_testkit::host::Host;
 use unisono_testkit::network::Network;
+use unisono_testkit::truth::monotonic_ns;
 use unisono_testkit::{PATIENCE, SECOND, eventually};
 
 /// Stands in for systemd.
@@ -52,11 +52,6 @@ impl Manager {
     }
 }
 
-fn monotonic_us() -> i64 {
-    let now = clock_gettime(ClockId::Monotonic);
-    now.tv_sec * 1_000_000 + now.tv_nsec / 1000
-}
-
 #[test]
 fn systemd_hears_of_readiness_state_life_and_reloads() {
     let mut cluster = Cluster::new(Network::Loopback, 2);
@@ -71,11 +66,11 @@ fn systemd_hears_of_readiness_state_life_and_reloads() {
     assert!(!manager.await_line("STATUS=synced").contains("READY"));
 
     let reload = || {
-        let before = monotonic_us();
+        let before = monotonic_ns() / 1000;
         cluster.hosts[1].signal(Signal::HUP);
         let message = manager.await_line("RELOADING=1");
         let (_, stamp) = message.trim().split_once("MONOTONIC_USEC=").unwrap();
-        assert!((before..=monotonic_us()).contains(&stamp.parse().unwrap()));
+        assert!((before..=monotonic_ns() / 1000).contains(&stamp.parse().unwrap()));
         manager.await_line("READY=1")
     };
     let good = fs::read(cluster.config()).unwrap();

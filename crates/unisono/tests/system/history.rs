@@ -4,13 +4,12 @@ use std::fs;
 use std::process::Command;
 use std::thread::sleep;
 
-use rustix::time::{ClockId, clock_gettime};
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::Outcome;
 use unisono_testkit::convert::{convert, feed};
 use unisono_testkit::host::Host;
 use unisono_testkit::network::Network;
-use unisono_testkit::truth::{Skew, raw_ns, realtime_ns};
+use unisono_testkit::truth::{Skew, monotonic_ns, raw_ns, realtime_ns};
 use unisono_testkit::{SECOND, program};
 
 const BOOTS: [&str; 2] = [
@@ -26,11 +25,11 @@ fn record(host: &mut Host, wrapper: &[&str]) -> [i64; 2] {
     host.start();
     host.await_state("synced");
     sleep(SECOND);
-    let (now, system_ns) = (clock_gettime(ClockId::Monotonic), realtime_ns());
+    let readings = [monotonic_ns(), realtime_ns()];
     sleep(SECOND);
     assert_eq!(host.stop(), Some(0));
     fs::remove_dir_all(host.run_dir()).unwrap();
-    [now.tv_sec * 1_000_000_000 + now.tv_nsec, system_ns]
+    readings
 }
 
 /// A lone root's time is its system clock's.

@@ -8,7 +8,7 @@ use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::finish;
 use unisono_testkit::job::{Home, TWO_HOSTS, end_quietly, slurm};
 use unisono_testkit::network::Network;
-use unisono_testkit::{SECOND, input};
+use unisono_testkit::{SECOND, input, stored};
 
 const AHEAD_MS: [i64; 2] = [0, 250];
 
@@ -204,8 +204,8 @@ fn a_job_with_no_clock_aligns_by_its_hosts_standing_daemon() {
 
 fn inputs() -> Home {
     let home = Home::new();
-    for name in ["history", "traces"] {
-        std::os::unix::fs::symlink(input(name), home.path().join(name)).unwrap();
+    for (name, path) in [("history", stored("history")), ("traces", input("traces"))] {
+        std::os::unix::fs::symlink(path, home.path().join(name)).unwrap();
     }
     home
 }

@@ -5,8 +5,8 @@ use std::os::unix::fs::symlink;
 
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::finish;
-use unisono_testkit::input;
 use unisono_testkit::network::Network;
+use unisono_testkit::stored;
 
 use super::{Folder, HISTORY_OF_B, trace};
 
@@ -75,7 +75,7 @@ fn a_record_replaces_nothing() {
     assert_eq!(fs::read(key).unwrap(), before);
 }
 
-/// Of the long ones, `earlier-outputs` has only the start.
+/// Of the long ones, `inputs/0.1.0` has only the start.
 #[test]
 fn every_command_replaces_what_it_or_the_last_release_wrote() {
     let folder = Folder::new();
@@ -105,7 +105,7 @@ fn every_command_replaces_what_it_or_the_last_release_wrote() {
         ("manual --out c".into(), "c/zsh/site-functions/_unisono"),
     ] {
         let name = path.rsplit('/').next().unwrap();
-        let earlier = fs::read(input("earlier-outputs").join(name)).unwrap();
+        let earlier = fs::read(stored(name)).unwrap();
         folder.write(path, &earlier);
         folder.run(&command).succeeded();
         assert_ne!(folder.read(path), earlier, "{path}");
