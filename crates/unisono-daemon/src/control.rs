@@ -12,23 +12,26 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use unisono_api::control::{
-    LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, TELEMETRY, with_socket_path,
+    Echo, LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, TELEMETRY, with_socket_path,
 };
 use unisono_api::status::Status;
+use unisono_core::MAX_VISITS;
 use unisono_core::survey::Findings;
+
+use crate::host::ThisHost;
 
 /// How long a client may keep the server waiting. The probe loop never waits for either.
 const TIMEOUT: Duration = Duration::from_millis(250);
-/// A survey can be far longer than the socket's buffer, so its reader gets more time.
+/// Telemetry can be far longer than the socket's buffer, so its reader gets more time.
 const TELEMETRY_TIMEOUT: Duration = Duration::from_secs(2);
-/// The most clients that wait for the next survey. Others are turned away.
+/// The most clients that wait for telemetry. Others are turned away.
 const MOST_WAITING: usize = 64;
 
 /// What a client wants of the probe loop, and where the reply goes.
 #[derive(Debug)]
-pub enum Request {
+enum Request {
     Status(Sender<Status>),
-    Survey(Sender<Findings>),
+    Telemetry(Sender<Findings>),
     Ping(String, Sender<PingReply>),
 }
 
@@ -36,8 +39,8 @@ pub enum Request {
 pub struct ControlServer {
     path: PathBuf,
     requests: Receiver<Request>,
-    /// Who waits for the survey that is under way.
-    pub surveyor: Option<Sender<Findings>>,
+    /// Who waits for the telemetry query that is under way.
+    waiting: Option<Sender<Findings>>,
 }
 
 impl ControlServer {
@@ -60,10 +63,10 @@ impl ControlServer {
         fs::set_permissions(&path, Permissions::from_mode(0o666))?;
         let ((ask, requests), (defer, deferred)) =
             (mpsc::channel(), mpsc::sync_channel(MOST_WAITING));
-        let ask_for_survey = ask.clone();
+        let ask_for_telemetry = ask.clone();
         thread::Builder::new()
-            .name("survey".into())
-            .spawn(move || serve_surveys(&deferred, &ask_for_survey))?;
+            .name("telemetry".into())
+            .spawn(move || serve_telemetry(&deferred, &ask_for_telemetry))?;
         thread::Builder::new()
             .name("control".into())
             .spawn(move || {
@@ -80,18 +83,58 @@ impl ControlServer {
         Ok(Self {
             path,
             requests,
-            surveyor: None,
+            waiting: None,
         })
     }
 
-    pub fn next_request(&self) -> Option<Request> {
-        self.requests.try_recv().ok()
+    /// Takes one request, so that a flood of them cannot hold up the probes.
+    pub fn answer(&mut self, host: &mut ThisHost, status: impl FnOnce(&ThisHost) -> Status) {
+        // A client that has gone wants no reply.
+        match self.requests.try_recv() {
+            Ok(Request::Status(reply)) => drop(reply.send(status(host))),
+            Ok(Request::Ping(name, reply)) => drop(reply.send(ping(host, &name))),
+            Ok(Request::Telemetry(reply)) => self.waiting = Some(reply),
+            Err(_) => {}
+        }
+        if let Some(reply) = &self.waiting
+            && let Some(table) = host.node.poll_survey(host.now())
+        {
+            let _ = reply.send(table);
+            self.waiting = None;
+        }
     }
 }
 
 impl Drop for ControlServer {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn ping(host: &mut ThisHost, name: &str) -> PingReply {
+    let (from, now) = (host.name().to_owned(), host.now());
+    let Ok(peer) = host.config.find(name) else {
+        return PingReply::Refused(format!(
+            "no host is called {name:?}; `unisono status --all` lists them"
+        ));
+    };
+    let (id, to) = (peer.id(), peer.name.clone());
+    if id == host.id {
+        return PingReply::Refused(format!("{from} is this host; name another"));
+    }
+    if !host.node.visit(id, now) {
+        return PingReply::Refused(format!(
+            "{from} is pinging {MAX_VISITS} hosts already; try again in two seconds"
+        ));
+    }
+    match host.node.delays(id, now) {
+        Some([forward, back]) if host.node.hears(id, now) => PingReply::Measured(Box::new(Echo {
+            from,
+            to,
+            forward,
+            back,
+        })),
+        _ => PingReply::Waiting,
     }
 }
 
@@ -106,14 +149,14 @@ fn serve(stream: UnixStream, ask: &Sender<Request>, defer: &SyncSender<UnixStrea
     }
 }
 
-/// A survey takes a while, and must not hold up a status. All who wait for one share it.
-fn serve_surveys(clients: &Receiver<UnixStream>, ask: &Sender<Request>) -> Result<()> {
+/// A query takes a while, and must not hold up a status. All who wait share its answer.
+fn serve_telemetry(clients: &Receiver<UnixStream>, ask: &Sender<Request>) -> Result<()> {
     for first in clients {
-        let survey = call(ask, Request::Survey)?.survey();
+        let telemetry = call(ask, Request::Telemetry)?.survey();
         let others = Vec::from_iter(clients.try_iter().take(MOST_WAITING));
         for stream in [first].into_iter().chain(others) {
             let _ = stream.set_write_timeout(Some(TELEMETRY_TIMEOUT));
-            let _ = reply(&stream, &survey);
+            let _ = reply(&stream, &telemetry);
         }
     }
     Ok(())

@@ -10,7 +10,9 @@ use crate::ports::verbs_options;
 
 /// Returns whether there is any RDMA port. `own` is a configuration, and this host's place in it.
 pub fn examine_rdma(own: Option<(&Config, usize)>, report: &mut Report) -> bool {
-    let options = own.map_or_else(Options::default, |(config, at)| verbs_options(config, at));
+    let options = own.map_or_else(Options::default, |(config, at)| {
+        verbs_options(config, &config.hosts[at])
+    });
     let required = options.device.is_some()
         || own.is_some_and(|(config, _)| config.network.transport == TransportChoice::Rdma);
     // Only the port that the daemon would choose can be a problem. A spare one may be down.

@@ -1,4 +1,5 @@
 //! The lines of a record, each one JSON object.
+#![expect(missing_docs, reason = "the user docs define every key")]
 
 use std::time::SystemTime;
 

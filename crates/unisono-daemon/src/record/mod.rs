@@ -6,4 +6,4 @@ mod reader;
 mod recorder;
 
 pub use reader::Reader;
-pub use recorder::{Options, Recorder};
+pub(crate) use recorder::Recorder;

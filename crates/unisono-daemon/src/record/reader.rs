@@ -16,6 +16,7 @@ struct Versioned {
     version: u32,
 }
 
+/// A record that is being read.
 pub struct Reader<R> {
     input: R,
     text: Vec<u8>,
@@ -25,6 +26,7 @@ pub struct Reader<R> {
 }
 
 impl<R: BufRead> Reader<R> {
+    /// Reads the header.
     pub fn open(input: R) -> Result<(Self, Header)> {
         let mut reader = Self {
             input,
@@ -33,7 +35,7 @@ impl<R: BufRead> Reader<R> {
             end: None,
         };
         reader.advance()?;
-        // A later version may have another header, so its number is the better complaint.
+        // The version is checked first, since a later one may have another header.
         let Versioned { version, .. } = reader
             .parse()
             .ok()
@@ -47,6 +49,7 @@ impl<R: BufRead> Reader<R> {
         Ok((reader, header))
     }
 
+    /// Nothing at the end of the record, or where it was cut off.
     pub fn next_step(&mut self) -> Result<Option<Step>> {
         while self.advance()? {
             let line: Line = match self.parse() {

@@ -1,13 +1,11 @@
 //! The probe loop's end: gathers steps and hands them on without ever waiting.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bytesize::ByteSize;
 use unisono_core::EdgeRecord;
 use unisono_core::roster::{HostId, Roster};
 use unisono_core::settings::Settings;
@@ -15,32 +13,12 @@ use unisono_core::time::nanos;
 
 use super::file::{Losses, RecordFile};
 use super::format::{Header, Step};
+use crate::options::Options;
 
 /// Sixteen seconds of a parent and a backup, at the default settings.
 const QUEUED_STEPS: usize = 256;
 /// A hung disk delays the daemon's exit by no more than this.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
-const SMALLEST_LIMIT: ByteSize = ByteSize::kb(10);
-
-#[derive(Debug, clap::Args)]
-#[group(id = "recording")]
-pub struct Options {
-    /// Save every probe and fit to this new file, for `unisono replay`
-    #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
-    /// Stop recording at this size
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", requires = "record", value_parser = parse_limit)]
-    record_limit: ByteSize,
-}
-
-fn parse_limit(text: &str) -> Result<ByteSize, &'static str> {
-    let limit = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|&limit| limit >= SMALLEST_LIMIT);
-    limit.ok_or("give a size of at least 10kB, such as 500MB or 2GiB")
-}
 
 #[derive(Debug)]
 pub struct Recorder {
@@ -136,6 +114,7 @@ impl Drop for Recorder {
 
 #[cfg(test)]
 mod tests {
+    use bytesize::ByteSize;
     use unisono_core::estimator::Fit;
     use unisono_core::route::{Route, Stamps, Transport};
 
@@ -162,7 +141,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("record");
         let header = Header::new("b", roster.settings()).unwrap();
-        RecordFile::create(&path, SMALLEST_LIMIT, &header)
+        RecordFile::create(&path, ByteSize::kb(10), &header)
             .unwrap()
             .fill(written, &recorder.losses);
         let bytes = std::fs::read(path).unwrap();

@@ -1,19 +1,23 @@
 //! `unisono run`
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use bytesize::ByteSize;
+use clap::value_parser;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use unisono_api::config::{self, Config, TransportChoice};
+use unisono_api::config::TransportChoice;
 use unisono_api::units::{parse_ppm, parse_signed_duration};
 use unisono_core::time::Rate;
-use unisono_daemon::state_dir::StateRequest;
-use unisono_daemon::{Daemon, Outlets, Requests};
+use unisono_daemon::{Options, Requests};
 use unisono_job::END_OF_JOB;
 use unisono_net::clock::Skew;
 
 use super::shared::{RunDir, flag_on};
+
+const SMALLEST_LIMIT: ByteSize = ByteSize::kb(10);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,10 +38,31 @@ pub struct Args {
     /// The RDMA device or network interface to use [default: network.device]
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
-    #[command(flatten)]
-    outlets: Outlets,
-    #[command(flatten)]
-    record: unisono_daemon::record::Options,
+    /// Write the files that ClockBound's clients read into this directory on a tmpfs, such as /run/clockbound
+    #[arg(long, value_name = "DIR")]
+    clockbound_dir: Option<PathBuf>,
+    /// Serve ClockBound 1 and 2 too, whose time is the system clock. This states that nothing steps
+    /// that clock, or changes its rate by more than PPM within ten seconds
+    #[arg(
+        long,
+        value_name = "PPM",
+        value_parser = value_parser!(u32).range(1..=200_000),
+        requires = "clockbound_dir"
+    )]
+    clockbound_slew_ppm: Option<u32>,
+    /// Feed cluster time to the socket of a `refclock SOCK` in chrony, except while this host is
+    /// the root
+    #[arg(long, value_name = "PATH")]
+    chrony_sock: Option<PathBuf>,
+    /// Serve Prometheus metrics at http://ADDRESS/metrics; give 127.0.0.1:9477, or :9477 for every interface
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
+    metrics: Option<SocketAddr>,
+    /// Save every probe and fit to this new file, for `unisono replay`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Stop recording at this size
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", requires = "record", value_parser = parse_limit)]
+    record_limit: ByteSize,
     /// For tests: make every clock of this daemon read ahead by this much, such as -3ms
     #[arg(long, value_name = "DURATION", value_parser = parse_signed_duration, allow_hyphen_values = true)]
     skew_offset: Option<i64>,
@@ -50,6 +75,23 @@ pub struct Args {
     /// Stop only on the signal of a job's host agent, or when that ends
     #[arg(long, hide = true)]
     for_job: bool,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let any = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    let found = format!("{any}{text}").to_socket_addrs();
+    let found = found.and_then(|mut all| all.next().ok_or(std::io::ErrorKind::NotFound.into()));
+    found.map_err(|error| format!("{error}; give a host and a port, such as 127.0.0.1:9477"))
+}
+
+fn parse_limit(text: &str) -> Result<ByteSize, &'static str> {
+    let limit = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|&limit| limit >= SMALLEST_LIMIT);
+    limit.ok_or("give a size of at least 10kB, such as 500MB or 2GiB")
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -69,37 +111,23 @@ pub fn run(args: Args) -> Result<()> {
         set_parent_process_death_signal(Some(Signal::TERM))?;
     }
     crate::output::start_log();
-    let mut daemon = args.start()?;
-    daemon.record(&args.record)?;
-    daemon.run(&requests, || args.load(), || args.start())
-}
-
-impl Args {
-    fn load(&self) -> Result<Config> {
-        let mut config = Config::load(&self.config)?;
-        config.network.transport = self.transport.unwrap_or(config.network.transport);
-        config.network.device = self.device.clone().or(config.network.device);
-        Ok(config)
-    }
-
-    fn start(&self) -> Result<Daemon> {
-        let config = self.load()?;
-        let place = config.place_of(&self.name.clone().unwrap_or_else(config::host_name))?;
-        let state = StateRequest {
-            state_dir: self.state_dir.as_deref(),
-            config_file: &self.config,
-        };
-        let skew = Skew {
-            offset_ns: self.skew_offset.unwrap_or(0),
-            rate: Rate::from_ppm(self.skew_ppm.unwrap_or(0.0)),
-        };
-        Daemon::start(
-            config,
-            place,
-            &self.run_dir.path(),
-            &state,
-            skew,
-            &self.outlets,
-        )
-    }
+    let options = Options {
+        config: args.config,
+        name: args.name,
+        run_dir: args.run_dir.path(),
+        state_dir: args.state_dir,
+        transport: args.transport,
+        device: args.device,
+        clockbound_dir: args.clockbound_dir,
+        clockbound_slew_ppm: args.clockbound_slew_ppm,
+        chrony_sock: args.chrony_sock,
+        metrics: args.metrics,
+        record: args.record,
+        record_limit: args.record_limit,
+        skew: Skew {
+            offset_ns: args.skew_offset.unwrap_or(0),
+            rate: Rate::from_ppm(args.skew_ppm.unwrap_or(0.0)),
+        },
+    };
+    unisono_daemon::run(&options, &requests)
 }

@@ -1,0 +1,244 @@
+//! The probe loop, which starts the parts in order and passes values between them.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use unisono_api::config::host_name;
+use unisono_client::counter::Counter;
+use unisono_client::writer::PageWriter;
+use unisono_core::{Event, Node};
+use unisono_net::system::SystemClock;
+use unisono_net::watch::Checkpoint;
+
+use crate::control::ControlServer;
+use crate::counter;
+use crate::host::ThisHost;
+use crate::network::Network;
+use crate::options::Options;
+use crate::outputs::{Outputs, Totals};
+use crate::ports::Notice;
+use crate::record::Recorder;
+use crate::serving::{Inputs, Publisher};
+use crate::state::{Inherited, RestartState, StateDir, TimelineNote, VoteStore};
+use crate::warnings::Warnings;
+
+const RELOAD_TOPIC: &str = "reload";
+
+/// Flags that signal handlers set.
+#[derive(Debug)]
+pub struct Requests {
+    /// Ends [`run`].
+    pub stop: Arc<AtomicBool>,
+    /// Has the configuration read again.
+    pub reload: Arc<AtomicBool>,
+}
+
+/// Runs until asked to stop, and leaves the page to expire, so that readers hold over across a
+/// restart. If the counter breaks or the page is deleted, it carries on as a fresh daemon.
+pub fn run(options: &Options, requests: &Requests) -> Result<()> {
+    let mut daemon = Daemon::start(options, Totals::default())?;
+    let mut recorder = Recorder::start(options, daemon.host.name(), daemon.host.settings())?;
+    while let Err(cause) = daemon.serve(options, requests, recorder.as_mut()) {
+        daemon.withdraw();
+        tracing::error!("{cause}; the time is withdrawn, and this host starts over");
+        let (totals, closed) = daemon.close();
+        if let Err(error) = closed {
+            tracing::warn!("{error}");
+        }
+        daemon = Daemon::start(options, totals)?;
+    }
+    daemon.close().1
+}
+
+/// Fields are dropped in order. The publisher holds the run directory's lock, so all that the next
+/// daemon will open comes before it. The control socket might otherwise delete its successor.
+#[derive(Debug)]
+struct Daemon {
+    host: ThisHost,
+    network: Network,
+    control: ControlServer,
+    outputs: Outputs,
+    state_dir: StateDir,
+    publisher: Publisher,
+    restart_state: RestartState,
+    timeline_note: TimelineNote,
+    votes: VoteStore,
+    /// When the counter was last found sound.
+    checkpoint: Checkpoint,
+    warnings: Warnings,
+}
+
+impl Daemon {
+    fn start(options: &Options, totals: Totals) -> Result<Self> {
+        let config = options.load_config()?;
+        let own = config.find(&options.name.clone().unwrap_or_else(host_name))?;
+        let (id, run_dir, counter) = (own.id(), &options.run_dir, Counter::detect());
+        let mut page = PageWriter::open(run_dir, counter)?;
+        let inherited = Inherited::read(run_dir, counter, options.skew, config.roster.key(), id);
+        // Time that this daemon cannot vouch for is withdrawn before anything else can fail.
+        if inherited.is_none() {
+            page.withdraw_with_history();
+        }
+        let claim = Outputs::claim(options, inherited.map(|last| last.timeline))?;
+
+        let network = Network::open(&config, own, options.skew)?;
+        let control = ControlServer::start(run_dir)?;
+        let state_dir = StateDir::open(options, &config, &own.name)?;
+        let (votes, vote) = VoteStore::open(&state_dir.path, &own.name)?;
+        let (timeline_note, old_max_age) = TimelineNote::open(&state_dir.path, &own.name);
+        let (restart_state, clock) = RestartState::open(run_dir, counter, options.skew, inherited);
+
+        let (roster, now) = (config.roster.clone(), clock.now());
+        let place = roster.place(id).expect("the host was found in this roster");
+        let mut node = Node::new(roster, place, network.offer(), getrandom::u64()?, now);
+        node.set_machine(&host_name());
+        node.restore_ballot(vote, now);
+        node.recall_timeline(old_max_age);
+        if let Some(last) = inherited {
+            node.inherit(&last.packet, now);
+        }
+        let system = SystemClock::new(clock);
+        let host = ThisHost {
+            id,
+            config,
+            system,
+            node,
+        };
+        Ok(Self {
+            outputs: Outputs::open(options, claim, &state_dir.path, &host, totals)?,
+            publisher: Publisher::new(page, inherited.is_some(), host.settings(), now),
+            host,
+            network,
+            control,
+            state_dir,
+            restart_state,
+            timeline_note,
+            votes,
+            checkpoint: Checkpoint::take(&clock),
+            warnings: Warnings::default(),
+        })
+    }
+
+    /// An error says why this daemon must start over.
+    fn serve(
+        &mut self,
+        options: &Options,
+        requests: &Requests,
+        mut recorder: Option<&mut Recorder>,
+    ) -> Result<(), String> {
+        if recorder.is_some() {
+            self.host.node.start_recording();
+        }
+        let ports = self.network.describe(&self.host, None);
+        tracing::info!("{} is starting; {ports}", self.host.name());
+        while !requests.stop.load(Ordering::Relaxed) {
+            if requests.reload.swap(false, Ordering::Relaxed) {
+                self.reload(options);
+            }
+            if let Some(vote) = self.votes.next_stored(&mut self.warnings) {
+                self.host.node.ballot_stored(vote);
+            }
+            self.network.receive(&mut self.host, &mut self.warnings);
+            let (now, system) = self.host.system.last();
+            self.checkpoint = counter::check(self.host.system.host(), &self.checkpoint)
+                .inspect_err(|_| self.outputs.count_alarm())?;
+            self.outputs
+                .watch_system_clock(&self.host, &mut self.warnings);
+            if self.host.node.refresh(now, system) {
+                self.publish()?;
+                self.network
+                    .notify(Notice::Refreshed, &mut self.host, &mut self.warnings);
+            }
+            self.network.update_offer(&mut self.host);
+            self.handle_events(recorder.as_deref_mut());
+            self.network.transmit(&mut self.host, &mut self.warnings);
+            let status = |host: &ThisHost| self.outputs.status(host, &self.network, &self.warnings);
+            self.control.answer(&mut self.host, status);
+            let alarm = self.outputs.step_alarm();
+            if self.network.sleep(&self.host, alarm.map(AsFd::as_fd)) {
+                alarm.inspect(|alarm| alarm.clear());
+            }
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self) -> Result<(), String> {
+        if self.publisher.page_is_deleted() {
+            return Err(
+                "the run directory was deleted; if a logout did that, run `loginctl enable-linger`"
+                    .into(),
+            );
+        }
+        let host = &mut self.host;
+        if let Some(packet) = host.node.testament() {
+            self.restart_state.update(&packet, self.checkpoint);
+        }
+        let view = host.node.view();
+        if view.is_some() && host.config.roster.is_candidate(host.id) {
+            self.timeline_note
+                .write_once(host.settings().holdover.max_age);
+        }
+        let decision = self.publisher.decide(Inputs {
+            view,
+            system: host.system.sample(),
+            adapter: self.network.adapter_scale(),
+            clock: host.system.host(),
+            settings: host.settings(),
+        });
+        host.node.set_withheld(decision.is_withheld);
+        self.outputs
+            .feed(decision, host, &self.network, &mut self.warnings);
+        Ok(())
+    }
+
+    fn withdraw(&mut self) {
+        let decision = self.publisher.withdraw();
+        self.outputs
+            .feed(decision, &self.host, &self.network, &mut self.warnings);
+        self.restart_state.revoke();
+    }
+
+    fn handle_events(&mut self, mut recorder: Option<&mut Recorder>) {
+        let (host, warnings) = (&mut self.host, &mut self.warnings);
+        while let Some(event) = host.node.poll_event() {
+            match (event, &mut recorder) {
+                (Event::StoreBallot(vote), _) => self.votes.store(vote),
+                (Event::Recorded { peer, record }, Some(recorder)) => {
+                    recorder.take(peer, &host.config.roster, record);
+                }
+                _ => {
+                    self.network.handle(event, host, warnings);
+                    self.outputs.note(event, host, &self.network, warnings);
+                }
+            }
+        }
+    }
+
+    fn reload(&mut self, options: &Options) {
+        self.outputs.begin_reload();
+        self.warnings.forget(RELOAD_TOPIC);
+        let taken = options
+            .load_config()
+            .and_then(|config| self.host.reload(config));
+        match &taken {
+            Ok(()) => {
+                self.state_dir.add_keys(&self.host.config);
+                self.network.reload(&mut self.host, &mut self.warnings);
+                let hosts = self.host.config.hosts.len();
+                tracing::info!("reloaded the configuration: {hosts} hosts");
+            }
+            Err(error) => {
+                let message = format_args!("keeping the old configuration: {error:#}");
+                self.warnings.warn(RELOAD_TOPIC, None, message);
+            }
+        }
+        self.outputs.end_reload(taken.is_ok());
+    }
+
+    /// The error says that the end of the history is not on the disk.
+    fn close(mut self) -> (Totals, Result<()>) {
+        self.outputs.close(&mut self.host)
+    }
+}

@@ -1,0 +1,62 @@
+//! This host: its configuration, its clocks and its node.
+
+use anyhow::{Result, ensure};
+use unisono_api::config::Config;
+use unisono_core::Node;
+use unisono_core::roster::HostId;
+use unisono_core::settings::Settings;
+use unisono_core::time::{Cpu, Time};
+use unisono_net::system::SystemClock;
+
+#[derive(Debug)]
+pub struct ThisHost {
+    pub id: HostId,
+    pub config: Config,
+    pub system: SystemClock,
+    pub node: Node,
+}
+
+impl ThisHost {
+    pub fn name(&self) -> &str {
+        self.config.roster.name(self.id)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.config.roster.settings()
+    }
+
+    pub fn now(&self) -> Time<Cpu> {
+        self.system.host().now()
+    }
+
+    /// Whether the link to `peer` may be one of the sweep's, which probes each host in turn. It
+    /// opens a link every few seconds, so the log and the metrics leave those out.
+    pub fn may_be_swept(&self, peer: HostId) -> bool {
+        self.settings().probes.sweep_rate > 0
+            && !self.node.follows(peer)
+            && !self.config.are_linked(self.id, peer)
+    }
+
+    /// Takes a changed configuration. One that is refused changes nothing.
+    pub fn reload(&mut self, config: Config) -> Result<()> {
+        let (old, own) = (&self.config, config.find(self.name())?);
+        ensure!(
+            own.id() == self.id
+                && old
+                    .host(self.id)
+                    .is_some_and(|was| was.address == own.address),
+            "this host's own name or address changed, which needs a restart"
+        );
+        let mut settings = config.roster.settings().clone();
+        settings.layout = self.settings().layout.clone();
+        settings.failover.candidates = self.settings().failover.candidates;
+        ensure!(
+            (&settings, &config.network, &config.rdma, &config.history)
+                == (self.settings(), &old.network, &old.rdma, &old.history),
+            "only the hosts, the layout, the candidates and the key can be reloaded; other settings need a restart"
+        );
+        self.node.set_roster(config.roster.clone(), self.now());
+        self.config = config;
+        Ok(())
+    }
+}

@@ -1,0 +1,247 @@
+//! Joins the ports to the node. Nothing else passes anything between the two.
+
+use std::os::fd::BorrowedFd;
+
+use anyhow::Result;
+use itertools::Itertools;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use unisono_api::config::Config;
+use unisono_api::config::hosts::Host;
+use unisono_api::status::RdmaLinkStatus;
+use unisono_api::units::duration;
+use unisono_core::roster::HostId;
+use unisono_core::route::{Offer, Transport};
+use unisono_core::time::{Adapter, MILLISECOND};
+use unisono_core::wire::Packet;
+use unisono_core::{Event, Node};
+use unisono_net::clock::{HostClock, Ruler, Skew};
+
+use crate::host::ThisHost;
+use crate::ports::{Availability, Context, Notice, Port, PortEvent, Rdma, Udp};
+use crate::warnings::Warnings;
+
+/// The loop wakes at least this often, to follow the system clock.
+const LONGEST_SLEEP: i64 = 26 * MILLISECOND;
+/// The most descriptors that a sleep watches: two for each port, and the caller's.
+const MOST_WATCHED: usize = 20;
+
+#[derive(Debug)]
+pub struct Network {
+    ports: Vec<Box<dyn Port>>,
+    burst: Vec<Packet>,
+}
+
+impl Network {
+    pub fn open(config: &Config, own: &Host, skew: Skew) -> Result<Self> {
+        let udp = Box::new(Udp::open(config, own)?);
+        Ok(Self {
+            // RDMA is polled first, since without an adapter clock the poll is what stamps a packet.
+            ports: vec![Box::new(Rdma::open(config, own, skew)?), udp],
+            burst: Vec::new(),
+        })
+    }
+
+    pub fn offer(&self) -> Offer {
+        let mut offer = Offer::default();
+        self.ports.iter().for_each(|port| port.offer(&mut offer));
+        offer
+    }
+
+    pub fn update_offer(&self, host: &mut ThisHost) {
+        if self.offer() != *host.node.offer() {
+            host.node.set_offer(self.offer(), host.now());
+            tracing::info!("this host's ports changed; {}", self.describe(host, None));
+        }
+    }
+
+    /// Passes what the ports have to the node, and reads the system clock.
+    pub fn receive(&mut self, host: &mut ThisHost, warnings: &mut Warnings) {
+        let began = host.now();
+        for port in &mut self.ports {
+            call(port.as_mut(), host, warnings, Port::poll);
+        }
+        // A port that had kernel stamps to place has read the clock already.
+        if host.system.last().0 < began {
+            host.system.read();
+        }
+        if let Some(step) = host.system.take_step() {
+            let message = format_args!(
+                "the system clock was stepped by {}; cluster time is unaffected",
+                duration(step as f64)
+            );
+            warnings.warn("step", None, message);
+            self.notify(Notice::SystemClockStepped, host, warnings);
+        }
+    }
+
+    pub fn transmit(&mut self, host: &mut ThisHost, warnings: &mut Warnings) {
+        // One reading of the time, so that the loop ends however slow the sends are.
+        let now = host.now();
+        while let Some(transmit) = host.node.poll_transmit(now, &mut self.burst) {
+            if let Some(port) = (self.ports.iter_mut()).find(|it| it.transport() == transmit.via) {
+                call(port.as_mut(), host, warnings, |port, context| {
+                    port.send(transmit, &self.burst, context)
+                });
+            }
+        }
+    }
+
+    /// Tells the ports of an event of the node, if it concerns them.
+    pub fn handle(&mut self, event: Event, host: &mut ThisHost, warnings: &mut Warnings) {
+        let notice = match event {
+            Event::LinkOpened { peer } => Notice::PeerAdded(peer),
+            Event::LinkClosed { peer } => Notice::PeerRemoved(peer),
+            Event::ReliableOffered { peer, endpoint } => Notice::ReliableOffered(peer, endpoint),
+            Event::SessionBegan {
+                peer,
+                rdma_address: address,
+                reliable,
+                ..
+            } => Notice::SessionBegan {
+                peer,
+                address,
+                reliable,
+            },
+            _ => return,
+        };
+        self.notify(notice, host, warnings);
+    }
+
+    /// Has the ports look up every peer again, since a new configuration may have moved it.
+    pub fn reload(&mut self, host: &mut ThisHost, warnings: &mut Warnings) {
+        for peer in Vec::from_iter(host.node.peers()) {
+            self.notify(Notice::PeerAdded(peer), host, warnings);
+        }
+    }
+
+    pub fn notify(&mut self, notice: Notice, host: &mut ThisHost, warnings: &mut Warnings) {
+        for port in &mut self.ports {
+            call(port.as_mut(), host, warnings, |port, context| {
+                port.notify(notice, context)
+            });
+        }
+    }
+
+    /// Waits until the node or a port has work, or `also` is readable. Returns whether a descriptor woke it.
+    pub fn sleep(&self, host: &ThisHost, also: Option<BorrowedFd<'_>>) -> bool {
+        let wake_ups = self.ports.iter().map(|port| port.wake_up());
+        let (wake_up, now) = (
+            wake_ups.fold(host.node.next_wake_up(), Ord::min),
+            host.now(),
+        );
+        if wake_up <= now {
+            return false;
+        }
+        let timeout = Timespec {
+            tv_sec: 0,
+            tv_nsec: (wake_up - now).min(LONGEST_SLEEP),
+        };
+        let descriptors = self.ports.iter().flat_map(|port| port.descriptors());
+        let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+        let (mut watched, mut count) = ([rustix::fs::CWD; MOST_WATCHED].map(readable), 0);
+        for fd in descriptors.chain([also]).flatten() {
+            watched[count] = readable(fd);
+            count += 1;
+        }
+        // A signal cuts the sleep short, which is all that an error here can mean.
+        matches!(
+            rustix::event::poll(&mut watched[..count], Some(&timeout)),
+            Ok(1..)
+        )
+    }
+
+    pub fn adapter_scale(&mut self) -> Option<(Ruler<Adapter>, u64)> {
+        self.ports.iter_mut().find_map(|port| port.adapter_scale())
+    }
+
+    pub fn link_status(&self, node: &Node, peer: HostId) -> Option<RdmaLinkStatus> {
+        let of_port = self.ports.iter().find_map(|port| port.link_status(peer))?;
+        let compensation = node.measured_compensation(peer);
+        Some(RdmaLinkStatus {
+            mode: node.mode(peer),
+            measured_rc_compensation_ns: compensation.map(|nanos| nanos.round() as i64),
+            ..of_port
+        })
+    }
+
+    /// What each port has to give on the edge to `peer`, in words. The best stamps win.
+    pub fn describe(&self, host: &ThisHost, peer: Option<HostId>) -> String {
+        let ports = self.ports.iter().sorted_by_key(|port| port.transport());
+        let describe =
+            |port: &dyn Port| format!("{}: {}", port.transport(), describe(port, host, peer));
+        ports.map(|port| describe(port.as_ref())).join("; ")
+    }
+}
+
+/// Makes one call to a port, and passes the events that it yields to the node.
+fn call(
+    port: &mut (dyn Port + 'static),
+    host: &mut ThisHost,
+    warnings: &mut Warnings,
+    act: impl FnOnce(&mut (dyn Port + 'static), &mut Context<'_>),
+) {
+    let (via, clock) = (port.transport(), *host.system.host());
+    let mut context = Context {
+        config: &host.config,
+        system: &mut host.system,
+        warnings,
+        emit: &mut |event| deliver(event, via, &mut host.node, &clock),
+    };
+    act(port, &mut context);
+}
+
+fn deliver(event: PortEvent<'_>, via: Transport, node: &mut Node, clock: &HostClock) {
+    match event {
+        PortEvent::Received(packet, stamp) => node.handle_packet(packet, via, stamp, clock.now()),
+        PortEvent::ReceivedReliable(packet, stamp) => {
+            node.handle_reliable_packet(packet, stamp, clock.now())
+        }
+        PortEvent::Sent(header, stamp) => node.handle_sent(&header, stamp),
+        PortEvent::Acknowledged(header, stamp) => node.handle_acknowledged(&header, stamp),
+        PortEvent::ClockRead(during, value) => node.handle_adapter_read(during, value),
+        PortEvent::ReliableEndpoint(peer, end) => node.set_reliable_endpoint(peer, end),
+        PortEvent::SessionFailed(peer) => node.restart_session(peer, clock.now()),
+        PortEvent::StampsUntrusted => node.discard_probes(via, clock.now()),
+        // At once, since the port may be open again, with an equal offer, before offers are compared.
+        PortEvent::Closed => {
+            let mut offer = *node.offer();
+            match via {
+                Transport::Udp => offer.udp = None,
+                Transport::Rdma => offer.rdma = None,
+            }
+            node.set_offer(offer, clock.now());
+        }
+    }
+}
+
+fn describe(port: &dyn Port, host: &ThisHost, peer: Option<HostId>) -> String {
+    let (node, via) = (&host.node, port.transport());
+    if via == Transport::Rdma && peer.is_some_and(|peer| node.rdma_is_paused(peer)) {
+        return "no probe came through".into();
+    }
+    let (device, own, reason) = match port.availability() {
+        Availability::Absent(cause) => return cause.into(),
+        Availability::Present {
+            device,
+            stamps,
+            reason,
+        } => (device, stamps, reason),
+    };
+    let device = device.map_or(String::new(), |(name, port)| {
+        format!("{name} port {port}, ")
+    });
+    let theirs = |peer| {
+        Some((
+            host.config.roster.name(peer),
+            node.peer_offer(peer)?.stamps(via),
+        ))
+    };
+    match (peer.and_then(theirs), reason) {
+        (Some((name, None)), _) => format!("{device}not offered by {name}"),
+        (Some((name, Some(stamps))), _) if stamps < own => {
+            format!("{device}{name} has only {stamps} stamps")
+        }
+        (_, Some(reason)) => format!("{device}{own} stamps ({reason})"),
+        (_, None) => format!("{device}{own} stamps"),
+    }
+}

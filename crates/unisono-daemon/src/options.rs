@@ -1,0 +1,38 @@
+//! What the command line says.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use unisono_api::config::{Config, TransportChoice};
+use unisono_net::clock::Skew;
+
+/// How to run a daemon.
+#[derive(Debug)]
+#[expect(missing_docs, reason = "each field is a flag of `unisono run`")]
+pub struct Options {
+    pub config: PathBuf,
+    pub name: Option<String>,
+    pub run_dir: PathBuf,
+    pub state_dir: Option<PathBuf>,
+    pub transport: Option<TransportChoice>,
+    pub device: Option<String>,
+    pub clockbound_dir: Option<PathBuf>,
+    pub clockbound_slew_ppm: Option<u32>,
+    pub chrony_sock: Option<PathBuf>,
+    pub metrics: Option<SocketAddr>,
+    pub record: Option<PathBuf>,
+    pub record_limit: ByteSize,
+    pub skew: Skew,
+}
+
+impl Options {
+    /// The configuration, with the flags that override it.
+    pub(crate) fn load_config(&self) -> Result<Config> {
+        let mut config = Config::load(&self.config)?;
+        config.network.transport = self.transport.unwrap_or(config.network.transport);
+        config.network.device = self.device.clone().or(config.network.device);
+        Ok(config)
+    }
+}

@@ -1,0 +1,183 @@
+//! Writes the files that AWS's ClockBound clients read.
+//!
+//! Clients keep a record until they see a newer one, and the daemon may die at any time. So each
+//! record holds by itself until it is void, and says "synchronized" for as long as a bound holds.
+//! They read the real counter and the real system clock, so no skew applies here.
+
+mod ceiling;
+mod directory;
+mod gate;
+mod layout;
+mod linear_bound;
+mod served;
+mod shared_file;
+mod steps;
+mod system;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_getres};
+use unisono_client::counter::Counter;
+use unisono_client::time_namespace;
+use unisono_core::time::SECOND;
+use unisono_net::clock::{Bracket, HostClock, kernel_ns};
+
+use self::ceiling::CeilingStore;
+pub use self::directory::Directory;
+use self::gate::TimelineGate;
+use self::layout::{Record, Segment, Version};
+use self::linear_bound::LinearBound;
+pub use self::steps::StepAlarm;
+use self::system::{Assumptions, SystemReads, Tolerance};
+use crate::fit::PUBLICATION_LEAD;
+use crate::host::ThisHost;
+use crate::serving::Decision;
+use crate::warnings::Warnings;
+
+const TOPIC: &str = "clockbound";
+const STEP_TOPIC: &str = "clockbound step";
+
+#[derive(Debug)]
+pub struct ClockBound {
+    segments: [Segment; 3],
+    gate: TimelineGate,
+    /// Whether the daemon keeps time on the counter that clients of version 3 read.
+    has_cpu_counter: bool,
+    namespace_offset_ns: i64,
+    /// Without it, versions 1 and 2 stay unknown.
+    system: Option<SystemVersions>,
+}
+
+#[derive(Debug)]
+struct SystemVersions {
+    assumptions: Assumptions,
+    alarm: StepAlarm,
+    previous_read: Bracket<i64>,
+    /// What the present records rest on.
+    tolerance: Option<Tolerance>,
+}
+
+impl ClockBound {
+    /// `ceiling` is a file that outlasts a reboot.
+    pub fn open(
+        directory: Directory,
+        ceiling: PathBuf,
+        counter: Counter,
+        slew_ppm: Option<u32>,
+    ) -> Result<Self> {
+        let Directory {
+            mut segments,
+            served,
+            was_reset,
+        } = directory;
+        if slew_ppm.is_none() {
+            let on_system = |segment: &&mut Segment| segment.version() != Version::V3;
+            for segment in segments.iter_mut().filter(on_system) {
+                segment.write(&Record::UNKNOWN);
+            }
+        }
+        let this = Self {
+            segments,
+            gate: TimelineGate::new(served, CeilingStore::open(ceiling, was_reset)?),
+            has_cpu_counter: counter != Counter::MONOTONIC_RAW,
+            namespace_offset_ns: time_namespace::offset_ns().unwrap_or(0),
+            system: (slew_ppm.map(|ppm| SystemVersions::new(counter, ppm))).transpose()?,
+        };
+        if this.system.is_none() {
+            tracing::warn!(
+                "clients of ClockBound 1 and 2 get no time, because their time is the system clock; to serve them, state how fast that may be slewed with --clockbound-slew-ppm"
+            );
+        }
+        if !this.has_cpu_counter {
+            tracing::warn!(
+                "clients of ClockBound 3 get no time, because the kernel does not keep time with the CPU counter that they read; use versions 1 or 2, or the clocksource tsc"
+            );
+        }
+        Ok(this)
+    }
+
+    pub fn step_alarm(&self) -> Option<&StepAlarm> {
+        self.system.as_ref().map(|system| &system.alarm)
+    }
+
+    /// Whether the system clock has made the records false, so that they must be written at once.
+    pub fn is_outdated(&self, clock: &HostClock, warnings: &mut Warnings) -> bool {
+        let tolerance = self.system.as_ref().and_then(|system| system.tolerance);
+        let has_left = tolerance.is_some_and(|tolerance| !tolerance.allows(&clock.read_system()));
+        if has_left {
+            let message = format_args!(
+                "the system clock was stepped, or slewed faster than --clockbound-slew-ppm states; ClockBound 1 and 2 may have been wrong from then until now"
+            );
+            warnings.warn(STEP_TOPIC, None, message);
+        }
+        has_left
+    }
+
+    /// Without time, the status turns to "unknown".
+    pub fn write(&mut self, decision: &Decision, host: &ThisHost, warnings: &mut Warnings) {
+        let (clock, holdover) = (host.system.host(), &host.settings().holdover);
+        if let Err(error) = self.mend() {
+            warnings.hold(TOPIC, format!("{error:#}"));
+        }
+        let ruler = clock.ruler_ago(PUBLICATION_LEAD);
+        let linear = decision.time.ok().and_then(|view| {
+            let linear = LinearBound::new(&view.cpu, ruler, holdover)?;
+            let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
+            (self.gate).admit(view.origin.timeline, linear, monotonic_ns, warnings)
+        });
+        let on_counter = linear
+            .filter(|_| self.has_cpu_counter)
+            .map(|linear| linear.record());
+        let on_system = (self.system.as_mut()).and_then(|system| system.record(linear, clock));
+        for segment in &mut self.segments {
+            let record = match segment.version() {
+                Version::V3 => &on_counter,
+                Version::V2 | Version::V1 => &on_system,
+            };
+            segment.write(record.as_ref().unwrap_or(&Record::UNKNOWN));
+        }
+    }
+
+    /// Mends every file, and reports the first that had a fault.
+    fn mend(&mut self) -> Result<()> {
+        let segments = self.segments.each_mut().map(Segment::mend);
+        let gate = self.gate.mend();
+        segments.into_iter().chain([gate]).collect()
+    }
+}
+
+impl SystemVersions {
+    fn new(counter: Counter, slew_ppm: u32) -> Result<Self> {
+        let tick = clock_getres(ClockId::MonotonicCoarse);
+        Ok(Self {
+            assumptions: Assumptions {
+                slew_ppb: i64::from(slew_ppm) * 1000,
+                // The kernel advances that clock by whole ticks, once a tick.
+                coarse_lag_ns: 2 * (tick.tv_sec * SECOND + tick.tv_nsec),
+            },
+            alarm: StepAlarm::new().context("cannot watch the system clock for steps")?,
+            previous_read: Bracket {
+                before: counter.read(),
+                value: kernel_ns(ClockId::Realtime),
+                after: counter.read(),
+            },
+            tolerance: None,
+        })
+    }
+
+    fn record(&mut self, linear: Option<LinearBound>, clock: &HostClock) -> Option<Record> {
+        let reads = SystemReads {
+            coarse_ns: kernel_ns(ClockId::MonotonicCoarse),
+            previous: self.previous_read,
+            last: clock.read_system(),
+        };
+        self.previous_read = reads.last;
+        let (record, tolerance) =
+            (linear.and_then(|linear| system::record(&linear, &reads, self.assumptions))).unzip();
+        self.tolerance = tolerance;
+        record
+    }
+}

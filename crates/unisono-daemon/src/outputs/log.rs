@@ -1,0 +1,151 @@
+//! Logs what an operator should know.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use unisono_core::roster::HostId;
+use unisono_core::route::{Route, Stamps, Transport};
+use unisono_core::settings::Mode;
+use unisono_core::wire::Rejection;
+use unisono_core::{Event, Origin, State};
+
+use super::alarms;
+use crate::host::ThisHost;
+use crate::network::Network;
+use crate::serving::Decision;
+use crate::warnings::Warnings;
+
+/// What was logged last, since only changes are logged.
+#[derive(Debug)]
+pub struct Log {
+    /// The state, the parent, and whose time this host has.
+    source: (State, Option<HostId>, Option<Origin>),
+    routes: HashMap<HostId, Route>,
+    rejections: HashMap<Rejection, u64>,
+}
+
+impl Log {
+    pub fn new(host: &ThisHost) -> Self {
+        Self {
+            source: (State::Starting, host.node.parent(), None),
+            routes: HashMap::new(),
+            rejections: HashMap::new(),
+        }
+    }
+
+    pub fn feed(&mut self, decision: &Decision, host: &ThisHost, warnings: &mut Warnings) {
+        self.log_source(decision.state, host);
+        if matches!(decision.state, State::Holdover | State::Stale) {
+            warn_of_lost_majority(host, warnings);
+        }
+        self.warn_of_rejections(host, warnings);
+    }
+
+    pub fn note(
+        &mut self,
+        event: Event,
+        host: &ThisHost,
+        network: &Network,
+        warnings: &mut Warnings,
+    ) {
+        let name = |peer| host.config.roster.name(peer);
+        match event {
+            Event::LinkClosed { peer } => drop(self.routes.remove(&peer)),
+            Event::SessionBegan {
+                peer,
+                route,
+                reliable,
+                ..
+            } => {
+                if !reliable {
+                    warn_of_two_way(peer, route, host, warnings);
+                }
+                if self.routes.insert(peer, route) != Some(route) && !host.may_be_swept(peer) {
+                    let (name, Route { transport, stamps }) = (name(peer), route);
+                    let reason = network.describe(host, Some(peer));
+                    tracing::info!(
+                        "probing {name} over {transport} with {stamps} stamps; {reason}"
+                    );
+                }
+            }
+            Event::NoCommonRoute { peer } => {
+                let (name, reason) = (name(peer), network.describe(host, Some(peer)));
+                let message = format_args!(
+                    "no transport in common with {name}; use the same --transport on both ({reason})"
+                );
+                warnings.warn("route", Some(peer), message);
+            }
+            other => alarms::warn(other, &host.config.roster, warnings),
+        }
+    }
+
+    fn log_source(&mut self, state: State, host: &ThisHost) {
+        let (node, name) = (&host.node, |id| host.config.roster.name(id));
+        let source @ (_, parent, origin) = (state, node.parent(), node.view().map(|it| it.origin));
+        if std::mem::replace(&mut self.source, source) == source {
+            return;
+        }
+        let role = match parent {
+            Some(parent) => format!("following {}", name(parent)),
+            None if node.is_root() => "as the root".into(),
+            None => "with no root".into(),
+        };
+        let origin = origin.map_or(String::new(), |origin| {
+            let (timeline, root, term) = (origin.timeline, name(origin.root), origin.term);
+            format!("; timeline {timeline}, root {root}, term {term}")
+        });
+        match state {
+            State::Synced => tracing::info!("{state}, {role}{origin}"),
+            _ => tracing::warn!("{state}, {role}{origin}"),
+        }
+    }
+
+    /// Only of those that point to a mistake in the set-up.
+    fn warn_of_rejections(&mut self, host: &ThisHost, warnings: &mut Warnings) {
+        for (&cause, &count) in &host.node.counters().rejected {
+            let advice = match cause {
+                Rejection::Forged => {
+                    "were sealed with another key; give every host the same key file"
+                }
+                Rejection::OtherCluster => {
+                    "came from another cluster; give every host the same `cluster`"
+                }
+                Rejection::OtherVersion => {
+                    "came in another wire format; run the same release on every host"
+                }
+                Rejection::Stranger | Rejection::Misaddressed => {
+                    "name the wrong hosts; give every host the same `hosts`"
+                }
+                _ => continue,
+            };
+            if self.rejections.insert(cause, count) != Some(count) {
+                warnings.warn(advice, None, format_args!("{count} packets {advice}"));
+            }
+        }
+    }
+}
+
+fn warn_of_lost_majority(host: &ThisHost, warnings: &mut Warnings) {
+    let roster = &host.config.roster;
+    let is_silent = |&peer: &HostId| peer != host.id && host.node.route(peer).is_none();
+    let silent = || roster.candidates().filter(is_silent);
+    if roster.is_candidate(host.id) && 2 * silent().count() > roster.candidates().len() {
+        let names = silent().map(|peer| roster.name(peer)).join(", ");
+        let message =
+            format_args!("no root can be elected while these candidates are silent: {names}");
+        warnings.warn("majority", None, message);
+    }
+}
+
+fn warn_of_two_way(peer: HostId, route: Route, host: &ThisHost, warnings: &mut Warnings) {
+    let (name, mode) = (host.config.roster.name(peer), host.settings().probes.mode);
+    // An edge that could use the mode is two-way only because a ping or the sweep asked for that.
+    let is_able = (route.transport, route.stamps) == (Transport::Rdma, Stamps::Hardware)
+        && !host.node.config_differs(peer);
+    if mode != Mode::TwoWay && !is_able && !host.may_be_swept(peer) {
+        let message = format_args!(
+            "probing {name} two-way, since the mode {mode} needs hardware stamps on RDMA and the same `probes.mode` at both ends"
+        );
+        warnings.warn("mode", Some(peer), message);
+    }
+}

@@ -1,0 +1,179 @@
+//! All that follows the page. Each output is fed the same [`Decision`], and none decides anything.
+
+mod alarms;
+mod chrony;
+mod clockbound;
+mod history;
+mod log;
+mod metrics;
+mod status;
+mod systemd;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use unisono_api::status::Status;
+use unisono_core::Event;
+
+use self::chrony::Chrony;
+use self::clockbound::{ClockBound, Directory, StepAlarm};
+use self::history::{HistoryWriter, Loss};
+use self::log::Log;
+use self::metrics::{Counts, Metrics};
+use self::systemd::Systemd;
+use crate::host::ThisHost;
+use crate::network::Network;
+use crate::options::Options;
+use crate::serving::{Decision, NoTime};
+use crate::state::file;
+use crate::warnings::Warnings;
+
+/// What is counted for the life of the process, so that it still shows why a daemon started over.
+#[derive(Debug, Default)]
+pub struct Totals {
+    counts: Counts,
+    lost_history: Loss,
+}
+
+#[derive(Debug)]
+pub struct Outputs {
+    decision: Decision,
+    clockbound: Option<ClockBound>,
+    chrony: Option<Chrony>,
+    history: Option<HistoryWriter>,
+    log: Log,
+    metrics: Option<Metrics>,
+    systemd: Option<Systemd>,
+    state_dir: PathBuf,
+    totals: Totals,
+}
+
+impl Outputs {
+    /// Locks ClockBound's files, and withdraws what they hold unless it is of `timeline`, which
+    /// this daemon continues.
+    pub fn claim(options: &Options, timeline: Option<u64>) -> Result<Option<Directory>> {
+        let dir = options.clockbound_dir.as_deref();
+        dir.map(|dir| Directory::open(dir, timeline)).transpose()
+    }
+
+    pub fn open(
+        options: &Options,
+        claim: Option<Directory>,
+        state_dir: &Path,
+        host: &ThisHost,
+        totals: Totals,
+    ) -> Result<Self> {
+        let ceiling = file::path(state_dir, host.name(), "clockbound");
+        let counter = host.system.host().counter();
+        let clockbound = |dir| ClockBound::open(dir, ceiling, counter, options.clockbound_slew_ppm);
+        Ok(Self {
+            decision: Decision::STARTING,
+            clockbound: claim.map(clockbound).transpose()?,
+            chrony: options
+                .chrony_sock
+                .as_deref()
+                .map(Chrony::new)
+                .transpose()?,
+            history: HistoryWriter::open(state_dir, host)?,
+            log: Log::new(host),
+            metrics: options.metrics.map(Metrics::open).transpose()?,
+            systemd: Systemd::connect(),
+            state_dir: state_dir.into(),
+            totals,
+        })
+    }
+
+    pub fn feed(
+        &mut self,
+        decision: Decision,
+        host: &ThisHost,
+        network: &Network,
+        warnings: &mut Warnings,
+    ) {
+        self.decision = decision;
+        // Those that hand out time come first, so that a withdrawal reaches their clients soonest.
+        if decision.time != Err(NoTime::NotYet) {
+            if let Some(clockbound) = &mut self.clockbound {
+                clockbound.write(&decision, host, warnings);
+            }
+            if let Some(chrony) = &mut self.chrony {
+                chrony.feed(&decision, host, warnings);
+            }
+            if let Some(history) = &mut self.history {
+                self.totals.lost_history.add(history.take_loss(warnings));
+                history.feed(&decision, host);
+            }
+        }
+        self.log.feed(&decision, host, warnings);
+        self.totals.counts.follow(host.node.view());
+        if let Some(metrics) = &self.metrics {
+            metrics.answer(host, &self.totals.counts, || {
+                self.status(host, network, warnings)
+            });
+        }
+        if let Some(systemd) = &mut self.systemd {
+            systemd.feed(decision.state);
+        }
+    }
+
+    /// Reports an event of the node.
+    pub fn note(
+        &mut self,
+        event: Event,
+        host: &ThisHost,
+        network: &Network,
+        warnings: &mut Warnings,
+    ) {
+        self.totals.counts.path += u64::from(matches!(event, Event::PathChanged { .. }));
+        self.log.note(event, host, network, warnings);
+    }
+
+    /// Counts an alarm that the node does not know of.
+    pub fn count_alarm(&mut self) {
+        self.totals.counts.other_alarms += 1;
+    }
+
+    pub fn status(&self, host: &ThisHost, network: &Network, warnings: &Warnings) -> Status {
+        Status {
+            // JSON has no way to spell any other path.
+            state_dir: self.state_dir.to_str().map(Into::into),
+            history_failure: self.totals.lost_history.describe(),
+            ..status::describe(&self.decision, host, network, warnings)
+        }
+    }
+
+    /// What the loop must wake for, to call [`Self::watch_system_clock`].
+    pub fn step_alarm(&self) -> Option<&StepAlarm> {
+        self.clockbound.as_ref()?.step_alarm()
+    }
+
+    /// Runs at every turn of the loop, since a step of that clock makes ClockBound's records false.
+    pub fn watch_system_clock(&mut self, host: &ThisHost, warnings: &mut Warnings) {
+        if let Some(clockbound) = &mut self.clockbound
+            && clockbound.is_outdated(host.system.host(), warnings)
+        {
+            clockbound.write(&self.decision, host, warnings);
+        }
+    }
+
+    pub fn begin_reload(&mut self) {
+        self.systemd.iter_mut().for_each(Systemd::begin_reload);
+    }
+
+    pub fn end_reload(&mut self, is_taken: bool) {
+        if let Some(systemd) = &mut self.systemd {
+            systemd.end_reload(is_taken, self.decision.state);
+        }
+    }
+
+    /// Carries the history up to this moment. It is an error if its end is not on the disk.
+    pub fn close(&mut self, host: &mut ThisHost) -> (Totals, Result<()>) {
+        let history = self.history.take();
+        let loss = history.map_or_else(Loss::default, |it| it.close(&mut host.system));
+        let incomplete = |failure| bail!("the history is incomplete: {failure}");
+        let closed = loss.describe().map_or(Ok(()), incomplete);
+        self.totals.lost_history.add(loss);
+        self.totals.counts.other_alarms += host.node.counters().alarms;
+        (std::mem::take(&mut self.totals), closed)
+    }
+}

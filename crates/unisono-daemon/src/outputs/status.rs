@@ -1,0 +1,82 @@
+//! The daemon's status, for the control socket and the metrics.
+
+use unisono_api::status::{LinkStatus, Status};
+use unisono_core::route::{Route, Stamps, Transport};
+
+use crate::host::ThisHost;
+use crate::network::Network;
+use crate::serving::Decision;
+use crate::warnings::Warnings;
+
+/// It leaves out what concerns the state directory.
+pub fn describe(
+    decision: &Decision,
+    host: &ThisHost,
+    network: &Network,
+    warnings: &Warnings,
+) -> Status {
+    let (roster, node) = (&host.config.roster, &host.node);
+    let (now, (system_at, system)) = (host.now(), host.system.last());
+    let (view, name) = (node.view(), |id| roster.name(id).to_owned());
+    let map = view.map(|view| view.cpu.map);
+    // The root has no parent, so its best edge is shown.
+    let main_peer = node
+        .parent()
+        .or_else(|| node.peers().max_by_key(|&peer| node.route(peer)));
+    let route = main_peer
+        .and_then(|peer| node.route(peer))
+        .or(node.offer().best_route(node.offer()));
+    let route = route.unwrap_or(Route {
+        stamps: Stamps::User,
+        transport: Transport::Rdma,
+    });
+    let link = |peer| LinkStatus {
+        peer: name(peer),
+        transport: node.route(peer).map(|route| route.transport),
+        timestamps: node.route(peer).map(|route| route.stamps),
+        round_trip_ns: node
+            .margin(peer)
+            .map(|margin| (2.0 * margin).round() as i64),
+        loop_error_ns: node.loop_error(peer, now),
+        outbound: node.delays(peer, now).map(|[outbound, _]| outbound),
+        inbound: node.delays(peer, now).map(|[_, inbound]| inbound),
+        rdma: network.link_status(node, peer),
+        config_differs: node.config_differs(peer),
+    };
+    let mut links = Vec::from_iter(
+        node.peers()
+            .filter(|&peer| !node.only_surveys(peer))
+            .map(link),
+    );
+    links.sort_by(|one, other| one.peer.cmp(&other.peer));
+    Status {
+        name: host.name().into(),
+        state: decision.state_at(now, &host.settings().holdover),
+        root: name(view.map_or(roster.members()[0].id, |view| view.origin.root)),
+        parent: node.parent().map(name),
+        transport: route.transport,
+        timestamps: route.stamps,
+        reason: network.describe(host, main_peer),
+        bound_ns: view
+            .and_then(|view| view.cpu.bound_at(now))
+            .map(|bound| bound.half_width()),
+        bound_parts: node.bound_parts(now),
+        estimated_error_ns: node.estimated_error(now),
+        timeline: view.map(|view| view.origin.timeline),
+        term: view.map(|view| view.origin.term),
+        depth: view.map(|view| view.depth),
+        drift_ppm: view.map(|view| view.drift_ppm()),
+        system_offset_ns: map.map(|map| {
+            system
+                .nanos()
+                .saturating_sub(map.estimate_at(system_at).rounded().nanos())
+        }),
+        age_ns: view.map(|view| now - view.cpu.confirmed),
+        counter: host.system.host().counter().name().into(),
+        state_dir: None,
+        history_failure: None,
+        links,
+        warnings: warnings.recent(),
+        packets: node.counters().clone(),
+    }
+}

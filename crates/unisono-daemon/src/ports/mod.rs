@@ -1,0 +1,9 @@
+//! UDP and RDMA behind one interface. Ports yield events, and know nothing of the node.
+
+mod port;
+mod rdma;
+mod udp;
+
+pub use port::{Availability, Context, Notice, Port, PortEvent};
+pub use rdma::{Rdma, verbs_options};
+pub use udp::Udp;

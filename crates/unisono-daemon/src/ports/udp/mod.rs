@@ -1,0 +1,202 @@
+//! The UDP port, and where its peers are.
+
+mod pace;
+mod resolver;
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context as _, Result, ensure};
+use unisono_api::config::hosts::Host;
+use unisono_api::config::{Config, TransportChoice};
+use unisono_api::units::duration;
+use unisono_core::Transmit;
+use unisono_core::roster::HostId;
+use unisono_core::route::{Offer, Stamps, Transport};
+use unisono_core::time::{Cpu, Time};
+use unisono_core::wire::Packet;
+use unisono_net::udp::{Traffic, UdpOptions, UdpPort, interface_exists};
+
+use self::pace::DrainPace;
+use self::resolver::{Answer, Resolver};
+use super::port::{Availability, Context, Notice, Port, PortEvent};
+
+#[derive(Debug)]
+pub struct Udp {
+    port: UdpPort,
+    /// Otherwise it carries only hellos and telemetry.
+    carries_probes: bool,
+    pace: DrainPace,
+    resolver: Resolver,
+    peers: HashMap<HostId, Option<SocketAddr>>,
+}
+
+impl Udp {
+    /// A host whose address is given as a number listens there alone. One with a name listens everywhere.
+    pub fn open(config: &Config, own: &Host) -> Result<Self> {
+        let (name, address, network) = (&own.name, &own.address, &config.network);
+        let interface = network.device.clone().filter(|name| interface_exists(name));
+        if let (Some(name), TransportChoice::Udp) = (&network.device, network.transport) {
+            ensure!(
+                interface.is_some(),
+                "there is no network interface called {name:?}; `ip link` lists them"
+            );
+        }
+        let ip = address.literal().map(|address| address.ip());
+        let known_as = address.look_up().unwrap_or_default();
+        let carries_probes = network.transport != TransportChoice::Rdma;
+        // Without probes, the adapter is not asked for stamps.
+        let best = if carries_probes {
+            Stamps::Hardware
+        } else {
+            Stamps::Kernel
+        };
+        let options = UdpOptions {
+            ip,
+            known_as: known_as.iter().map(SocketAddr::ip).collect(),
+            port: address.port,
+            interface,
+            stamps: network.timestamps.min(best),
+        };
+        let port = UdpPort::open(&options).map_err(|error| {
+            let (host, port) = (&address.host, address.port);
+            let advice = match error.kind() {
+                ErrorKind::AddrInUse => format!("UDP port {port} is in use; stop the program that has it, or give {name} another port"),
+                ErrorKind::AddrNotAvailable => format!("{host} is not an address of this machine; check --name and the address of {name}"),
+                ErrorKind::PermissionDenied => format!("UDP port {port} needs privilege; give {name} a port above 1023"),
+                _ => format!("cannot listen on UDP port {port}"),
+            };
+            anyhow::Error::new(error).context(advice)
+        })?;
+        Ok(Self {
+            port,
+            carries_probes,
+            pace: DrainPace::default(),
+            resolver: Resolver::start().context("cannot start a thread")?,
+            peers: HashMap::new(),
+        })
+    }
+
+    fn add_peer(&mut self, peer: HostId, context: &mut Context<'_>) {
+        let Some(Host { address, .. }) = context.config.host(peer) else {
+            return;
+        };
+        self.peers.insert(peer, None);
+        match address.literal() {
+            Some(literal) => self.learn((peer, Ok(vec![literal])), context),
+            None => self.resolver.watch(peer, Some(address.clone())),
+        }
+    }
+
+    fn learn(&mut self, (peer, found): Answer, context: &mut Context<'_>) {
+        let Some(known) = self.peers.get_mut(&peer) else {
+            return;
+        };
+        let (name, warnings) = (context.config.roster.name(peer), &mut context.warnings);
+        match found.map(|addresses| addresses.into_iter().find_map(|address| self.port.reachable(address))) {
+            Ok(Some(address)) => *known = Some(address),
+            Ok(None) => warnings.warn(
+                "family",
+                Some(peer),
+                format_args!("{name} and this host use different IP versions; give both addresses of one version"),
+            ),
+            Err(error) => warnings.warn("lookup", Some(peer), format_args!("cannot look up {name}, will retry: {error}")),
+        }
+    }
+}
+
+impl Port for Udp {
+    fn transport(&self) -> Transport {
+        Transport::Udp
+    }
+
+    fn offer(&self, offer: &mut Offer) {
+        offer.udp = self.carries_probes.then(|| self.port.stamps());
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) {
+        while let Some(answer) = self.resolver.next_answer() {
+            self.learn(answer, context);
+        }
+        // A user stamp is taken when the packet is read, so those cannot wait.
+        let (now, stamps, mut count) = (context.system.host().now(), self.port.stamps(), 0);
+        if !self.pace.is_due(now) && stamps != Stamps::User {
+            return;
+        }
+        let backlog = self.port.drain(context.system, |traffic| {
+            count += 1;
+            (context.emit)(event(traffic));
+        });
+        self.pace.drained(now, stamps, count, backlog);
+        if let Some(step) = self.port.take_step() {
+            let message = format_args!(
+                "the adapter's PTP clock was stepped by {}; cluster time is unaffected",
+                duration(step as f64)
+            );
+            context.warnings.warn("ptp step", None, message);
+            (context.emit)(PortEvent::StampsUntrusted);
+        }
+    }
+
+    fn send(
+        &mut self,
+        Transmit { to, .. }: Transmit,
+        packets: &[Packet],
+        context: &mut Context<'_>,
+    ) {
+        let Some(&Some(address)) = self.peers.get(&to) else {
+            return;
+        };
+        let emit = |traffic: Traffic<'_>| (context.emit)(event(traffic));
+        if let Err(error) = self
+            .port
+            .send(address, packets, context.system.host(), emit)
+        {
+            let name = context.config.roster.name(to);
+            let message = format_args!("cannot send to {name}: {error}");
+            context.warnings.warn("udp", Some(to), message);
+        }
+    }
+
+    fn notify(&mut self, notice: Notice, context: &mut Context<'_>) {
+        match notice {
+            Notice::PeerAdded(peer) => self.add_peer(peer, context),
+            Notice::PeerRemoved(peer) => {
+                self.peers.remove(&peer);
+                self.resolver.watch(peer, None);
+            }
+            // The kernel stamps on the system clock.
+            Notice::SystemClockStepped => (context.emit)(PortEvent::StampsUntrusted),
+            _ => {}
+        }
+    }
+
+    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
+        let is_urgent = self.port.stamps() == Stamps::User;
+        [is_urgent.then(|| self.port.as_fd()), None]
+    }
+
+    fn wake_up(&self) -> Time<Cpu> {
+        self.pace.wake_up()
+    }
+
+    fn availability(&self) -> Availability<'_> {
+        if !self.carries_probes {
+            return Availability::Absent("the transport is set to rdma");
+        }
+        Availability::Present {
+            device: None,
+            stamps: self.port.stamps(),
+            reason: self.port.stamps_reason(),
+        }
+    }
+}
+
+fn event(traffic: Traffic<'_>) -> PortEvent<'_> {
+    match traffic {
+        Traffic::Sent(header, stamp) => PortEvent::Sent(header, stamp),
+        Traffic::Received(packet, stamp) => PortEvent::Received(packet, stamp),
+    }
+}

@@ -1,0 +1,141 @@
+//! Decides what is served. The page has the last word, and every other output follows it.
+
+#[cfg(test)]
+mod tests;
+
+use unisono_client::writer::{AdapterFit, PageWriter, Publication, SystemSample};
+use unisono_core::settings::{HoldoverSettings, Settings};
+use unisono_core::time::{Adapter, Cpu, SECOND, Time, nanos};
+use unisono_core::{State, View};
+use unisono_net::clock::{HostClock, Ruler};
+
+use crate::fit::{PUBLICATION_LEAD, fit};
+
+/// Why readers get no new time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoTime {
+    /// Nothing has been published yet, so what the last daemon left still stands.
+    NotYet,
+    /// The promise has expired, or the counter has broken.
+    Withdrawn,
+    /// The page did not take this view, since its readers may have seen a later time.
+    Refused(View),
+}
+
+/// What readers get until the node's next refresh.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Decision {
+    /// What the page serves.
+    pub time: Result<View, NoTime>,
+    /// The state that is shown.
+    pub state: State,
+    /// Whether reads fail although the node has time.
+    pub is_withheld: bool,
+}
+
+impl Decision {
+    pub const STARTING: Self = Self {
+        time: Err(NoTime::NotYet),
+        state: State::Starting,
+        is_withheld: false,
+    };
+
+    /// The state at a later moment, since a promise may expire between two decisions.
+    pub fn state_at(&self, now: Time<Cpu>, holdover: &HoldoverSettings) -> State {
+        self.time
+            .map_or(self.state, |view| view.state(now, holdover))
+    }
+}
+
+/// All that a decision rests on.
+pub struct Inputs<'a> {
+    pub view: Option<View>,
+    pub system: SystemSample,
+    /// The scale and the mask of the adapter's counter.
+    pub adapter: Option<(Ruler<Adapter>, u64)>,
+    pub clock: &'a HostClock,
+    pub settings: &'a Settings,
+}
+
+/// The page's only writer.
+#[derive(Debug)]
+pub struct Publisher {
+    page: PageWriter,
+    not_before: Time<Cpu>,
+}
+
+impl Publisher {
+    /// `inherits` says whether this daemon carries on the time of the last one.
+    pub fn new(page: PageWriter, inherits: bool, settings: &Settings, now: Time<Cpu>) -> Self {
+        // Readers may still have an earlier page open, and time must not go back when they move to
+        // this one. They notice within two slices. Their last estimate may have been ahead by the
+        // widest interval, and ours behind by as much. Every first start waits too, so that part is
+        // limited to a second.
+        let widest = 2 * nanos(settings.holdover.max_bound);
+        let wait = 2 * settings.estimator.slice() + (2 * widest).min(SECOND);
+        let not_before = if inherits && !page.is_new() {
+            now
+        } else {
+            now + wait
+        };
+        Self { page, not_before }
+    }
+
+    pub fn page_is_deleted(&self) -> bool {
+        self.page.is_deleted()
+    }
+
+    /// Offers the node's time to the page, and says what readers now get.
+    pub fn decide(&mut self, inputs: Inputs<'_>) -> Decision {
+        let Some(view) = inputs.view else {
+            return Decision::STARTING;
+        };
+        let time = if inputs.clock.now() < self.not_before {
+            Err(NoTime::NotYet)
+        } else if let Some(publication) = publication(&view, &inputs) {
+            self.page.publish(&publication);
+            self.page
+                .is_serving()
+                .then_some(view)
+                .ok_or(NoTime::Refused(view))
+        } else {
+            self.withdraw().time
+        };
+        let believed = view.state(inputs.clock.now(), &inputs.settings.holdover);
+        let state = time.map_or(State::Stale, |_| believed);
+        let is_withheld = state != believed;
+        Decision {
+            time,
+            state,
+            is_withheld,
+        }
+    }
+
+    /// Makes reads fail.
+    pub fn withdraw(&mut self) -> Decision {
+        self.page.withdraw();
+        Decision {
+            time: Err(NoTime::Withdrawn),
+            state: State::Stale,
+            is_withheld: true,
+        }
+    }
+}
+
+/// Nothing if the promise has expired.
+fn publication(view: &View, inputs: &Inputs<'_>) -> Option<Publication> {
+    let adapter = inputs.adapter.and_then(|(ruler, mask)| {
+        let fit = fit(&view.adapter?, ruler, inputs.settings)?;
+        Some(AdapterFit { fit, mask })
+    });
+    Some(Publication {
+        timeline: view.origin.timeline,
+        fit: fit(
+            &view.cpu,
+            inputs.clock.ruler_ago(PUBLICATION_LEAD),
+            inputs.settings,
+        )?,
+        adapter,
+        system: inputs.system,
+    })
+}
