@@ -67,7 +67,6 @@ struct Daemon {
     votes: VoteStore,
     /// When the counter was last found sound.
     checkpoint: Checkpoint,
-    warnings: Warnings,
 }
 
 impl Daemon {
@@ -105,6 +104,7 @@ impl Daemon {
             config,
             system,
             node,
+            warnings: Warnings::default(),
         };
         Ok(Self {
             outputs: Outputs::open(options, claim, &state_dir.path, &host, totals)?,
@@ -117,7 +117,6 @@ impl Daemon {
             timeline_note,
             votes,
             checkpoint: Checkpoint::take(&clock),
-            warnings: Warnings::default(),
         })
     }
 
@@ -137,24 +136,22 @@ impl Daemon {
             if requests.reload.swap(false, Ordering::Relaxed) {
                 self.reload(options);
             }
-            if let Some(vote) = self.votes.next_stored(&mut self.warnings) {
+            if let Some(vote) = self.votes.next_stored(&self.host.warnings) {
                 self.host.node.ballot_stored(vote);
             }
-            self.network.receive(&mut self.host, &mut self.warnings);
+            self.network.receive(&mut self.host);
             let (now, system) = self.host.system.last();
             self.checkpoint = counter::check(self.host.system.host(), &self.checkpoint)
                 .inspect_err(|_| self.outputs.count_alarm())?;
-            self.outputs
-                .watch_system_clock(&self.host, &mut self.warnings);
+            self.outputs.watch_system_clock(&self.host);
             if self.host.node.refresh(now, system) {
                 self.publish()?;
-                self.network
-                    .notify(Notice::Refreshed, &mut self.host, &mut self.warnings);
+                self.network.notify(Notice::Refreshed, &mut self.host);
             }
             self.network.update_offer(&mut self.host);
             self.handle_events(recorder.as_deref_mut());
-            self.network.transmit(&mut self.host, &mut self.warnings);
-            let status = |host: &ThisHost| self.outputs.status(host, &self.network, &self.warnings);
+            self.network.transmit(&mut self.host);
+            let status = |host: &ThisHost| self.outputs.status(host, &self.network);
             self.control.answer(&mut self.host, status);
             let alarm = self.outputs.step_alarm();
             if self.network.sleep(&self.host, alarm.map(AsFd::as_fd)) {
@@ -188,20 +185,18 @@ impl Daemon {
             settings: host.settings(),
         });
         host.node.set_withheld(decision.is_withheld);
-        self.outputs
-            .feed(decision, host, &self.network, &mut self.warnings);
+        self.outputs.feed(decision, host, &self.network);
         Ok(())
     }
 
     fn withdraw(&mut self) {
         let decision = self.publisher.withdraw();
-        self.outputs
-            .feed(decision, &self.host, &self.network, &mut self.warnings);
+        self.outputs.feed(decision, &self.host, &self.network);
         self.restart_state.revoke();
     }
 
     fn handle_events(&mut self, mut recorder: Option<&mut Recorder>) {
-        let (host, warnings) = (&mut self.host, &mut self.warnings);
+        let host = &mut self.host;
         while let Some(event) = host.node.poll_event() {
             match (event, &mut recorder) {
                 (Event::StoreBallot(vote), _) => self.votes.store(vote),
@@ -209,8 +204,8 @@ impl Daemon {
                     recorder.take(peer, &host.config.roster, record);
                 }
                 _ => {
-                    self.network.handle(event, host, warnings);
-                    self.outputs.note(event, host, &self.network, warnings);
+                    self.network.handle(event, host);
+                    self.outputs.note(event, host, &self.network);
                 }
             }
         }
@@ -218,20 +213,20 @@ impl Daemon {
 
     fn reload(&mut self, options: &Options) {
         self.outputs.begin_reload();
-        self.warnings.forget(RELOAD_TOPIC);
+        self.host.warnings.forget(RELOAD_TOPIC);
         let taken = options
             .load_config()
             .and_then(|config| self.host.reload(config));
         match &taken {
             Ok(()) => {
                 self.state_dir.add_keys(&self.host.config);
-                self.network.reload(&mut self.host, &mut self.warnings);
+                self.network.reload(&mut self.host);
                 let hosts = self.host.config.hosts.len();
                 tracing::info!("reloaded the configuration: {hosts} hosts");
             }
             Err(error) => {
                 let message = format_args!("keeping the old configuration: {error:#}");
-                self.warnings.warn(RELOAD_TOPIC, None, message);
+                self.host.warnings.warn(RELOAD_TOPIC, None, message);
             }
         }
         self.outputs.end_reload(taken.is_ok());

@@ -1,4 +1,4 @@
-//! This host: its configuration, its clocks and its node.
+//! This host: its configuration, its clocks, its node and its warnings.
 
 use anyhow::{Result, ensure};
 use unisono_api::config::Config;
@@ -8,12 +8,15 @@ use unisono_core::settings::Settings;
 use unisono_core::time::{Cpu, Time};
 use unisono_net::system::SystemClock;
 
+use crate::warnings::Warnings;
+
 #[derive(Debug)]
 pub struct ThisHost {
     pub id: HostId,
     pub config: Config,
     pub system: SystemClock,
     pub node: Node,
+    pub warnings: Warnings,
 }
 
 impl ThisHost {

@@ -18,7 +18,6 @@ use unisono_net::clock::{HostClock, Ruler, Skew};
 
 use crate::host::ThisHost;
 use crate::ports::{Availability, Context, Notice, Port, PortEvent, Rdma, Udp};
-use crate::warnings::Warnings;
 
 /// The loop wakes at least this often, to follow the system clock.
 const LONGEST_SLEEP: i64 = 26 * MILLISECOND;
@@ -55,10 +54,10 @@ impl Network {
     }
 
     /// Passes what the ports have to the node, and reads the system clock.
-    pub fn receive(&mut self, host: &mut ThisHost, warnings: &mut Warnings) {
+    pub fn receive(&mut self, host: &mut ThisHost) {
         let began = host.now();
         for port in &mut self.ports {
-            call(port.as_mut(), host, warnings, Port::poll);
+            call(port.as_mut(), host, Port::poll);
         }
         // A port that had kernel stamps to place has read the clock already.
         if host.system.last().0 < began {
@@ -69,17 +68,17 @@ impl Network {
                 "the system clock was stepped by {}; cluster time is unaffected",
                 duration(step as f64)
             );
-            warnings.warn("step", None, message);
-            self.notify(Notice::SystemClockStepped, host, warnings);
+            host.warnings.warn("step", None, message);
+            self.notify(Notice::SystemClockStepped, host);
         }
     }
 
-    pub fn transmit(&mut self, host: &mut ThisHost, warnings: &mut Warnings) {
+    pub fn transmit(&mut self, host: &mut ThisHost) {
         // One reading of the time, so that the loop ends however slow the sends are.
         let now = host.now();
         while let Some(transmit) = host.node.poll_transmit(now, &mut self.burst) {
             if let Some(port) = (self.ports.iter_mut()).find(|it| it.transport() == transmit.via) {
-                call(port.as_mut(), host, warnings, |port, context| {
+                call(port.as_mut(), host, |port, context| {
                     port.send(transmit, &self.burst, context)
                 });
             }
@@ -87,7 +86,7 @@ impl Network {
     }
 
     /// Tells the ports of an event of the node, if it concerns them.
-    pub fn handle(&mut self, event: Event, host: &mut ThisHost, warnings: &mut Warnings) {
+    pub fn handle(&mut self, event: Event, host: &mut ThisHost) {
         let notice = match event {
             Event::LinkOpened { peer } => Notice::PeerAdded(peer),
             Event::LinkClosed { peer } => Notice::PeerRemoved(peer),
@@ -104,19 +103,19 @@ impl Network {
             },
             _ => return,
         };
-        self.notify(notice, host, warnings);
+        self.notify(notice, host);
     }
 
     /// Has the ports look up every peer again, since a new configuration may have moved it.
-    pub fn reload(&mut self, host: &mut ThisHost, warnings: &mut Warnings) {
+    pub fn reload(&mut self, host: &mut ThisHost) {
         for peer in Vec::from_iter(host.node.peers()) {
-            self.notify(Notice::PeerAdded(peer), host, warnings);
+            self.notify(Notice::PeerAdded(peer), host);
         }
     }
 
-    pub fn notify(&mut self, notice: Notice, host: &mut ThisHost, warnings: &mut Warnings) {
+    pub fn notify(&mut self, notice: Notice, host: &mut ThisHost) {
         for port in &mut self.ports {
-            call(port.as_mut(), host, warnings, |port, context| {
+            call(port.as_mut(), host, |port, context| {
                 port.notify(notice, context)
             });
         }
@@ -177,14 +176,13 @@ impl Network {
 fn call(
     port: &mut (dyn Port + 'static),
     host: &mut ThisHost,
-    warnings: &mut Warnings,
     act: impl FnOnce(&mut (dyn Port + 'static), &mut Context<'_>),
 ) {
     let (via, clock) = (port.transport(), *host.system.host());
     let mut context = Context {
         config: &host.config,
         system: &mut host.system,
-        warnings,
+        warnings: &host.warnings,
         emit: &mut |event| deliver(event, via, &mut host.node, &clock),
     };
     act(port, &mut context);

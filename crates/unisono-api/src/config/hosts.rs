@@ -138,16 +138,11 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
     if let Some((name, address)) = first.split_once('=') {
         return add(name, parse_address(address, default_port)?);
     }
-    let names = hostlist::expand(first)?;
-    names.iter().try_for_each(|name| {
-        add(
-            name,
-            Address {
-                host: name.clone(),
-                port: default_port,
-            },
-        )
-    })
+    for name in hostlist::expand(first)? {
+        let (host, port) = (name.clone(), default_port);
+        add(&name, Address { host, port })?;
+    }
+    Ok(())
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -211,23 +206,11 @@ mod tests {
     use super::*;
 
     fn described(entries: &[String]) -> Vec<String> {
-        let hosts = expand(entries, 7).unwrap().into_iter();
-        hosts
-            .map(
-                |Host {
-                     name,
-                     address,
-                     rack,
-                 }| {
-                    format!(
-                        "{name} {} {} {}",
-                        address.host,
-                        address.port,
-                        rack.unwrap_or_default()
-                    )
-                },
-            )
-            .collect()
+        let describe = |host: Host| {
+            let (address, rack) = (host.address, host.rack.unwrap_or_default());
+            format!("{} {} {} {rack}", host.name, address.host, address.port)
+        };
+        Vec::from_iter(expand(entries, 7).unwrap().into_iter().map(describe))
     }
 
     #[test]

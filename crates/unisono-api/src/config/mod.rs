@@ -27,7 +27,7 @@ use unisono_core::{named_enum, section};
 use unisono_output::text::line;
 use unisono_rdma::rate::RateLimit;
 
-use hosts::Host;
+use hosts::{Address, Host};
 
 /// The version of the file's format.
 pub const VERSION: u32 = 1;
@@ -204,13 +204,10 @@ impl Config {
         // Hosts compare a hash of the file. It ignores formatting, and the key's path, which may differ.
         let mut content: toml::Table = parse_toml(text)?;
         content.remove("key_file");
-        let expanded = hosts.iter().map(
-            |Host {
-                 name,
-                 address,
-                 rack,
-             }| format!("{name} {} {} {rack:?}", address.host, address.port),
-        );
+        let expanded = hosts.iter().map(|host| {
+            let Address { host: ip, port } = &host.address;
+            format!("{} {ip} {port} {:?}", host.name, host.rack)
+        });
         content.insert("hosts".into(), Vec::from_iter(expanded).into());
         let roster = Roster::new(members, settings, key)?
             .with_fingerprint_of(content.to_string().to_lowercase().as_bytes());

@@ -6,9 +6,8 @@ use unisono_core::roster::Roster;
 
 use crate::warnings::Warnings;
 
-pub fn warn(event: Event, roster: &Roster, warnings: &mut Warnings) {
+pub fn warn(event: Event, roster: &Roster, warnings: &Warnings) {
     let (name, span) = (|peer| roster.name(peer), |ns: i64| duration(ns as f64));
-    let mut warn = |topic, peer, text: String| warnings.warn(topic, peer, format_args!("{text}"));
     match event {
         Event::RdmaSilent { peer, falls_back } => {
             let next = if falls_back {
@@ -20,7 +19,7 @@ pub fn warn(event: Event, roster: &Roster, warnings: &mut Warnings) {
                 "{} answers over UDP but not over RDMA; check the fabric and its partitions; {next}",
                 name(peer)
             );
-            warn("silent", Some(peer), text);
+            warnings.warn("silent", Some(peer), text);
         }
         Event::Crossed { peer, by_ns } => {
             let text = format!(
@@ -28,7 +27,7 @@ pub fn warn(event: Event, roster: &Roster, warnings: &mut Warnings) {
                 name(peer),
                 span(by_ns)
             );
-            warn("crossed", Some(peer), text);
+            warnings.warn("crossed", Some(peer), text);
         }
         Event::Shifted { peer, by_ns } => {
             let text = format!(
@@ -36,7 +35,7 @@ pub fn warn(event: Event, roster: &Roster, warnings: &mut Warnings) {
                 name(peer),
                 span(by_ns)
             );
-            warn("shifted", Some(peer), text);
+            warnings.warn("shifted", Some(peer), text);
         }
         Event::PathChanged {
             peer,
@@ -49,7 +48,7 @@ pub fn warn(event: Event, roster: &Roster, warnings: &mut Warnings) {
                 span(from_ns),
                 span(to_ns)
             );
-            warn("path", Some(peer), text);
+            warnings.warn("path", Some(peer), text);
         }
         Event::PathsDisagree { peer, other, by_ns } => {
             let text = format!(
@@ -58,35 +57,35 @@ pub fn warn(event: Event, roster: &Roster, warnings: &mut Warnings) {
                 name(other),
                 span(by_ns)
             );
-            warn("disagree", Some(peer), text);
+            warnings.warn("disagree", Some(peer), text);
         }
         Event::CounterJumped { by_ns } => {
             let text = format!(
                 "all peers contradict this host by {}: its counter stepped, paused or changed its rate",
                 span(by_ns)
             );
-            warn("counter", None, text);
+            warnings.warn("counter", None, text);
         }
         Event::AdapterJumped { by_ns } => {
             let text = format!(
                 "the adapter's clock jumped by {} against the CPU's; starting over on it",
                 span(by_ns)
             );
-            warn("adapter", None, text);
+            warnings.warn("adapter", None, text);
         }
         Event::DuplicateName { peer } => {
             let text = format!(
                 "two running daemons claim the name {}; stop one, or give it its own --name",
                 name(peer)
             );
-            warn("duplicate", Some(peer), text);
+            warnings.warn("duplicate", Some(peer), text);
         }
         Event::ConfigDiffers { peer } => {
             let text = format!(
                 "the configuration of {} differs from this host's; give every host the same file, and reload",
                 name(peer)
             );
-            warn("config", Some(peer), text);
+            warnings.warn("config", Some(peer), text);
         }
         _ => {}
     }

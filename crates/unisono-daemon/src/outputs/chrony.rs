@@ -12,8 +12,7 @@ use unisono_core::time::{Cluster, Cpu, SECOND, Time};
 use unisono_net::clock::HostClock;
 
 use crate::host::ThisHost;
-use crate::serving::Decision;
-use crate::warnings::Warnings;
+use crate::serving::{Decision, Served};
 
 const TOPIC: &str = "chrony";
 const MAGIC: u32 = 0x534F_434B;
@@ -52,21 +51,21 @@ impl Chrony {
         })
     }
 
-    pub fn feed(&mut self, decision: &Decision, host: &ThisHost, warnings: &mut Warnings) {
-        let outcome = match decision.time {
+    pub fn feed(&mut self, decision: &Decision, host: &ThisHost) {
+        let outcome = match decision.served {
             // A sample has no field for its error, so none is sent in holdover.
-            Ok(_) if decision.state != State::Synced => Outcome::Unsynchronized,
-            Err(_) => Outcome::Unsynchronized,
+            _ if decision.state != State::Synced => Outcome::Unsynchronized,
             // Cluster time follows this very system clock, so a sample would close a loop. The
             // origin decides, since a root that has just stepped down still holds its own time.
-            Ok(view) if view.origin.root == host.id => Outcome::Root,
-            Ok(view) => match self.send(&view.cpu.map, host.system.host()) {
+            Served::Time(view) if view.origin.root == host.id => Outcome::Root,
+            Served::Time(view) => match self.send(&view.cpu.map, host.system.host()) {
                 Ok(()) => Outcome::Sent,
                 Err(error) => {
-                    warnings.hold(TOPIC, self.explain(&error));
+                    host.warnings.hold(TOPIC, self.explain(&error));
                     Outcome::Failed
                 }
             },
+            _ => Outcome::Unsynchronized,
         };
         if std::mem::replace(&mut self.last, outcome) == outcome {
             return;
@@ -81,7 +80,7 @@ impl Chrony {
                 tracing::info!("chrony gets no samples until this host is synchronized again");
             }
         }
-        warnings.forget(TOPIC);
+        host.warnings.forget(TOPIC);
     }
 
     fn send(&self, map: &ClockMap<Cpu, Cluster>, clock: &HostClock) -> io::Result<()> {

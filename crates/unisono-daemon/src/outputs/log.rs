@@ -13,7 +13,6 @@ use super::alarms;
 use crate::host::ThisHost;
 use crate::network::Network;
 use crate::serving::Decision;
-use crate::warnings::Warnings;
 
 /// What was logged last, since only changes are logged.
 #[derive(Debug)]
@@ -33,21 +32,15 @@ impl Log {
         }
     }
 
-    pub fn feed(&mut self, decision: &Decision, host: &ThisHost, warnings: &mut Warnings) {
+    pub fn feed(&mut self, decision: &Decision, host: &ThisHost) {
         self.log_source(decision.state, host);
         if matches!(decision.state, State::Holdover | State::Stale) {
-            warn_of_lost_majority(host, warnings);
+            warn_of_lost_majority(host);
         }
-        self.warn_of_rejections(host, warnings);
+        self.warn_of_rejections(host);
     }
 
-    pub fn note(
-        &mut self,
-        event: Event,
-        host: &ThisHost,
-        network: &Network,
-        warnings: &mut Warnings,
-    ) {
+    pub fn note(&mut self, event: Event, host: &ThisHost, network: &Network) {
         let name = |peer| host.config.roster.name(peer);
         match event {
             Event::LinkClosed { peer } => drop(self.routes.remove(&peer)),
@@ -58,7 +51,7 @@ impl Log {
                 ..
             } => {
                 if !reliable {
-                    warn_of_two_way(peer, route, host, warnings);
+                    warn_of_two_way(peer, route, host);
                 }
                 if self.routes.insert(peer, route) != Some(route) && !host.may_be_swept(peer) {
                     let (name, Route { transport, stamps }) = (name(peer), route);
@@ -73,9 +66,9 @@ impl Log {
                 let message = format_args!(
                     "no transport in common with {name}; use the same --transport on both ({reason})"
                 );
-                warnings.warn("route", Some(peer), message);
+                host.warnings.warn("route", Some(peer), message);
             }
-            other => alarms::warn(other, &host.config.roster, warnings),
+            other => alarms::warn(other, &host.config.roster, &host.warnings),
         }
     }
 
@@ -101,7 +94,7 @@ impl Log {
     }
 
     /// Only of those that point to a mistake in the set-up.
-    fn warn_of_rejections(&mut self, host: &ThisHost, warnings: &mut Warnings) {
+    fn warn_of_rejections(&mut self, host: &ThisHost) {
         for (&cause, &count) in &host.node.counters().rejected {
             let advice = match cause {
                 Rejection::Forged => {
@@ -119,13 +112,14 @@ impl Log {
                 _ => continue,
             };
             if self.rejections.insert(cause, count) != Some(count) {
-                warnings.warn(advice, None, format_args!("{count} packets {advice}"));
+                host.warnings
+                    .warn(advice, None, format_args!("{count} packets {advice}"));
             }
         }
     }
 }
 
-fn warn_of_lost_majority(host: &ThisHost, warnings: &mut Warnings) {
+fn warn_of_lost_majority(host: &ThisHost) {
     let roster = &host.config.roster;
     let is_silent = |&peer: &HostId| peer != host.id && host.node.route(peer).is_none();
     let silent = || roster.candidates().filter(is_silent);
@@ -133,11 +127,11 @@ fn warn_of_lost_majority(host: &ThisHost, warnings: &mut Warnings) {
         let names = silent().map(|peer| roster.name(peer)).join(", ");
         let message =
             format_args!("no root can be elected while these candidates are silent: {names}");
-        warnings.warn("majority", None, message);
+        host.warnings.warn("majority", None, message);
     }
 }
 
-fn warn_of_two_way(peer: HostId, route: Route, host: &ThisHost, warnings: &mut Warnings) {
+fn warn_of_two_way(peer: HostId, route: Route, host: &ThisHost) {
     let (name, mode) = (host.config.roster.name(peer), host.settings().probes.mode);
     // An edge that could use the mode is two-way only because a ping or the sweep asked for that.
     let is_able = (route.transport, route.stamps) == (Transport::Rdma, Stamps::Hardware)
@@ -146,6 +140,6 @@ fn warn_of_two_way(peer: HostId, route: Route, host: &ThisHost, warnings: &mut W
         let message = format_args!(
             "probing {name} two-way, since the mode {mode} needs hardware stamps on RDMA and the same `probes.mode` at both ends"
         );
-        warnings.warn("mode", Some(peer), message);
+        host.warnings.warn("mode", Some(peer), message);
     }
 }

@@ -24,9 +24,8 @@ use self::systemd::Systemd;
 use crate::host::ThisHost;
 use crate::network::Network;
 use crate::options::Options;
-use crate::serving::{Decision, NoTime};
+use crate::serving::{Decision, Served};
 use crate::state::file;
-use crate::warnings::Warnings;
 
 /// What is counted for the life of the process, so that it still shows why a daemon started over.
 #[derive(Debug, Default)]
@@ -83,33 +82,27 @@ impl Outputs {
         })
     }
 
-    pub fn feed(
-        &mut self,
-        decision: Decision,
-        host: &ThisHost,
-        network: &Network,
-        warnings: &mut Warnings,
-    ) {
+    pub fn feed(&mut self, decision: Decision, host: &ThisHost, network: &Network) {
         self.decision = decision;
         // Those that hand out time come first, so that a withdrawal reaches their clients soonest.
-        if decision.time != Err(NoTime::NotYet) {
+        if decision.served != Served::NotYet {
             if let Some(clockbound) = &mut self.clockbound {
-                clockbound.write(&decision, host, warnings);
+                clockbound.write(&decision, host);
             }
             if let Some(chrony) = &mut self.chrony {
-                chrony.feed(&decision, host, warnings);
+                chrony.feed(&decision, host);
             }
             if let Some(history) = &mut self.history {
-                self.totals.lost_history.add(history.take_loss(warnings));
+                self.totals
+                    .lost_history
+                    .add(history.take_loss(&host.warnings));
                 history.feed(&decision, host);
             }
         }
-        self.log.feed(&decision, host, warnings);
+        self.log.feed(&decision, host);
         self.totals.counts.follow(host.node.view());
         if let Some(metrics) = &self.metrics {
-            metrics.answer(host, &self.totals.counts, || {
-                self.status(host, network, warnings)
-            });
+            metrics.answer(host, &self.totals.counts, || self.status(host, network));
         }
         if let Some(systemd) = &mut self.systemd {
             systemd.feed(decision.state);
@@ -117,15 +110,9 @@ impl Outputs {
     }
 
     /// Reports an event of the node.
-    pub fn note(
-        &mut self,
-        event: Event,
-        host: &ThisHost,
-        network: &Network,
-        warnings: &mut Warnings,
-    ) {
+    pub fn note(&mut self, event: Event, host: &ThisHost, network: &Network) {
         self.totals.counts.path += u64::from(matches!(event, Event::PathChanged { .. }));
-        self.log.note(event, host, network, warnings);
+        self.log.note(event, host, network);
     }
 
     /// Counts an alarm that the node does not know of.
@@ -133,12 +120,12 @@ impl Outputs {
         self.totals.counts.other_alarms += 1;
     }
 
-    pub fn status(&self, host: &ThisHost, network: &Network, warnings: &Warnings) -> Status {
+    pub fn status(&self, host: &ThisHost, network: &Network) -> Status {
         Status {
             // JSON has no way to spell any other path.
             state_dir: self.state_dir.to_str().map(Into::into),
             history_failure: self.totals.lost_history.describe(),
-            ..status::describe(&self.decision, host, network, warnings)
+            ..status::describe(&self.decision, host, network)
         }
     }
 
@@ -148,11 +135,11 @@ impl Outputs {
     }
 
     /// Runs at every turn of the loop, since a step of that clock makes ClockBound's records false.
-    pub fn watch_system_clock(&mut self, host: &ThisHost, warnings: &mut Warnings) {
+    pub fn watch_system_clock(&mut self, host: &ThisHost) {
         if let Some(clockbound) = &mut self.clockbound
-            && clockbound.is_outdated(host.system.host(), warnings)
+            && clockbound.is_outdated(host.system.host(), &host.warnings)
         {
-            clockbound.write(&self.decision, host, warnings);
+            clockbound.write(&self.decision, host);
         }
     }
 

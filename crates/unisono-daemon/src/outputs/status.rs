@@ -6,15 +6,9 @@ use unisono_core::route::{Route, Stamps, Transport};
 use crate::host::ThisHost;
 use crate::network::Network;
 use crate::serving::Decision;
-use crate::warnings::Warnings;
 
 /// It leaves out what concerns the state directory.
-pub fn describe(
-    decision: &Decision,
-    host: &ThisHost,
-    network: &Network,
-    warnings: &Warnings,
-) -> Status {
+pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Status {
     let (roster, node) = (&host.config.roster, &host.node);
     let (now, (system_at, system)) = (host.now(), host.system.last());
     let (view, name) = (node.view(), |id| roster.name(id).to_owned());
@@ -76,7 +70,7 @@ pub fn describe(
         state_dir: None,
         history_failure: None,
         links,
-        warnings: warnings.recent(),
+        warnings: host.warnings.recent(),
         packets: node.counters().clone(),
     }
 }

@@ -53,7 +53,7 @@ pub trait Port: Debug {
 pub struct Context<'a> {
     pub config: &'a Config,
     pub system: &'a mut SystemClock,
-    pub warnings: &'a mut Warnings,
+    pub warnings: &'a Warnings,
     pub emit: &'a mut dyn FnMut(PortEvent<'_>),
 }
 

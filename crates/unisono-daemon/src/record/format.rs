@@ -11,8 +11,8 @@ use unisono_core::map::ClockMap;
 use unisono_core::settings::Settings;
 use unisono_core::time::{Local, Remote, Time};
 
-pub const FORMAT: &str = "unisono-record";
-pub const VERSION: u32 = 1;
+pub(super) const FORMAT: &str = "unisono-record";
+pub(super) const VERSION: u32 = 1;
 
 /// The first line.
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn new(host: &str, settings: &Settings) -> Result<Self> {
+    pub(super) fn new(host: &str, settings: &Settings) -> Result<Self> {
         Ok(Self {
             format: FORMAT.into(),
             version: VERSION,
@@ -64,7 +64,7 @@ fn keep_known(value: &mut Value, known: &Value, prefix: &str, unknown: &mut Vec<
 
 /// Every later line. One with neither key is of a kind that a later release added.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Line {
+pub(super) struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -11,9 +11,10 @@ use unisono_net::clock::{HostClock, Ruler};
 
 use crate::fit::{PUBLICATION_LEAD, fit};
 
-/// Why readers get no new time.
+/// What the page serves, or why it serves nothing new.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NoTime {
+pub enum Served {
+    Time(View),
     /// Nothing has been published yet, so what the last daemon left still stands.
     NotYet,
     /// The promise has expired, or the counter has broken.
@@ -25,8 +26,7 @@ pub enum NoTime {
 /// What readers get until the node's next refresh.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decision {
-    /// What the page serves.
-    pub time: Result<View, NoTime>,
+    pub served: Served,
     /// The state that is shown.
     pub state: State,
     /// Whether reads fail although the node has time.
@@ -35,15 +35,17 @@ pub struct Decision {
 
 impl Decision {
     pub const STARTING: Self = Self {
-        time: Err(NoTime::NotYet),
+        served: Served::NotYet,
         state: State::Starting,
         is_withheld: false,
     };
 
     /// The state at a later moment, since a promise may expire between two decisions.
     pub fn state_at(&self, now: Time<Cpu>, holdover: &HoldoverSettings) -> State {
-        self.time
-            .map_or(self.state, |view| view.state(now, holdover))
+        match self.served {
+            Served::Time(view) => view.state(now, holdover),
+            _ => self.state,
+        }
     }
 }
 
@@ -90,22 +92,25 @@ impl Publisher {
         let Some(view) = inputs.view else {
             return Decision::STARTING;
         };
-        let time = if inputs.clock.now() < self.not_before {
-            Err(NoTime::NotYet)
+        let served = if inputs.clock.now() < self.not_before {
+            Served::NotYet
         } else if let Some(publication) = publication(&view, &inputs) {
             self.page.publish(&publication);
-            self.page
-                .is_serving()
-                .then_some(view)
-                .ok_or(NoTime::Refused(view))
+            match self.page.is_serving() {
+                true => Served::Time(view),
+                false => Served::Refused(view),
+            }
         } else {
-            self.withdraw().time
+            self.withdraw().served
         };
         let believed = view.state(inputs.clock.now(), &inputs.settings.holdover);
-        let state = time.map_or(State::Stale, |_| believed);
+        let state = match served {
+            Served::Time(_) => believed,
+            _ => State::Stale,
+        };
         let is_withheld = state != believed;
         Decision {
-            time,
+            served,
             state,
             is_withheld,
         }
@@ -115,7 +120,7 @@ impl Publisher {
     pub fn withdraw(&mut self) -> Decision {
         self.page.withdraw();
         Decision {
-            time: Err(NoTime::Withdrawn),
+            served: Served::Withdrawn,
             state: State::Stale,
             is_withheld: true,
         }

@@ -34,7 +34,7 @@ impl Rig {
         node.view().unwrap()
     }
 
-    fn decide(&mut self, view: Option<View>) -> (Result<View, NoTime>, State, bool) {
+    fn decide(&mut self, view: Option<View>) -> (Served, State, bool) {
         let decision = self.1.decide(Inputs {
             view,
             system: SystemClock::new(self.2).sample(),
@@ -43,15 +43,16 @@ impl Rig {
             settings: &Settings::default(),
         });
         let read = unisono_client::Clock::open(self.0.path()).and_then(|clock| clock.now());
-        assert_eq!(read.is_ok(), decision.time.is_ok(), "{read:?}");
-        (decision.time, decision.state, decision.is_withheld)
+        let has_time = matches!(decision.served, Served::Time(_));
+        assert_eq!(read.is_ok(), has_time, "{read:?}");
+        (decision.served, decision.state, decision.is_withheld)
     }
 }
 
 #[test]
 fn a_new_page_waits_for_time_and_for_the_readers_of_an_earlier_page() {
     let mut rig = Rig::started(-100 * SECOND);
-    let (not_yet, view) = (Err(NoTime::NotYet), rig.view(0));
+    let (not_yet, view) = (Served::NotYet, rig.view(0));
     assert_eq!(rig.decide(None), (not_yet, State::Starting, false));
     assert_eq!(rig.decide(Some(view)), (not_yet, State::Stale, true));
 }
@@ -60,11 +61,17 @@ fn a_new_page_waits_for_time_and_for_the_readers_of_an_earlier_page() {
 fn a_promise_is_served_until_it_expires() {
     let mut rig = Rig::started(2 * SECOND);
     let [fresh, old, expired] = [0, 10, 100].map(|seconds| rig.view(seconds * SECOND));
-    assert_eq!(rig.decide(Some(fresh)), (Ok(fresh), State::Synced, false));
-    assert_eq!(rig.decide(Some(old)), (Ok(old), State::Holdover, false));
+    assert_eq!(
+        rig.decide(Some(fresh)),
+        (Served::Time(fresh), State::Synced, false)
+    );
+    assert_eq!(
+        rig.decide(Some(old)),
+        (Served::Time(old), State::Holdover, false)
+    );
     assert_eq!(
         rig.decide(Some(expired)),
-        (Err(NoTime::Withdrawn), State::Stale, false)
+        (Served::Withdrawn, State::Stale, false)
     );
 }
 
@@ -72,13 +79,13 @@ fn a_promise_is_served_until_it_expires() {
 fn time_that_would_go_back_is_withheld() {
     let mut rig = Rig::started(2 * SECOND);
     let mut view = rig.view(0);
-    assert_eq!(rig.decide(Some(view)).0, Ok(view));
+    assert_eq!(rig.decide(Some(view)).0, Served::Time(view));
     let map = &mut view.cpu.map;
     map.bound.earliest = map.bound.earliest - 100 * SECOND;
     map.bound.latest = map.bound.latest - 100 * SECOND;
     map.estimate = map.bound.middle().into();
     assert_eq!(
         rig.decide(Some(view)),
-        (Err(NoTime::Refused(view)), State::Stale, true)
+        (Served::Refused(view), State::Stale, true)
     );
 }

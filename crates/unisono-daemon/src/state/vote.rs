@@ -34,7 +34,7 @@ impl VoteStore {
     }
 
     /// The next vote that has reached the disk.
-    pub fn next_stored(&self, warnings: &mut Warnings) -> Option<Ballot> {
+    pub fn next_stored(&self, warnings: &Warnings) -> Option<Ballot> {
         let warn = |error: &anyhow::Error| {
             let message = format_args!(
                 "{error:#}; this host keeps time, but cannot vote for a root until it can"

@@ -46,7 +46,7 @@ impl CeilingStore {
     }
 
     /// Asks for room up to `needed_ns`, and says how far there is room on this timeline already.
-    pub fn raise(&mut self, timeline: u64, needed_ns: i64, warnings: &mut Warnings) -> Option<i64> {
+    pub fn raise(&mut self, timeline: u64, needed_ns: i64, warnings: &Warnings) -> Option<i64> {
         while let Some(outcome) = self.writer.next_outcome() {
             match outcome {
                 Ok(ceiling) => {

@@ -58,7 +58,7 @@ impl Directory {
     }
 }
 
-/// The counter and the monotonic clock start again at a boot, and a record cannot name its own.
+/// Records must vanish at a reboot: their clocks start again, and they have no field for the boot.
 fn is_in_memory(dir: &Path) -> Result<bool> {
     let ask = || {
         let dir = std::path::absolute(dir)?;

@@ -26,21 +26,20 @@ pub struct TimelineGate {
 
 impl TimelineGate {
     pub fn new(file: ServedFile, ceiling: CeilingStore) -> Self {
-        let held = None;
         Self {
             file,
             ceiling,
-            held,
+            held: None,
         }
     }
 
-    /// As much of `linear` as clients may be given. It notes that they were.
+    /// Shortens `linear` to what clients may be given, and records that they were given it.
     pub fn admit(
         &mut self,
         timeline: u64,
         mut linear: LinearBound,
         monotonic_ns: i64,
-        warnings: &mut Warnings,
+        warnings: &Warnings,
     ) -> Option<LinearBound> {
         if self.holds_back(timeline, &linear, monotonic_ns, warnings) {
             return None;
@@ -58,7 +57,7 @@ impl TimelineGate {
         if linear.life_ns <= 0 {
             return None;
         }
-        // The monotonic clock may be slewed by a tenth, and this reading of it lags.
+        // The monotonic clock may be slewed by a tenth, so an eighth is added. This reading of it lags too.
         let void_ns = monotonic_ns + linear.life_ns + linear.life_ns / 8 + COARSE_LAG_NS;
         self.file.set(Served {
             timeline,
@@ -73,7 +72,7 @@ impl TimelineGate {
         timeline: u64,
         linear: &LinearBound,
         monotonic_ns: i64,
-        warnings: &mut Warnings,
+        warnings: &Warnings,
     ) -> bool {
         let of_earlier_boot = self.ceiling.stored().map(|stored| Served {
             timeline: stored.timeline,

@@ -59,7 +59,7 @@ impl Record {
         drift_ppb: 0,
     };
 
-    /// The whole segment. All that concerns disruptions stays zero, or clients would want a vmclock device.
+    /// The whole segment. Its disruption fields stay zero, or clients would want a vmclock device.
     fn encode(&self, version: Version, generation: u16) -> [u64; LONGEST / 8] {
         let mut bytes = [0; LONGEST];
         let mut put = |at: usize, field: &[u8]| bytes[at..][..field.len()].copy_from_slice(field);

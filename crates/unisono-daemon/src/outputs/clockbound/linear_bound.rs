@@ -9,8 +9,8 @@ use unisono_net::clock::Ruler;
 use super::layout::Record;
 use crate::fit::sides;
 
-/// How long a record holds. A restart has to fit in it. The bound curves outward once the lease
-/// ends, so each second more makes the straight line steeper from its very start.
+/// How long a record holds. It must outlast a restart of the daemon. But the true bound curves
+/// outward after the lease ends, so a longer life needs a steeper line, which is wider throughout.
 pub const LIFETIME: i64 = 10 * SECOND;
 /// Clients compute in floating point, and round both the center and the half-width down.
 const ROUNDING_NS: i128 = 4;
@@ -25,9 +25,9 @@ pub struct LinearBound {
     pub slope: u64,
     /// The half-width at the base.
     pub half_width_ns: i64,
-    /// The half-width's growth against the center's.
+    /// How much the half-width grows while the center advances by a second.
     pub drift_ppb: i64,
-    /// It holds until the center has gone this far.
+    /// It holds until the center has advanced this far.
     pub life_ns: i64,
 }
 

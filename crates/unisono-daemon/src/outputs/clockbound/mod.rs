@@ -22,6 +22,7 @@ use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_getres};
 use unisono_client::counter::Counter;
 use unisono_client::time_namespace;
+use unisono_core::View;
 use unisono_core::time::SECOND;
 use unisono_net::clock::{Bracket, HostClock, kernel_ns};
 
@@ -34,7 +35,7 @@ pub use self::steps::StepAlarm;
 use self::system::{Assumptions, SystemReads, Tolerance};
 use crate::fit::PUBLICATION_LEAD;
 use crate::host::ThisHost;
-use crate::serving::Decision;
+use crate::serving::{Decision, Served};
 use crate::warnings::Warnings;
 
 const TOPIC: &str = "clockbound";
@@ -104,7 +105,7 @@ impl ClockBound {
     }
 
     /// Whether the system clock has made the records false, so that they must be written at once.
-    pub fn is_outdated(&self, clock: &HostClock, warnings: &mut Warnings) -> bool {
+    pub fn is_outdated(&self, clock: &HostClock, warnings: &Warnings) -> bool {
         let tolerance = self.system.as_ref().and_then(|system| system.tolerance);
         let has_left = tolerance.is_some_and(|tolerance| !tolerance.allows(&clock.read_system()));
         if has_left {
@@ -117,17 +118,22 @@ impl ClockBound {
     }
 
     /// Without time, the status turns to "unknown".
-    pub fn write(&mut self, decision: &Decision, host: &ThisHost, warnings: &mut Warnings) {
+    pub fn write(&mut self, decision: &Decision, host: &ThisHost) {
+        let warnings = &host.warnings;
         let (clock, holdover) = (host.system.host(), &host.settings().holdover);
         if let Err(error) = self.mend() {
             warnings.hold(TOPIC, format!("{error:#}"));
         }
         let ruler = clock.ruler_ago(PUBLICATION_LEAD);
-        let linear = decision.time.ok().and_then(|view| {
+        let mut admit = |view: View| {
             let linear = LinearBound::new(&view.cpu, ruler, holdover)?;
             let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
             (self.gate).admit(view.origin.timeline, linear, monotonic_ns, warnings)
-        });
+        };
+        let linear = match decision.served {
+            Served::Time(view) => admit(view),
+            _ => None,
+        };
         let on_counter = linear
             .filter(|_| self.has_cpu_counter)
             .map(|linear| linear.record());

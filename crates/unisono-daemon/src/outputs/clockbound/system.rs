@@ -32,7 +32,7 @@ pub struct SystemReads {
     pub last: Bracket<i64>,
 }
 
-/// How far a record lets the system clock stray.
+/// How far the system clock may stray from the bound's center before a record is false.
 #[derive(Clone, Copy, Debug)]
 pub struct Tolerance {
     linear: LinearBound,

@@ -171,7 +171,7 @@ fn admit(
     linear: LinearBound,
     at_ns: i64,
 ) -> Option<LinearBound> {
-    let warnings = &mut Warnings::default();
+    let warnings = &Warnings::default();
     loop {
         let admitted = gate.admit(timeline, linear, at_ns, warnings);
         if admitted.is_some() || !warnings.recent().is_empty() {

@@ -19,7 +19,7 @@ use unisono_trace::history::{BoundParts, Condenser, Owner, Reading, Sample, Stan
 
 use self::disk::Disk;
 use crate::host::ThisHost;
-use crate::serving::{Decision, NoTime};
+use crate::serving::{Decision, Served};
 use crate::warnings::Warnings;
 
 /// How far ahead each promise is recorded. That covers what a killed daemon had not yet written.
@@ -67,7 +67,7 @@ impl HistoryWriter {
     }
 
     /// What has been lost since the last call.
-    pub fn take_loss(&mut self, warnings: &mut Warnings) -> Loss {
+    pub fn take_loss(&mut self, warnings: &Warnings) -> Loss {
         let loss = self.disk.take_loss();
         if let Some(cause) = loss.cause() {
             let message = format_args!("the history has a gap until this is mended: {cause}");
@@ -78,7 +78,7 @@ impl HistoryWriter {
 
     pub fn feed(&mut self, decision: &Decision, host: &ThisHost) {
         // The page refuses a view so that reads never go back. Its bound still holds for a conversion.
-        let (Ok(view) | Err(NoTime::Refused(view))) = decision.time else {
+        let (Served::Time(view) | Served::Refused(view)) = decision.served else {
             return self.interrupt();
         };
         let now = host.now();

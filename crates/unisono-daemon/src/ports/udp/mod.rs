@@ -94,7 +94,7 @@ impl Udp {
         let Some(known) = self.peers.get_mut(&peer) else {
             return;
         };
-        let (name, warnings) = (context.config.roster.name(peer), &mut context.warnings);
+        let (name, warnings) = (context.config.roster.name(peer), context.warnings);
         match found.map(|addresses| addresses.into_iter().find_map(|address| self.port.reachable(address))) {
             Ok(Some(address)) => *known = Some(address),
             Ok(None) => warnings.warn(
