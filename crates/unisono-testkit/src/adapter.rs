@@ -247,7 +247,7 @@ impl AdapterJudge {
 }
 
 impl Verdict {
-    /// Reads may fail, but some succeeded and none lied.
+    /// Reads may fail, but some succeeded and none broke the promise.
     #[track_caller]
     pub fn assert_promise_kept(&self) {
         self.pages.assert_promise_kept();

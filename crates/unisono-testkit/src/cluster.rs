@@ -16,7 +16,7 @@ use crate::truth::Skew;
 
 /// A root, and the term in which it was elected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reign {
+pub struct Root {
     pub place: usize,
     pub term: u64,
 }
@@ -123,31 +123,30 @@ impl Cluster {
         judge
     }
 
-    /// Judges until one root, which is among the hosts at `places`, has confirmed the time of them all.
+    /// Judges until the hosts at `places` follow one of them, and have fresh time from it.
     #[track_caller]
-    pub fn await_root(&self, judge: &mut Judge, places: &[usize]) -> Reign {
+    pub fn await_root(&self, judge: &mut Judge, places: &[usize]) -> Root {
         let (began, mut agreed) = (Instant::now(), None);
         judge.watch_until(&format!("hosts {places:?} to agree on a root"), || {
-            let mut reigns = places.iter().map(|&place| self.reign_on(place, began));
-            let first = reigns.next().flatten();
-            agreed = first.filter(|reign| {
-                places.contains(&reign.place) && reigns.all(|other| other == first)
-            });
+            let mut roots = places.iter().map(|&place| self.root_of(place, began));
+            let first = roots.next().flatten();
+            agreed = first
+                .filter(|root| places.contains(&root.place) && roots.all(|other| other == first));
             agreed.is_some()
         });
         agreed.unwrap()
     }
 
-    /// The reign that a host follows, if that has confirmed its time after `since`.
-    fn reign_on(&self, place: usize, since: Instant) -> Option<Reign> {
+    /// The root that a host follows, if that root has confirmed the host's time after `since`.
+    fn root_of(&self, place: usize, since: Instant) -> Option<Root> {
         let elapsed_ns = since.elapsed().as_nanos() as i64;
         let status = self.hosts[place].try_status()?;
         let is_root = |host: &Host| status["root"] == host.name.as_str();
-        let reign = Reign {
+        let root = Root {
             place: self.hosts.iter().position(is_root)?,
             term: status["term"].as_u64()?,
         };
-        (status["state"] == "synced" && status["age_ns"].as_i64()? < elapsed_ns).then_some(reign)
+        (status["state"] == "synced" && status["age_ns"].as_i64()? < elapsed_ns).then_some(root)
     }
 
     pub fn print_logs(&self) {

@@ -13,18 +13,18 @@ pub const PACKETS_PER_SECOND: u32 = 50_000;
 /// What `unisono init` calls a cluster.
 const CLUSTER: &str = "cluster";
 
-/// A spell of junk, which ends by itself.
-pub struct Flood(JoinHandle<Spell>);
+/// A stream of junk packets, which ends by itself.
+pub struct Flood(JoinHandle<Counts>);
 
 #[derive(Debug)]
-pub struct Spell {
+pub struct Counts {
     pub sent: u64,
     /// Packets that came back to the sender.
     pub replies: u64,
 }
 
 impl Flood {
-    /// On a busy machine it sends fewer packets, and does not last longer.
+    /// On a busy machine it sends fewer packets, rather than taking longer.
     pub fn start(cluster: &Cluster, target: usize, length: Duration) -> Self {
         let socket = cluster.testnet().outsider();
         let target = cluster.hosts[target].address;
@@ -35,12 +35,12 @@ impl Flood {
         self.0.is_finished()
     }
 
-    pub fn finish(self) -> Spell {
+    pub fn finish(self) -> Counts {
         self.0.join().unwrap()
     }
 }
 
-fn send(socket: &UdpSocket, target: SocketAddr, length: Duration) -> Spell {
+fn send(socket: &UdpSocket, target: SocketAddr, length: Duration) -> Counts {
     let (junk, began, mut sent) = (junk(), Instant::now(), 0);
     let mut packets = junk.iter().cycle();
     while began.elapsed() < length {
@@ -55,7 +55,7 @@ fn send(socket: &UdpSocket, target: SocketAddr, length: Duration) -> Spell {
     }
     socket.set_read_timeout(Some(length / 20)).unwrap();
     let replies = (0..sent).take_while(|_| socket.recv(&mut [0]).is_ok());
-    Spell {
+    Counts {
         sent,
         replies: replies.count() as u64,
     }

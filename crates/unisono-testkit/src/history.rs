@@ -8,7 +8,7 @@ use unisono_core::time::{Interval, Time};
 use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer};
 
 /// Records a host `h` whose system clock is cluster time, and `lead_ns` ahead of its monotonic
-/// clock. The first of the `uptimes_ns` only gives the clock's earlier course.
+/// clock. The first of the `uptimes_ns` is not recorded: the writer needs one earlier reading.
 pub fn write_true(
     state_dir: &Path,
     boot: &str,

@@ -157,14 +157,14 @@ impl Task {
         eventually("a task to end", || self.process.0.try_wait().unwrap())
     }
 
-    /// The keeper that this task started.
-    pub fn keeper(&self) -> u32 {
+    /// The host agent that this task started.
+    pub fn agent(&self) -> u32 {
         first_child(self.process.0.id()).unwrap()
     }
 
-    pub fn keeper_and_daemon(&self) -> [u32; 2] {
-        let keeper = self.keeper();
-        [keeper, eventually("a daemon", || first_child(keeper))]
+    pub fn agent_and_daemon(&self) -> [u32; 2] {
+        let agent = self.agent();
+        [agent, eventually("a daemon", || first_child(agent))]
     }
 }
 

@@ -13,7 +13,8 @@ use crate::report::{Report, Tally};
 use crate::truth::{Skew, raw_ns};
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(2);
-/// An error is taken from the narrowest of this many brackets.
+/// A bracket is a read of a host between two reads of the root. Its error is measured from the
+/// narrowest of this many, which is the one that was least disturbed.
 const BRACKETS: usize = 5;
 
 /// An estimate that gains or loses more than this against the raw clock has stepped.
@@ -91,7 +92,7 @@ impl Judge {
         self
     }
 
-    /// What was seen since the last report. Later reads are still held to the earlier ones.
+    /// What was seen since the last report. Later reads are still checked against the earlier ones.
     pub fn report(&mut self) -> Report {
         let mut next = Report::default();
         next.hosts
@@ -147,7 +148,7 @@ impl Judge {
         }
     }
 
-    /// Holds a read to all that were recorded before it.
+    /// Checks a read against all that were recorded before it.
     fn record(&mut self, host: usize, read: Result<Time, String>) -> Option<Time> {
         let report = &mut self.report;
         let tally = &mut report.hosts[host];

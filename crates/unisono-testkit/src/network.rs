@@ -83,7 +83,7 @@ pub struct Testnet {
     prefix: String,
     count: usize,
     /// Takes the network down when its input closes, so also when the test is killed.
-    keeper: Child,
+    supervisor: Child,
 }
 
 impl Testnet {
@@ -98,7 +98,7 @@ impl Testnet {
         };
         let prefix = String::from_iter(format!("un{process}x{serial}").chars().map(letter));
         let script = r#"trap '' PIPE; "$0" up "$1" || exit; echo up; read -r _; "$0" down"#;
-        let mut keeper = Command::new("sh")
+        let mut supervisor = Command::new("sh")
             .args(["-c", script])
             .arg(rig("testnet"))
             .arg(count.to_string())
@@ -108,11 +108,13 @@ impl Testnet {
             .process_group(0)
             .spawn()
             .unwrap();
-        let answer = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
+        let answer = BufReader::new(supervisor.stdout.take().unwrap())
+            .lines()
+            .next();
         let testnet = Self {
             prefix,
             count,
-            keeper,
+            supervisor,
         };
         assert!(answer.is_some(), "rigs/testnet needs root and iproute2");
         testnet
@@ -169,8 +171,8 @@ impl Testnet {
 
 impl Drop for Testnet {
     fn drop(&mut self) {
-        // Waiting closes the keeper's input first.
-        let _ = self.keeper.wait();
+        // Waiting closes the supervisor's input first.
+        let _ = self.supervisor.wait();
     }
 }
 

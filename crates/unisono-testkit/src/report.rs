@@ -15,7 +15,7 @@ impl Samples {
         self.0.push(value);
     }
 
-    /// By nearest rank.
+    /// The nearest-rank percentile.
     pub fn percentile(&self, percent: usize) -> Option<i64> {
         let rank = (self.0.len() * percent).div_ceil(100).checked_sub(1)?;
         Some(*self.0.clone().select_nth_unstable(rank).1)
@@ -72,7 +72,7 @@ impl Report {
         }
     }
 
-    /// All that an undisturbed cluster should not show.
+    /// The interruptions, and any time that is far from the first root's system clock.
     pub fn faults(&self) -> Vec<String> {
         let mut faults = self.interruptions();
         for host in &self.hosts {
@@ -83,7 +83,7 @@ impl Report {
         faults
     }
 
-    /// All that a cluster should not show whichever host is its root.
+    /// Violations, failed reads and changes of the timeline.
     pub fn interruptions(&self) -> Vec<String> {
         let mut faults = self.examples.clone();
         if self.timelines.len() != 1 {
@@ -96,7 +96,7 @@ impl Report {
         faults
     }
 
-    /// Reads may fail and timelines may change, but some reads succeeded and none lied.
+    /// Reads may fail and timelines may change, but some reads succeeded and none broke the promise.
     #[track_caller]
     pub fn assert_promise_kept(&self) {
         println!("{self}");

@@ -56,7 +56,7 @@ impl Stepper {
         self.change(raw_ns(), 0, ppm);
     }
 
-    /// Both, at an instant of `CLOCK_MONOTONIC_RAW` that is not before the last change.
+    /// Steps and starts a slew, at an instant of `CLOCK_MONOTONIC_RAW` that is not before the last change.
     pub fn change(&mut self, at_ns: i64, step_ns: i64, ppm: i64) {
         let change = [at_ns, step_ns, ppm];
         self.write(2 + 3 * self.changes.len(), &change);

@@ -10,7 +10,7 @@ const HOSTS: usize = 3;
 const SETTLING: i64 = 10 * NANOS;
 const MEASURING: i64 = 20 * NANOS;
 const P99_TARGET_NS: i64 = 10;
-/// How much later than a datagram an acknowledgement is stamped. One-sided probing is told.
+/// How much later than a datagram an acknowledgement is stamped. The daemons compensate for it.
 const RC_EXTRA_NS: i64 = 110;
 
 fn main() -> ExitCode {

@@ -5,14 +5,14 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use unisono_testkit::failures::{self, Cut, Outcome, Pace};
+use unisono_testkit::failures::{self, Cut, Outcome, Schedule};
 use unisono_testkit::flood::PACKETS_PER_SECOND;
 
-const PACE: Pace = Pace {
+const SCHEDULE: Schedule = Schedule {
     settling: Duration::from_secs(8),
     holding: Duration::from_secs(3),
 };
-const SUCCESSION_MS: i64 = 3000;
+const FAILOVER_MS: i64 = 3000;
 const HALF_WIDTH_NS: i64 = 25_000;
 const STEP_NS: i64 = 1000;
 
@@ -20,16 +20,16 @@ type Run = (&'static str, fn() -> Outcome);
 
 #[rustfmt::skip]
 const RUNS: [Run; 10] = [
-    ("root dies", || failures::root_dies(PACE)),
-    ("middle host dies", || failures::middle_host_dies(PACE)),
-    ("root cut off", || failures::root_is_cut_off(PACE, Cut::Both)),
-    ("root deaf", || failures::root_is_cut_off(PACE, Cut::Inward)),
-    ("root mute", || failures::root_is_cut_off(PACE, Cut::Outward)),
-    ("follower cut off", || failures::follower_is_cut_off(PACE, Cut::Both)),
-    ("follower deaf", || failures::follower_is_cut_off(PACE, Cut::Inward)),
-    ("follower mute", || failures::follower_is_cut_off(PACE, Cut::Outward)),
-    ("30% loss", || failures::packets_are_lost(PACE)),
-    ("junk at the root", || failures::root_is_flooded(PACE)),
+    ("root dies", || failures::root_dies(SCHEDULE)),
+    ("middle host dies", || failures::middle_host_dies(SCHEDULE)),
+    ("root cut off", || failures::root_is_cut_off(SCHEDULE, Cut::Both)),
+    ("root deaf", || failures::root_is_cut_off(SCHEDULE, Cut::Inward)),
+    ("root mute", || failures::root_is_cut_off(SCHEDULE, Cut::Outward)),
+    ("follower cut off", || failures::follower_is_cut_off(SCHEDULE, Cut::Both)),
+    ("follower deaf", || failures::follower_is_cut_off(SCHEDULE, Cut::Inward)),
+    ("follower mute", || failures::follower_is_cut_off(SCHEDULE, Cut::Outward)),
+    ("30% loss", || failures::packets_are_lost(SCHEDULE)),
+    ("junk at the root", || failures::root_is_flooded(SCHEDULE)),
 ];
 
 fn main() -> ExitCode {
@@ -59,7 +59,7 @@ fn main() -> ExitCode {
     }
 
     println!("No read failed or broke the promise, and each run had one timeline.\n");
-    let limits = [SUCCESSION_MS, HALF_WIDTH_NS, STEP_NS];
+    let limits = [FAILOVER_MS, HALF_WIDTH_NS, STEP_NS];
     println!(
         "{:<18}{:>16}{:>16}{:>16}",
         "", "successor (ms)", "half-width (ns)", "step (ns)"
@@ -87,7 +87,7 @@ fn figures(outcome: &Outcome) -> [Option<i64>; 3] {
         .enumerate()
         .filter(|&(place, _)| Some(place) != outcome.victim);
     [
-        outcome.succession.map(|time| time.as_millis() as i64),
+        outcome.failover.map(|time| time.as_millis() as i64),
         others
             .filter_map(|(_, host)| host.half_widths.percentile(100))
             .max(),

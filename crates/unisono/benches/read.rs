@@ -19,7 +19,7 @@ use unisono_testkit::network::Network;
 use unisono_testkit::program;
 
 const CALLS: u32 = 200_000;
-/// Rounds take turns, so that a slow spell of the machine touches every call alike.
+/// Each round times every call, so that a slow period of the machine affects them all alike.
 const ROUNDS: usize = 101;
 /// What two measurements of the same call may differ by.
 const NOISE: f64 = 1.03;
@@ -49,7 +49,7 @@ fn main() -> ExitCode {
             on_threads(cores, now),
         ]
     }));
-    let [kernel, rust, c, stamp, fenced, crowd] = std::array::from_fn(|call| {
+    let [kernel, rust, c, stamp, fenced, parallel] = std::array::from_fn(|call| {
         let mut times = Vec::from_iter(rounds.iter().map(|round| round[call]));
         *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
     });
@@ -57,7 +57,11 @@ fn main() -> ExitCode {
         ("`clock_gettime(CLOCK_REALTIME)`", kernel, None),
         ("`now()` from Rust", rust, Some(kernel)),
         ("`unisono_now` in the C library", c, Some(kernel)),
-        ("`now()` on every core at once", crowd, Some(rust * NOISE)),
+        (
+            "`now()` on every core at once",
+            parallel,
+            Some(rust * NOISE),
+        ),
         ("`stamp()`", stamp, Some(kernel / 2.0)),
         ("The fenced counter read within `now()`", fenced, None),
     ];

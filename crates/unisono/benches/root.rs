@@ -13,7 +13,7 @@ const CHILDREN: usize = 32;
 const SETTLING: Duration = Duration::from_secs(10);
 const MEASURING: Duration = Duration::from_secs(20);
 const MOST_CORES: f64 = 0.5;
-/// Elections and publications allocate a few times a second, whatever the packets.
+/// Elections and publications allocate a few times a second, however many packets there are.
 const FEWEST_PACKETS_PER_ALLOCATION: u64 = 100;
 
 fn main() -> ExitCode {

@@ -21,15 +21,15 @@ const STEADY: [usize; 2] = [3, 4];
 const HEAP_SLACK_BYTES: u64 = 132 * 1024;
 
 #[derive(Clone, Copy, Debug)]
-enum Upset {
+enum Event {
     Junk,
     Restart,
     Failover,
     Reload,
 }
 
-const CYCLE: [Upset; 6] = {
-    use Upset::*;
+const CYCLE: [Event; 6] = {
+    use Event::*;
     [Restart, Failover, Junk, Reload, Failover, Reload]
 };
 
@@ -65,17 +65,17 @@ fn soak(length: Duration) -> Vec<String> {
     let turns = (length.as_secs() as usize / 30).max(3 * CYCLE.len());
     let (began, mut samples) = (std::time::Instant::now(), Vec::new());
     println!(
-        "second  upset     then for h3 and h4: resident kB, of that heap and stacks, descriptors; h4's bound"
+        "second  event     then for h3 and h4: resident kB, of that heap and stacks, descriptors; h4's bound"
     );
-    for (turn, &upset) in (1..=turns).zip(CYCLE.iter().cycle()) {
-        let note = inflict(upset, &mut cluster, &mut judge);
+    for (turn, &event) in (1..=turns).zip(CYCLE.iter().cycle()) {
+        let note = cause(event, &mut cluster, &mut judge);
         let end = length * turn as u32 / turns as u32;
         judge.watch(end.saturating_sub(began.elapsed()).max(SECOND));
         let sample = STEADY.map(|place| cluster.hosts[place].usage());
-        let (second, upset) = (began.elapsed().as_secs(), format!("{upset:?}"));
+        let (second, event) = (began.elapsed().as_secs(), format!("{event:?}"));
         let bound = cluster.hosts[STEADY[1]].status()["bound_ns"].to_string();
         let [first, last] = sample;
-        println!("{second:>6}  {upset:<9}{first}{last}{bound:>10} ns  {note}");
+        println!("{second:>6}  {event:<9}{first}{last}{bound:>10} ns  {note}");
         samples.push(sample);
     }
 
@@ -92,20 +92,20 @@ fn soak(length: Duration) -> Vec<String> {
     faults
 }
 
-fn inflict(upset: Upset, cluster: &mut Cluster, judge: &mut Judge) -> String {
+fn cause(event: Event, cluster: &mut Cluster, judge: &mut Judge) -> String {
     let root = cluster.await_root(judge, &[0, 1, 2, 3, 4]).place;
-    match upset {
-        Upset::Junk => {
+    match event {
+        Event::Junk => {
             let flood = Flood::start(cluster, STEADY[0], 5 * SECOND);
             judge.watch_until("the junk to end", || flood.is_over());
             format!("{} packets in 5 s", flood.finish().sent)
         }
-        Upset::Restart => {
+        Event::Restart => {
             let host = &mut cluster.hosts[(root + 1) % CANDIDATES];
             host.restart();
             host.name.clone()
         }
-        Upset::Failover => {
+        Event::Failover => {
             cluster.hosts[root].kill();
             let steady = &cluster.hosts[STEADY[1]];
             judge.watch_until("a successor", || {
@@ -115,14 +115,14 @@ fn inflict(upset: Upset, cluster: &mut Cluster, judge: &mut Judge) -> String {
             cluster.hosts[root].start();
             format!("from h{root} to {}", successor.as_str().unwrap())
         }
-        Upset::Reload => {
+        Event::Reload => {
             cluster.hosts.iter().for_each(|host| drop(host.reload()));
             String::new()
         }
     }
 }
 
-/// Holds the last third of the run to the first, in which every upset has happened once.
+/// Compares the last third of the run with the first, in which every event has happened once.
 fn growth(series: &[Usage]) -> Option<String> {
     let third = series.len() / 3;
     let [early, late] = [&series[..third], &series[series.len() - third..]].map(|part| {

@@ -147,7 +147,7 @@ fn resp_time_converts_both_ways() {
 }
 
 #[test]
-fn wrong_usage_exits_with_2_and_names_the_mend() {
+fn wrong_usage_exits_with_2_and_names_the_remedy() {
     for (args, words) in [
         ("path", "--dlid"),
         ("path --dlid 0", "from 1 to 49151"),

@@ -40,7 +40,7 @@ enum Field {
     NoHardwareRx,
     NoKernelTx,
     Changes,
-    Misdeeds,
+    ForbiddenCalls,
 }
 
 type Settings<'a> = &'a [(Field, i64)];
@@ -54,7 +54,7 @@ impl Adapter {
         let adapter = Self(File::create_new(&path).unwrap());
         let drift = 7 - 2 * host.skew.ppm as i64;
         adapter.set(&[(Epoch, realtime_ns()), (Ahead, 37 * NANOS)]);
-        adapter.set(&[(DriftPpm, drift), (Misdeeds, 0)]);
+        adapter.set(&[(DriftPpm, drift), (ForbiddenCalls, 0)]);
         adapter.set(settings);
         host.env("LD_PRELOAD", library.display())
             .env("FAKE_PHC_STATE", path.display());
@@ -125,7 +125,7 @@ impl Bench {
     fn finish(mut self) -> Vec<Adapter> {
         self.judge.watch(SECOND / 2).report().assert_faultless();
         for (host, adapter) in self.cluster.hosts.iter_mut().zip(&self.adapters) {
-            assert_eq!((host.stop(), adapter.get(Misdeeds)), (Some(0), 0));
+            assert_eq!((host.stop(), adapter.get(ForbiddenCalls)), (Some(0), 0));
             let log = host.log();
             let mut warnings = log.lines().filter(|line| line.contains("WARN"));
             assert_eq!(warnings.find(|line| line.contains("contradict")), None);
@@ -165,7 +165,7 @@ fn foreign_steps_and_slews_leave_cluster_time_alone() {
 }
 
 #[test]
-fn obstacles_give_kernel_stamps_until_they_are_mended() {
+fn obstacles_give_kernel_stamps_until_they_are_removed() {
     let mut bench = Bench::start(&[
         &[(Unprivileged, 1), (TxType, TX_ON), (RxFilter, FILTER_ALL)],
         &[(OnlyPtp, 1), (TxType, TX_ON), (RxFilter, FILTER_PTP)],
@@ -188,7 +188,7 @@ fn obstacles_give_kernel_stamps_until_they_are_mended() {
 fn a_filter_that_another_program_narrows_is_widened_again() {
     let mut bench = Bench::start(&[&[], &[]]);
     bench.expect(1, "hardware", "/dev/ptp1");
-    // Without privilege the fall-back lasts, however slowly the test looks.
+    // Without privilege the daemon cannot widen the filter, so the test cannot miss the fallback.
     let narrowed = [(TxType, TX_ONE_STEP), (RxFilter, FILTER_PTP)];
     bench.adapters[1].set(&[(Unprivileged, 1)]);
     bench.adapters[1].set(&narrowed);
@@ -201,7 +201,7 @@ fn a_filter_that_another_program_narrows_is_widened_again() {
 }
 
 #[test]
-fn stamps_that_stop_are_done_without_until_they_come_back() {
+fn the_daemon_falls_back_while_stamps_are_missing() {
     let mut bench = Bench::start(&[&[], &[], &[], &[(OnlyPtp, 1), (NoKernelTx, 1)]]);
     bench.expect(1, "hardware", "/dev/ptp1");
     bench.expect(2, "hardware", "/dev/ptp1");

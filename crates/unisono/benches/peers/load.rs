@@ -13,9 +13,9 @@ use crate::figures::Case;
 use crate::hosts::{LEAF, ROOT};
 
 const BUSY_LOOPS: usize = 4;
-/// The rig's congestion is in full swing after this long.
+/// The rig's congestion takes this long to build up.
 const LEAD: Duration = SECOND;
-/// The host that congests, as the rig counts.
+/// The host that sends the congesting traffic. The rig counts from 1.
 const SOURCE: &str = "2";
 
 /// Runs `trial`, which lasts `duration`, under the load of `case`.

@@ -18,7 +18,7 @@ use unisono_testkit::{checkout, eventually};
 use crate::figures::Program;
 use crate::hosts::{LEAF, ROOT};
 
-/// Each question costs chronyd some CPU, so they are few beside its 128 packets a second.
+/// Each query costs chronyd CPU time, which is measured. So send few, against its 128 packets a second.
 const ASK_EVERY: Duration = Duration::from_millis(100);
 const FASTEST: &str = "minpoll -7 maxpoll -7 xleave extfield F323";
 const PTP: &str = "[global]

@@ -7,13 +7,14 @@ use crate::figures::{Case, Figure, Program, Results, median};
 struct Target {
     name: &'static str,
     figure: Figure,
-    /// The best of these is the measure.
+    /// unisono is compared with the best of these.
     rivals: &'static [Program],
     at_most: f64,
     cases: &'static [Case],
 }
 
-/// One limited port makes the path asymmetric, which no method can see.
+/// Congestion in one direction makes the path asymmetric. No method can see that, so it has no
+/// target for the error.
 const SYMMETRIC: &[Case] = &[Case::Idle, Case::Busy, Case::BothWays];
 const TOGETHER: &[Case] = &[Case::Idle, Case::Busy, Case::OneWay, Case::BothWays];
 const TARGETS: [Target; 4] = [

@@ -93,7 +93,7 @@ fn a_link_flap_that_moves_the_gid_is_survived() {
         for place in 0..3 {
             fabric.set(place, "IP", format!("2001:db8::1:{}", place + 1));
         }
-        // First the parent's, then a child's.
+        // The parent's link flaps first, then a child's.
         let flap = raw_ns() + 5 * NANOS;
         fabric.set(0, "FLAP_AT_NS", flap);
         fabric.set(2, "FLAP_AT_NS", flap + 2 * NANOS);

@@ -78,7 +78,7 @@ fn modes_that_need_hardware_stamps_are_refused_without_them() {
 
 #[test]
 #[ignore = "needs libibverbs-dev"]
-fn failed_connections_are_replaced_at_a_measured_pace() {
+fn failed_connections_are_replaced_at_a_limited_rate() {
     let mut fabric = Fabric::new(2, ONE_SIDED);
     fabric.set(1, "RC_LIFE_NS", NANOS / 2);
     let (trace, began) = (fabric.trace(1), raw_ns());

@@ -20,7 +20,7 @@ fn sockets(host: &Host) -> usize {
 }
 
 #[test]
-fn idle_and_hasty_clients_do_not_stall_the_clock() {
+fn idle_and_impatient_clients_do_not_stall_the_clock() {
     // If the root stalled, reads would fail before the clients are done.
     let cluster = Cluster::new(Network::Loopback, 2)
         .configured("holdover = { after = '500ms', max_age = '4s' }")
@@ -31,7 +31,7 @@ fn idle_and_hasty_clients_do_not_stall_the_clock() {
 
     let idle = Vec::from_iter((0..20).map(|_| connect()));
     thread::scope(|scope| {
-        let hasty = scope.spawn(|| {
+        let impatient = scope.spawn(|| {
             let requests = [&b"status\n"[..], b"sta", b"", &[0xff; 4096]];
             for request in requests.iter().cycle().take(400) {
                 // The daemon may have hung up already.
@@ -40,8 +40,8 @@ fn idle_and_hasty_clients_do_not_stall_the_clock() {
             root.try_status()
         });
         judge.watch(5 * SECOND);
-        judge.watch_until("the clients", || hasty.is_finished());
-        assert!(hasty.join().unwrap().is_some());
+        judge.watch_until("the clients", || impatient.is_finished());
+        assert!(impatient.join().unwrap().is_some());
     });
     judge.watch_until("the daemon to close the connections", || {
         sockets(root) <= before

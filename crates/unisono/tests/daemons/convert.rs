@@ -172,7 +172,7 @@ fn every_line_is_kept_whatever_ends_it() {
         let numbers = json["times"].as_array().unwrap().iter();
         assert_eq!(Vec::from_iter(numbers.map(|it| &it["line"])), [3, 7, 8]);
     }
-    // Line ends fall on every side of the input buffer's.
+    // Lines of three bytes make the input buffer end before, inside and after a CR LF.
     let many = on_b(&[], &"#\r\n".repeat(20_000)).succeeded();
     assert_eq!(many.stdout, "#\n".repeat(20_000));
 }
@@ -213,7 +213,8 @@ fn a_monotonic_reading_that_two_boots_could_hold_needs_its_boot() {
         assert_eq!(since_s(at("35.5", &["--boot", "aa-11"])), 35);
         assert_eq!(since_s(at("35.5", &["--boot", "BB22"])), 235);
         at("35.5", &["--boot", "dd"]).refused(&["\"dd\"", "aa-11", "bb-22", "cc-33"]);
-        // The second boot has a gap at one and may have lasted until the other.
+        // Neither uptime is recorded on the second boot, but it may have had both: 25.5 s is in a
+        // gap of its history, and 42.5 s is after the end.
         at("25.5", &[]).refused(&["aa-11", "bb-22"]);
         at("42.5", &[]).refused(&["aa-11", "bb-22", "cc-33"]);
         assert_eq!(since_s(at("70.5", &[])), 70);

@@ -11,7 +11,8 @@ fn neither_end_of_an_edge_allocates_for_its_packets() {
         Cluster::new(Network::Loopback, 2).configured("probes = { rate = 4000, burst = 16 }");
     let counts = Vec::from_iter(cluster.hosts.iter_mut().map(Allocations::of));
     let cluster = cluster.started();
-    // Buffers grow at first, and a starved daemon sends little for each publication.
+    // It may take several tries: buffers grow at first, and each publication allocates, so a
+    // daemon that gets little CPU sends too few packets for the ratio.
     eventually("100 packets for each allocation", || {
         counts
             .iter()

@@ -154,7 +154,7 @@ fn mpirun_may_leave_hosts_of_its_file_idle_and_tasks_may_start_ranks() {
     let file = "a=127.77.0.1 slots=1\r\nidle=127.77.0.2 slots=1 # spare\r\n\r\nc=127.77.0.3\r\n";
     fs::write(home.path().join("hosts"), file).unwrap();
     let start = |rank, flags: &str, script: &str| {
-        // Slurm's variables are those of Open MPI's daemons.
+        // The Slurm variables describe the step of Open MPI's own daemons, and must be ignored.
         let variables = format!(
             "PMIX_NAMESPACE={} OMPI_COMM_WORLD_RANK={rank} OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=1 \
              SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=127.77.0.9 SLURM_PROCID=7",
@@ -225,7 +225,7 @@ fn a_failed_task_does_not_wait_for_hosts_that_wait_for_it() {
     let (root, run_dir) = (a.line(), b.line());
     a.release();
     assert_eq!(a.status().code(), Some(1));
-    // Nothing kills the keeper here, so the clock stays.
+    // Nothing kills the host agent here, so the clock stays.
     assert_eq!(status_in(&root)["timeline"], timeline(&run_dir));
     b.signal(Signal::TERM);
     assert_eq!(b.status().signal(), Some(Signal::TERM.as_raw()));
@@ -289,7 +289,7 @@ fn the_key_is_private_and_must_be_the_same() {
     let mut b = start(&keys[0], "--name b");
     let run_dir = PathBuf::from(a.line());
     let job_key = fs::read_to_string(run_dir.with_file_name("job.key")).unwrap();
-    for pid in a.keeper_and_daemon() {
+    for pid in a.agent_and_daemon() {
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap();
         assert!(!line.contains(&keys[0]) && !line.contains(job_key.trim()));
     }
@@ -315,30 +315,30 @@ fn the_clock_outlives_signals_meant_for_the_job() {
     let service = "NOTIFY_SOCKET=absent WATCHDOG_USEC=1000 WATCHDOG_PID=1";
     let mut task = home.start(service, "--require-clock", HOLD);
     let run_dir = task.line();
-    let (first, [keeper, daemon]) = (timeline(&run_dir), task.keeper_and_daemon());
+    let (first, [agent, daemon]) = (timeline(&run_dir), task.agent_and_daemon());
     let variables = fs::read_to_string(format!("/proc/{daemon}/environ")).unwrap();
     assert!(!variables.contains("NOTIFY_") && !variables.contains("WATCHDOG_"));
     let config = fs::read_to_string(Path::new(&run_dir).with_file_name("job.toml")).unwrap();
     assert!(config.contains(r#"retention = "10years""#));
     for each in [Signal::USR1, Signal::INT, Signal::HUP, Signal::TERM] {
-        signal(keeper, each);
+        signal(agent, each);
         signal(daemon, each);
     }
     // A restart would leave a gap in the history.
     let signaled = realtime_ns();
     std::thread::sleep(SECOND / 2);
     assert_covers(&entries(&home.runs()[0])[0], signaled);
-    assert_eq!(task.keeper_and_daemon()[1], daemon);
+    assert_eq!(task.agent_and_daemon()[1], daemon);
 
     signal(daemon, Signal::KILL);
     eventually("another daemon to serve", || {
         let status = unisono(home.path(), &["status", "--run-dir", &run_dir]);
-        (task.keeper_and_daemon()[1] != daemon && status.code == Some(0)).then_some(())
+        (task.agent_and_daemon()[1] != daemon && status.code == Some(0)).then_some(())
     });
     assert_eq!(timeline(&run_dir), first);
 
-    let [_, daemon] = task.keeper_and_daemon();
-    signal(keeper, Signal::KILL);
+    let [_, daemon] = task.agent_and_daemon();
+    signal(agent, Signal::KILL);
     assert_eq!(task.status().code(), Some(1));
     assert!(task.stderr().contains("the clock was lost"));
     eventually("the daemon to stop", || (!is_alive(daemon)).then_some(()));

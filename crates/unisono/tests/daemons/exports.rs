@@ -54,7 +54,7 @@ impl Refclock {
         self.0.set_nonblocking(false).unwrap();
         self.0.set_read_timeout(Some(PATIENCE)).unwrap();
         let (mut sample, began) = ([0; 64], realtime_ns());
-        // The first may have been under way already.
+        // The first sample may have been taken before this call, so the second one counts.
         for _ in 0..2 {
             assert_eq!(self.0.recv(&mut sample).unwrap(), 40);
         }
@@ -66,7 +66,7 @@ impl Refclock {
         (f64::from_ne_bytes(words[2]) * 1e9) as i64
     }
 
-    /// For eight publications.
+    /// Expects no sample for a second, in which the daemon publishes eight times.
     #[track_caller]
     fn assert_silent(&self) {
         self.drain();
@@ -110,7 +110,7 @@ fn chrony_hears_neither_a_root_nor_a_host_without_one() {
 
 #[test]
 fn each_fault_of_chronys_socket_is_logged_once_and_outlived() {
-    // On a thread of its own, whose daemons are bound by permissions even if they are root's.
+    // This thread gives up root's right to ignore file permissions, and its daemons inherit that.
     let test = spawn(|| {
         if rustix::process::geteuid().is_root() {
             remove_capability_from_bounding_set(CapabilitySet::DAC_OVERRIDE).unwrap();
@@ -125,7 +125,7 @@ fn each_fault_of_chronys_socket_is_logged_once_and_outlived() {
             await_log(host, fault);
             sleep(SECOND / 2);
             let log = host.log();
-            // A host that is starved of the CPU may hold over, and then meets the fault anew.
+            // A host that is starved of the CPU may hold over, and then logs the fault again.
             let pauses = log.matches("synchronized again").count();
             assert!(log.matches(fault).count() <= 1 + pauses);
         };

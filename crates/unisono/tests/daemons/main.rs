@@ -1,4 +1,4 @@
-//! Real daemons on loopback, and the command line. Nothing here needs root or limits a time.
+//! Real daemons on loopback, and the command line. No test here needs root or a fast machine.
 
 mod agreement;
 mod commit_wait;
@@ -25,5 +25,5 @@ mod service;
 mod sim;
 mod state_dirs;
 mod stored;
-mod survey;
+mod telemetry;
 mod views;

@@ -116,7 +116,7 @@ fn metrics_outlast_bad_clients_and_a_fresh_start() {
         stream
     }));
     Scrape::until(host, "a scrape", |_| true);
-    // It did not wait for the slow clients to be thrown out, and they are not all kept.
+    // The scrape was answered while slow clients were still connected, and their number is limited.
     assert!((before + 10..before + 80).contains(&host.usage().descriptors));
     judge.watch(SECOND / 5).report().assert_faultless();
     eventually("the slow clients to be thrown out", || {

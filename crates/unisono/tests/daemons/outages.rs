@@ -86,7 +86,7 @@ fn with_every_parent_gone_status_and_exit_codes_say_stale() {
     cluster.hosts[(root + 1) % 3].kill();
     cluster.hosts[(root + 2) % 3].kill();
 
-    // A root without its majority is no parent, not even to itself.
+    // A root that lost its majority goes stale, as its follower does.
     for host in [&cluster.hosts[3], &cluster.hosts[root]] {
         judge.watch_until("the time to expire", || host.clock().now().is_err());
         assert_eq!(host.await_state("stale").code, Some(1));

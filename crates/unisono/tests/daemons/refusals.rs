@@ -1,4 +1,4 @@
-//! Each mistake gets one message that names the cause and the mend, and exit status 1.
+//! Each mistake gets one message that names the cause and the remedy, and exit status 1.
 
 use std::fs::{self, File, Permissions};
 use std::net::UdpSocket;

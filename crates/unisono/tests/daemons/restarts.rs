@@ -72,7 +72,7 @@ fn terms_outlive_a_reboot_and_the_timeline_does_not() {
 }
 
 #[test]
-fn a_damaged_ballot_is_refused_with_its_path() {
+fn a_damaged_vote_is_refused_with_its_path() {
     let cluster = Cluster::new(Network::Loopback, 3);
     let host = &cluster.hosts[0];
     fs::create_dir(host.state_dir()).unwrap();

@@ -100,7 +100,7 @@ fn a_deaf_or_missing_manager_does_not_hold_up_the_time() {
         let sent = (0..100_000).take_while(|_| sender.send_to_addr(b"", &address).is_ok());
         sent.count()
     };
-    // A sender's own buffer may fill before the manager's queue does.
+    // One sender may fill its own buffer first, so the queue is full only when a new one can send nothing.
     eventually("a full queue", || (fill() == 0).then_some(()));
     for host in &mut cluster.hosts {
         host.env("WATCHDOG_USEC", 1000);

@@ -11,10 +11,10 @@ use unisono_testkit::network::Network;
 use unisono_testkit::{eventually, program};
 use unisono_trace::history::History;
 
-/// Version 1, without its padding.
-const RELEASED_VOTE: &str = r#"{"version":1,"term":41,"vote":0}"#;
+/// A vote file as release 0.1.0 wrote it, without the padding.
+const OLD_VOTE: &str = r#"{"version":1,"term":41,"vote":0}"#;
 
-/// Clusters of `init` have one name, and these have the same hosts' names too.
+/// `init` gives every cluster the same name, and these also share their hosts' names.
 fn lone() -> Cluster {
     Cluster::new(Network::Loopback, 1)
 }
@@ -195,11 +195,11 @@ fn a_directory_serves_one_daemon_of_a_host_and_any_hosts_of_its_cluster() {
 }
 
 #[test]
-fn a_released_vote_is_kept_through_reloads_out_of_the_candidates_and_back() {
+fn a_stored_vote_is_kept_through_reloads_out_of_the_candidates_and_back() {
     let mut cluster = Cluster::new(Network::Loopback, 3).configured("failover.candidates = 1");
     let host = &mut cluster.hosts[2];
     fs::create_dir(host.state_dir()).unwrap();
-    let vote = format!("{RELEASED_VOTE:<127}\n");
+    let vote = format!("{OLD_VOTE:<127}\n");
     fs::write(host.state_dir().join("h2.ballot"), vote).unwrap();
     host.start();
     host.await_state("starting");
@@ -208,9 +208,9 @@ fn a_released_vote_is_kept_through_reloads_out_of_the_candidates_and_back() {
         assert!(cluster.hosts[2].reload().contains("reloaded"));
     }
     cluster.hosts[0].start();
-    let reign = cluster.await_root(&mut cluster.judge_of(&[0, 2]), &[0, 2]);
+    let root = cluster.await_root(&mut cluster.judge_of(&[0, 2]), &[0, 2]);
     assert!(
-        reign.term > 41 && stored_term(&cluster.hosts[2]) > 41,
-        "{reign:?}"
+        root.term > 41 && stored_term(&cluster.hosts[2]) > 41,
+        "{root:?}"
     );
 }

@@ -9,11 +9,11 @@ use unisono_testkit::command::Process;
 use unisono_testkit::network::Network;
 use unisono_testkit::{SECOND, eventually};
 
-fn figure(survey: &Value, from: &str, to: &str, key: &str) -> f64 {
-    let mut links = survey["links"].as_array().unwrap().iter();
+fn figure(table: &Value, from: &str, to: &str, key: &str) -> f64 {
+    let mut links = table["links"].as_array().unwrap().iter();
     let link = links.find(|link| link["from"] == from && link["to"] == to);
     let figure = link.and_then(|link| link[key].as_f64());
-    figure.unwrap_or_else(|| panic!("no {key} from {from} to {to}: {survey}"))
+    figure.unwrap_or_else(|| panic!("no {key} from {from} to {to}: {table}"))
 }
 
 #[test]
@@ -41,25 +41,25 @@ fn congestion_and_loss_show_in_their_own_direction_alone() {
         .stdout(Stdio::null());
     let mut congestion = Process(congest.spawn().unwrap());
     sleep(11 * SECOND);
-    let survey = eventually("a whole survey", || {
+    let table = eventually("a complete table of delays", || {
         let outcome = cluster.hosts[1].unisono(&["delays", "--json"]);
         (outcome.code == Some(0)).then(|| outcome.json())
     });
     assert_eq!(congestion.wait(), Some(0));
     testnet.heal();
 
-    let p99 = |from, to| figure(&survey, from, to, "p99_ns");
+    let p99 = |from, to| figure(&table, from, to, "p99_ns");
     let (into, out) = (p99("h0", "h4"), p99("h4", "h0"));
     println!("p99 into the congested host {into} ns, out of it {out} ns");
-    assert!(into > 1e6 && out < into / 10.0, "{survey}");
+    assert!(into > 1e6 && out < into / 10.0, "{table}");
     for (from, to, injected) in [
         ("h2", "h0", 0.1),
         ("h0", "h2", 0.0),
         ("h0", "h3", 0.2),
         ("h3", "h0", 0.0),
     ] {
-        let loss = figure(&survey, from, to, "loss");
+        let loss = figure(&table, from, to, "loss");
         println!("loss from {from} to {to}: {loss:.4}, injected {injected}");
-        assert!((loss - injected).abs() <= 0.02, "{survey}");
+        assert!((loss - injected).abs() <= 0.02, "{table}");
     }
 }

@@ -49,8 +49,8 @@ fn a_candidate_that_cannot_store_its_vote_keeps_time_and_says_so() {
         if script == FULL {
             fs::remove_file(mounted(host).join("filler")).unwrap();
             eventually("the vote to be stored", || {
-                let ballot = fs::read_to_string(mounted(host).join("h0.ballot")).ok();
-                ballot.filter(|ballot| ballot.contains("term"))
+                let vote = fs::read_to_string(mounted(host).join("h0.ballot")).ok();
+                vote.filter(|vote| vote.contains("term"))
             });
         }
     }
@@ -76,9 +76,9 @@ fn a_root_is_elected_after_every_disk_has_filled() {
     let mut judge = cluster.judge();
     let root = cluster.await_root(&mut judge, &[0, 1, 2]).place;
     for host in &cluster.hosts {
-        let ballot = mounted(host).join(format!("{}.ballot", host.name));
+        let vote = mounted(host).join(format!("{}.ballot", host.name));
         eventually("a vote", || {
-            fs::read(&ballot).ok().filter(|bytes| !bytes.is_empty())
+            fs::read(&vote).ok().filter(|bytes| !bytes.is_empty())
         });
         fs::write(mounted(host).join("more"), "x").unwrap_err();
     }

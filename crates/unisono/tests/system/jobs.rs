@@ -61,7 +61,7 @@ fn a_host_that_has_anothers_machines_name_does_not_get_its_trace() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_standing_clusters_traces_go_by_their_machines_unless_those_share_a_name() {
+fn a_permanent_clusters_traces_go_by_their_machines_unless_those_share_a_name() {
     for machines in [["gpu1", "gpu2"], ["worker", "worker"]] {
         let (home, mut cluster) = (Home::new(), Cluster::new(Network::Loopback, 2));
         for (host, (machine, ahead_ms)) in
@@ -112,7 +112,7 @@ fn a_full_disk_is_a_warning_or_a_failure() {
         fs::create_dir(home.path().join("clocks")).unwrap();
         let mount = r#"mount -t tmpfs -o size=64k none clocks && exec "$@""#;
         let wrapper = ["unshare", "--mount", "sh", "-c", mount, "sh"];
-        // The history's file has room in its first page, so that goes too.
+        // The history could still grow within the page that it has, so the script empties it first.
         let script = "sleep 1; for file in clocks/*/*/history/*; do : >$file; done
             cat /dev/zero >clocks/filler 2>/dev/null; sleep 2";
         let mut task = home.start_under(&wrapper, "", flags, script);

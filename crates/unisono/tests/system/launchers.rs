@@ -80,7 +80,7 @@ fn slurm_runs_jobs_side_by_side_and_signals_them() {
         (cd one/slurm-* && echo */ranks/*)
         echo left: $(srun -N3 sh -c 'ls /dev/shm/unisono-jobs-*')
 
-        # Slurm sends this signal to the keepers and the daemons too.
+        # Slurm sends this signal to the host agents and the daemons too.
         srun -N3 -J signaled ./exec -- sh -c '
             trap "./unisono status >/dev/null && exit 5" USR1
             touch $(hostname).ready

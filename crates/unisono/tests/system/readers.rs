@@ -40,7 +40,7 @@ fn stop(host: &mut Host) {
     finish(Command::new("flock").arg(page).arg("true")).succeeded();
 }
 
-/// Holds a read in a new namespace to those of `judge`, a host that has none, around it.
+/// A read in a new time namespace must lie between two reads of `judge`, which is in none.
 #[track_caller]
 fn assert_true(host: &Host, offset_s: i64, judge: &Host) {
     let unisono = |args: &[&str]| {

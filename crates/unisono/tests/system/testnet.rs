@@ -1,4 +1,4 @@
-//! Daemons on hosts of their own, across a bridge. benches/accuracy.rs holds the accuracy targets.
+//! Daemons on hosts of their own, across a bridge. benches/accuracy.rs has the accuracy targets.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ fn five_in_a_star_keep_the_promise_in_little_memory() {
     // Long enough to fill the longest window.
     let cluster = judged(5, "auto", 18);
     for host in &cluster.hosts {
-        // A debug build's code is larger, so the limit on all that is resident is the benchmark's.
+        // Only heap and stacks count, since a debug build has more code. The benchmark limits the total.
         let heap = host.usage().anonymous_bytes;
         assert!(heap < 2_500_000, "{} has {heap} bytes", host.name);
         assert_eq!(host.status()["timestamps"], "kernel");

@@ -23,7 +23,7 @@ fn run_two(home: &Home, host: impl Fn(usize, i64) -> [String; 3]) {
     end_quietly(&mut [0, 1].map(start));
 }
 
-/// As in a trace of a container that is no descendant of `exec`.
+/// Gives a trace a process id that `exec` never saw, as in a container that it did not start.
 fn forget_pid(home: &Home, file: &str) {
     let path = home.path().join(file);
     let mut trace: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
@@ -91,7 +91,7 @@ fn twin_jobs_get_their_own_clocks() {
 }
 
 #[test]
-fn a_rank_that_counts_pods_is_not_taken_for_a_traces() {
+fn a_pods_number_is_not_taken_for_a_traces_rank() {
     let home = Home::new();
     run_two(&home, |pod, ahead_ms| {
         let rank = |rank| format!("sh rank r{rank} {rank} 4 {ahead_ms}");
@@ -144,7 +144,7 @@ fn a_job_with_no_clock_does_not_get_its_neighbors() {
     let home = Home::new();
     let mut neighbor = home.start_two("", "echo; cat");
     neighbor.iter_mut().for_each(|task| drop(task.line()));
-    // One meets nobody, and the launcher of the other names no hosts.
+    // Two ways to get no clock: the other host never comes, or the launcher names no hosts.
     let lost = format!("{TWO_HOSTS} --job lost --name b --rank 1 --timeout 100ms");
     for (variables, flags) in [("", &*lost), ("RANK=1 WORLD_SIZE=2", "")] {
         let mut task = home.start(variables, flags, "sh rank t 1 2 0");
@@ -167,7 +167,7 @@ fn trace(home: &Home, words: &str) {
 }
 
 #[test]
-fn a_job_beside_a_standing_daemon_claims_no_other_jobs_traces() {
+fn a_job_beside_a_running_daemon_claims_no_other_jobs_traces() {
     let (home, mut cluster) = (Home::new(), Cluster::new(Network::Loopback, 1));
     (cluster.hosts[0].skew.offset_ns, cluster.hosts[0].skew.ppm) = (0, 0.0);
     let cluster = cluster.started();
@@ -178,7 +178,7 @@ fn a_job_beside_a_standing_daemon_claims_no_other_jobs_traces() {
     trace(&home, "own 0 1 0");
     (home.align("--history clocks of-three")).refused(&["one of 3 ranks", "--host 0=NAME"]);
 
-    super::signal(task.keeper(), Signal::KILL);
+    super::signal(task.agent(), Signal::KILL);
     task.signal(Signal::KILL);
     std::thread::sleep(2 * SECOND);
     trace(&home, "later 0 1 0");
@@ -187,7 +187,7 @@ fn a_job_beside_a_standing_daemon_claims_no_other_jobs_traces() {
 }
 
 #[test]
-fn a_job_with_no_clock_aligns_by_its_hosts_standing_daemon() {
+fn a_job_with_no_clock_aligns_by_its_hosts_running_daemon() {
     let (home, mut cluster) = (Home::new(), Cluster::new(Network::Loopback, 1));
     (cluster.hosts[0].skew.offset_ns, cluster.hosts[0].skew.ppm) = (0, 0.0);
     let cluster = cluster.started();

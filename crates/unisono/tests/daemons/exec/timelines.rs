@@ -9,7 +9,7 @@ use unisono_testkit::program;
 use super::timeline;
 
 #[test]
-fn a_host_that_meets_no_other_does_not_use_its_own_daemon() {
+fn a_host_that_finds_no_other_does_not_use_its_own_daemon() {
     let (home, cluster) = (Home::new(), Cluster::new(Network::Loopback, 1).started());
     let variables = format!("UNISONO_RUN_DIR={}", cluster.hosts[0].run_dir().display());
     let run = |flags| {

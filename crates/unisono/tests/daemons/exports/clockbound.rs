@@ -21,7 +21,7 @@ fn serving() -> [bool; 3] {
 }
 
 #[test]
-fn there_is_one_writer_who_mends_the_files() {
+fn there_is_one_writer_who_repairs_the_files() {
     let (tmpfs, mut cluster) = (Tmpfs::new(), Cluster::new(Network::Loopback, 2));
     let [host, rival] = &mut cluster.hosts[..] else {
         unreachable!()
@@ -84,7 +84,7 @@ fn a_directory_on_a_disk_is_refused_and_what_it_holds_is_withdrawn() {
     host.flag(SLEW).start();
     Segments::open(&dir).await_statuses(serving());
     host.kill();
-    // As a release that took a disk would have left it.
+    // Release 0.1.0 accepted a directory on a disk, and would have left these files in it.
     let left = disk.path().join("left");
     finish(Command::new("cp").arg("-r").args([&dir, &left])).succeeded();
 

@@ -11,7 +11,7 @@ use unisono_testkit::eventually;
 use unisono_testkit::host::Host;
 
 pub const NAMES: [&str; 3] = ["shm", "shm0", "shm1"];
-/// Where each has its status.
+/// The offset of the status in each of those files.
 const STATUS: [usize; 3] = [64, 68, 92];
 const SECOND_NS: i64 = 1_000_000_000;
 
@@ -39,7 +39,7 @@ impl Tmpfs {
 /// The three files, opened once as by a client.
 pub struct Segments([File; 3]);
 
-/// A copy of one, that no write tore.
+/// A consistent copy of one file.
 struct Record([u8; 104]);
 
 impl Record {

@@ -39,7 +39,7 @@ fn version_2_holds_under_chronys_default_slew_if_that_is_stated() {
     let (segments, clock) = (Segments::open(&dir), host.clock());
     segments.await_statuses([true, true, has_cpu_counter()]);
 
-    // Planned ahead, since a change that is written late is a step.
+    // The slews are written a second early. One that was written late would act as a step.
     let (start, length) = (raw_ns() + 1_000_000_000, 300_000_000);
     for (turn, ppm) in (0..).zip([83_333, -83_333, 0, -83_333, 83_333]) {
         stepper.change(start + turn * length, 0, ppm);
@@ -81,7 +81,7 @@ fn a_step_is_written_without_waiting_for_a_publication() {
         sequence
     };
     let mut ahead_ns: i64 = 0;
-    // The first is too small for the daemon to drop any stamps over it.
+    // The first step is so small that the daemon keeps its stamps, and must still notice it.
     for step_ns in [3_000_000, -2_000_000_000] {
         let is_early = |_| {
             let before = publications();

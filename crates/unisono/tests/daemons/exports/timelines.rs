@@ -51,7 +51,7 @@ fn time_is_withdrawn_and_never_goes_back_on_a_host() {
     await_log(host, "ClockBound's status is unknown for 360");
     assert_eq!(segments.statuses(), [false; 3]);
 
-    // The mend that the message names.
+    // The remedy that the message names.
     host.kill();
     fs::remove_file(dir.join("unisono-timeline")).unwrap();
     host.start();
@@ -96,7 +96,7 @@ fn time_never_goes_back_across_a_reboot() {
 }
 
 #[test]
-fn nothing_is_given_that_a_reboot_would_forget() {
+fn no_time_is_exported_until_its_ceiling_is_on_disk() {
     let (tmpfs, mut cluster) = (Tmpfs::new(), Cluster::new(Network::Loopback, 1));
     let host = &mut cluster.hosts[0];
     let dir = tmpfs.give(host);
@@ -119,7 +119,7 @@ fn assert_one_timeline_at_a_time(candidates: usize) {
     if !has_cpu_counter() {
         return;
     }
-    // A stopped daemon's last record then lasts as long as a host's holdover.
+    // With so short a holdover, the last record of a stopped daemon is valid for all of it.
     let settings = format!("holdover.max_age = '10s'\nfailover.candidates = {candidates}");
     let tmpfs = Tmpfs::new();
     let mut cluster = Cluster::new(Network::Loopback, candidates + 2).configured(&settings);
@@ -135,7 +135,7 @@ fn assert_one_timeline_at_a_time(candidates: usize) {
     cluster.hosts[cut_off].signal(Signal::STOP);
     for (host, dir) in cluster.hosts.iter_mut().zip(&dirs).take(candidates) {
         power_off(host, dir);
-        // The hosts' own past then holds nothing back.
+        // So that no host waits because of the time that it gave before the reboot.
         host.skew.offset_ns += HOUR_NS;
     }
     let others = Vec::from_iter((0..candidates).chain([newcomer]));
@@ -175,7 +175,7 @@ fn a_first_timeline_waits_for_nothing() {
 #[test]
 fn no_two_simulated_hosts_may_export_different_timelines() {
     let mut scenario = Scenario::parse(include_str!("two-timelines.toml")).unwrap();
-    // The cut outlasts the old timeline.
+    // The partition lasts until the old timeline has expired.
     let max_age = 8 * SECOND;
     (scenario.settings.holdover.max_age, scenario.duration) = (max_age, 25 * SECOND);
     let (holdover, nodes) = (scenario.settings.holdover.clone(), scenario.nodes);

@@ -54,7 +54,7 @@ fn a_step_back_after_the_daemon_stopped_is_noticed() {
         .envs(stepper.environment());
     finish(&mut align).succeeded();
 
-    // The clock shows the late reading again, but not the early one.
+    // Step back so far that the late reading occurs twice, and the early one still only once.
     let history = unisono_trace::history::History::find(&host.state_dir()).unwrap();
     let end_ns = history[0].spans().last().unwrap().unwrap().end.system_ns;
     stepper.step(late.system_ns - end_ns - 500 * MILLISECOND);
@@ -129,7 +129,7 @@ fn a_killed_daemons_last_promise_holds_through_a_slew_and_yields_to_a_step() {
     let host = &mut cluster.hosts[0];
     let clock = host.clock();
     let first = Moment::take(&clock, host);
-    // The answer comes once a span is written, so that the kill follows it closely.
+    // `convert` succeeds as soon as a span is written, so the kill comes right after a write.
     eventually("a history", || {
         convert(host, &stepper, "system", &first)
             .code

@@ -28,7 +28,7 @@ struct Seen {
     half_widths: Samples,
 }
 
-/// Holds each read that has a status to all earlier ones, of any client and of any host's page.
+/// Checks that no read with a known status lies before an earlier read of any client or page.
 struct Clients {
     program: Process,
     answers: Lines<BufReader<ChildStdout>>,
@@ -148,7 +148,7 @@ fn build_clients() -> PathBuf {
 fn clockbound_clients_keep_order_and_status_through_a_restart_and_a_failover() {
     let program = build_clients();
     let tmpfs = tempfile::tempdir_in("/dev/shm").unwrap();
-    // A first election that has to be repeated makes the clients wait that long.
+    // If the first election is repeated, clients wait for `max_age`, so it must be below `PATIENCE`.
     let mut cluster =
         Cluster::new(Network::Testnet, HOSTS.len()).configured("holdover.max_age = '45s'");
     for host in &mut cluster.hosts {
@@ -194,7 +194,7 @@ fn clockbound_clients_keep_order_and_status_through_a_restart_and_a_failover() {
     });
     clients.assert_steady("a restart", &HOSTS);
 
-    // This outlasts the records of the restarted host's first daemon, as well as the root's.
+    // By the time the root's records are void, so are those that the restarted host's first daemon wrote.
     cluster.hosts[root].kill();
     clients.watch_until("the dead root's records to be void", |clients| {
         clients.on(&[root]).all(|seen| seen.last_status == UNKNOWN)

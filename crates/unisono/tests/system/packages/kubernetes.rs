@@ -50,7 +50,7 @@ fn the_pods_commands_share_the_time_between_users() {
         finish(&mut node.command(pod, container, words)).code == Some(0)
     };
 
-    // The second time, it finds the directories given away.
+    // The init container must also work when the directories belong to the daemon's user already.
     for _ in 0..2 {
         succeed(&mut node.command(pod, init, &init["command"]));
     }

@@ -23,18 +23,18 @@ fn is_plausible(delay: &Value) -> bool {
 fn delays_cover_the_layout(leaf: &Host) {
     let edges = [(0, 1), (0, 2), (0, 3), (1, 4), (1, 5), (2, 5)];
     eventually("both ways of every edge", || {
-        let survey = leaf.unisono(&["delays", "--json"]).json();
+        let table = leaf.unisono(&["delays", "--json"]).json();
         let has = |from: usize, to: usize| {
             let is_it = |link: &&Value| {
                 link["from"] == format!("h{from}") && link["to"] == format!("h{to}")
             };
-            let links = Vec::from_iter(rows(&survey, "links").iter().filter(is_it));
+            let links = Vec::from_iter(rows(&table, "links").iter().filter(is_it));
             matches!(links[..], [link] if is_plausible(link))
         };
         let has_all = edges
             .iter()
             .all(|&(one, other)| has(one, other) && has(other, one));
-        (has_all && survey["complete"] == true).then_some(())
+        (has_all && table["complete"] == true).then_some(())
     });
 
     let table = leaf.unisono(&["delays"]).succeeded().stdout;
@@ -103,9 +103,9 @@ fn a_leaf_answers_for_the_cluster_before_and_after_a_failover() {
     ping_reaches_a_host_that_is_no_neighbor(leaf);
     let root = eventually("all hosts to be synced", || {
         let listing = leaf.unisono(&["status", "--all", "--json"]);
-        let survey = listing.json();
-        assert_eq!(rows(&survey, "hosts").len(), 6);
-        let is_root = |host: &Host| survey["source"] == host.name.as_str();
+        let table = listing.json();
+        assert_eq!(rows(&table, "hosts").len(), 6);
+        let is_root = |host: &Host| table["source"] == host.name.as_str();
         cluster
             .hosts
             .iter()
@@ -132,7 +132,7 @@ fn without_a_root_a_host_says_that_it_knows_only_itself() {
     cluster.hosts[1].await_state("starting");
     let listing = cluster.hosts[1].unisono(&["status", "--all", "--json"]);
     assert!(listing.code == Some(1) && listing.stderr.contains("the root gives no telemetry"));
-    let survey = listing.json();
-    let states = Vec::from_iter(rows(&survey, "hosts").iter().map(|host| &host["state"]));
+    let table = listing.json();
+    let states = Vec::from_iter(rows(&table, "hosts").iter().map(|host| &host["state"]));
     assert_eq!(states, ["silent", "starting"]);
 }
