@@ -7,7 +7,7 @@ use crate::command::succeed;
 use crate::paths::{checkout, scratch};
 
 /// Builds a C file into a shared library in `directory`.
-pub fn compile(source: &Path, directory: &Path) -> PathBuf {
+pub(crate) fn compile(source: &Path, directory: &Path) -> PathBuf {
     compile_with(source, directory, &["-lm"])
 }
 

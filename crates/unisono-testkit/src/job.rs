@@ -58,7 +58,7 @@ impl Home {
     }
 
     /// `wrapper` is a command that runs its further arguments.
-    pub fn exec_under(&self, wrapper: &[&str], variables: &str, flags: &str) -> Command {
+    fn exec_under(&self, wrapper: &[&str], variables: &str, flags: &str) -> Command {
         let mut words = wrapper.iter().copied().chain([program()]);
         let mut command = Command::new(words.next().unwrap());
         command

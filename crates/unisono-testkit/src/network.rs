@@ -125,11 +125,6 @@ impl Testnet {
         format!("{}{}", self.prefix, place + 1)
     }
 
-    /// Runs `program` beside the bridge, whose port `p1` leads to host 0.
-    pub fn on_switch(&self, program: &str) -> Command {
-        in_namespace(&format!("{}sw", self.prefix), program)
-    }
-
     /// Drops arriving packets that meet any of these nftables matches, so that senders see no error.
     pub fn drop_packets(&self, matches: &[String]) {
         let rules = String::from_iter(matches.iter().map(|each| format!("{each} counter drop; ")));
@@ -152,7 +147,7 @@ impl Testnet {
     }
 
     /// A socket at the bridge's own address, which reaches this network and no other.
-    pub fn outsider(&self) -> UdpSocket {
+    pub(crate) fn outsider(&self) -> UdpSocket {
         let namespace = File::open(format!("/run/netns/{}sw", self.prefix)).unwrap();
         let open = move || {
             move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();

@@ -64,11 +64,6 @@ impl Stepper {
         self.write(0, &[self.changes.len() as i64]);
     }
 
-    /// Shifts the monotonic clocks, as a time namespace does.
-    pub fn offset_monotonic(&self, offset_ns: i64) {
-        self.write(1, &[offset_ns]);
-    }
-
     /// How far ahead of the machine's the system clock is, at an instant of `CLOCK_MONOTONIC_RAW`.
     pub fn ahead_ns(&self, raw_ns: i64) -> i64 {
         let (mut until_ns, mut ahead_ns) = (raw_ns, 0);
