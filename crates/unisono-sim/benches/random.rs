@@ -1,15 +1,32 @@
-//! The promise in many random scenarios. `SCENARIOS` sets how many (default 10,000).
-//! An argument, `assumptions` or `failures`, runs only that part.
+//! The promise in many random scenarios. `SCENARIOS` sets how many (default 10,000), and
+//! `FIRST_SEED` the seed of the first (default 0). An argument, `assumptions` or `failures`, runs only that part.
 
 use std::process::ExitCode;
 
 use unisono_core::Node;
-use unisono_sim::{Outcome, Scenario, Simulation, random};
+use unisono_core::time::{MILLISECOND, SECOND, nanos};
+use unisono_sim::FaultKind::{Crash, Cut, Deaf, Partition, Reboot, Stall, Wipe};
+use unisono_sim::{Fault, FaultKind, Outcome, Replacement, Scenario, Simulation, random};
 
-/// Runs the scenarios of seeds below `count`, on every core.
+/// A root that is elected without time waits this long for a host that has time or is silent.
+const ROOT_WAIT: i64 = 4 * SECOND;
+/// Besides the candidates, it asks at least this many hosts.
+const OTHERS_ASKED: usize = 3;
+/// A link that is up for this long must bring it the time: twice the second that a start takes.
+const TIME_TO_SYNC: i64 = 2 * SECOND;
+/// Links are examined at this interval, which is shorter than any partition or stall.
+const STEP: i64 = 10 * MILLISECOND;
+
+fn number_in_env(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
+}
+
+/// Runs `count` scenarios, on every core.
 fn sweep(count: u64, scenario: fn(u64) -> Scenario, prepare: fn(&mut Node)) -> Vec<(u64, Outcome)> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let run = |seed| {
+    let first_seed = number_in_env("FIRST_SEED", 0);
+    let run = |index| {
+        let seed = first_seed + index;
         let mut simulation = Simulation::new(scenario(seed)).expect("a valid scenario");
         simulation.on_start(prepare);
         (seed, simulation.run())
@@ -31,6 +48,82 @@ fn seeds(outcomes: &[(u64, Outcome)], pick: impl Fn(&Outcome) -> bool) -> Vec<u6
         .filter(|(_, outcome)| pick(outcome))
         .map(|&(seed, _)| seed)
         .collect()
+}
+
+/// The faults that are in force at some true time from `from` to `to`.
+fn faults_during(scenario: &Scenario, from: i64, to: i64) -> impl Iterator<Item = &Fault> {
+    scenario.faults.iter().filter(move |fault| {
+        let ends = fault.lasts.map_or(i64::MAX, |it| nanos(fault.at + it));
+        nanos(fault.at) <= to && from < ends
+    })
+}
+
+/// Whether both daemons run at `now`, and packets pass between them both ways.
+fn are_linked(scenario: &Scenario, pair: [usize; 2], now: i64) -> bool {
+    !faults_during(scenario, now, now).any(|fault| {
+        let [one, other] = pair.map(|host| fault.hosts.contains(&host));
+        match fault.kind {
+            Crash | Reboot | Wipe | Stall => one || other,
+            Partition | Deaf => one != other,
+            Cut => one && other,
+            _ => false,
+        }
+    })
+}
+
+/// Why the scenario's faults do not explain a new timeline, if they do not.
+///
+/// A host that has served time keeps it until a reboot or a wipe takes its restart state,
+/// since no run is long enough for holdover to end. A root may start another only if it has no
+/// time itself, and either no host that it asks has, or it has waited and reached none that has.
+fn unexplained(scenario: &Scenario, new: &Replacement) -> Option<String> {
+    let was_hit = |host, kinds: &[FaultKind], since| {
+        let mut faults = faults_during(scenario, since, new.at_ns);
+        faults.any(|fault| kinds.contains(&fault.kind) && fault.hosts.contains(&host))
+    };
+    let has_time = |&host: &usize| {
+        new.last_served_ns[host].is_some_and(|last| !was_hit(host, &[Reboot, Wipe], last))
+    };
+    let root = new.root.expect("a listed host");
+    if has_time(&root) {
+        return Some(format!("root {root} had time itself"));
+    }
+
+    // The count of candidates is odd.
+    let most = scenario.nodes - usize::from(scenario.nodes % 2 == 0);
+    let candidates = most.min(scenario.settings.failover.candidates as usize);
+    let is_asked = |&host: &usize| host < candidates || scenario.nodes <= candidates + OTHERS_ASKED;
+    let sources = Vec::from_iter((0..scenario.nodes).filter(is_asked).filter(has_time));
+    let began = new.at_ns - ROOT_WAIT;
+    if !sources.is_empty() && (began < 0 || was_hit(root, &[Crash, Reboot, Wipe], began)) {
+        return Some(format!("root {root} did not wait for hosts {sources:?}"));
+    }
+    let was_in_reach = |&&source: &&usize| {
+        let instants = (began..new.at_ns).step_by(STEP as usize);
+        let linked = Vec::from_iter(instants.map(|now| are_linked(scenario, [root, source], now)));
+        let mut stretches = linked.split(|is_linked| !is_linked);
+        stretches.any(|stretch| stretch.len() as i64 * STEP >= TIME_TO_SYNC)
+    };
+    let source = sources.iter().find(was_in_reach)?;
+    Some(format!(
+        "root {root} could reach host {source}, which had time"
+    ))
+}
+
+/// Prints the timelines that were lost with no reason, and returns in how many runs that was.
+fn count_needless_losses(outcomes: &[(u64, Outcome)]) -> usize {
+    let losses = outcomes.iter().filter_map(|(seed, run)| {
+        let scenario = random::with_failures(*seed);
+        let mut replacements = run.replacements.iter();
+        let (at_ns, why) =
+            replacements.find_map(|new| Some((new.at_ns, unexplained(&scenario, new)?)))?;
+        println!(
+            "  seed {seed}: a new timeline at {:.2} s, but {why}",
+            at_ns as f64 / 1e9
+        );
+        Some(seed)
+    });
+    losses.count()
 }
 
 /// Returns whether the promise held, and the judge showed that it can fail.
@@ -67,7 +160,8 @@ fn assumptions(count: u64) -> bool {
     violated.is_empty() && alarmed.is_empty() && caught > 0
 }
 
-/// The same for schedules of failures.
+/// The same for schedules of failures, which must also keep their timeline wherever they can.
+/// All faults end before the run does, so no run may end without time.
 fn failures(count: u64) -> bool {
     let failing = sweep(count, random::with_failures, |_| {});
     let (lied, unsynced) = (
@@ -87,6 +181,8 @@ fn failures(count: u64) -> bool {
         "with failures: {count} schedules, {moved} ended on another root, {renewed} on a new timeline, violations in {}: {lied:?}",
         lied.len()
     );
+    let needless = count_needless_losses(&failing);
+    println!("  timelines lost with no reason in {needless}");
     let split = seeds(&failing, |run| run.two_roots > 0).len();
     let disordered = seeds(&failing, |run| run.violations > run.two_roots).len();
     println!("  two roots at once in {split}; reads out of order in {disordered}");
@@ -106,11 +202,11 @@ fn failures(count: u64) -> bool {
         hasty.len(),
         exposed.first()
     );
-    lied.is_empty() && unsynced.is_empty() && !exposed.is_empty()
+    lied.is_empty() && needless == 0 && unsynced.is_empty() && !exposed.is_empty()
 }
 
 fn main() -> ExitCode {
-    let count = std::env::var("SCENARIOS").map_or(10_000, |count| count.parse().expect("a number"));
+    let count = number_in_env("SCENARIOS", 10_000);
     let only = std::env::args().skip(1).find(|word| word != "--bench");
     let sound = match only.as_deref() {
         None => assumptions(count) & failures(count),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 use unisono_core::roster::Roster;
 use unisono_core::time::{Clock, Cluster, FineTime, Interval, Time};
-use unisono_core::{Observation, State};
+use unisono_core::{Node, Observation, State};
 
 use crate::host::Host;
 use crate::scenario::Limits;
@@ -47,6 +47,17 @@ impl Spread {
     }
 }
 
+/// The start of a timeline that takes the place of another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replacement {
+    /// The true time at which it was first read.
+    pub at_ns: i64,
+    /// Its root.
+    pub root: Option<usize>,
+    /// For each host, the true time at which its daemon last served any earlier timeline.
+    pub last_served_ns: Vec<Option<i64>>,
+}
+
 /// What a run showed. Spreads are over all hosts but the root, after the warm-up.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -68,6 +79,8 @@ pub struct Outcome {
     pub root: Option<usize>,
     /// Timelines seen.
     pub timelines: usize,
+    /// Each of them but the first.
+    pub replacements: Vec<Replacement>,
     /// Times that a daemon noticed a broken assumption.
     pub alarms: u64,
     /// The true time from which every running host was synced on one timeline to the end.
@@ -153,6 +166,7 @@ pub(crate) struct Judge {
     pages: Vec<Option<Page>>,
     /// The highest `earliest` so far on each timeline.
     floors: HashMap<u64, Time<Cluster>>,
+    last_served_ns: Vec<Option<i64>>,
     errors: Vec<f32>,
     cpu_errors: Vec<f32>,
     bounds: Vec<f32>,
@@ -165,7 +179,20 @@ impl Judge {
         self.pages.clear();
         self.pages
             .extend(hosts.iter_mut().map(|host| read_page(host, roster, now)));
-        for page in self.pages.iter().flatten() {
+        self.last_served_ns.resize(hosts.len(), None);
+        for (place, page) in self.pages.iter().enumerate() {
+            let Some(page) = page else { continue };
+            if !self.floors.is_empty() && !self.floors.contains_key(&page.timeline) {
+                self.outcome.replacements.push(Replacement {
+                    at_ns: now,
+                    root: page.root,
+                    last_served_ns: self.last_served_ns.clone(),
+                });
+            }
+            // A page outlives its daemon, and the next daemon may have no time.
+            if hosts[place].node.as_ref().and_then(Node::view).is_some() {
+                self.last_served_ns[place] = Some(now);
+            }
             let floor = self.floors.entry(page.timeline).or_insert(Time::MIN);
             *floor = (*floor)
                 .max(page.cpu.bound.earliest)

@@ -11,6 +11,6 @@ pub mod scenario;
 mod simulation;
 
 pub use fault::{Fault, FaultKind};
-pub use judge::{Outcome, Spread};
+pub use judge::{Outcome, Replacement, Spread};
 pub use scenario::{Scenario, ScenarioError};
 pub use simulation::{Passage, Simulation};
