@@ -132,7 +132,7 @@ fn a_link_knows_what_its_code_does_not() {
     );
     let fdr10 = Link::from_port(8, 2).unwrap();
     assert_eq!(
-        (fdr10.data_gbps(), fdr10.rate().unwrap().data_gbps()),
+        (fdr10.data_gbps(), Rate::of_link(fdr10).unwrap().data_gbps()),
         (40.0, Some(32.0))
     );
 }

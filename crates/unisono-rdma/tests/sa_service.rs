@@ -33,9 +33,8 @@ fn double(device: &str) -> Options {
     let mut options = Options::default();
     options.library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("umad-{device}.so"));
     options.device = Some(device.into());
-    // It must keep its state when a client closes it and another opens it.
     let built = Command::new("cc")
-        .args(["-shared", "-fPIC", "-Wall", "-Wl,-z,nodelete", "-o"])
+        .args(["-shared", "-fPIC", "-Wall", "-o"])
         .arg(&options.library)
         .arg(format!("{CRATE}/tests/umad_double.c"))
         .status();
@@ -48,9 +47,9 @@ fn a_missing_library_is_a_status_and_no_failure_to_start() {
     let mut options = Options::default();
     options.library = "/nonexistent/libibumad.so".into();
     let service = PathService::start(options).unwrap();
-    assert!(matches!(why_unavailable(&service), Error::NoLibrary { .. }));
+    assert!(matches!(why_unavailable(&service), Error::NoLibrary(_)));
     assert_eq!(service.lookup(40), None);
-    assert!(matches!(service.error(40), Some(Error::NoLibrary { .. })));
+    assert!(matches!(service.error(40), Some(Error::NoLibrary(_))));
     assert!(
         service
             .status()

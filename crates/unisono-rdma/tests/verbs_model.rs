@@ -240,9 +240,18 @@ fn capability_a_refused_rate_is_dropped() {
         ..PathHints::default()
     };
     let (mut a, mut b) = (fabric.open("REFUSE=static-rate"), fabric.open(""));
-    assert_eq!(a.connect(&b.address(), &hints).unwrap().static_rate(), None);
     assert_eq!(
-        b.connect(&a.address(), &hints).unwrap().static_rate(),
+        a.connector()
+            .connect(&b.address(), &hints)
+            .unwrap()
+            .static_rate(),
+        None
+    );
+    assert_eq!(
+        b.connector()
+            .connect(&a.address(), &hints)
+            .unwrap()
+            .static_rate(),
         Some(24)
     );
     let (at_a, at_b) = join(&mut a, &mut b, &hints);
@@ -269,7 +278,10 @@ fn addressing_the_gid_is_found_by_address_before_and_after_a_flap() {
     assert_eq!(a.describe().gid_index, 9);
     datagram(&mut a, &mut b, b"to b");
     datagram(&mut a, &mut c, b"to c");
-    let old_peer = a.connect(&b.address(), &PathHints::default()).unwrap();
+    let old_peer = a
+        .connector()
+        .connect(&b.address(), &PathHints::default())
+        .unwrap();
 
     sleep_until(flap_at + MILLI);
     expect(&mut a, Kind::PortChanged, b"");
@@ -288,7 +300,7 @@ fn addressing_the_gid_is_found_by_address_before_and_after_a_flap() {
 #[ignore = "needs libibverbs-dev"]
 fn ports_are_described_or_refused_with_the_cause() {
     let mut fabric = Fabric::new();
-    let mut a = fabric.open("LID=40 SPEED=64 WIDTH=16");
+    let a = fabric.open("LID=40 SPEED=64 WIDTH=16");
     let port = a.describe();
     assert_eq!(
         (
@@ -301,7 +313,7 @@ fn ports_are_described_or_refused_with_the_cause() {
     );
     let roce = fabric.open("LINK=roce").address();
     assert!(matches!(
-        a.connect(&roce, &PathHints::default()),
+        a.connector().connect(&roce, &PathHints::default()),
         Err(Error::LinkLayerMismatch { .. })
     ));
     let bad_level = PathHints {
@@ -309,7 +321,7 @@ fn ports_are_described_or_refused_with_the_cause() {
         ..PathHints::default()
     };
     assert!(matches!(
-        a.connect(&a.address(), &bad_level),
+        a.connector().connect(&a.address(), &bad_level),
         Err(Error::OutOfRange { .. })
     ));
     assert!(
@@ -339,6 +351,7 @@ fn a_root_takes_32_ms_of_32_children_without_polling() {
     let mut connections = Vec::new();
     for child in &mut children {
         let peer = child
+            .connector()
             .connect(&root.address(), &PathHints::default())
             .unwrap();
         let (at_child, at_root) = join(child, &mut root, &PathHints::default());
@@ -430,7 +443,10 @@ fn the_model_joins_processes() {
         .unwrap();
         let address: [u8; ADDRESS_LEN] =
             std::array::from_fn(|i| u8::from_str_radix(&address[2 * i..][..2], 16).unwrap());
-        let peer = endpoint.connect(&address, &PathHints::default()).unwrap();
+        let peer = endpoint
+            .connector()
+            .connect(&address, &PathHints::default())
+            .unwrap();
         endpoint.send(&peer, &endpoint.address()).unwrap();
         let sent = collect(&mut endpoint, 1)[0].ticks.unwrap();
         eprintln!("{sent}");
@@ -472,6 +488,7 @@ fn the_model_joins_processes() {
 
     // Sending to a dead host is loss, not an error.
     let dead = a
+        .connector()
         .connect(&seen.payload.try_into().unwrap(), &PathHints::default())
         .unwrap();
     a.send(&dead, b"lost").unwrap();
@@ -508,7 +525,10 @@ static ALLOCATOR: CountingAllocator = CountingAllocator;
 fn sending_and_polling_do_not_allocate() {
     let fabric = Fabric::new();
     let (mut a, mut b) = fabric.pair("");
-    let peer = a.connect(&b.address(), &PathHints::default()).unwrap();
+    let peer = a
+        .connector()
+        .connect(&b.address(), &PathHints::default())
+        .unwrap();
     let (at_a, _at_b) = join(&mut a, &mut b, &PathHints::default());
     let (before, mut completions) = (ALLOCATIONS.get(), 0);
     a.send(&peer, b"datagram").unwrap();

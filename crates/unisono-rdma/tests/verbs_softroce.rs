@@ -180,7 +180,10 @@ fn stamps_are_sound_across_a_wrap(options: Options) {
         "the counter wrapped before the test began"
     );
     let mut line = TickUnwrapper::new(spec, first);
-    let peer = a.connect(&b.address(), &PathHints::default()).unwrap();
+    let peer = a
+        .connector()
+        .connect(&b.address(), &PathHints::default())
+        .unwrap();
     let mut rounds_after_the_wrap = 0;
     while rounds_after_the_wrap < 10 {
         let before = a.read_clock().unwrap();

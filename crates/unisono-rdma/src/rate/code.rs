@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use super::LaneSpeed::{Ddr, Edr, Fdr, Hdr, Ndr, Qdr, Sdr, Xdr};
 use super::Link;
+use super::link::LaneSpeed::{Ddr, Edr, Fdr, Hdr, Ndr, Qdr, Sdr, Xdr};
 
 /// Each code with the link that verbs and the kernel take its signaling rate from.
 const CODES: [(u8, Link); 24] = [
@@ -57,7 +57,12 @@ impl Rate {
 
     /// A port's rate, from the codes that `ibv_query_port` gives. See [`Link::from_port`].
     pub fn from_port(active_speed: u32, active_width: u8) -> Option<Self> {
-        Link::from_port(active_speed, active_width)?.rate()
+        Self::of_link(Link::from_port(active_speed, active_width)?)
+    }
+
+    /// A link's rate. 12x XDR has none.
+    pub fn of_link(link: Link) -> Option<Self> {
+        Self::known().find(|rate| rate.nominal_mbps() == Some(link.nominal_mbps()))
     }
 
     /// Every rate that has a meaning here, in the order of the codes.
@@ -88,7 +93,7 @@ impl Rate {
 
     /// The links that have this code.
     pub fn links(self) -> impl Iterator<Item = Link> {
-        Link::all().filter(move |link| link.rate() == Some(self))
+        Link::all().filter(move |&link| Self::of_link(link) == Some(self))
     }
 
     pub(super) fn data_units(self) -> Option<u64> {

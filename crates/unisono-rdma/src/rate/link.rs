@@ -2,33 +2,22 @@
 
 use std::fmt;
 
-use super::Rate;
-
 /// Data rates are counted in elevenths of a Mb/s. That makes FDR's 64b/66b rate a whole
 /// number, so that four lanes are exactly four times one.
 pub(super) const DATA_UNITS_PER_MBPS: u64 = 11;
 
-/// The generation of a lane.
+/// The generation of a lane. [`Self::lane`] has its rates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum LaneSpeed {
-    /// Signals at 2.5 Gb/s.
+pub(super) enum LaneSpeed {
     Sdr,
-    /// Signals at 5 Gb/s.
     Ddr,
-    /// Signals at 10 Gb/s.
     Qdr,
-    /// Signals at 10.3125 Gb/s. It shares its rate codes with QDR.
+    /// It shares its rate codes with QDR.
     Fdr10,
-    /// Signals at 14.0625 Gb/s.
     Fdr,
-    /// Signals at 25.78125 Gb/s.
     Edr,
-    /// Signals at 53.125 Gb/s.
     Hdr,
-    /// Signals at 106.25 Gb/s.
     Ndr,
-    /// Signals at 212.5 Gb/s.
     Xdr,
 }
 
@@ -115,21 +104,6 @@ impl Link {
         LaneSpeed::ALL
             .into_iter()
             .flat_map(|speed| Self::WIDTHS.map(|(_, lanes)| Self { lanes, speed }))
-    }
-
-    /// The number of lanes: 1, 2, 4, 8 or 12.
-    pub fn lanes(self) -> u8 {
-        self.lanes
-    }
-
-    /// The speed of each lane.
-    pub fn speed(self) -> LaneSpeed {
-        self.speed
-    }
-
-    /// The link's rate code. 12x XDR has none.
-    pub fn rate(self) -> Option<Rate> {
-        Rate::known().find(|rate| rate.nominal_mbps() == Some(self.nominal_mbps()))
     }
 
     /// The round figure that the link is sold under.

@@ -7,5 +7,5 @@ mod pacing;
 
 pub use code::Rate;
 pub use limit::{InvalidRateLimit, RateLimit};
-pub use link::{LaneSpeed, Link};
+pub use link::Link;
 pub use pacing::{UD_OVERHEAD_BYTES, burst_gap_ns, inter_packet_delay};

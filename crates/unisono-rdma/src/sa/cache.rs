@@ -40,7 +40,7 @@ impl fmt::Display for Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Job {
     /// Open the port if need be, and learn the response time.
-    Greet,
+    Handshake,
     Path(u16),
 }
 
@@ -61,11 +61,11 @@ struct Entry {
 pub(super) struct Cache {
     entries: HashMap<u16, Entry>,
     status: Status,
-    /// When to greet next. No path is asked for unless the administrator is answering.
-    greeting_due: Instant,
+    /// When the next handshake is due. No path is asked for unless the administrator is answering.
+    handshake_due: Instant,
     failures: u32,
-    /// Set when a port event has overtaken the running job, whose result is then worthless.
-    overtaken: bool,
+    /// Set when a port event comes during a job, whose result is then out of date.
+    job_is_stale: bool,
     rng: Rng,
 }
 
@@ -74,9 +74,9 @@ impl Cache {
         Self {
             entries: HashMap::new(),
             status: Status::Asking,
-            greeting_due: now,
+            handshake_due: now,
             failures: 0,
-            overtaken: false,
+            job_is_stale: false,
             rng,
         }
     }
@@ -118,16 +118,16 @@ impl Cache {
         for entry in self.entries.values_mut() {
             (entry.answer, entry.due, entry.failures) = (None, now, 0);
         }
-        // A stream of events must not keep putting the greeting off.
-        if self.status != Status::Asking || self.greeting_due < now {
-            self.greeting_due = now + EVENT_DELAY.mul_f64(self.rng.f64());
+        // A stream of events must not keep putting the handshake off.
+        if self.status != Status::Asking || self.handshake_due < now {
+            self.handshake_due = now + EVENT_DELAY.mul_f64(self.rng.f64());
         }
-        (self.status, self.failures, self.overtaken) = (Status::Asking, 0, true);
+        (self.status, self.failures, self.job_is_stale) = (Status::Asking, 0, true);
     }
 
     /// The result of a job that this hands out must be reported before it is called again.
     pub(super) fn next(&mut self, now: Instant) -> Next {
-        self.overtaken = false;
+        self.job_is_stale = false;
         self.entries
             .retain(|_, entry| now < entry.last_wanted + 2 * RENEWAL);
         let earliest = match self.status {
@@ -136,7 +136,7 @@ impl Cache {
                 .iter()
                 .min_by_key(|&(dlid, entry)| (entry.due, dlid))
                 .map(|(&dlid, entry)| (entry.due, Job::Path(dlid))),
-            _ => Some((self.greeting_due, Job::Greet)),
+            _ => Some((self.handshake_due, Job::Handshake)),
         };
         match earliest {
             Some((due, job)) if due <= now => Next::Run(job),
@@ -145,18 +145,18 @@ impl Cache {
         }
     }
 
-    pub(super) fn report_greeting(&mut self, result: Result<(), Error>, now: Instant) {
+    pub(super) fn report_handshake(&mut self, result: Result<(), Error>, now: Instant) {
         match result {
-            _ if self.overtaken => {}
-            // `failures` stands until a path is answered too, or an administrator that greets
-            // and does nothing else would be asked at the shortest interval for ever.
+            _ if self.job_is_stale => {}
+            // `failures` stands until a path is answered too, or an administrator that
+            // answers only handshakes would be asked at the shortest interval for ever.
             Ok(()) => self.status = Status::Answering,
             Err(error) => self.hold_off(error, now),
         }
     }
 
     pub(super) fn report_path(&mut self, dlid: u16, result: Result<PathInfo, Error>, now: Instant) {
-        let Some(entry) = self.entries.get_mut(&dlid).filter(|_| !self.overtaken) else {
+        let Some(entry) = self.entries.get_mut(&dlid).filter(|_| !self.job_is_stale) else {
             return;
         };
         match result {
@@ -181,7 +181,7 @@ impl Cache {
     }
 
     fn hold_off(&mut self, error: Error, now: Instant) {
-        self.greeting_due = now + backoff(&mut self.failures, &mut self.rng);
+        self.handshake_due = now + backoff(&mut self.failures, &mut self.rng);
         self.status = Status::Unavailable(error);
     }
 }

@@ -1,28 +1,19 @@
 //! Why a query has no answer.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::DecodeError;
 
-/// Why a query has no answer. Each message names the cause and the mend.
+/// Why a query has no answer. Each message names the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// libibumad is missing or lacks a function.
-    #[error("cannot load libibumad: {reason}; install it (Debian: libibumad3), or give its path")]
-    NoLibrary {
-        /// What was to be loaded.
-        path: PathBuf,
-        /// The loader's words.
-        reason: String,
-    },
+    #[error("cannot load libibumad: {0}; install it (Debian: libibumad3), or give its path")]
+    NoLibrary(String),
     /// No port matches the options.
-    #[error("found no {wanted}; `ibstat` lists this host's devices and ports")]
-    NoPort {
-        /// The device and port that were asked for, in words.
-        wanted: String,
-    },
+    #[error("found no {0}; `ibstat` lists this host's devices and ports")]
+    NoPort(String),
     /// The port is not InfiniBand.
     #[error(
         "{port} runs {link_layer}, which has no subnet administrator; \
@@ -35,20 +26,14 @@ pub enum Error {
         link_layer: String,
     },
     /// The port is down, or no subnet manager has set it up.
-    #[error("{port} is not active; check its cable, and that a subnet manager runs")]
-    PortInactive {
-        /// The local port.
-        port: String,
-    },
+    #[error("{0} is not active; check its cable, and that a subnet manager runs")]
+    PortInactive(String),
     /// The port's management device may not be opened.
     #[error(
-        "no permission to open the management device of {port}; \
+        "no permission to open the management device of {0}; \
          run as root, or grant access to /dev/infiniband/umad* with a udev rule"
     )]
-    NoPermission {
-        /// The local port.
-        port: String,
-    },
+    NoPermission(String),
     /// A call into libibumad failed.
     #[error(
         "{call} failed on {port}: {}; check that the adapter is up and the module ib_umad is loaded",
@@ -75,7 +60,7 @@ pub enum Error {
         /// How long each was given.
         timeout: Duration,
     },
-    /// The administrator put off every attempt that it answered.
+    /// The administrator said that it was busy whenever it answered.
     #[error("the subnet administrator is too busy to answer; try again later")]
     Busy,
     /// The destination cannot be a port's address.

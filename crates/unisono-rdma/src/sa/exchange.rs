@@ -83,7 +83,7 @@ pub(super) fn ask(
                     if wire::transaction(&mad).is_ok_and(|id| sent.contains(&id)) =>
                 {
                     match wire::decode_reply(&mad).map_err(Error::Malformed)?.answer {
-                        // Sitting out the attempt gives the administrator its rest.
+                        // The rest of the timeout is waited out, so as not to add to its load.
                         Answer::Busy => failure = Error::Busy,
                         answer => return Ok(answer),
                     }

@@ -3,8 +3,8 @@
 use super::{PathRecord, TimeCode};
 use crate::rate::{Rate, RateLimit};
 
-/// 67 ms. The far adapter takes time to acknowledge however short the path, and an exponent of 0
-/// would mean "wait for ever".
+/// The far adapter takes time to acknowledge however short the path, and an exponent of 0 would
+/// mean "wait for ever". So a reliable connection waits at least 4.096 µs × 2^14, or 67 ms.
 const MIN_RC_TIMEOUT: u8 = 14;
 
 /// The settings for address handles and queue pairs that lead to one destination.

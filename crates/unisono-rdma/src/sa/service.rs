@@ -112,19 +112,15 @@ fn serve(shared: &Shared, options: &Options) {
     let mut client = None;
     while let Some(job) = shared.next_job() {
         match job {
-            Job::Greet => {
+            Job::Handshake => {
                 let result = with_client(&mut client, options, Client::response_time);
-                shared
-                    .lock()
-                    .cache
-                    .report_greeting(result.map(drop), Instant::now());
+                let cache = &mut shared.lock().cache;
+                cache.report_handshake(result.map(drop), Instant::now());
             }
             Job::Path(dlid) => {
                 let result = with_client(&mut client, options, |client| client.path(dlid));
-                shared
-                    .lock()
-                    .cache
-                    .report_path(dlid, result, Instant::now());
+                let cache = &mut shared.lock().cache;
+                cache.report_path(dlid, result, Instant::now());
             }
         }
     }
@@ -139,7 +135,7 @@ fn with_client<T>(
 ) -> Result<T, Error> {
     let mut client = slot.take().map_or_else(|| Client::open(options), Ok)?;
     let result = query(&mut client);
-    if !matches!(result, Err(Error::Device { .. } | Error::NoPort { .. })) {
+    if !matches!(result, Err(Error::Device { .. } | Error::NoPort(_))) {
         *slot = Some(client);
     }
     result

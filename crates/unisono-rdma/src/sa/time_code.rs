@@ -38,7 +38,8 @@ impl TimeCode {
             .unwrap_or(Self::MAX_FIVE_BITS)
     }
 
-    /// The response time that OpenSM announces for its `transaction_timeout`.
+    /// The response time that OpenSM announces for its `transaction_timeout`. It announces no code
+    /// below 8, which is about 1 ms.
     pub fn announced_by_opensm(transaction_timeout: Duration) -> Self {
         Self::covering(transaction_timeout).max(Self(8))
     }

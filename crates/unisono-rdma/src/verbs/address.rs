@@ -13,10 +13,9 @@
 //! | 16..32 | GID |
 //! | 32..48 | Written as zero, ignored when read |
 
-use std::fmt;
 use std::net::Ipv6Addr;
 
-use super::Error;
+use super::{Error, LinkLayer};
 
 /// The length of an encoded [`Address`].
 pub const ADDRESS_LEN: usize = 48;
@@ -27,28 +26,6 @@ const FIRST_MULTICAST_LID: u16 = 0xc000;
 pub(super) const ORDINARY_QUEUE_PAIRS: std::ops::Range<u32> = 2..0xff_ffff;
 /// The bits of a partition key that name the partition. The top bit marks a full member.
 pub(super) const PARTITION_BITS: u16 = 0x7fff;
-
-/// The kind of fabric that a port is on. Different kinds cannot talk to each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LinkLayer {
-    /// InfiniBand, the only kind with a subnet administrator.
-    InfiniBand = 1,
-    /// RDMA directly over Ethernet. Used only when a GID index asks for it.
-    RoceV1 = 2,
-    /// RDMA over UDP.
-    RoceV2 = 3,
-}
-
-impl fmt::Display for LinkLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::InfiniBand => "InfiniBand",
-            Self::RoceV1 => "RoCE v1",
-            Self::RoceV2 => "RoCE v2",
-        })
-    }
-}
 
 /// A decoded address. Its public fields are what a path query needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

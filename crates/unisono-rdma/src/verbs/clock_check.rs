@@ -9,7 +9,7 @@ use super::device::Device;
 
 /// How far the real rate may be from the claim. mlx4 claims whole megahertz, which costs up to 0.3%.
 const TOLERANCE: f64 = 0.01;
-/// The counter must be read within half a wrap, so a short wrap would not outlast a stall.
+/// A count is ambiguous unless the counter is read every half wrap. This allows a stall of 4 s.
 const SHORTEST_WRAP_MILLIS: u64 = 8_000;
 /// Waits between readings. The later ones are needed only where reading is slow, as under emulation.
 const WAITS: [Duration; 3] = [
@@ -37,14 +37,10 @@ impl Verdict {
 }
 
 pub fn check(device: &Device) -> Verdict {
+    let name = &device.name;
     let spec = match device.claimed_clock() {
         Ok(spec) if spec.khz != 0 && spec.mask != 0 => spec,
-        _ => {
-            return Verdict::refusal(format!(
-                "{} has no clock for completion timestamps",
-                device.name
-            ));
-        }
+        _ => return Verdict::refusal(format!("{name} has no clock for completion timestamps")),
     };
     let rate = check_width(spec).and_then(|()| measure(device, spec));
     let measured_khz = rate.as_ref().ok().map(Rate::khz);
@@ -52,7 +48,7 @@ pub fn check(device: &Device) -> Verdict {
     Verdict {
         claimed_khz: Some(spec.khz),
         measured_khz,
-        clock: clock.map_err(|flaw| format!("the clock of {} {flaw}", device.name)),
+        clock: clock.map_err(|flaw| format!("the clock of {name} {flaw}")),
     }
 }
 
@@ -138,6 +134,7 @@ impl Reading {
         })
     }
 
+    /// The best of eight, since an interrupt can spoil any one.
     fn narrowest(device: &Device) -> Result<Self, String> {
         (0..7).try_fold(Self::take(device)?, |best, _| {
             Ok(std::cmp::min_by_key(best, Self::take(device)?, |reading| {

@@ -136,7 +136,7 @@ impl CompletionQueue {
         }
     }
 
-    /// Polls batches of one, because `next_poll` makes up completions on rxe before rdma-core 55.
+    /// Polls batches of one, because `next_poll` makes up completions on Soft-RoCE before rdma-core 55.
     fn next_timestamped(&self) -> io::Result<Option<Entry>> {
         let queue = self.queue.as_ptr().cast::<ibv_cq_ex>();
         // SAFETY: the queue was made as an extended one, with both fields that are read. They are

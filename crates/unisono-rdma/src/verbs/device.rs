@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::Path;
 use std::ptr;
 
 use super::library::{Library, Owned, Zeroed, provided, status};
@@ -33,7 +34,11 @@ pub struct DeviceList {
 }
 
 impl DeviceList {
-    pub fn new(library: Library) -> Result<Self, Error> {
+    pub fn new(path: &Path) -> Result<Self, Error> {
+        let library = Library::load(path).map_err(|cause| Error::NoLibrary {
+            path: path.into(),
+            cause: cause.to_string(),
+        })?;
         let mut count = 0;
         // SAFETY: `count` is writable.
         let list = unsafe { (library.ibv_get_device_list)(&mut count) };
@@ -120,7 +125,7 @@ pub struct Device {
     pub name: String,
 }
 
-/// A filled place in a port's GID table.
+/// An entry of a port's GID table.
 #[derive(Clone, Copy)]
 pub struct Gid {
     pub index: u8,
@@ -137,14 +142,15 @@ pub enum Event {
 }
 
 impl Device {
-    pub fn port_count(&self) -> io::Result<u8> {
+    pub fn port_count(&self) -> Result<u8, Error> {
         let mut attributes = ibv_device_attr::zeroed();
         // SAFETY: the context is open and the attributes are writable.
-        status(unsafe { (self.library.ibv_query_device)(self.context.as_ptr(), &mut attributes) })?;
+        status(unsafe { (self.library.ibv_query_device)(self.context.as_ptr(), &mut attributes) })
+            .map_err(Error::verb("query the device"))?;
         Ok(attributes.phys_port_cnt)
     }
 
-    pub fn port(&self, port: u8) -> io::Result<ibv_port_attr> {
+    pub fn port(&self, port: u8) -> Result<ibv_port_attr, Error> {
         let context = self.context.as_ptr();
         let mut attributes = ibv_port_attr::zeroed();
         // SAFETY: the context is open. The exported function fills only the first fields.
@@ -153,7 +159,8 @@ impl Device {
                 Ok(query) => query(context, port, &mut attributes, size_of::<ibv_port_attr>()),
                 Err(_) => (self.library.ibv_query_port)(context, port, &mut attributes),
             }
-        })?;
+        })
+        .map_err(Error::verb("query the port"))?;
         Ok(attributes)
     }
 
@@ -219,7 +226,7 @@ impl Device {
         if values.comp_mask & IBV_VALUES_MASK_RAW_CLOCK == 0 {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        // This is no time: providers put the whole count in `tv_nsec`.
+        // The field is a `timespec`, but providers put the whole tick count in `tv_nsec`.
         Ok(values.raw_clock.tv_nsec as u64)
     }
 

@@ -19,8 +19,8 @@ use super::{
     Reliable, ReliableId,
 };
 
-/// A burst of eight to each of 96 peers, as all fall due after a stall, and 32 ms of arrivals from
-/// 32 children at 1,000 packets a second.
+/// After a stall every peer's burst is due at once, so the send queue holds 8 packets for each of
+/// 96 peers. The receive queue holds what 32 children send in 32 ms, at 1,000 packets a second.
 const DATAGRAMS: Shape = Shape {
     kind: IBV_QPT_UD,
     sends: 768,
@@ -45,7 +45,7 @@ pub struct Description {
     pub lid: u16,
     /// The global identifier that packets are sent from.
     pub gid: [u8; 16],
-    /// Its place in the port's table.
+    /// Its index in the port's table.
     pub gid_index: u8,
     /// The partition key, with its membership bit.
     pub partition_key: u16,
@@ -104,7 +104,7 @@ pub enum Completion<'a> {
     PortChanged,
 }
 
-/// A place on the fabric to send from and receive at.
+/// An open port, to send from and receive at.
 pub struct Endpoint {
     datagrams: QueuePair,
     /// In the order of their ids.
@@ -196,18 +196,7 @@ impl Endpoint {
         self.origin.address.encode()
     }
 
-    /// Prepares to send datagrams to a peer. Receiving needs no preparation.
-    ///
-    /// On RoCE the kernel looks up the peer's MAC address here, and waits a second if nobody answers.
-    pub fn connect(
-        &mut self,
-        address: &[u8; ADDRESS_LEN],
-        path: &PathHints,
-    ) -> Result<Peer, Error> {
-        self.connector().connect(address, path)
-    }
-
-    /// A way to connect on another thread, so that this one need not wait.
+    /// Connects to peers. That may wait, so it can be done on another thread.
     pub fn connector(&self) -> Connector {
         Connector {
             device: self.completions.device.clone(),
@@ -231,11 +220,12 @@ impl Endpoint {
             return Err(Error::TooManyConnections);
         }
         let connection = Reliable::open(self.completions.clone(), &self.origin)?;
-        self.connections.push((connection.id(), connection.watch()));
+        self.connections
+            .push((connection.id(), connection.weak_pair()));
         Ok(connection)
     }
 
-    /// Joins `connection` to the peer's end, once. It can wait as [`connect`](Self::connect) does.
+    /// Joins `connection` to the peer's end, once. It can wait as [`Connector::connect`] does.
     pub fn connect_reliable(
         &mut self,
         connection: &mut Reliable,
@@ -270,7 +260,7 @@ impl Endpoint {
         });
         if changes.count() > 0 {
             on(Completion::PortChanged);
-            // The change explains any failure above, and has the same mend.
+            // The change explains any failure above, and has the same fix.
             return Ok(());
         }
         drained.map_err(Error::verb("poll the completion queue"))

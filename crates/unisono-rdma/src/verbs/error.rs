@@ -1,4 +1,4 @@
-//! What can go wrong, and how to mend it.
+//! What can go wrong, and how to fix it.
 
 use std::io;
 use std::path::PathBuf;
@@ -40,13 +40,13 @@ pub enum Error {
     )]
     PortInactive { device: String, port: u8 },
 
-    #[error("port {port} of {device} has no {wanted}, only [{}]; {mend}", present.join(", "))]
+    #[error("port {port} of {device} has no {wanted}, only [{}]; {fix}", present.join(", "))]
     NoGid {
         device: String,
         port: u8,
         wanted: String,
         present: Vec<String>,
-        mend: &'static str,
+        fix: &'static str,
     },
 
     #[error(
@@ -72,9 +72,9 @@ pub enum Error {
     #[error("{name} is {value}; use a value from {least} to {most}")]
     OutOfRange {
         name: &'static str,
-        value: u32,
-        least: u32,
-        most: u32,
+        value: u8,
+        least: u8,
+        most: u8,
     },
 
     #[error(
@@ -139,8 +139,8 @@ pub(super) fn in_range(name: &'static str, value: u8, least: u8, most: u8) -> Re
     }
     Err(Error::OutOfRange {
         name,
-        value: value.into(),
-        least: least.into(),
-        most: most.into(),
+        value,
+        least,
+        most,
     })
 }

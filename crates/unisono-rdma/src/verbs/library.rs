@@ -3,33 +3,14 @@
 
 use std::ffi::c_void;
 use std::io;
-use std::path::Path;
 use std::ptr::NonNull;
 
 use libc::{c_char, c_int, c_uint};
-use libloading::os::unix;
 
-use super::Error;
 use super::sys::*;
+use crate::dynamic::library;
 
-macro_rules! library {
-    ($($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The exported functions. They stay valid for good, as the library is never unloaded.
-        #[derive(Clone, Copy)]
-        pub struct Library {
-            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-        }
-
-        impl Library {
-            fn resolve(library: &unix::Library) -> Result<Self, libloading::Error> {
-                // SAFETY: each type is the function's prototype in <infiniband/verbs.h>.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
-            }
-        }
-    };
-}
-
-library! {
+library!(Library {
     ibv_get_device_list: fn(*mut c_int) -> *mut *mut ibv_device;
     ibv_free_device_list: fn(*mut *mut ibv_device);
     ibv_get_device_name: fn(*mut ibv_device) -> *const c_char;
@@ -56,22 +37,7 @@ library! {
     ibv_destroy_qp: fn(*mut ibv_qp) -> c_int;
     ibv_create_ah: fn(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
     ibv_destroy_ah: fn(*mut ibv_ah) -> c_int;
-}
-
-impl Library {
-    pub fn load(path: &Path) -> Result<Self, Error> {
-        // The providers that libibverbs loads point back into it, so it must stay mapped.
-        let flags = libc::RTLD_NOW | libc::RTLD_LOCAL | libc::RTLD_NODELETE;
-        // SAFETY: the operator vouches that the path names a libibverbs, whose constructors are harmless.
-        let library = unsafe { unix::Library::open(Some(path), flags) };
-        library
-            .and_then(|library| Self::resolve(&library))
-            .map_err(|cause| Error::NoLibrary {
-                path: path.into(),
-                cause: cause.to_string(),
-            })
-    }
-}
+});
 
 /// An object of the library, destroyed on drop. Its owner drops it before whatever it was made from.
 pub struct Owned<T> {
@@ -145,9 +111,7 @@ zeroed!(
     ibv_cq_init_attr_ex,
     ibv_device_attr,
     ibv_device_attr_ex,
-    ibv_gid_entry
-);
-zeroed!(
+    ibv_gid_entry,
     ibv_port_attr,
     ibv_qp_attr,
     ibv_qp_init_attr,

@@ -1,7 +1,7 @@
 //! Timestamped packets over libibverbs, on InfiniBand and RoCE.
 //!
 //! An [`Endpoint`] owns one unreliable-datagram (UD) queue pair on one port. Hosts swap their
-//! [`Endpoint::address`] by other means and [`Endpoint::connect`] to each other. The caller then
+//! [`Endpoint::address`] by other means and [`Connector::connect`] to each other. The caller then
 //! waits on [`Endpoint::fds`] and calls [`Endpoint::poll`]. One-sided probing adds a [`Reliable`]
 //! connection (RC) for each peer.
 //!
@@ -16,6 +16,7 @@ mod completion_queue;
 mod device;
 mod endpoint;
 mod error;
+mod fabric;
 mod library;
 mod options;
 mod port;
@@ -25,17 +26,15 @@ mod route;
 mod sys;
 mod ticks;
 
-pub use address::{ADDRESS_LEN, Address, LinkLayer};
+pub use address::{ADDRESS_LEN, Address};
 pub use endpoint::{Completion, Description, Endpoint};
 pub use error::Error;
+pub use fabric::{LinkLayer, MAX_PAYLOAD};
 pub use options::{Options, PathHints};
 pub use port::{ListedPort, list_ports};
 pub use reliable::{LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN, Reliable, ReliableId};
 pub use route::{Connector, Peer};
 pub use ticks::{ClockSpec, TickUnwrapper};
-
-/// The longest payload, in bytes. It is the smallest MTU that a fabric can have.
-pub const MAX_PAYLOAD: usize = 256;
 
 // A daemon opens and connects on one thread, and may probe on another.
 const _: () = {

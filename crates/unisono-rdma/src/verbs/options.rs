@@ -16,7 +16,7 @@ pub struct Options {
     pub device: Option<String>,
     /// The port's number, from 1.
     pub port: Option<u8>,
-    /// A fixed place in the GID table. On RoCE prefer `ip`: places move when a link flaps.
+    /// A fixed index in the GID table. On RoCE prefer `ip`: indexes change when a link flaps.
     pub gid_index: Option<u8>,
     /// This host's address in the cluster.
     pub ip: Option<IpAddr>,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::address::PARTITION_BITS;
 use super::device::{Device, DeviceList, Gid};
-use super::library::Library;
 use super::sys::*;
 use super::{Error, LinkLayer, Options};
 
@@ -17,20 +16,17 @@ pub struct ListedPort {
     pub device: String,
     /// The port's number, from 1.
     pub port: u8,
-    /// Its GIDs, each as its place, address and type.
+    /// Its GIDs, each as its index, address and type.
     pub gids: Vec<String>,
 }
 
 /// The ports of every device that `library` can open.
 pub fn list_ports(library: &std::path::Path) -> Result<Vec<ListedPort>, Error> {
-    let list = DeviceList::new(Library::load(library)?)?;
+    let list = DeviceList::new(library)?;
     let mut ports = Vec::new();
     for device in list.names().iter().filter_map(|name| list.open(name).ok()) {
-        for port in 1..=device
-            .port_count()
-            .map_err(Error::verb("query the device"))?
-        {
-            let attributes = device.port(port).map_err(Error::verb("query the port"))?;
+        for port in 1..=device.port_count()? {
+            let attributes = device.port(port)?;
             let gids = gid_table(&device, port, &attributes)
                 .iter()
                 .map(describe)
@@ -56,7 +52,7 @@ pub struct Port {
 impl Port {
     /// Applies the rules that [`Options`] states.
     pub fn choose(options: &Options) -> Result<Self, Error> {
-        let list = DeviceList::new(Library::load(&options.library)?)?;
+        let list = DeviceList::new(&options.library)?;
         let mut names = list.names();
         if names.is_empty() {
             return Err(Error::NoDevice);
@@ -93,9 +89,7 @@ impl Port {
     }
 
     fn all_of(device: Arc<Device>, options: &Options) -> Result<Vec<Result<Self, Error>>, Error> {
-        let count = device
-            .port_count()
-            .map_err(Error::verb("query the device"))?;
+        let count = device.port_count()?;
         let numbers = match options.port {
             None => 1..=count,
             Some(port) if (1..=count).contains(&port) => port..=port,
@@ -113,7 +107,7 @@ impl Port {
     }
 
     fn examine(device: Arc<Device>, port: u8, options: &Options) -> Result<Self, Error> {
-        let attributes = device.port(port).map_err(Error::verb("query the port"))?;
+        let attributes = device.port(port)?;
         let name = device.name.clone();
         match attributes.state {
             IBV_PORT_ACTIVE | IBV_PORT_ACTIVE_DEFER => {}
@@ -124,12 +118,12 @@ impl Port {
         }
         let table = gid_table(&device, port, &attributes);
         let is_roce = u32::from(attributes.link_layer) == IBV_LINK_LAYER_ETHERNET;
-        let gid = choose_gid(&table, is_roce, options).map_err(|(wanted, mend)| Error::NoGid {
+        let gid = choose_gid(&table, is_roce, options).map_err(|(wanted, fix)| Error::NoGid {
             device: name,
             port,
             wanted,
             present: table.iter().map(describe).collect(),
-            mend,
+            fix,
         })?;
         Ok(Self {
             device,
@@ -154,7 +148,7 @@ impl Port {
         };
         (0..self.attributes.pkey_tbl_len)
             .filter_map(|index| Some((index, key_at(index).ok()?)))
-            // Partition 0 marks an empty place.
+            // Partition 0 marks an empty entry.
             .filter(|(_, key)| key & PARTITION_BITS != 0 && (key ^ wanted) & PARTITION_BITS == 0)
             .max_by_key(|&(_, key)| key)
             .ok_or_else(|| Error::NoPartition {
@@ -165,7 +159,7 @@ impl Port {
     }
 }
 
-/// On failure, gives what was wanted and the mend.
+/// On failure, gives what was wanted and the fix.
 fn choose_gid(
     table: &[Gid],
     is_roce: bool,
@@ -204,9 +198,11 @@ fn has_address(gid: &Gid, options: &Options) -> bool {
 }
 
 fn gid_table(device: &Device, port: u8, attributes: &ibv_port_attr) -> Vec<Gid> {
-    // An address handle names its GID in one byte, so later places are of no use.
-    let places = (0..=u8::MAX).take(attributes.gid_tbl_len as usize);
-    places.filter_map(|index| device.gid(port, index)).collect()
+    // An address handle names its GID in one byte, so higher indexes are of no use.
+    let indexes = (0..=u8::MAX).take(attributes.gid_tbl_len as usize);
+    indexes
+        .filter_map(|index| device.gid(port, index))
+        .collect()
 }
 
 fn describe(gid: &Gid) -> String {

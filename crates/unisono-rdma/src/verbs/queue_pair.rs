@@ -26,7 +26,8 @@ pub enum Outcome<'a> {
     Broken,
 }
 
-/// A work request's id is its queue pair's tag above its buffer's index.
+/// A work request's id holds its buffer's index in this many low bits. The bits above are the tag,
+/// which tells apart the queue pairs that share a completion queue.
 const INDEX_BITS: u32 = 16;
 
 pub fn tag_of(entry: &Entry) -> u64 {

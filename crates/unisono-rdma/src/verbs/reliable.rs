@@ -33,7 +33,7 @@ pub(super) const SHAPE: Shape = Shape {
 const VERSION: u8 = 1;
 const SEQUENCE_MASK: u32 = 0xff_ffff;
 const DEFAULT_TIMEOUT_EXPONENT: u8 = 14;
-/// Not the most, 7, which rxe takes to mean forever.
+/// The most that ends: Soft-RoCE takes 7 to mean forever.
 const RETRIES: u8 = 6;
 /// A peer that is slow to post receives is waited for: its sender sees a full queue, not a failure.
 const RETRY_FOREVER: u8 = 7;
@@ -204,8 +204,8 @@ impl Reliable {
         pair.send(None, payload)
     }
 
-    /// The endpoint's way to the pair, for as long as this end is open.
-    pub(super) fn watch(&self) -> Weak<Mutex<QueuePair>> {
+    /// Lets the endpoint deliver completions to the pair, for as long as this end is open.
+    pub(super) fn weak_pair(&self) -> Weak<Mutex<QueuePair>> {
         Arc::downgrade(&self.pair)
     }
 }

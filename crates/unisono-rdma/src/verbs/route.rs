@@ -1,4 +1,4 @@
-//! The way to a peer.
+//! Routes to peers, and their address handles.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -58,7 +58,7 @@ impl Origin {
 /// Tries the route with its rate and then without, since drivers refuse rates newer than they are.
 /// Also gives the rate that was accepted.
 pub fn with_rate_fallback<T>(
-    route: ibv_ah_attr,
+    mut route: ibv_ah_attr,
     mut attempt: impl FnMut(ibv_ah_attr) -> io::Result<T>,
 ) -> io::Result<(T, Option<u8>)> {
     if route.static_rate != 0 {
@@ -69,13 +69,8 @@ pub fn with_rate_fallback<T>(
             Err(_) => {}
         }
     }
-    Ok((
-        attempt(ibv_ah_attr {
-            static_rate: 0,
-            ..route
-        })?,
-        None,
-    ))
+    route.static_rate = 0;
+    Ok((attempt(route)?, None))
 }
 
 /// Makes an endpoint's peers, on any thread.
@@ -86,14 +81,26 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// Does what [`Endpoint::connect`](super::Endpoint::connect) does, and may wait as long.
+    /// Prepares to send datagrams to a peer. Receiving needs no preparation.
+    ///
+    /// On RoCE the kernel looks up the peer's MAC address here, and waits a second if nobody answers.
     pub fn connect(&self, address: &[u8; ADDRESS_LEN], path: &PathHints) -> Result<Peer, Error> {
-        let address = Address::decode(address)?;
-        Peer::new(
-            self.device.clone(),
+        let (device, address) = (self.device.clone(), Address::decode(address)?);
+        let route = self.origin.route(&address, path)?;
+        let (handle, static_rate) = with_rate_fallback(route, |mut route| {
+            // SAFETY: the domain is alive, and the fields' order drops the handle before the device.
+            unsafe {
+                let handle = (device.library.ibv_create_ah)(device.domain.as_ptr(), &mut route);
+                Owned::new(handle, device.library.ibv_destroy_ah)
+            }
+        })
+        .map_err(Error::verb("find a route to the peer's RDMA address"))?;
+        Ok(Peer(Arc::new(Destination {
+            handle,
+            device,
             address,
-            self.origin.route(&address, path)?,
-        )
+            static_rate,
+        })))
     }
 }
 
@@ -117,26 +124,6 @@ struct Destination {
 }
 
 impl Peer {
-    fn new(device: Arc<Device>, address: Address, route: ibv_ah_attr) -> Result<Self, Error> {
-        let library = &device.library;
-        let (handle, static_rate) = with_rate_fallback(route, |mut route| {
-            // SAFETY: the domain is alive, and the fields' order drops the handle before the device.
-            unsafe {
-                Owned::new(
-                    (library.ibv_create_ah)(device.domain.as_ptr(), &mut route),
-                    library.ibv_destroy_ah,
-                )
-            }
-        })
-        .map_err(Error::verb("find a route to the peer's RDMA address"))?;
-        Ok(Self(Arc::new(Destination {
-            handle,
-            device,
-            address,
-            static_rate,
-        })))
-    }
-
     /// The rate code that the driver accepted, if it was given one and did.
     pub fn static_rate(&self) -> Option<u8> {
         self.0.static_rate

@@ -12,7 +12,7 @@ pub struct ClockSpec {
     pub mask: u64,
 }
 
-/// Puts ticks on a line of nominal nanoseconds that never wraps and is zero at the first reading.
+/// Converts ticks to nanoseconds since the first reading, at the nominal frequency and with no wrap.
 ///
 /// Each count is taken to lie within half a wrap of the newest one seen, on either side.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ pub struct TickUnwrapper {
 }
 
 impl TickUnwrapper {
-    /// Starts a line at `first_ticks`, a reading of the counter.
+    /// Starts at `first_ticks`, a reading of the counter.
     pub fn new(spec: ClockSpec, first_ticks: u64) -> Self {
         // The clamp keeps a made-up spec from dividing by zero or overflowing.
         let khz = i128::from(spec.khz.clamp(1, u32::MAX.into()));

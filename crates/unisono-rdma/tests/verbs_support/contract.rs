@@ -12,7 +12,10 @@ pub fn datagrams_arrive_whole(a: &mut Endpoint, b: &mut Endpoint) {
         datagram(a, b, &payload);
         datagram(b, a, &payload);
     }
-    let peer = a.connect(&b.address(), &PathHints::default()).unwrap();
+    let peer = a
+        .connector()
+        .connect(&b.address(), &PathHints::default())
+        .unwrap();
     assert!(matches!(
         a.send(&peer, &[0; MAX_PAYLOAD + 1]),
         Err(Error::PayloadTooLong(_))
@@ -27,7 +30,10 @@ pub fn datagrams_arrive_whole(a: &mut Endpoint, b: &mut Endpoint) {
 /// Sends more than there are receive buffers, and drops each peer with its sends in flight.
 pub fn full_queues_refuse_and_recover(a: &mut Endpoint, b: &mut Endpoint) {
     for _ in 0..5 {
-        let peer = a.connect(&b.address(), &PathHints::default()).unwrap();
+        let peer = a
+            .connector()
+            .connect(&b.address(), &PathHints::default())
+            .unwrap();
         let payloads: Vec<_> = (0..768u32).map(|i| i.to_be_bytes().to_vec()).collect();
         for payload in &payloads {
             a.send(&peer, payload).unwrap();

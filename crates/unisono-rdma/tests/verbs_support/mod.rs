@@ -117,7 +117,10 @@ pub fn datagram(
     to: &mut Endpoint,
     payload: &[u8],
 ) -> (Option<u64>, Option<u64>) {
-    let peer = from.connect(&to.address(), &PathHints::default()).unwrap();
+    let peer = from
+        .connector()
+        .connect(&to.address(), &PathHints::default())
+        .unwrap();
     from.send(&peer, payload).unwrap();
     (
         expect(from, Kind::Sent, payload),

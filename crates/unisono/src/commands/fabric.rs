@@ -152,9 +152,7 @@ fn given_rate(text: &str) -> Result<GivenRate, String> {
     let link = Link::all()
         .find(|link| squeeze(&link.to_string()) == squeeze(text))
         .ok_or("give a code from 0 to 63, or a link such as 4xNDR; `fabric rate` lists them")?;
-    let rate = link
-        .rate()
-        .ok_or_else(|| format!("{link} has no rate code"))?;
+    let rate = Rate::of_link(link).ok_or_else(|| format!("{link} has no rate code"))?;
     Ok(GivenRate {
         rate,
         link: Some(link),

@@ -29,11 +29,11 @@ impl Rig {
         }
     }
 
-    /// One that has been greeted and knows the path to LID 40.
+    /// One that has had its handshake and knows the path to LID 40.
     fn warm(seed: u64) -> Self {
         let mut rig = Self::new(seed);
         assert_eq!(rig.lookup(40), None);
-        rig.greet(Ok(()));
+        rig.handshake(Ok(()));
         rig.answer(40, Ok(PATH));
         rig
     }
@@ -52,9 +52,9 @@ impl Rig {
         self.now - start
     }
 
-    fn greet(&mut self, result: Result<(), Error>) -> Duration {
-        let waited = self.wait_for(Job::Greet);
-        self.cache.report_greeting(result, self.now);
+    fn handshake(&mut self, result: Result<(), Error>) -> Duration {
+        let waited = self.wait_for(Job::Handshake);
+        self.cache.report_handshake(result, self.now);
         waited
     }
 
@@ -88,27 +88,27 @@ fn an_answer_is_served_until_its_renewal_says_otherwise() {
 #[test]
 fn an_absent_administrator_is_asked_ever_less_often_whatever_is_looked_up() {
     let mut rig = Rig::new(2);
-    rig.greet(Err(Error::Busy));
+    rig.handshake(Err(Error::Busy));
     let mut dlid = 0;
     assert_backs_off(|| {
         dlid += 1;
         rig.lookup(dlid);
-        rig.greet(Err(Error::Busy))
+        rig.handshake(Err(Error::Busy))
     });
     assert_eq!(rig.cache.error(1), Some(&Error::Busy));
 }
 
 #[test]
-fn greetings_alone_do_not_end_the_backoff_and_old_answers_stand() {
+fn handshakes_alone_do_not_end_the_backoff_and_old_answers_stand() {
     let mut rig = Rig::warm(3);
     assert_backs_off(|| {
         rig.answer(40, Err(Error::Busy));
         assert_eq!(rig.lookup(40), Some(PATH));
-        rig.greet(Ok(()))
+        rig.handshake(Ok(()))
     });
     rig.answer(40, Ok(PATH));
     rig.answer(40, Err(Error::Busy));
-    assert!(rig.greet(Ok(())) <= FIRST_BACKOFF);
+    assert!(rig.handshake(Ok(())) <= FIRST_BACKOFF);
 }
 
 #[test]
@@ -127,10 +127,10 @@ fn a_destination_that_times_out_does_not_starve_the_others() {
     let mut rig = Rig::new(5);
     rig.lookup(1);
     rig.lookup(2);
-    rig.greet(Ok(()));
+    rig.handshake(Ok(()));
     rig.now += Duration::from_secs(4);
     rig.answer(1, Err(Error::Busy));
-    rig.greet(Ok(()));
+    rig.handshake(Ok(()));
     rig.answer(2, Ok(PATH));
     assert_eq!(rig.lookup(2), Some(PATH));
 }
@@ -142,7 +142,7 @@ fn a_port_event_drops_answers_and_hosts_ask_again_at_different_times() {
             let mut rig = Rig::warm(seed);
             rig.cache.invalidate(rig.now);
             assert_eq!(rig.lookup(40), None);
-            let waited = rig.greet(Ok(()));
+            let waited = rig.handshake(Ok(()));
             assert!(waited <= EVENT_DELAY);
             assert_eq!(rig.answer(40, Ok(PATH)), Duration::ZERO);
             waited

@@ -1,13 +1,6 @@
 //! A safe wrapper of libibumad: one port, with one agent for subnet administration.
 #![allow(unsafe_code)]
 
-#[allow(
-    dead_code,
-    non_camel_case_types,
-    unsafe_op_in_unsafe_fn,
-    clippy::all,
-    clippy::undocumented_unsafe_blocks
-)]
 mod bindings;
 
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -15,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io, ptr, slice};
 
-use self::bindings::{Umad, umad_port_t};
+use self::bindings::{Umad, UmadPort};
 use super::Error;
 use super::exchange::{Channel, Received};
 use super::wire::{CLASS, CLASS_VERSION, MAD_BYTES};
@@ -81,24 +74,17 @@ impl Agent {
         device: Option<&str>,
         port: Option<u8>,
     ) -> Result<Self, Error> {
-        let unusable = |reason| Error::NoLibrary {
-            path: library.to_owned(),
-            reason,
-        };
-        // SAFETY: the path names libibumad or a stand-in for it, with the header's signatures.
-        let umad = unsafe { Umad::new(library) }.map_err(|error| unusable(error.to_string()))?;
+        let umad = Umad::load(library).map_err(|error| Error::NoLibrary(error.to_string()))?;
         // SAFETY: it has no preconditions. Where it fails, opening the port fails with the cause.
-        unsafe { umad.umad_init() };
+        unsafe { (umad.umad_init)() };
 
         let port = describe(&umad, device, port)?;
         let name = c_name(&port.device)?;
         // SAFETY: `name` is a C string that outlives the call.
-        let handle = unsafe { umad.umad_open_port(name.as_ptr(), port.number.into()) };
+        let handle = unsafe { (umad.umad_open_port)(name.as_ptr(), port.number.into()) };
         if handle < 0 {
             return Err(match errno_of(handle) {
-                libc::EACCES | libc::EPERM => Error::NoPermission {
-                    port: port.to_string(),
-                },
+                libc::EACCES | libc::EPERM => Error::NoPermission(port.to_string()),
                 errno => Error::Device {
                     port: port.to_string(),
                     call: "umad_open_port",
@@ -107,7 +93,7 @@ impl Agent {
             });
         }
         // SAFETY: it has no preconditions. Its result is settled once a port is open.
-        let header_bytes = unsafe { umad.umad_size() };
+        let header_bytes = unsafe { (umad.umad_size)() };
         // From here on, dropping the agent closes the port.
         let mut agent = Self {
             umad,
@@ -118,13 +104,13 @@ impl Agent {
             transaction: fastrand::u32(..),
         };
         if header_bytes > size_of::<Buffer>() - MAD_BYTES {
-            return Err(unusable(format!(
+            return Err(Error::NoLibrary(format!(
                 "its header of {header_bytes} bytes is too long"
             )));
         }
         // SAFETY: the handle is open, and a null method mask asks for replies only.
         agent.id = unsafe {
-            agent.umad.umad_register(
+            (agent.umad.umad_register)(
                 handle,
                 CLASS.into(),
                 CLASS_VERSION.into(),
@@ -173,16 +159,15 @@ impl Channel for Agent {
         let umad = buffer.as_umad();
         // SAFETY: the buffer is aligned and holds a header and a datagram. The handle is open.
         let result = unsafe {
-            self.umad.umad_set_addr(
+            (self.umad.umad_set_addr)(
                 umad,
                 self.port.administrator_lid.into(),
                 GENERAL_SERVICES_QP,
                 self.port.administrator_service_level.into(),
                 GENERAL_SERVICES_QKEY as c_int,
             );
-            self.umad
-                .umad_set_pkey(umad, self.port.default_pkey_index as c_int);
-            self.umad.umad_send(
+            (self.umad.umad_set_pkey)(umad, self.port.default_pkey_index as c_int);
+            (self.umad.umad_send)(
                 self.handle,
                 self.id,
                 umad,
@@ -202,8 +187,7 @@ impl Channel for Agent {
         let mut length = MAD_BYTES as c_int;
         // SAFETY: the buffer is aligned and has room for a header and `length` bytes.
         let result = unsafe {
-            self.umad
-                .umad_recv(self.handle, buffer.as_umad(), &mut length, millis(timeout))
+            (self.umad.umad_recv)(self.handle, buffer.as_umad(), &mut length, millis(timeout))
         };
         if result < 0 {
             return match errno_of(result) {
@@ -214,7 +198,7 @@ impl Channel for Agent {
         let length = length.clamp(0, MAD_BYTES as c_int) as usize;
         let mad = buffer.0[self.header_bytes..][..length].to_vec();
         // SAFETY: the buffer is aligned and starts with the header just received.
-        Ok(match unsafe { self.umad.umad_status(buffer.as_umad()) } {
+        Ok(match unsafe { (self.umad.umad_status)(buffer.as_umad()) } {
             0 => Received::Datagram(mad),
             _ => Received::Unanswered(mad),
         })
@@ -224,7 +208,7 @@ impl Channel for Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         // SAFETY: the handle is open and is not used again. Closing it unregisters the agent.
-        unsafe { self.umad.umad_close_port(self.handle) };
+        unsafe { (self.umad.umad_close_port)(self.handle) };
     }
 }
 
@@ -232,9 +216,9 @@ impl Drop for Agent {
 fn describe(umad: &Umad, device: Option<&str>, number: Option<u8>) -> Result<LocalPort, Error> {
     let name = device.map(c_name).transpose()?;
     let name = name.as_deref().map_or(ptr::null(), |name| name.as_ptr());
-    let mut raw = umad_port_t::default();
+    let mut raw = UmadPort::default();
     // SAFETY: `name` is null or a live C string, and `raw` is writable.
-    if unsafe { umad.umad_get_port(name, number.unwrap_or(0).into(), &mut raw) } < 0 {
+    if unsafe { (umad.umad_get_port)(name, number.unwrap_or(0).into(), &mut raw) } < 0 {
         return Err(no_port(device, number));
     }
     let pkeys = if raw.pkeys.is_null() {
@@ -259,7 +243,7 @@ fn describe(umad: &Umad, device: Option<&str>, number: Option<u8>) -> Result<Loc
             .unwrap_or(0),
     };
     // SAFETY: `raw` was filled by `umad_get_port`, and is released once.
-    unsafe { umad.umad_release_port(&mut raw) };
+    unsafe { (umad.umad_release_port)(&mut raw) };
 
     if !matches!(link_layer.as_str(), "InfiniBand" | "IB") {
         Err(Error::NoAdministrator {
@@ -267,9 +251,7 @@ fn describe(umad: &Umad, device: Option<&str>, number: Option<u8>) -> Result<Loc
             link_layer,
         })
     } else if !active || port.administrator_lid == 0 {
-        Err(Error::PortInactive {
-            port: port.to_string(),
-        })
+        Err(Error::PortInactive(port.to_string()))
     } else {
         Ok(port)
     }
@@ -280,9 +262,7 @@ fn no_port(device: Option<&str>, number: Option<u8>) -> Error {
     let device = device.map_or(String::new(), |device| {
         format!(" on a device named {device:?}")
     });
-    Error::NoPort {
-        wanted: format!("InfiniBand port{number}{device}"),
-    }
+    Error::NoPort(format!("InfiniBand port{number}{device}"))
 }
 
 fn c_name(device: &str) -> Result<CString, Error> {
