@@ -170,24 +170,17 @@ impl Calibration {
 #[derive(Clone, Copy, Debug)]
 pub struct HostClock {
     counter: Counter,
-    honest: Ruler<Cpu>,
+    unskewed: Ruler<Cpu>,
     skewed: Ruler<Cpu>,
 }
 
 impl HostClock {
     /// The counter on the scale of `calibration`.
-    pub fn new(
-        counter: Counter,
-        Calibration {
-            ticks,
-            nanos,
-            slope,
-        }: Calibration,
-        skew: Skew,
-    ) -> Self {
+    pub fn new(counter: Counter, calibration: Calibration, skew: Skew) -> Self {
+        let (ticks, nanos, slope) = (calibration.ticks, calibration.nanos, calibration.slope);
         Self {
             counter,
-            honest: Ruler {
+            unskewed: Ruler {
                 ticks,
                 at: Time::new(nanos),
                 slope,
@@ -253,7 +246,10 @@ impl HostClock {
     pub fn skewed_system(&self, read: &Bracket<i64>) -> (Time<Cpu>, Time<System>) {
         let ticks = read.before.midpoint(read.after);
         let now = self.skewed.time(ticks);
-        (now, Time::new(read.value) + (now - self.honest.time(ticks)))
+        (
+            now,
+            Time::new(read.value) + (now - self.unskewed.time(ticks)),
+        )
     }
 }
 

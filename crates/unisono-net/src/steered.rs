@@ -1,8 +1,9 @@
-//! Carries stamps from a clock that other programs slew and step over to the CPU counter.
+//! Converts stamps from a clock that other programs slew and step to the CPU counter.
 //!
-//! The clock is read often, and stamps are interpolated between reads. If its rate changes or it
-//! steps between two reads, the later read misses what the earlier ones predicted, and the
-//! interpolation is off by no more than that miss. So the miss goes into each stamp's slack.
+//! The clock is read often, and a stamp is *placed* on the counter by interpolating between the two
+//! reads around it. Its *slack* is the most that the result may be off. A read's *miss* is its
+//! distance from what the earlier reads predicted. If the clock changes its rate or steps between
+//! two reads, the interpolation is off by no more than the later one's miss, so the slack includes it.
 
 use std::collections::VecDeque;
 
@@ -11,16 +12,18 @@ use unisono_core::time::{Cpu, Interval, MILLISECOND, SLEW, Time};
 
 /// The clock must be read at least this often. Stamps from a longer gap are dropped.
 pub const LONGEST_GAP: i64 = 50 * MILLISECOND;
-/// Reads closer than this replace each other.
+/// A read closer than this to the one before replaces it, so that a burst of reads cannot use up
+/// the capacity.
 const SPACING: i64 = MILLISECOND;
 /// Enough reads for stamps that come two seconds late.
 const CAPACITY: usize = 2048;
-/// A smaller step can move a stamp into a neighboring gap, so misses this far back count too.
-/// After a larger one, no earlier stamp can be placed at all.
+/// A larger miss is reported as a step, after which no earlier stamp can be placed. A smaller step
+/// can make a stamp seem to lie between two other reads, so the misses this near count in its slack.
 const STEP: i64 = 10 * MILLISECOND;
 /// Stamps near a miss larger than this, beyond the reads' own width, would spoil the estimate.
 const TOLERATED_MISS: i64 = 200;
 
+/// One read of the clock.
 #[derive(Clone, Copy, Debug)]
 struct Knot {
     at: Time<Cpu>,
@@ -54,7 +57,7 @@ impl Knot {
     }
 }
 
-/// The recent course of a steered clock.
+/// The recent reads of a steered clock.
 #[derive(Debug)]
 pub struct SteeredClock {
     knots: VecDeque<Knot>,
@@ -137,7 +140,7 @@ impl SteeredClock {
         {
             slack = slack.max(knot.slack?);
         }
-        // An eighth more, for a clock that is slewed so hard that its nanoseconds are long.
+        // The slack is in the clock's nanoseconds, which a slew can make an eighth longer.
         Some(LocalStamp::Cpu {
             time,
             slack: u32::try_from(slack + slack / 8 + 1).ok()?,
@@ -145,7 +148,7 @@ impl SteeredClock {
     }
 
     /// How far the clock may have been from the straight line between its read at `since` and its
-    /// last read, if it was watched and kept its course all the while.
+    /// last read, if it was read often and kept its rate all the while.
     pub fn straightness(&self, since: Interval<Cpu>, value: i64) -> Option<i64> {
         self.distance(Knot::new(since, value), |knot| Some(2 * knot.slack?))
     }

@@ -1,4 +1,4 @@
-//! The system clock, followed closely enough to place the kernel's stamps.
+//! The system clock, read often enough to convert the kernel's stamps to the CPU counter.
 
 use unisono_client::writer::SystemSample;
 use unisono_core::LocalStamp;
@@ -7,11 +7,11 @@ use unisono_core::time::{Cpu, System, Time};
 use crate::clock::{Bracket, HostClock};
 use crate::steered::SteeredClock;
 
-/// The system clock's recent course.
+/// The system clock's recent reads.
 #[derive(Debug)]
 pub struct SystemClock {
     host: HostClock,
-    course: SteeredClock,
+    steered: SteeredClock,
     last: Bracket<i64>,
     last_sampled: Bracket<i64>,
     step: Option<i64>,
@@ -23,7 +23,7 @@ impl SystemClock {
         let last = host.read_system();
         Self {
             host,
-            course: SteeredClock::default(),
+            steered: SteeredClock::default(),
             last,
             last_sampled: last,
             step: None,
@@ -39,7 +39,7 @@ impl SystemClock {
     pub fn read(&mut self) {
         self.last = self.host.read_system();
         self.step = self
-            .course
+            .steered
             .observe(self.host.during(&self.last), self.last.value)
             .or(self.step);
     }
@@ -51,7 +51,7 @@ impl SystemClock {
 
     /// When the clock read `stamp`, if that can be told.
     pub fn place(&self, stamp: i64) -> Option<LocalStamp> {
-        self.course.place(stamp).filter(|_| self.step.is_none())
+        self.steered.place(stamp).filter(|_| self.step.is_none())
     }
 
     /// The size of a step since the last call. No stamp is placed until it has been taken, and the
@@ -66,15 +66,16 @@ impl SystemClock {
         let during = self.host.during(earlier);
         (
             self.last,
-            self.course.worst_straightness(during, earlier.value),
+            self.steered.worst_straightness(during, earlier.value),
         )
     }
 
-    /// The last read, for the page, with the clock's straightness since the previous such sample.
+    /// The last read, for the page, with how far the clock may have left a straight line since the
+    /// previous such sample.
     pub fn sample(&mut self) -> SystemSample {
         let previous = std::mem::replace(&mut self.last_sampled, self.last);
         let slack = self
-            .course
+            .steered
             .straightness(self.host.during(&previous), previous.value);
         let Bracket {
             before,

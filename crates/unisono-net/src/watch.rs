@@ -9,7 +9,8 @@ use crate::clock::{HostClock, kernel_ns};
 
 /// Less than this is taken for the error of reading two clocks one after the other.
 const TOLERANCE: i64 = MILLISECOND;
-/// The counter's scale and a test's skew together stay well within one part in this many.
+/// The counter may gain one part in this many on the kernel's raw clock. The error of its scale and
+/// `--skew-ppm` together stay well below that.
 const RATE_TOLERANCE: i64 = 100;
 
 /// How the counter failed, and by how many nanoseconds.
@@ -66,11 +67,8 @@ impl Checkpoint {
         } else if slept > TOLERANCE {
             Some(Break::Suspended(slept))
         } else {
-            (gained.max(lost) > allowed).then_some(Break::Jumped(if gained > lost {
-                gained
-            } else {
-                -lost
-            }))
+            let jump = if gained > lost { gained } else { -lost };
+            (gained.max(lost) > allowed).then_some(Break::Jumped(jump))
         }
     }
 }

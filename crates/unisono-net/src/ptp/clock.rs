@@ -1,20 +1,20 @@
-//! A PTP clock, followed closely enough to place its adapter's stamps.
+//! A PTP clock, read often enough to convert its adapter's stamps to the CPU counter.
 
 use std::io;
 
 use unisono_core::LocalStamp;
 use unisono_core::time::{Cpu, Interval, Time};
 
-use super::course::Course;
 use super::device::Device;
-use super::survey::{Adapter, Origin};
+use super::discovery::{Adapter, Origin};
+use super::smoothed::SmoothedClock;
 use crate::system::SystemClock;
 
 #[derive(Debug)]
 pub struct PtpClock {
     pub adapter: Adapter,
     device: Device,
-    course: Course,
+    smoothed: SmoothedClock,
     pub last_read: Time<Cpu>,
     /// Why the last read failed.
     pub failure: Option<io::Error>,
@@ -36,7 +36,7 @@ impl PtpClock {
         Self {
             adapter,
             device,
-            course: Course::default(),
+            smoothed: SmoothedClock::default(),
             last_read: Time::MIN,
             failure: None,
         }
@@ -47,8 +47,8 @@ impl PtpClock {
         format!("{port}, /dev/ptp{clock}, {method} reads")
     }
 
-    /// Reads the clock. The kernel times that on the system clock, so it takes two hops to the
-    /// counter, and carries the slack of both.
+    /// Reads the clock. The kernel times the read on the system clock, so its time on the counter
+    /// has the errors of both the read and the system clock's conversion.
     pub fn read(&mut self, system: &mut SystemClock) -> Progress {
         let call = system.host().bracket(|| self.device.read());
         let limits = system.host().during(&call);
@@ -71,13 +71,13 @@ impl PtpClock {
             earliest: time,
             latest: time,
         };
-        // An eighth more, for a system clock that is slewed so hard that its nanoseconds are long.
+        // The width is in the system clock's nanoseconds, which a slew can make an eighth longer.
         let during = instant.widened(half_width + half_width / 8 + 1 + i64::from(slack));
         if during.gap(limits) > 0 {
             self.failure = Some(io::Error::other("the driver returns stale times"));
             return Progress::Lost;
         }
-        let step = self.course.observe(during, reading.value);
+        let step = self.smoothed.observe(during, reading.value);
         step.map_or(Progress::Followed, Progress::Stepped)
     }
 
@@ -85,6 +85,6 @@ impl PtpClock {
     pub fn place(&self, stamp: i64, origin: Origin) -> Option<LocalStamp> {
         self.adapter
             .made(origin)
-            .then(|| self.course.place(stamp))?
+            .then(|| self.smoothed.place(stamp))?
     }
 }

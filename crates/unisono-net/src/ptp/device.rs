@@ -15,7 +15,7 @@ use crate::clock::kernel_ns;
 const SAMPLES: usize = 5;
 /// The hardware states no error for a precise read. It is taken to be at most this.
 const PRECISE_ERROR_NS: i64 = 100;
-/// A way of reading is given this many chances to show that it works.
+/// A step of the system clock can fail one check, so each way of reading gets this many.
 const TRIES: usize = 3;
 
 /// The clock read `value` while the system clock went from `before` to `after`.

@@ -1,4 +1,4 @@
-//! The system calls behind a survey.
+//! The system calls that discovery makes.
 #![allow(unsafe_code)]
 
 use std::fs;
@@ -12,7 +12,7 @@ use rustix::net::netdevice::{index_to_name, name_to_index};
 use socket2::{Domain, Socket, Type};
 
 use super::device::{Device, succeeded};
-use super::survey::{Abilities, Below, Kernel, Stamping};
+use super::discovery::{Below, Capabilities, Kernel, Stamping};
 
 const ETHTOOL_GET_TS_INFO: u32 = 0x41;
 
@@ -69,7 +69,7 @@ impl Linux {
         })
     }
 
-    /// The interface's place in sysfs, unless sysfs shows another network namespace.
+    /// The interface's directory in sysfs, unless sysfs shows another network namespace.
     fn directory(&self, name: &str) -> Option<PathBuf> {
         let directory = Path::new("/sys/class/net").join(name);
         (number_in(&directory.join("ifindex"))? == self.index(name).ok()?).then_some(directory)
@@ -131,7 +131,7 @@ impl Kernel for Linux {
         index_to_name(&self.0, index).ok()
     }
 
-    fn abilities(&self, name: &str) -> io::Result<Abilities> {
+    fn capabilities(&self, name: &str) -> io::Result<Capabilities> {
         let question = TimestampInfo {
             command: ETHTOOL_GET_TS_INFO,
             ..TimestampInfo::default()
@@ -141,7 +141,7 @@ impl Kernel for Linux {
         let needed = libc::SOF_TIMESTAMPING_TX_HARDWARE
             | libc::SOF_TIMESTAMPING_RX_HARDWARE
             | libc::SOF_TIMESTAMPING_RAW_HARDWARE;
-        Ok(Abilities {
+        Ok(Capabilities {
             clock: u32::try_from(info.clock).ok(),
             stamps_both_ways: info.timestamping & needed == needed
                 && info.transmit_modes & (1 << libc::HWTSTAMP_TX_ON) != 0,
@@ -172,10 +172,10 @@ mod tests {
         assert_eq!(linux.holder(home).as_deref(), Some("lo"));
         let mapped = "[::ffff:127.0.0.1]:9".parse().unwrap();
         assert_eq!(linux.source_toward(mapped), Some(home));
-        assert_eq!(linux.abilities("lo").unwrap().clock, None);
+        assert_eq!(linux.capabilities("lo").unwrap().clock, None);
         let refusal = linux.stamping("lo").unwrap_err();
         assert_eq!(refusal.raw_os_error(), Some(libc::EOPNOTSUPP));
-        assert!(linux.abilities("a-name-that-is-too-long").is_err());
+        assert!(linux.capabilities("a-name-that-is-too-long").is_err());
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! Hardware stamps on Ethernet and IPoIB: when to use them, and when to do without.
 //!
-//! After a fall-back, hardware stamps are watched beside the lesser ones in use, and take over only
-//! once they flow. So an adapter that never delivers costs no probes.
+//! After a fall-back to kernel stamps, hardware stamps are still asked for, and are used again only
+//! once they come. So an adapter that never delivers costs no probes.
 
 mod clock;
-mod course;
 mod device;
+mod discovery;
 mod linux;
-mod survey;
-mod watch;
+mod monitor;
+mod smoothed;
 
 use std::net::{IpAddr, SocketAddr};
 use std::thread::{self, JoinHandle};
@@ -19,15 +19,16 @@ use unisono_core::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::system::SystemClock;
 use clock::{Progress, PtpClock};
 use device::Device;
+use discovery::{Adapter, Unavailable};
+pub use discovery::{Hints, Origin};
 use linux::Linux;
-use survey::{Adapter, Obstacle};
-pub use survey::{Clues, Origin};
-pub use watch::Direction;
-use watch::{Verdict, Watch};
+pub use monitor::Direction;
+use monitor::{Health, Monitor};
 
 /// How often the adapter's configuration and the flow of stamps are checked.
 const REVIEW: i64 = SECOND;
-/// An interface without a clock seldom gains one, and surveys would be a fortieth of the daemon's work.
+/// An interface without a clock seldom gains one. Looking every second would be 2.5% of the
+/// daemon's work.
 const CLOCKLESS_REVIEW: i64 = 10 * SECOND;
 /// The wait before a second try. It doubles, since changing an adapter can interrupt its traffic.
 const FIRST_PAUSE: i64 = 2 * SECOND;
@@ -35,10 +36,10 @@ const LONGEST_PAUSE: i64 = 600 * SECOND;
 /// With no stamps to place, the clock is read this often.
 const IDLE_READ: i64 = 4 * MILLISECOND;
 
-type Finding = Result<(Adapter, Device), Obstacle>;
+type Discovery = Result<(Adapter, Device), Unavailable>;
 
-fn survey(clues: &Clues, may_widen: bool) -> Finding {
-    survey::survey(&Linux::new()?, clues, may_widen)
+fn discover(hints: &Hints, may_configure: bool) -> Discovery {
+    discovery::discover(&Linux::new()?, hints, may_configure)
 }
 
 /// Where hardware stamps would come from, or why there are none. It changes no adapter.
@@ -47,55 +48,53 @@ pub fn hardware_stamps(
     addresses: Vec<IpAddr>,
     peer: Option<SocketAddr>,
 ) -> Result<String, String> {
-    match survey(
-        &Clues {
-            interface,
-            addresses,
-            peer,
-        },
-        false,
-    ) {
+    let hints = Hints {
+        interface,
+        addresses,
+        peer,
+    };
+    match discover(&hints, false) {
         Ok((adapter, device)) => Ok(PtpClock::new(adapter, device).describe()),
-        Err(Obstacle::Narrow(port)) => Err(format!(
+        Err(Unavailable::NotStampingAll(port)) => Err(format!(
             "{port} does not stamp all packets yet, and the daemon needs CAP_NET_ADMIN to make it"
         )),
-        Err(obstacle) => Err(obstacle.to_string()),
+        Err(cause) => Err(cause.to_string()),
     }
 }
 
 #[derive(Debug)]
 pub struct Hardware {
-    clues: Clues,
+    hints: Hints,
     clock: Option<PtpClock>,
     in_use: bool,
     /// Where the stamps in use come from, or why there are none.
-    account: String,
-    pub watch: Watch,
-    /// Whether the clock has been followed up to the stamps at hand.
+    reason: String,
+    pub monitor: Monitor,
+    /// Whether the clock has been read since the stamps at hand were made.
     followed: bool,
     step: Option<i64>,
-    /// Surveys wait for the kernel's network lock, so they run beside the probe loop.
-    surveyor: Option<JoinHandle<Finding>>,
+    /// Discovery waits for the kernel's network lock, so it has a thread of its own.
+    discovery: Option<JoinHandle<Discovery>>,
     next_review: Time<Cpu>,
     next_try: Time<Cpu>,
     pause: i64,
 }
 
 impl Hardware {
-    pub fn start(clues: Clues) -> Self {
-        let (clock, account) = match survey(&clues, true) {
+    pub fn start(hints: Hints) -> Self {
+        let (clock, reason) = match discover(&hints, true) {
             Ok((adapter, device)) => (Some(PtpClock::new(adapter, device)), String::new()),
-            Err(obstacle) => (None, obstacle.to_string()),
+            Err(cause) => (None, cause.to_string()),
         };
         Self {
-            clues,
+            hints,
             in_use: clock.is_some(),
-            account: clock.as_ref().map_or(account, PtpClock::describe),
+            reason: clock.as_ref().map_or(reason, PtpClock::describe),
             clock,
-            watch: Watch::default(),
+            monitor: Monitor::default(),
             followed: false,
             step: None,
-            surveyor: None,
+            discovery: None,
             next_review: Time::MIN,
             next_try: Time::MIN,
             pause: FIRST_PAUSE,
@@ -111,12 +110,12 @@ impl Hardware {
         self.in_use
     }
 
-    pub fn account(&self) -> &str {
-        &self.account
+    pub fn reason(&self) -> &str {
+        &self.reason
     }
 
     pub fn note_peer(&mut self, peer: SocketAddr) {
-        self.clues.peer.get_or_insert(peer);
+        self.hints.peer.get_or_insert(peer);
     }
 
     /// Reads the clock if need be. Call it between receiving stamps and placing them: only a later
@@ -147,48 +146,50 @@ impl Hardware {
         self.step.take()
     }
 
-    /// Falls back or recovers, as the last survey and the flow of stamps demand.
+    /// Falls back or recovers, as the last discovery and the flow of stamps demand.
     pub fn review(&mut self, now: Time<Cpu>) {
-        if let Some(Ok(finding)) = (self.surveyor)
-            .take_if(|surveyor| surveyor.is_finished())
+        if let Some(Ok(found)) = (self.discovery)
+            .take_if(|discovery| discovery.is_finished())
             .map(JoinHandle::join)
         {
-            self.accept(finding, now);
+            self.accept(found, now);
         }
         if now < self.next_review {
             return;
         }
         self.next_review = now + REVIEW;
         self.judge(now);
-        if self.surveyor.is_none() {
-            let clues = self.clues.clone();
-            let may_widen = self.clock.is_none() && now >= self.next_try;
-            let thread = thread::Builder::new().name("ptp-survey".into());
-            self.surveyor = thread.spawn(move || survey(&clues, may_widen)).ok();
+        if self.discovery.is_none() {
+            let hints = self.hints.clone();
+            let may_configure = self.clock.is_none() && now >= self.next_try;
+            let thread = thread::Builder::new().name("ptp-discovery".into());
+            self.discovery = thread.spawn(move || discover(&hints, may_configure)).ok();
         }
     }
 
-    fn accept(&mut self, finding: Finding, now: Time<Cpu>) {
-        match (finding, &self.clock) {
+    fn accept(&mut self, found: Discovery, now: Time<Cpu>) {
+        match (found, &self.clock) {
             (Ok((adapter, _)), Some(clock))
                 if clock.adapter == adapter && (self.in_use || clock.failure.is_none()) => {}
             (Ok((adapter, device)), _) => {
-                self.account = format!("waiting for hardware stamps from {}", adapter.port);
+                self.reason = format!("waiting for hardware stamps from {}", adapter.port);
                 (self.clock, self.in_use) = (Some(PtpClock::new(adapter, device)), false);
-                self.watch = Watch::default();
+                self.monitor = Monitor::default();
             }
-            // During a pause, the reason for it says more.
-            (Err(Obstacle::Narrow(_)), None) => {}
-            (Err(obstacle), _) => {
-                self.account = obstacle.to_string();
+            // While backing off, keep the error that caused it, which says more.
+            (Err(Unavailable::NotStampingAll(_)), None) => {}
+            (Err(cause), _) => {
+                self.reason = cause.to_string();
                 let had_none = self.clock.take().is_none();
                 self.in_use = false;
-                if had_none && matches!(obstacle, Obstacle::NoClock(_)) {
+                if had_none && matches!(cause, Unavailable::NoClock(_)) {
                     self.next_review = now + CLOCKLESS_REVIEW;
                 }
                 if matches!(
-                    obstacle,
-                    Obstacle::Narrow(_) | Obstacle::NoPrivilege { .. } | Obstacle::Refused(..)
+                    cause,
+                    Unavailable::NotStampingAll(_)
+                        | Unavailable::NoPrivilege { .. }
+                        | Unavailable::Refused(..)
                 ) {
                     self.back_off(now);
                 }
@@ -199,18 +200,18 @@ impl Hardware {
     fn judge(&mut self, now: Time<Cpu>) {
         let Some(clock) = &self.clock else { return };
         let port = &clock.adapter.port;
-        match self.watch.verdict(now) {
-            Verdict::Flowing if !self.in_use => {
-                (self.in_use, self.account) = (true, clock.describe());
+        match self.monitor.health(now) {
+            Health::Flowing if !self.in_use => {
+                (self.in_use, self.reason) = (true, clock.describe());
             }
-            Verdict::Flowing if now - self.next_try > LONGEST_PAUSE => self.pause = FIRST_PAUSE,
-            Verdict::Flowing | Verdict::Unknown => {}
-            Verdict::Stopped(direction) => {
+            Health::Flowing if now - self.next_try > LONGEST_PAUSE => self.pause = FIRST_PAUSE,
+            Health::Flowing | Health::Unknown => {}
+            Health::Stopped(direction) => {
                 let kind = match direction {
                     Direction::Transmit => "transmit",
                     Direction::Receive => "receive",
                 };
-                self.account = match &clock.failure {
+                self.reason = match &clock.failure {
                     Some(error) => format!("cannot read /dev/ptp{}: {error}", clock.adapter.clock),
                     None => format!(
                         "{port} gives no usable {kind} stamps for some peer; check the driver, and that all probes pass through {port}"

@@ -1,7 +1,7 @@
 //! Tells whether hardware stamps keep coming, for every peer and in both directions.
 //!
 //! Losing most transmit stamps is normal, since many adapters hold one at a time. Losing all of one
-//! peer's is not: its probes may take another interface, and its edge would starve.
+//! peer's is not: its probes may take another interface, and its link would get no measurements.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use unisono_core::time::{Cpu, SECOND, Time};
 
 /// Stamps have stopped once this many probes in a row, over this long, have brought none.
 const PROBES: u32 = 64;
-const PATIENCE: i64 = 2 * SECOND;
+const TIMEOUT: i64 = 2 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -19,7 +19,7 @@ pub enum Direction {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Health {
     /// Every live peer has had stamps both ways of late.
     Flowing,
     Unknown,
@@ -36,9 +36,9 @@ struct Flow {
 }
 
 #[derive(Debug, Default)]
-pub struct Watch(HashMap<HostId, [Flow; 2]>);
+pub struct Monitor(HashMap<HostId, [Flow; 2]>);
 
-impl Watch {
+impl Monitor {
     /// Notes a probe. Only peers that this host probes are watched, since anyone can send a packet.
     pub fn probe(&mut self, peer: HostId, direction: Direction, now: Time<Cpu>) {
         let flows = match direction {
@@ -60,8 +60,8 @@ impl Watch {
         }
     }
 
-    pub fn verdict(&mut self, now: Time<Cpu>) -> Verdict {
-        let recent = |time| now - time < PATIENCE;
+    pub fn health(&mut self, now: Time<Cpu>) -> Health {
+        let recent = |time| now - time < TIMEOUT;
         self.0.retain(|_, [sent, _]| recent(sent.last));
         // Probes to a silent peer may never have left.
         let live = || {
@@ -71,14 +71,14 @@ impl Watch {
         };
         for direction in [Direction::Transmit, Direction::Receive] {
             let mut flows = live().map(|flows| &flows[direction as usize]);
-            if flows.any(|flow| flow.unstamped >= PROBES && flow.last - flow.first > PATIENCE) {
-                return Verdict::Stopped(direction);
+            if flows.any(|flow| flow.unstamped >= PROBES && flow.last - flow.first > TIMEOUT) {
+                return Health::Stopped(direction);
             }
         }
         let flowing = |flow: &Flow| flow.stamped.is_some_and(recent);
         match live().next().is_some() && live().flatten().all(flowing) {
-            true => Verdict::Flowing,
-            false => Verdict::Unknown,
+            true => Health::Flowing,
+            false => Health::Unknown,
         }
     }
 }
@@ -90,37 +90,37 @@ mod tests {
     use super::Direction::{Receive, Transmit};
     use super::*;
 
-    /// The verdict after 3 s with two peers. `fate` says if a probe happens, and if it is stamped.
-    fn verdict(fate: impl Fn(u8, Direction, i64) -> Option<bool>) -> Verdict {
-        let mut watch = Watch::default();
+    /// The health after 3 s with two peers. `fate` says if a probe happens, and if it is stamped.
+    fn health(fate: impl Fn(u8, Direction, i64) -> Option<bool>) -> Health {
+        let mut monitor = Monitor::default();
         for (tick, peer) in (0..3000).flat_map(|tick| [(tick, 1), (tick, 2)]) {
             for direction in [Transmit, Receive] {
                 let (id, now) = (HostId(peer.into()), Time::new(tick * MILLISECOND));
                 if let Some(stamped) = fate(peer, direction, tick) {
-                    watch.probe(id, direction, now);
+                    monitor.probe(id, direction, now);
                     if stamped {
-                        watch.stamp(id, direction, now);
+                        monitor.stamp(id, direction, now);
                     }
                 }
             }
         }
-        watch.verdict(Time::new(3 * SECOND))
+        monitor.health(Time::new(3 * SECOND))
     }
 
     #[test]
     fn heavy_loss_and_a_dead_peer_are_no_fault() {
-        let sparse = verdict(|_, _, tick| Some(tick % 200 == 0));
-        assert_eq!(sparse, Verdict::Flowing);
-        let dead = verdict(|peer, way, _| (peer == 1 || way == Transmit).then_some(peer == 1));
-        assert_eq!(dead, Verdict::Flowing);
-        assert_eq!(verdict(|_, _, _| None), Verdict::Unknown);
+        let sparse = health(|_, _, tick| Some(tick % 200 == 0));
+        assert_eq!(sparse, Health::Flowing);
+        let dead = health(|peer, way, _| (peer == 1 || way == Transmit).then_some(peer == 1));
+        assert_eq!(dead, Health::Flowing);
+        assert_eq!(health(|_, _, _| None), Health::Unknown);
     }
 
     #[test]
     fn one_starved_direction_of_one_peer_is() {
         for starved in [Transmit, Receive] {
-            let found = verdict(|peer, way, tick| Some(peer == 1 || way != starved || tick < 500));
-            assert_eq!(found, Verdict::Stopped(starved));
+            let found = health(|peer, way, tick| Some(peer == 1 || way != starved || tick < 500));
+            assert_eq!(found, Health::Stopped(starved));
         }
     }
 }

@@ -1,7 +1,7 @@
-//! A PTP clock's recent course on the CPU counter.
+//! Converts a PTP clock's stamps to the CPU counter, without the jitter of reading it over a bus.
 //!
-//! Reads are carried over and stamps placed as for any steered clock, which gives the slack. A line
-//! through the last reads then takes the bus's jitter out of the time. However far that moves a
+//! A [`SteeredClock`] gives each stamp's time and its slack, the most that the time may be off. A
+//! line through the last reads then corrects the time. However far that moves a
 //! stamp, its slack grows by as much, so smoothing never narrows a bound.
 
 use std::collections::VecDeque;
@@ -11,7 +11,8 @@ use unisono_core::time::{Cpu, Interval, Time};
 
 use crate::steered::SteeredClock;
 
-/// The line goes through the first of these numbers of reads that lie straight.
+/// How many reads the line goes through. More smooth better, so the second number is used only if
+/// the clock changed its rate within the first.
 const WINDOWS: [usize; 2] = [48, 12];
 
 #[derive(Clone, Copy, Debug)]
@@ -69,13 +70,13 @@ impl Line {
 }
 
 #[derive(Debug, Default)]
-pub struct Course {
+pub struct SmoothedClock {
     steered: SteeredClock,
     reads: VecDeque<Read>,
     line: Option<Line>,
 }
 
-impl Course {
+impl SmoothedClock {
     /// As [`SteeredClock::observe`].
     pub fn observe(&mut self, during: Interval<Cpu>, value: i64) -> Option<i64> {
         let step = self.steered.observe(during, value);
@@ -129,13 +130,14 @@ mod tests {
     fn run(seed: u64, steered: impl Fn(i64) -> i64) -> Outcome {
         let clock = |now: i64| TAI + now + now * 40 / 1_000_000 + steered(now);
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut course, mut outcome, mut now) = (Course::default(), Outcome::default(), 0);
+        let (mut smoothed, mut outcome, mut now) =
+            (SmoothedClock::default(), Outcome::default(), 0);
         for _ in 0..500 {
             let last = now;
             now += rng.i64(MILLISECOND..4 * MILLISECOND);
             let earliest = Time::new(now - rng.i64(0..=WIDTH));
             let latest = earliest + WIDTH + if rng.u8(..50) == 0 { 20_000 } else { 0 };
-            let step = course.observe(Interval { earliest, latest }, clock(now));
+            let step = smoothed.observe(Interval { earliest, latest }, clock(now));
             outcome.steps += usize::from(step.is_some());
             for truth in (0..5).map(|_| rng.i64(last..now)) {
                 let judge = |stamp| match stamp {
@@ -146,10 +148,10 @@ mod tests {
                     }
                     _ => None,
                 };
-                if let Some(square) = judge(course.place(clock(truth))) {
+                if let Some(square) = judge(smoothed.place(clock(truth))) {
                     outcome.placed += 1;
                     outcome.smooth_squares += square;
-                    outcome.plain_squares += judge(course.steered.place(clock(truth))).unwrap();
+                    outcome.plain_squares += judge(smoothed.steered.place(clock(truth))).unwrap();
                 }
             }
         }

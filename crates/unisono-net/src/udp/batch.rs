@@ -18,6 +18,20 @@ const DATAGRAM_ROOM: usize = 512;
 /// Room for timestamps, interfaces and an extended error, in words so that it is aligned.
 const CONTROL_WORDS: usize = 32;
 
+// Stamps come back with their packets, and are matched by content. The kernel's own counter can
+// slip when a send fails, and a mispaired stamp could narrow the bound.
+pub const KERNEL_FLAGS: u32 = libc::SOF_TIMESTAMPING_SOFTWARE
+    | libc::SOF_TIMESTAMPING_RX_SOFTWARE
+    | libc::SOF_TIMESTAMPING_TX_SOFTWARE;
+/// `OPT_CMSG` and `OPT_PKTINFO` name the port behind each stamp. Without `OPT_TX_SWHW`, a packet
+/// that waits for a hardware stamp gets none from the kernel.
+pub const HARDWARE_FLAGS: u32 = libc::SOF_TIMESTAMPING_RAW_HARDWARE
+    | libc::SOF_TIMESTAMPING_RX_HARDWARE
+    | libc::SOF_TIMESTAMPING_TX_HARDWARE
+    | libc::SOF_TIMESTAMPING_OPT_CMSG
+    | libc::SOF_TIMESTAMPING_OPT_PKTINFO
+    | libc::SOF_TIMESTAMPING_OPT_TX_SWHW;
+
 /// Sets the socket's `SO_TIMESTAMPING` flags. With `OPT_CMSG`, packets also name their interfaces.
 pub fn set_timestamping(socket: &Socket, ipv6: bool, flags: u32) -> io::Result<()> {
     let set = |level, name, value: u32| {
@@ -63,12 +77,12 @@ pub fn send(socket: &Socket, to: &SockAddr, packets: &[Packet]) -> io::Result<us
 pub struct Datagram {
     room: [u8; DATAGRAM_ROOM],
     len: usize,
-    pub notes: Notes,
+    pub ancillary: Ancillary,
 }
 
 /// What the kernel says about a datagram.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Notes {
+pub struct Ancillary {
     /// The kernel's stamp, on the system clock.
     pub kernel_stamp: Option<i64>,
     /// An adapter's stamp, on its own clock.
@@ -98,7 +112,7 @@ impl Default for Inbox {
         let empty = Datagram {
             room: [0; DATAGRAM_ROOM],
             len: 0,
-            notes: Notes::default(),
+            ancillary: Ancillary::default(),
         };
         Self {
             datagrams: vec![empty; BATCH].into(),
@@ -143,7 +157,7 @@ impl Inbox {
         for (datagram, header) in self.datagrams.iter_mut().zip(&headers[..count]) {
             datagram.len = (header.msg_len as usize).min(DATAGRAM_ROOM);
             // SAFETY: the kernel has just filled this header's control buffer.
-            datagram.notes = unsafe { notes(&header.msg_hdr) };
+            datagram.ancillary = unsafe { ancillary(&header.msg_hdr) };
         }
         &self.datagrams[..count]
     }
@@ -151,13 +165,13 @@ impl Inbox {
 
 /// # Safety
 /// `header` must describe a live control buffer that the kernel filled.
-unsafe fn notes(header: &libc::msghdr) -> Notes {
+unsafe fn ancillary(header: &libc::msghdr) -> Ancillary {
     let nanos = |time: libc::timespec| {
         let nanos = time.tv_sec.checked_mul(SECOND)?.checked_add(time.tv_nsec);
         nanos.filter(|&nanos| nanos > 0)
     };
     let known = |index: &u32| *index != 0;
-    let mut notes = Notes::default();
+    let mut ancillary = Ancillary::default();
     // SAFETY: the macros stay inside the buffer, and each payload is read as its kind's C type.
     unsafe {
         let mut next = libc::CMSG_FIRSTHDR(header);
@@ -165,28 +179,28 @@ unsafe fn notes(header: &libc::msghdr) -> Notes {
             match (message.cmsg_level, message.cmsg_type) {
                 (libc::SOL_SOCKET, libc::SCM_TIMESTAMPING) => {
                     if let Some([kernel, _, hardware]) = payload::<[libc::timespec; 3]>(next) {
-                        (notes.kernel_stamp, notes.hardware_stamp) =
+                        (ancillary.kernel_stamp, ancillary.hardware_stamp) =
                             (nanos(kernel), nanos(hardware));
                     }
                 }
                 // `struct scm_ts_pktinfo` begins with the index.
                 (libc::SOL_SOCKET, libc::SCM_TIMESTAMPING_PKTINFO) => {
-                    notes.receiving_port = payload::<u32>(next).filter(known);
+                    ancillary.receiving_port = payload::<u32>(next).filter(known);
                 }
                 (libc::IPPROTO_IP, libc::IP_PKTINFO) => {
                     let info = payload::<libc::in_pktinfo>(next);
-                    notes.interface = info.map(|info| info.ipi_ifindex as u32).filter(known);
+                    ancillary.interface = info.map(|info| info.ipi_ifindex as u32).filter(known);
                 }
                 (libc::IPPROTO_IPV6, libc::IPV6_PKTINFO) => {
                     let info = payload::<libc::in6_pktinfo>(next);
-                    notes.interface = info.map(|info| info.ipi6_ifindex).filter(known);
+                    ancillary.interface = info.map(|info| info.ipi6_ifindex).filter(known);
                 }
                 _ => {}
             }
             next = libc::CMSG_NXTHDR(header, next);
         }
     }
-    notes
+    ancillary
 }
 
 /// # Safety
@@ -205,7 +219,6 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::udp::stamper::{HARDWARE_FLAGS, KERNEL_FLAGS};
 
     /// Hardware stamps come back by the same path as these.
     #[test]
@@ -224,10 +237,10 @@ mod tests {
             socket.peek_sender().unwrap();
             let loopback = rustix::net::netdevice::name_to_index(&socket, "lo").unwrap();
             for queue in [libc::MSG_ERRQUEUE, 0] {
-                let notes = Inbox::default().receive(&socket, queue)[0].notes;
-                assert_eq!(notes.interface, Some(loopback), "{address}");
-                assert_eq!(notes.hardware_stamp, None);
-                assert!(queue == 0 || notes.kernel_stamp.is_some());
+                let ancillary = Inbox::default().receive(&socket, queue)[0].ancillary;
+                assert_eq!(ancillary.interface, Some(loopback), "{address}");
+                assert_eq!(ancillary.hardware_stamp, None);
+                assert!(queue == 0 || ancillary.kernel_stamp.is_some());
             }
         }
     }

@@ -16,7 +16,7 @@ use unisono_core::route::Stamps;
 use unisono_core::wire::{Header, PACKET_LEN, Packet};
 
 use crate::clock::HostClock;
-use crate::ptp::Clues;
+use crate::ptp::Hints;
 use crate::system::SystemClock;
 use batch::{BATCH, Inbox};
 use stamper::{Stamper, probe};
@@ -99,13 +99,13 @@ impl UdpPort {
             .filter(|second| reuse::bind_beside(&socket, second).is_ok());
 
         let named = options.known_as.iter().filter(|ip| !ip.is_loopback());
-        let clues = Clues {
+        let hints = Hints {
             interface: options.interface.clone(),
             addresses: options.ip.iter().chain(named).copied().collect(),
             peer: None,
         };
         Ok(Self {
-            stamper: Stamper::start(&socket, local.is_ipv6(), options.stamps, clues),
+            stamper: Stamper::start(&socket, local.is_ipv6(), options.stamps, hints),
             socket,
             unstamped,
             local,
@@ -180,7 +180,7 @@ impl UdpPort {
             for datagram in sent {
                 let own = datagram.bytes().last_chunk::<PACKET_LEN>();
                 if let Some(header) = own.and_then(|own| Header::of_own(own))
-                    && let Some(stamp) = self.stamper.of_sent(&header, datagram.notes, system)
+                    && let Some(stamp) = self.stamper.of_sent(&header, datagram.ancillary, system)
                 {
                     on(Traffic::Sent(header, stamp));
                 }

@@ -8,23 +8,10 @@ use unisono_core::route::Stamps;
 use unisono_core::time::{Cpu, SECOND, Time};
 use unisono_core::wire::{Header, Packet};
 
-use super::batch::{self, Datagram, Notes};
-use crate::ptp::{Clues, Direction, Hardware, Origin};
+use super::batch::{self, Ancillary, Datagram, HARDWARE_FLAGS, KERNEL_FLAGS};
+use crate::ptp::{Direction, Hardware, Hints, Origin};
 use crate::system::SystemClock;
 
-// Stamps come back with their packets, and are matched by content. The kernel's own counter can
-// slip when a send fails, and a mispaired stamp could narrow the bound.
-pub const KERNEL_FLAGS: u32 = libc::SOF_TIMESTAMPING_SOFTWARE
-    | libc::SOF_TIMESTAMPING_RX_SOFTWARE
-    | libc::SOF_TIMESTAMPING_TX_SOFTWARE;
-/// `OPT_CMSG` and `OPT_PKTINFO` name the port behind each stamp. Without `OPT_TX_SWHW`, a packet
-/// that waits for a hardware stamp gets none from the kernel.
-pub const HARDWARE_FLAGS: u32 = libc::SOF_TIMESTAMPING_RAW_HARDWARE
-    | libc::SOF_TIMESTAMPING_RX_HARDWARE
-    | libc::SOF_TIMESTAMPING_TX_HARDWARE
-    | libc::SOF_TIMESTAMPING_OPT_CMSG
-    | libc::SOF_TIMESTAMPING_OPT_PKTINFO
-    | libc::SOF_TIMESTAMPING_OPT_TX_SWHW;
 /// If this many probes bring back not one transmit stamp, the driver gives none.
 const PROBES_UNTIL_FALLBACK: u32 = 256;
 /// The wait after the kernel has refused a set of flags.
@@ -45,12 +32,12 @@ pub struct Stamper {
 }
 
 impl Stamper {
-    pub fn start(socket: &Socket, ipv6: bool, best: Stamps, clues: Clues) -> Self {
+    pub fn start(socket: &Socket, ipv6: bool, best: Stamps, hints: Hints) -> Self {
         let mut stamper = Self {
             ipv6,
             best,
             stamps: Stamps::User,
-            hardware: (best == Stamps::Hardware).then(|| Hardware::start(clues)),
+            hardware: (best == Stamps::Hardware).then(|| Hardware::start(hints)),
             flags: 0,
             refusal: None,
             unstamped: Some(0),
@@ -70,7 +57,7 @@ impl Stamper {
             (_, Stamps::User) => Some(
                 "the kernel returns no transmit stamps; check the driver and net.core.tstamp_allow_data",
             ),
-            _ => self.hardware.as_ref().map(Hardware::account),
+            _ => self.hardware.as_ref().map(Hardware::reason),
         }
     }
 
@@ -87,7 +74,7 @@ impl Stamper {
                 self.unstamped = self.unstamped.map(|probes| probes.saturating_add(1));
             }
             if let Some(hardware) = self.hardware.as_mut().filter(|it| it.is_ready()) {
-                (hardware.watch).probe(header.recipient, Direction::Transmit, now);
+                (hardware.monitor).probe(header.recipient, Direction::Transmit, now);
             }
         }
     }
@@ -102,7 +89,7 @@ impl Stamper {
             system.read();
         }
         if let Some(hardware) = &mut self.hardware {
-            let have_stamps = datagrams.any(|datagram| datagram.notes.hardware_stamp.is_some());
+            let have_stamps = datagrams.any(|datagram| datagram.ancillary.hardware_stamp.is_some());
             hardware.follow(system, have_stamps);
         }
     }
@@ -110,23 +97,23 @@ impl Stamper {
     pub fn of_sent(
         &mut self,
         header: &Header,
-        notes: Notes,
+        ancillary: Ancillary,
         system: &SystemClock,
     ) -> Option<LocalStamp> {
-        if notes.kernel_stamp.is_some() {
+        if ancillary.kernel_stamp.is_some() {
             self.unstamped = None;
         }
         let from_hardware = self.hardware.as_mut().and_then(|hardware| {
             let origin = Origin::Sent {
-                port: notes.interface,
+                port: ancillary.interface,
             };
-            let stamp = hardware.place(notes.hardware_stamp?, origin)?;
-            (hardware.watch).stamp(header.recipient, Direction::Transmit, system.last().0);
+            let stamp = hardware.place(ancillary.hardware_stamp?, origin)?;
+            (hardware.monitor).stamp(header.recipient, Direction::Transmit, system.last().0);
             Some(stamp)
         });
         match self.stamps {
             Stamps::Hardware => from_hardware,
-            Stamps::Kernel => system.place(notes.kernel_stamp?),
+            Stamps::Kernel => system.place(ancillary.kernel_stamp?),
             Stamps::User => None,
         }
     }
@@ -137,21 +124,21 @@ impl Stamper {
         polled: LocalStamp,
         system: &SystemClock,
     ) -> Option<LocalStamp> {
-        let (notes, hardware) = (datagram.notes, self.hardware.as_mut());
+        let (ancillary, hardware) = (datagram.ancillary, self.hardware.as_mut());
         let from_hardware = hardware.filter(|it| it.is_ready()).and_then(|hardware| {
             let (peer, now) = (probe(datagram.bytes())?.sender, system.last().0);
-            hardware.watch.probe(peer, Direction::Receive, now);
+            hardware.monitor.probe(peer, Direction::Receive, now);
             let origin = Origin::Received {
-                interface: notes.interface,
-                port: notes.receiving_port,
+                interface: ancillary.interface,
+                port: ancillary.receiving_port,
             };
-            let stamp = hardware.place(notes.hardware_stamp?, origin)?;
-            hardware.watch.stamp(peer, Direction::Receive, now);
+            let stamp = hardware.place(ancillary.hardware_stamp?, origin)?;
+            hardware.monitor.stamp(peer, Direction::Receive, now);
             Some(stamp)
         });
         match self.stamps {
             Stamps::Hardware => from_hardware,
-            Stamps::Kernel => system.place(notes.kernel_stamp?),
+            Stamps::Kernel => system.place(ancillary.kernel_stamp?),
             Stamps::User => Some(polled),
         }
     }

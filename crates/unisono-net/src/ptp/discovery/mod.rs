@@ -13,7 +13,7 @@ const DEEPEST_STACK: usize = 8;
 
 /// What an interface could stamp.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Abilities {
+pub struct Capabilities {
     /// The N of `/dev/ptpN`.
     pub clock: Option<u32>,
     pub stamps_both_ways: bool,
@@ -29,7 +29,8 @@ pub struct Stamping {
 }
 
 impl Stamping {
-    /// The one-step modes differ from the plain one only for PTP's own packets.
+    /// The least change that stamps every packet. The transmit mode is kept if it is on, since the
+    /// one-step modes differ from the plain one only for PTP's own packets.
     fn widened(self) -> Self {
         Self {
             transmit: match self.transmit {
@@ -52,7 +53,7 @@ pub enum Below {
     Several,
 }
 
-/// The system calls that a survey makes.
+/// The system calls that discovery makes.
 pub trait Kernel {
     type Clock;
 
@@ -64,16 +65,16 @@ pub trait Kernel {
     fn below(&self, name: &str) -> Option<Below>;
     /// The interface that this one was made from, or else itself.
     fn parent(&self, name: &str) -> Option<String>;
-    fn abilities(&self, name: &str) -> io::Result<Abilities>;
+    fn capabilities(&self, name: &str) -> io::Result<Capabilities>;
     fn stamping(&self, name: &str) -> io::Result<Stamping>;
     /// Returns what the driver made of the request.
     fn set_stamping(&self, name: &str, wanted: Stamping) -> io::Result<Stamping>;
     fn open_clock(&self, number: u32) -> io::Result<Self::Clock>;
 }
 
-/// Clues to the probing interface, best first.
+/// What may tell the probing interface, best first.
 #[derive(Clone, Debug, Default)]
-pub struct Clues {
+pub struct Hints {
     pub interface: Option<String>,
     pub addresses: Vec<IpAddr>,
     pub peer: Option<SocketAddr>,
@@ -81,13 +82,13 @@ pub struct Clues {
 
 /// Why there are no hardware stamps.
 #[derive(Debug, thiserror::Error)]
-pub enum Obstacle {
+pub enum Unavailable {
     #[error("the probing interface is not known yet; --device names it")]
     NoInterface,
     #[error("cannot ask the kernel about hardware stamps: {0}")]
-    Unasked(#[from] io::Error),
+    Socket(#[from] io::Error),
     #[error("cannot learn how {0} stamps packets: {1}")]
-    Unanswered(String, io::Error),
+    Query(String, io::Error),
     #[error("{0} spreads packets over several ports; probe over one of its own, with --device")]
     SeveralPorts(String),
     #[error("{0} has no PTP clock")]
@@ -99,7 +100,7 @@ pub enum Obstacle {
     #[error("cannot read /dev/ptp{0}: {1}")]
     ClockUnreadable(u32, io::Error),
     #[error("{0} is no longer set to stamp all packets; will try again")]
-    Narrow(String),
+    NotStampingAll(String),
     #[error(
         "no privilege to make {port} stamp all packets; run `hwstamp_ctl -i {port} -t {transmit} -r 1` as root, or grant CAP_NET_ADMIN"
     )]
@@ -146,48 +147,48 @@ impl Adapter {
     }
 }
 
-/// Finds the adapter and opens its clock. Changes the adapter only if it must and `may_widen`.
-pub fn survey<K: Kernel>(
+/// Finds the adapter and opens its clock. Changes the adapter only if it must and `may_configure`.
+pub fn discover<K: Kernel>(
     kernel: &K,
-    clues: &Clues,
-    may_widen: bool,
-) -> Result<(Adapter, K::Clock), Obstacle> {
-    let interface = (clues.interface.clone())
-        .or_else(|| clues.addresses.iter().find_map(|&ip| kernel.holder(ip)))
-        .or_else(|| kernel.holder(kernel.source_toward(clues.peer?)?))
-        .ok_or(Obstacle::NoInterface)?;
+    hints: &Hints,
+    may_configure: bool,
+) -> Result<(Adapter, K::Clock), Unavailable> {
+    let interface = (hints.interface.clone())
+        .or_else(|| hints.addresses.iter().find_map(|&ip| kernel.holder(ip)))
+        .or_else(|| kernel.holder(kernel.source_toward(hints.peer?)?))
+        .ok_or(Unavailable::NoInterface)?;
     let (port, sole_port) = port_below(kernel, &interface)?;
-    let unanswered = |error| Obstacle::Unanswered(port.clone(), error);
+    let query_failed = |error| Unavailable::Query(port.clone(), error);
 
-    let abilities = kernel.abilities(&port).map_err(unanswered)?;
-    let Some(number) = abilities.clock else {
-        return Err(Obstacle::NoClock(port));
+    let capabilities = kernel.capabilities(&port).map_err(query_failed)?;
+    let Some(number) = capabilities.clock else {
+        return Err(Unavailable::NoClock(port));
     };
-    if !(abilities.stamps_both_ways && abilities.stamps_all) {
-        return Err(Obstacle::OnlySome(port));
+    if !(capabilities.stamps_both_ways && capabilities.stamps_all) {
+        return Err(Unavailable::OnlySome(port));
     }
     // The clock comes first, so that no adapter is changed for nothing.
     let clock = kernel
         .open_clock(number)
         .map_err(|error| match error.kind() {
-            ErrorKind::PermissionDenied => Obstacle::ClockForbidden(number),
-            _ => Obstacle::ClockUnreadable(number, error),
+            ErrorKind::PermissionDenied => Unavailable::ClockForbidden(number),
+            _ => Unavailable::ClockUnreadable(number, error),
         })?;
-    let present = kernel.stamping(&port).map_err(unanswered)?;
-    match (present == present.widened(), may_widen) {
+    let present = kernel.stamping(&port).map_err(query_failed)?;
+    match (present == present.widened(), may_configure) {
         (true, _) => {}
-        (false, true) => widen(kernel, &port, present.widened())?,
-        (false, false) => return Err(Obstacle::Narrow(port)),
+        (false, true) => stamp_all(kernel, &port, present.widened())?,
+        (false, false) => return Err(Unavailable::NotStampingAll(port)),
     }
 
     let same_clock = |name: &String| {
-        *name != port && (kernel.abilities(name)).is_ok_and(|its| its.clock == Some(number))
+        *name != port && (kernel.capabilities(name)).is_ok_and(|its| its.clock == Some(number))
     };
     let parent = kernel.parent(&port).filter(same_clock);
-    let mut stampers = vec![kernel.index(&port).map_err(unanswered)?];
+    let mut stampers = vec![kernel.index(&port).map_err(query_failed)?];
     stampers.extend(parent.and_then(|name| kernel.index(&name).ok()));
     let adapter = Adapter {
-        interface: kernel.index(&interface).map_err(unanswered)?,
+        interface: kernel.index(&interface).map_err(query_failed)?,
         port,
         clock: number,
         stampers,
@@ -197,7 +198,7 @@ pub fn survey<K: Kernel>(
 }
 
 /// The port at the bottom of `interface`, and whether no other can take its place.
-fn port_below(kernel: &impl Kernel, interface: &str) -> Result<(String, bool), Obstacle> {
+fn port_below(kernel: &impl Kernel, interface: &str) -> Result<(String, bool), Unavailable> {
     let (mut port, mut sole) = (interface.to_owned(), true);
     for _ in 0..=DEEPEST_STACK {
         match kernel.below(&port) {
@@ -208,20 +209,20 @@ fn port_below(kernel: &impl Kernel, interface: &str) -> Result<(String, bool), O
             Some(Below::Several) => break,
         }
     }
-    Err(Obstacle::SeveralPorts(port))
+    Err(Unavailable::SeveralPorts(port))
 }
 
-fn widen(kernel: &impl Kernel, name: &str, wanted: Stamping) -> Result<(), Obstacle> {
+fn stamp_all(kernel: &impl Kernel, name: &str, wanted: Stamping) -> Result<(), Unavailable> {
     let (port, transmit) = (name.to_owned(), wanted.transmit);
     match kernel.set_stamping(name, wanted) {
         Ok(granted) if granted == granted.widened() => Ok(()),
-        Ok(_) => Err(Obstacle::Refused(
+        Ok(_) => Err(Unavailable::Refused(
             port,
             io::Error::other("the driver chose fewer"),
         )),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            Err(Obstacle::NoPrivilege { port, transmit })
+            Err(Unavailable::NoPrivilege { port, transmit })
         }
-        Err(error) => Err(Obstacle::Refused(port, error)),
+        Err(error) => Err(Unavailable::Refused(port, error)),
     }
 }

@@ -72,8 +72,8 @@ impl Kernel for Double {
         name.split('.').next().map(Into::into)
     }
 
-    fn abilities(&self, name: &str) -> io::Result<Abilities> {
-        Ok(Abilities {
+    fn capabilities(&self, name: &str) -> io::Result<Capabilities> {
+        Ok(Capabilities {
             clock: INTERFACES[self.index(name)? as usize].1,
             stamps_both_ways: true,
             stamps_all: !self.only_ptp,
@@ -98,15 +98,15 @@ impl Kernel for Double {
     }
 }
 
-fn named(name: &str) -> Clues {
-    Clues {
+fn named(name: &str) -> Hints {
+    Hints {
         interface: Some(name.into()),
-        ..Clues::default()
+        ..Hints::default()
     }
 }
 
 fn adapter(name: &str) -> Adapter {
-    survey(&Double::default(), &named(name), true).unwrap().0
+    discover(&Double::default(), &named(name), true).unwrap().0
 }
 
 fn sent(port: &str) -> Origin {
@@ -122,19 +122,19 @@ fn received(interface: &str, port: &str) -> Origin {
 
 #[test]
 fn the_device_beats_the_address_which_beats_the_route() {
-    let clock = |clues: &Clues| survey(&Double::default(), clues, true).map(|found| found.1);
-    let mut clues = Clues {
+    let clock = |hints: &Hints| discover(&Double::default(), hints, true).map(|found| found.1);
+    let mut hints = Hints {
         addresses: vec![[192, 0, 2, 1].into(), [10, 0, 1, 1].into()],
         peer: Some(([10, 0, 6, 2], 1).into()),
         ..named("eth0")
     };
-    assert_eq!(clock(&clues).unwrap(), 0);
-    clues.interface = None;
-    assert_eq!(clock(&clues).unwrap(), 1);
-    clues.addresses.pop();
-    assert_eq!(clock(&clues).unwrap(), 2);
-    clues.peer = None;
-    assert!(matches!(clock(&clues), Err(Obstacle::NoInterface)));
+    assert_eq!(clock(&hints).unwrap(), 0);
+    hints.interface = None;
+    assert_eq!(clock(&hints).unwrap(), 1);
+    hints.addresses.pop();
+    assert_eq!(clock(&hints).unwrap(), 2);
+    hints.peer = None;
+    assert!(matches!(clock(&hints), Err(Unavailable::NoInterface)));
 }
 
 #[test]
@@ -158,11 +158,11 @@ fn stamps_of_the_other_port_or_of_no_known_port_are_refused() {
 fn stacked_interfaces_use_the_port_below() {
     for name in ["eth1.7", "backup", "backup.7"] {
         let double = Double::default();
-        let (adapter, clock) = survey(&double, &named(name), true).unwrap();
+        let (adapter, clock) = discover(&double, &named(name), true).unwrap();
         assert_eq!((clock, double.changed.take()), (1, vec!["eth1".into()]));
         assert!(adapter.made(sent("eth1")) && adapter.made(received(name, "eth1")));
         assert!(!adapter.made(sent("eth0")) && !adapter.made(received(name, "eth0")));
-        // A bond may have failed over since the survey.
+        // A bond may have failed over since discovery.
         assert_eq!(adapter.made(received(name, "unknown")), name == "eth1.7");
     }
 }
@@ -184,18 +184,18 @@ fn stamping_is_only_widened_and_then_needs_no_privilege() {
         let mut double = Double::default();
         let receive = HWTSTAMP_FILTER_PTP_V2_EVENT;
         double.stamping.set(Stamping { transmit, receive });
-        let waiting = survey(&double, &named("eth0"), false);
-        assert!(matches!(waiting, Err(Obstacle::Narrow(_))));
-        survey(&double, &named("eth0"), true).unwrap();
+        let waiting = discover(&double, &named("eth0"), false);
+        assert!(matches!(waiting, Err(Unavailable::NotStampingAll(_))));
+        discover(&double, &named("eth0"), true).unwrap();
         let Stamping { transmit, receive } = double.stamping.get();
         assert_eq!((transmit, receive), (kept, HWTSTAMP_FILTER_ALL));
         double.unprivileged = true;
-        survey(&double, &named("eth0"), true).unwrap();
+        discover(&double, &named("eth0"), true).unwrap();
     }
 }
 
 #[test]
-fn each_obstacle_is_named_and_leaves_the_adapter_alone() {
+fn each_cause_is_named_and_leaves_the_adapter_alone() {
     type Fault = fn(&mut Double);
     let cases: [(_, Fault, _); 8] = [
         ("tun0", |_| {}, "tun0 has no PTP clock"),
@@ -210,8 +210,10 @@ fn each_obstacle_is_named_and_leaves_the_adapter_alone() {
     for (name, fault, reason) in cases {
         let mut double = Double::default();
         fault(&mut double);
-        let obstacle = survey(&double, &named(name), true).unwrap_err().to_string();
-        assert!(obstacle.contains(reason), "{obstacle}");
+        let cause = discover(&double, &named(name), true)
+            .unwrap_err()
+            .to_string();
+        assert!(cause.contains(reason), "{cause}");
         assert_eq!(double.changed.take().len(), usize::from(double.grants_less));
     }
 }
