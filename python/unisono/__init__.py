@@ -37,7 +37,7 @@ __all__ = [
 
 
 class Error(Exception):
-    """There is no time to give. The message names the cause and the mend."""
+    """There is no time to give. The message names the cause and the fix."""
 
 
 class PageError(Error):

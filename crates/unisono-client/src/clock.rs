@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use crate::convert::{adapter, system};
-use crate::counter::{Counter, system_ns};
+use crate::counter::{Counter, read_unordered, system_ns};
 use crate::fit::SystemSample;
 use crate::history::History;
 use crate::identity::Boot;
-use crate::mapping::Follower;
+use crate::mapping::PageHandle;
 use crate::page::Page;
 use crate::record::{Record, read_plain, read_record, read_ticks, state};
 use crate::sequenced::Word;
@@ -27,7 +27,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 /// After the daemon restarts, an open clock works again by itself.
 #[derive(Debug)]
 pub struct Clock {
-    follower: Follower,
+    handle: PageHandle,
     /// A [`Boot`]. It changes if the process is restored on another host.
     boot: AtomicU64,
     /// The tick at which a page that is not being renewed was last found at its path.
@@ -50,7 +50,7 @@ impl Clock {
         // Now, since the process may be about to give up /proc.
         time_namespace::offset_ns();
         Ok(Self {
-            follower: Follower::open(run_dir.as_ref())?,
+            handle: PageHandle::open(run_dir.as_ref())?,
             boot: Boot::current()?.0.into(),
             found_at: 0.into(),
         })
@@ -83,7 +83,7 @@ impl Clock {
 
     #[inline(always)]
     fn plain_on(&self, counter: Counter) -> Option<Time> {
-        let page = self.follower.page();
+        let page = self.handle.page();
         if page.counter.get() != counter.code() {
             return None;
         }
@@ -135,10 +135,11 @@ impl Clock {
     #[inline]
     pub fn stamp(&self) -> Stamp {
         let cpu = Counter::CPU;
-        if cpu != Counter::MONOTONIC_RAW && self.follower.page().counter.get() == cpu.code() {
-            return Stamp::from_bits(cpu.read_unordered());
+        if cpu != Counter::MONOTONIC_RAW && self.handle.page().counter.get() == cpu.code() {
+            return Stamp::from_bits(read_unordered());
         }
-        // The host's reading means the same in every namespace. One that is unknown is out of range.
+        // Without the time namespace's offset, the stamp means the same in every process. If the
+        // offset is unknown, the stamp is a value that no conversion accepts.
         let on_host = time_namespace::read_raw().map_or(u64::MAX >> 1, |(raw, offset)| {
             raw.wrapping_sub(offset as u64)
         });
@@ -189,14 +190,14 @@ impl Clock {
     /// Runs `read`, and once more if it fails and a new file has taken the page's place, or the process has moved to another boot.
     fn with_snapshot<T>(&self, read: impl Fn(&Snapshot) -> Result<T, Error>) -> Result<T, Error> {
         let attempt = |page| read(&self.snapshot(page)?);
-        let page = self.follower.page();
+        let page = self.handle.page();
         attempt(page).or_else(|error| {
-            self.follower.follow()?;
+            self.handle.remap()?;
             let is_other_boot = matches!(error, Error::OtherBoot(_));
             if is_other_boot {
                 self.boot.store(Boot::current()?.0, Ordering::Relaxed);
             }
-            match self.follower.page() {
+            match self.handle.page() {
                 current if std::ptr::eq(current, page) && !is_other_boot => Err(error),
                 current => attempt(current),
             }
@@ -204,7 +205,7 @@ impl Clock {
     }
 
     fn snapshot<'a>(&self, page: &'a Page) -> Result<Snapshot<'a>, Error> {
-        let (path, boot) = (self.follower.path(), self.boot());
+        let (path, boot) = (self.handle.path(), self.boot());
         let found = read_record(page, boot);
         let counter = found.and_then(|(record, _)| boot.counter_of(record.identity));
         let Some(((record, reading), counter)) = found.zip(counter) else {
@@ -227,8 +228,9 @@ impl Clock {
         })
     }
 
-    /// No daemon can withdraw a page that was deleted before it started. So a page that nobody renews is looked
-    /// for at its path once a horizon, and the daemon of a new page waits that long.
+    /// A new daemon cannot withdraw a page that was deleted before it started. So once a record is
+    /// past its horizon, readers check that often whether its file is still at the path. The daemon
+    /// of a new page waits for one horizon before it serves.
     fn check_in_place(&self, page: &Page, record: &Record, ticks: u64) -> Result<(), Error> {
         let is_recent = |then: u64| ticks.wrapping_sub(then) < record.fit.horizon;
         if record.state != state::SERVING || is_recent(record.fit.base) {
@@ -236,9 +238,9 @@ impl Clock {
         }
         let is_due = !is_recent(self.found_at.load(Ordering::Acquire));
         if is_due {
-            self.follower.follow()?;
+            self.handle.remap()?;
         }
-        if !std::ptr::eq(self.follower.page(), page) {
+        if !std::ptr::eq(self.handle.page(), page) {
             return Err(Error::Withdrawn);
         }
         if is_due {

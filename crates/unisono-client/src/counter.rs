@@ -41,16 +41,6 @@ impl Counter {
         }
     }
 
-    /// Reads the counter without waiting for earlier instructions.
-    #[inline]
-    pub(crate) fn read_unordered(self) -> u64 {
-        if self == Self::MONOTONIC_RAW {
-            monotonic_raw()
-        } else {
-            cpu::read_unordered()
-        }
-    }
-
     /// Reads the counter once every CPU can see all earlier stores.
     #[cfg(feature = "writer")]
     pub(crate) fn read_after_stores(self) -> u64 {
@@ -71,6 +61,9 @@ impl Counter {
     }
 }
 
+/// Reads the CPU's own counter without waiting for earlier instructions.
+pub(crate) use cpu::read_unordered;
+
 /// Zero, which the CPU cannot know before it has `ticks`.
 ///
 /// No memory fence orders a load after a counter read. An address that depends on the reading does.
@@ -84,7 +77,7 @@ pub(crate) fn system_ns() -> i64 {
     clock_ns(libc::CLOCK_REALTIME)
 }
 
-fn monotonic_raw() -> u64 {
+pub(crate) fn monotonic_raw() -> u64 {
     clock_ns(libc::CLOCK_MONOTONIC_RAW) as u64
 }
 
@@ -205,13 +198,7 @@ mod cpu {
         false
     }
 
-    pub fn read_ordered() -> u64 {
-        super::monotonic_raw()
-    }
-
-    pub fn read_unordered() -> u64 {
-        super::monotonic_raw()
-    }
+    pub(crate) use super::{monotonic_raw as read_ordered, monotonic_raw as read_unordered};
 
     pub fn zero_after(_ticks: u64) -> u64 {
         fence(Ordering::SeqCst);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-/// Why there is no time to give. Each message names the cause and the mend.
+/// Why there is no time to give. Each message names the cause and the fix.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
@@ -59,7 +59,7 @@ impl fmt::Display for Error {
             ),
             Self::Truncated(path) => write!(
                 f,
-                "the clock page {} is truncated: restart the daemon, which mends it",
+                "the clock page {} is truncated: restart the daemon, which repairs it",
                 path.display()
             ),
             Self::Foreign(path) => write!(

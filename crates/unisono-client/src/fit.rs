@@ -1,6 +1,8 @@
-//! Straight-line maps from ticks to cluster time.
+//! Straight-line maps from ticks to cluster time. An *age* is a count of ticks since a map's base.
 //!
 //! Arithmetic wraps, because a damaged page must not make a reader panic. The writer publishes nothing that would.
+
+use crate::Time;
 
 /// Slopes are nanoseconds per tick, with this many fraction bits.
 pub const SLOPE_SHIFT: u32 = 48;
@@ -69,7 +71,8 @@ pub struct Fit {
     pub estimate: Line,
     /// The upper bound.
     pub latest: Line,
-    /// Ticks after the base for which the lines hold as they are. A little under two publication periods is best.
+    /// Ticks after the base for which the lines hold as they are. The next publication should come
+    /// before then, so a little under two publication periods is best.
     pub horizon: u64,
     /// The extra slope by which each side of the bound widens past the horizon.
     pub tail_growth: u64,
@@ -86,6 +89,12 @@ impl Fit {
         self.latest.ceil(age).wrapping_add(self.growth(age))
     }
 
+    /// The time at `age`, unless the fit has expired by then. The bound is widened to hold the estimate.
+    pub(crate) fn time_at(&self, age: u64, estimate_ns: i64, timeline: u64) -> Option<Time> {
+        let (earliest, latest) = (self.earliest_at(age), self.latest_at(age));
+        (age < self.expires).then(|| Time::widened(earliest, estimate_ns, latest, timeline))
+    }
+
     /// The age of `ticks`, if the fit holds there.
     pub(crate) fn age_of(&self, ticks: u64) -> Option<u64> {
         ticks
@@ -95,6 +104,43 @@ impl Fit {
 
     fn growth(&self, age: u64) -> i64 {
         scale_up(age.saturating_sub(self.horizon), self.tail_growth)
+    }
+}
+
+#[cfg(feature = "writer")]
+impl Fit {
+    /// The fit with its spans cut so that no sum overflows, or `None` if it is malformed.
+    pub(crate) fn checked(self) -> Option<Self> {
+        let lines = [self.earliest, self.estimate, self.latest];
+        let steepest = lines
+            .iter()
+            .map(|line| line.slope)
+            .max()?
+            .checked_add(self.tail_growth)?;
+        let is_sound = self.earliest.ns <= self.latest.ns
+            && self.estimate.slope > 0
+            && steepest < 1 << 62
+            && lines.iter().all(|line| line.ns.unsigned_abs() < 3 << 61);
+        // The ticks in 2^58 ns, which is about nine years.
+        let longest =
+            ((1_u128 << (58 + SLOPE_SHIFT)) / u128::from(steepest.max(1))).min(1 << 62) as u64;
+        is_sound.then_some(Self {
+            horizon: self.horizon.min(longest),
+            expires: self.expires.min(longest),
+            ..self
+        })
+    }
+
+    pub(crate) fn expiry(&self) -> u64 {
+        self.base.saturating_add(self.expires)
+    }
+
+    pub(crate) fn horizon_end(&self) -> u64 {
+        self.base.saturating_add(self.horizon)
+    }
+
+    pub(crate) fn tail_slope(&self) -> u64 {
+        self.earliest.slope.min(self.estimate.slope)
     }
 }
 

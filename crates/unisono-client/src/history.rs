@@ -84,13 +84,9 @@ impl<'a> History<'a> {
                 .history
                 .try_read(number, |words| Entry::load(words, 0))?;
             let age = entry.fit.age_of(ticks)?;
-            let (earliest, latest) = (entry.fit.earliest_at(age), entry.fit.latest_at(age));
-            Some(Time::widened(
-                earliest,
-                entry.curve.at(ticks),
-                latest,
-                entry.timeline,
-            ))
+            entry
+                .fit
+                .time_at(age, entry.curve.at(ticks), entry.timeline)
         };
         time().ok_or(Error::OutOfRange)
     }

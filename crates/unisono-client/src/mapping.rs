@@ -1,4 +1,4 @@
-//! The page as mapped memory, and a reader's hold on whichever file is the page now.
+//! The page as mapped memory, and a reader's handle on whichever file is the page now.
 #![allow(unsafe_code)]
 
 use std::fs::{self, File, Metadata};
@@ -39,9 +39,10 @@ impl Mapping {
 
 /// A read-only view that can move to a new file while other threads read the old one.
 #[derive(Debug)]
-pub(crate) struct Follower {
+pub(crate) struct PageHandle {
     current: AtomicPtr<Page>,
-    /// The current file's. With it, a look at the path that finds no change takes no lock, which a fork could inherit.
+    /// The current file's. It is outside the mutex so that finding no change takes no lock: a child
+    /// that is forked while the lock is held could never take it.
     inode: [AtomicU64; 2],
     /// Every file mapped so far, the current one last. None is unmapped, since a thread may still be in it.
     mapped: Mutex<Vec<Mapping>>,
@@ -54,7 +55,7 @@ pub(crate) fn inode_of(meta: &Metadata) -> Inode {
     [meta.dev(), meta.ino()]
 }
 
-impl Follower {
+impl PageHandle {
     pub fn open(run_dir: &Path) -> Result<Self, Error> {
         // Absolute, so that the process may change its directory.
         let path = path::absolute(run_dir.join(FILE_NAME)).map_err(Error::io(run_dir))?;
@@ -78,7 +79,7 @@ impl Follower {
     }
 
     /// Moves to the file now at the path, if that is another one.
-    pub fn follow(&self) -> Result<(), Error> {
+    pub fn remap(&self) -> Result<(), Error> {
         let meta = fs::metadata(&self.path).map_err(|error| open_error(&self.path, error))?;
         check_shape(&self.path, &meta)?;
         let current = || {

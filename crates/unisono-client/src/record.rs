@@ -11,7 +11,7 @@ use crate::{Error, Time, time_namespace};
 
 type Slot = [AtomicU64; SLOT_WORDS];
 
-/// A writer that publishes eight times a second cannot spoil this many reads in a row.
+/// A read is repeated if a write comes during it. At eight writes a second, this many never fail.
 const ATTEMPTS: usize = 1000;
 
 // Word offsets in a slot. All that a read of the CPU's counter needs lies in three cache lines.
@@ -22,6 +22,7 @@ const LATEST: usize = FIT + 5;
 const CURVE: usize = 10;
 const COMMITTED: usize = CURVE;
 const SLEW: usize = CURVE + 3;
+/// The ages for which [`read_plain`], the fast path, is right.
 const PLAIN_SPAN: usize = 19;
 const TIMELINE: usize = 20;
 const STATE: usize = 21;
@@ -48,7 +49,8 @@ pub(crate) struct Record {
     pub identity: u64,
     /// How far ticks of `CLOCK_MONOTONIC_RAW` are ahead of the host's, by the writer's time namespace.
     pub namespace_offset: i64,
-    /// Zero if the writer did not know that.
+    /// Zero if the writer did not state that offset. Only readers outside any time namespace may
+    /// then use its ticks.
     pub names_namespace: u64,
 }
 
@@ -65,31 +67,37 @@ layout!(Record {
 
 impl Record {
     pub fn time_at(&self, ticks: u64) -> Result<Time, Error> {
-        self.check_serving()?;
-        let age = self.fit.age_of(ticks).ok_or(Error::Expired)?;
-        let (earliest, latest) = (self.fit.earliest_at(age), self.fit.latest_at(age));
-        Ok(Time::widened(
-            earliest,
-            self.curve.at(ticks),
-            latest,
-            self.timeline,
-        ))
-    }
-
-    fn check_serving(&self) -> Result<(), Error> {
         match self.state {
-            state::SERVING => Ok(()),
+            state::SERVING => (self.fit.age_of(ticks))
+                .and_then(|age| self.fit.time_at(age, self.curve.at(ticks), self.timeline))
+                .ok_or(Error::Expired),
             state::UNSYNCHRONIZED => Err(Error::NotSynchronized),
             _ => Err(Error::Withdrawn),
         }
     }
+}
 
-    #[cfg(feature = "writer")]
+#[cfg(feature = "writer")]
+impl Record {
+    pub fn is_serving(&self, now: u64) -> bool {
+        self.state == state::SERVING && self.fit.age_of(now).is_some()
+    }
+
+    /// The *floor*: the highest estimate that anyone can have read by `now`.
+    pub fn floor(&self, now: u64) -> i64 {
+        let counter_went_back = now < self.fit.base;
+        self.curve.at(if counter_went_back {
+            self.reach
+        } else {
+            now.min(self.reach)
+        })
+    }
+
     pub fn to_words(self) -> [u64; SLOT_WORDS] {
         let mut words = [0; SLOT_WORDS];
         self.store(&mut words, 0);
         if self.state == state::SERVING {
-            // The fast path multiplies only short ages.
+            // The fast path would overflow at an age of 2^48 ticks.
             let oldest = self.fit.base.min(self.curve.committed.start);
             let end = self
                 .curve

@@ -1,4 +1,4 @@
-//! Where the daemon and its readers meet.
+//! The run directory, in which readers find the daemon's page.
 #![allow(unsafe_code)]
 
 use std::os::unix::fs::MetadataExt;

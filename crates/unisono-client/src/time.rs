@@ -15,7 +15,7 @@ pub struct Time {
 }
 
 impl Time {
-    /// The bound gives way to the estimate, so that smoothing can never narrow it.
+    /// Widens the bound to hold the estimate, which is smoothed and may lie outside it.
     #[inline]
     pub(crate) fn widened(earliest: i64, estimate: i64, latest: i64, timeline: u64) -> Self {
         Self {

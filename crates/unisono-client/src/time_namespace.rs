@@ -20,9 +20,10 @@ const TRIES: usize = 3;
 
 // Any pair of values that were once stored is sound, so these two need no lock.
 static OFFSET: AtomicI64 = AtomicI64::new(0);
-/// The lead outside any namespace.
+/// How far the system clock is ahead of the monotonic clock outside any namespace.
 static HOST_LEAD: AtomicI64 = AtomicI64::new(i64::MIN);
-/// Such a kernel may have no exact lead either, as gVisor has none.
+/// Whether the kernel has no time namespaces. The lead is then not checked, since it may be
+/// inexact, as it is on gVisor.
 static KERNEL_HAS_NONE: AtomicBool = AtomicBool::new(false);
 
 /// The offset in nanoseconds, unless `/proc` does not show it. It seldom takes a system call.

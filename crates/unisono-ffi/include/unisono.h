@@ -79,7 +79,7 @@ int unisono_system_to_cluster(const unisono_clock *clock, int64_t system_ns, uni
 int unisono_adapter_to_cluster(const unisono_clock *clock, uint64_t ticks, unisono_time *out);
 int unisono_adapter_to_system(const unisono_clock *clock, uint64_t ticks, unisono_system_interval *out);
 
-/* The cause and mend of any result code, as a static string. Never NULL. */
+/* The cause and the fix for any result code, as a static string. Never NULL. */
 const char *unisono_strerror(int code);
 
 #ifdef __cplusplus

@@ -35,7 +35,7 @@ pub fn message(code: c_int) -> &'static CStr {
         OK => c"success",
         NULL => c"a required pointer is null: pass an open clock and a place for the result",
         2 => c"no clock page: start `unisono run`, or name the run directory that it uses",
-        3 => c"the clock page is truncated: restart the daemon, which mends it",
+        3 => c"the clock page is truncated: restart the daemon, which repairs it",
         4 => c"the clock page is damaged or foreign: check the run directory, or restart the daemon",
         5 => c"the clock page has a newer layout: upgrade libunisono",
         6 => c"the clock page is from another boot or host: start the daemon, with a local run directory",

@@ -74,7 +74,7 @@ pub extern "C" fn unisono_now(clock: Option<&Clock>, out: Out<Time>) -> c_int {
     }
 }
 
-/// Apart, so that the usual read needs no stack frame.
+/// A function of its own, so that the usual read needs no stack frame.
 #[cold]
 #[inline(never)]
 extern "C" fn now_in_general(clock: Option<&Clock>, out: Out<Time>) -> c_int {

@@ -26,7 +26,7 @@ pub struct Kind {
     pub may_stream: bool,
 }
 
-/// The start of a file as text, by which a [`Kind`] knows its own.
+/// The start of a file as text, by which a [`Kind`] recognizes its files.
 pub fn head(file: impl Read) -> String {
     let mut bytes = Vec::new();
     // What could be read before a failure still tells the kind.

@@ -38,8 +38,8 @@ impl Inputs {
         }
     }
 
-    /// For an output that its user goes on to edit. It is as any new file, but no more open to
-    /// others than the inputs.
+    /// For an output that its user goes on to edit. It gets a new file's permissions, but is no
+    /// more open to others than the inputs are.
     pub fn as_limit(mut self) -> Self {
         self.access = self.access.map(|access| Access {
             mode: access.for_any_group() | OWNER,
@@ -52,7 +52,7 @@ impl Inputs {
         self.identities.contains(&identity(file))
     }
 
-    /// That of the output. It is never more open than the file that it replaces.
+    /// The output's access. It is never more open than the file that it replaces.
     pub(crate) fn access(&self, replaced: Option<&Metadata>) -> Access {
         match (self.access, replaced) {
             (own, None) => own.unwrap_or(Access::NEW),

@@ -25,7 +25,7 @@ pub fn bom_len(text: impl AsRef<[u8]>) -> usize {
 }
 
 /// One line of limited length, with nothing that a terminal acts on, and without any key.
-/// Messages end with their mend, so it is the middle that is cut out.
+/// Messages end with what to do, so it is the middle that is cut out.
 pub fn line(text: impl Display) -> String {
     let text = escape(&hide_keys(&text.to_string()), |_| false);
     let words = Vec::from_iter(text.split(' ').map(|word| shorten(word, LONGEST_WORD)));
@@ -121,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn a_long_message_keeps_its_cause_and_its_mend() {
+    fn a_long_message_keeps_its_cause_and_its_fix() {
         let word = "é".repeat(100_000);
         let shown = line(format!("{word}: unknown field {word}; delete it"));
         assert!(shown.contains("é: unknown field é") && shown.ends_with("é; delete it"));

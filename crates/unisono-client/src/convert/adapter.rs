@@ -4,7 +4,8 @@ use crate::fit::{Fit, SLOPE_SHIFT, scale_down};
 use crate::history::{Entry, History};
 use crate::{Error, Time};
 
-/// Two fits of one clock agree to within this, plus a thousandth of the time between them.
+/// Two fits of one clock agree to within this, plus 1,000 ppm of the time between them for drift.
+/// A larger difference means another wrap, or a reset.
 const AGREEMENT_NS: u64 = 1_000_000;
 
 /// Converts the last occurrence of `ticks` before `now`.
@@ -50,12 +51,5 @@ fn before_base(history: &History, newest: &Entry, ticks: u64, lead: u64) -> Opti
 
 fn time_at(entry: &Entry, age: u64) -> Option<Time> {
     let fit = &entry.adapter.fit;
-    (age < fit.expires).then(|| {
-        Time::widened(
-            fit.earliest_at(age),
-            fit.estimate.floor(age),
-            fit.latest_at(age),
-            entry.timeline,
-        )
-    })
+    fit.time_at(age, fit.estimate.floor(age), entry.timeline)
 }

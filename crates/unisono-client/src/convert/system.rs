@@ -6,7 +6,8 @@ use crate::fit::{Fit, SystemSample, scale_down, scale_up};
 use crate::history::History;
 use crate::{Error, SystemInterval, Time};
 
-/// This much slack means a step.
+/// A sample's slack is how far the system clock may have left a straight line since the one before.
+/// This much or more means that the clock was stepped.
 const STEP_NS: u64 = 100_000_000;
 
 /// A value and its bounds, in ticks or nanoseconds.
@@ -21,7 +22,7 @@ struct Range {
 struct Stretch {
     start: SystemSample,
     end: SystemSample,
-    /// The daemon is stalled or gone, so the rate may have changed any number of times.
+    /// Whether no daemon read the clock, being stalled or gone. Then the rate may have changed any number of times.
     is_unwatched: bool,
 }
 

@@ -10,24 +10,12 @@ use std::path::Path;
 
 use self::file::PageFile;
 pub use self::file::create_readable_dir;
+pub use self::publisher::Publication;
 use self::publisher::Publisher;
 use crate::counter::Counter;
 pub use crate::fit::{AdapterFit, Fit, Line, SLOPE_SHIFT, SystemSample};
 use crate::identity::Boot;
 use crate::{Error, time_namespace};
-
-/// All that the daemon knows of the time at one instant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Publication {
-    /// The timeline. One that has been replaced must not come back.
-    pub timeline: u64,
-    /// From the counter to cluster time. Its base lies shortly before the call, never after it.
-    pub fit: Fit,
-    /// From the adapter's clock to cluster time, if the adapter has one.
-    pub adapter: Option<AdapterFit>,
-    /// From the system clock to the counter.
-    pub system: SystemSample,
-}
 
 /// The one writer of a run directory's page.
 ///
@@ -40,7 +28,7 @@ pub struct PageWriter {
 }
 
 impl PageWriter {
-    /// Locks the page in `run_dir`, creating or mending both as needed.
+    /// Locks the page in `run_dir`, creating or repairing both as needed.
     ///
     /// A record that is still valid stays readable, and the next publication continues its curve.
     pub fn open(run_dir: &Path, counter: Counter) -> Result<Self, Error> {
@@ -69,7 +57,7 @@ impl PageWriter {
     ///
     /// It withdraws instead if the fit is malformed, or if readers may have seen a time well ahead of it.
     pub fn publish(&mut self, publication: &Publication) {
-        if self.mend() {
+        if self.repair() {
             self.publisher
                 .publish(self.file.page(), publication, &mut || {
                     self.counter.read_after_stores()
@@ -79,7 +67,7 @@ impl PageWriter {
 
     /// Makes reads fail until the next publication, which cannot go below any time already read.
     pub fn withdraw(&mut self) {
-        if self.mend() {
+        if self.repair() {
             self.publisher
                 .withdraw(self.file.page(), &mut || self.counter.read_after_stores());
         }
@@ -88,12 +76,13 @@ impl PageWriter {
     /// Withdraws the time, and drops the history that conversions draw on.
     pub fn withdraw_with_history(&mut self) {
         self.withdraw();
-        if self.mend() {
+        if self.repair() {
             self.publisher.rewrite(self.file.page());
         }
     }
 
-    /// Whether the page has never served. It may then replace one that did, whose floor is lost.
+    /// Whether the page has never served. It may then replace one that did, and then the highest time
+    /// that was read from that one is unknown.
     pub fn is_new(&self) -> bool {
         self.publisher.is_new()
     }
@@ -109,7 +98,7 @@ impl PageWriter {
     }
 
     /// Restores a page that something truncated under the daemon, and says whether it is safe to touch.
-    fn mend(&mut self) -> bool {
+    fn repair(&mut self) -> bool {
         let Ok(was_whole) = self.file.allocate() else {
             return false;
         };

@@ -7,8 +7,8 @@ use crate::curve::{Curve, Segment};
 use crate::fit::{Fit, Line, SLOPE_SHIFT, scale_up};
 use crate::record::{Record, state};
 
-/// A curve this far outside the new bound, and as far again as the old bound was wide, shows that a
-/// clock broke its assumptions.
+/// Smoothing can leave the old curve outside the new bound by the old bound's width. If it is this
+/// much further out, a clock broke its assumptions.
 const BROKEN_NS: i64 = 100_000;
 
 pub(super) enum Plan {
@@ -18,58 +18,6 @@ pub(super) enum Plan {
     Shorten(u64),
     /// Readers may have seen a later time than the fit allows.
     Withhold,
-}
-
-impl Fit {
-    /// The fit with its spans cut so that no sum overflows, or `None` if it is malformed.
-    pub(super) fn checked(self) -> Option<Self> {
-        let lines = [self.earliest, self.estimate, self.latest];
-        let steepest = lines
-            .iter()
-            .map(|line| line.slope)
-            .max()?
-            .checked_add(self.tail_growth)?;
-        let is_sound = self.earliest.ns <= self.latest.ns
-            && self.estimate.slope > 0
-            && steepest < 1 << 62
-            && lines.iter().all(|line| line.ns.unsigned_abs() < 3 << 61);
-        // About nine years.
-        let longest =
-            ((1_u128 << (58 + SLOPE_SHIFT)) / u128::from(steepest.max(1))).min(1 << 62) as u64;
-        is_sound.then_some(Self {
-            horizon: self.horizon.min(longest),
-            expires: self.expires.min(longest),
-            ..self
-        })
-    }
-
-    fn expiry(&self) -> u64 {
-        self.base.saturating_add(self.expires)
-    }
-
-    fn horizon_end(&self) -> u64 {
-        self.base.saturating_add(self.horizon)
-    }
-
-    fn tail_slope(&self) -> u64 {
-        self.earliest.slope.min(self.estimate.slope)
-    }
-}
-
-impl Record {
-    pub(super) fn is_serving(&self, now: u64) -> bool {
-        self.state == state::SERVING && self.fit.age_of(now).is_some()
-    }
-
-    /// The highest estimate that anyone can have read by `now`.
-    pub(super) fn floor(&self, now: u64) -> i64 {
-        let counter_went_back = now < self.fit.base;
-        self.curve.at(if counter_went_back {
-            self.reach
-        } else {
-            now.min(self.reach)
-        })
-    }
 }
 
 /// Plans the curve that follows `previous`. `now` is at or after the fit's base.
@@ -121,7 +69,7 @@ pub(super) fn plan(
         now.max(shortened.unwrap_or(0))
     };
     let end = fit.horizon_end();
-    // A slew needs room, or it would be steep.
+    // A slew over less than an eighth of the horizon would be steep.
     let has_room = end.saturating_sub(join) > fit.horizon / 8;
     let spans_two_segments = now < old.slew.start;
     if spans_two_segments || !has_room {
@@ -161,7 +109,7 @@ fn fresh(fit: &Fit, now: u64) -> Curve {
 ///
 /// Also says whether staying above `old` until `old_expiry` keeps the curve from following the fit.
 fn continued(old: &Curve, old_expiry: u64, fit: &Fit, now: u64, join: u64) -> (Curve, bool) {
-    // Rounded up, so that a line from this value dominates before rounding, and so after it too.
+    // Rounded up, so that a line from this value stays at or above the old one, rounded or not.
     let old_tail_at = |ticks: u64| old.tail.line.ceil(ticks - old.tail.start);
     let end = fit.horizon_end();
     let span = end - join;

@@ -3,11 +3,10 @@
 //! The caller supplies the page and the counter, so that tests can stall or kill the writer at each reading.
 //! Each reading must come after all earlier stores are visible.
 
-use super::Publication;
 use super::plan::{Plan, plan};
 use crate::counter::Counter;
 use crate::curve::{Curve, Segment};
-use crate::fit::{AdapterFit, Fit, Line};
+use crate::fit::{AdapterFit, Fit, Line, SystemSample};
 use crate::history::{Entry, History};
 use crate::identity::Boot;
 use crate::page::{ENTRY_WORDS, Field, MAGIC, Page, VERSION};
@@ -16,11 +15,25 @@ use crate::sequenced::Word;
 
 const WITHDRAWN: u64 = 2;
 
+/// All that the daemon knows of the time at one instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Publication {
+    /// The timeline. One that has been replaced must not come back.
+    pub timeline: u64,
+    /// From the counter to cluster time. Its base lies shortly before the call, never after it.
+    pub fit: Fit,
+    /// From the adapter's clock to cluster time, if the adapter has one.
+    pub adapter: Option<AdapterFit>,
+    /// From the system clock to the counter.
+    pub system: SystemSample,
+}
+
 #[derive(Debug)]
 pub(super) struct Publisher {
     current: Record,
     counter: Counter,
-    /// Whether the newest entry holds the previous publication's system sample, to which the next slack refers.
+    /// Whether the newest entry holds the previous publication's system sample. A sample's
+    /// `slack_ns` covers only the time since that one.
     has_previous_sample: bool,
 }
 
@@ -55,7 +68,7 @@ impl Publisher {
         let shift = current.namespace_offset.wrapping_sub(namespace_offset);
         let has_other_ticks = old_counter != counter || shift != 0;
         if has_other_ticks {
-            // Of a record in other ticks, only the floor carries over.
+            // The record's lines are of no use in other ticks. A withdrawal keeps just its floor.
             let shift = if old_counter == Counter::MONOTONIC_RAW {
                 shift
             } else {
@@ -139,7 +152,7 @@ impl Publisher {
         if is_settled {
             return;
         }
-        // The floor is known only once readers have stopped, so this takes two records.
+        // The first record stops readers. Only then is the floor known, which the second stores.
         self.commit(
             page,
             Record {
