@@ -29,14 +29,10 @@ const CORE_LAYERS: &[&[&str]] = &[
 /// Targets under these paths still have circles.
 const NOT_YET_CHECKED: &[&str] = &[
     "crates/unisono-api",
-    "crates/unisono-client",
     "crates/unisono-core",
     "crates/unisono-daemon",
-    "crates/unisono-net",
-    "crates/unisono-rdma",
     "crates/unisono-sim/src",
     "crates/unisono-testkit",
-    "crates/unisono-trace",
 ];
 
 /// The root file of each library, program, test, benchmark and example of a workspace.

@@ -10,11 +10,11 @@ use unisono_core::time::MILLISECOND;
 use super::Aligned;
 use super::event::Event;
 
-/// It keeps the memory small.
-const MOST: usize = 100_000;
+/// The most collectives that are checked, which keeps the memory small.
+const MOST_COLLECTIVES: usize = 100_000;
 /// A profiler relates a GPU's clock to the CPU's by itself, and may always be this far out.
 const PROFILER_ERROR_NS: i64 = MILLISECOND / 10;
-/// It is believed to be up to this far out, where the traces were no better before.
+/// A gap that the traces had before alignment is put down to the profiler too, up to this size.
 const LARGEST_PROFILER_ERROR_NS: i64 = 10 * MILLISECOND;
 /// In these, each rank needs something from every other. The root of a broadcast may well end
 /// before the others start, and so may a sender, or a rank of an all-to-all with empty shares.
@@ -68,7 +68,7 @@ impl Found {
             self.unidentified += 1;
             return;
         };
-        if self.extents.len() == MOST && !self.extents.contains_key(&identity) {
+        if self.extents.len() == MOST_COLLECTIVES && !self.extents.contains_key(&identity) {
             self.is_partial = true;
             return;
         }
@@ -101,7 +101,8 @@ fn mutual_kind(event: &Event) -> Option<&'static str> {
     (kind != "alltoall" || is_even).then_some(kind)
 }
 
-/// Its place among a rank's kernels would be no proof: profiling starts at a different one on each.
+/// A hash that is the same for one collective on all ranks. Counting a rank's kernels would not
+/// do: profiling starts at a different one on each.
 fn identity(event: &Event, kind: &str) -> Option<u64> {
     let sequence = argument(event, "Seq");
     let group = match argument(event, "Comms Id").filter(|id| *id != b"0") {
@@ -113,15 +114,16 @@ fn identity(event: &Event, kind: &str) -> Option<u64> {
     Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((kind, group, members, sequence)))
 }
 
+/// One collective, over all the traces that have it.
 #[derive(Debug)]
-struct Meeting {
+struct Collective {
     first_rank: u64,
     has_other_rank: bool,
     /// Whether a rank has it twice, as replicas and restarts do. Then it is not one collective.
     is_reused: bool,
     /// The latest start and the earliest end.
     overlaps: Extents,
-    /// The places of the traces that have those, after alignment.
+    /// The indexes of the traces that have those, after alignment.
     traces: [usize; 2],
 }
 
@@ -149,7 +151,7 @@ impl fmt::Display for Contradiction<'_> {
 /// The collectives of all traces.
 #[derive(Debug, Default)]
 pub struct Table {
-    meetings: HashMap<u64, Meeting>,
+    by_identity: HashMap<u64, Collective>,
     traces: Vec<Aligned>,
     /// The identifiers of each rank that has several traces.
     repeated: HashMap<u64, HashSet<u64>>,
@@ -168,33 +170,35 @@ impl Table {
     }
 
     pub fn add(&mut self, trace: &Aligned, found: Found) {
-        let (rank, place) = (trace.rank, self.traces.len());
+        let (rank, index) = (trace.rank, self.traces.len());
         self.traces.push(trace.clone());
         self.is_partial |= found.is_partial;
         self.unidentified += found.unidentified;
         for (identity, extents) in found.extents {
-            if self.meetings.len() == MOST && !self.meetings.contains_key(&identity) {
+            if self.by_identity.len() == MOST_COLLECTIVES
+                && !self.by_identity.contains_key(&identity)
+            {
                 self.is_partial = true;
                 continue;
             }
-            let meeting = self.meetings.entry(identity).or_insert(Meeting {
+            let collective = self.by_identity.entry(identity).or_insert(Collective {
                 first_rank: rank,
                 has_other_rank: false,
                 is_reused: false,
                 overlaps: extents,
-                traces: [place; 2],
+                traces: [index; 2],
             });
             let repeated = self.repeated.get_mut(&rank);
-            meeting.is_reused |= repeated.is_some_and(|had| !had.insert(identity));
-            let ([start, end], [latest_start, earliest_end]) = (extents[1], meeting.overlaps[1]);
+            collective.is_reused |= repeated.is_some_and(|had| !had.insert(identity));
+            let ([start, end], [latest_start, earliest_end]) = (extents[1], collective.overlaps[1]);
             if start > latest_start {
-                meeting.traces[0] = place;
+                collective.traces[0] = index;
             }
             if end < earliest_end {
-                meeting.traces[1] = place;
+                collective.traces[1] = index;
             }
-            meeting.has_other_rank |= rank != meeting.first_rank;
-            for (overlap, [start, end]) in meeting.overlaps.iter_mut().zip(extents) {
+            collective.has_other_rank |= rank != collective.first_rank;
+            for (overlap, [start, end]) in collective.overlaps.iter_mut().zip(extents) {
                 *overlap = [overlap[0].max(start), overlap[1].min(end)];
             }
         }
@@ -202,10 +206,10 @@ impl Table {
 
     /// The worst that neither the bounds nor a profiler's own error explain.
     pub fn contradiction(&self) -> Option<Contradiction<'_>> {
-        let sound = self.meetings.values().filter(|it| !it.is_reused);
-        let found = sound.filter_map(|meeting| {
-            let [before_ns, gap_ns] = meeting.overlaps.map(|[start, end]| start - end);
-            let [starts, ends] = meeting.traces.map(|place| &self.traces[place]);
+        let sound = self.by_identity.values().filter(|it| !it.is_reused);
+        let found = sound.filter_map(|collective| {
+            let [before_ns, gap_ns] = collective.overlaps.map(|[start, end]| start - end);
+            let [starts, ends] = collective.traces.map(|index| &self.traces[index]);
             let profiler_ns = PROFILER_ERROR_NS + before_ns.clamp(0, LARGEST_PROFILER_ERROR_NS);
             (gap_ns - profiler_ns > starts.bound_ns.saturating_add(ends.bound_ns)).then_some(
                 Contradiction {
@@ -219,9 +223,9 @@ impl Table {
     }
 
     pub fn count(&self) -> Collectives {
-        let matched = || self.meetings.values().filter(|it| it.has_other_rank);
+        let matched = || self.by_identity.values().filter(|it| it.has_other_rank);
         let impossible = |when: usize| {
-            let overlaps = matched().map(|meeting| meeting.overlaps[when]);
+            let overlaps = matched().map(|collective| collective.overlaps[when]);
             overlaps.filter(|[start, end]| end < start).count() as u64
         };
         Collectives {

@@ -1,4 +1,4 @@
-//! Refusals.
+//! Why traces are refused.
 
 use std::io;
 use std::path::Path;

@@ -9,7 +9,7 @@ use crate::decimal;
 /// Traces count in microseconds: ten to this power of nanoseconds.
 pub const MICROSECOND_POWER: u32 = 3;
 
-/// Places in an event's bytes. An absent field has an empty one.
+/// Ranges of an event's bytes. An absent field has an empty one.
 #[derive(Clone, Debug, Default)]
 pub struct Fields {
     /// Just after the opening brace.

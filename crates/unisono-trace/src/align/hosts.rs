@@ -4,12 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::path::Path;
 
-use super::{Error, Missing, Request, Subject, Survey};
+use super::{Error, Request, Subject, TraceInfo};
 use crate::attribution::{self, Attribution, Catalog, Evidence, Rank};
 use crate::history::are_alike;
 
 /// No more ranks are looked for, whatever a trace gives as its `world_size`.
 const MOST_RANKS: u64 = 1 << 20;
+
+/// A rank that has no trace.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Missing {
+    /// The rank.
+    pub rank: u64,
+    /// Its host, if `unisono exec` noted that.
+    pub host: Option<String>,
+}
 
 /// The hosts that the user gave. A file is kept by its name, which no two traces share.
 pub struct Given<'a>(HashMap<Subject, &'a str>);
@@ -43,69 +53,69 @@ fn by_name(path: &Path) -> Subject {
     Subject::File(path.file_name().unwrap_or_default().into())
 }
 
-/// The clock of each trace. `surveys` are sorted by rank, and then by time.
+/// The clock of each trace. `infos` are sorted by rank, and then by time.
 pub fn attribute(
     catalog: &mut Catalog,
     given: &Given,
-    surveys: &[Survey],
+    infos: &[TraceInfo],
 ) -> Result<Vec<Attribution>, Error> {
-    let stated = surveys.iter().filter(|survey| survey.states_rank);
-    let highest_rank = stated.map(|survey| survey.rank).fold(0, u64::max);
+    let stated = infos.iter().filter(|info| info.states_rank);
+    let highest_rank = stated.map(|info| info.rank).fold(0, u64::max);
     let mut files = Vec::new();
-    for of_rank in surveys.chunk_by(|one, other| one.rank == other.rank) {
-        let twins = twins(of_rank);
-        for survey in of_rank {
-            check_one_host(catalog, survey)?;
-            let file = survey.path.file_name().unwrap_or_default().display();
-            let by_file = given.0.get(&by_name(&survey.path));
-            let by_rank = given.0.get(&Subject::Rank(survey.rank));
-            if let (None, Some(_), Some([one, other])) = (by_file, by_rank, twins) {
-                let (one, other, rank) = (one.path.display(), other.path.display(), survey.rank);
+    for of_rank in infos.chunk_by(|one, other| one.rank == other.rank) {
+        let replicas = replicas(of_rank);
+        for info in of_rank {
+            check_one_host(catalog, info)?;
+            let file = info.path.file_name().unwrap_or_default().display();
+            let by_file = given.0.get(&by_name(&info.path));
+            let by_rank = given.0.get(&Subject::Rank(info.rank));
+            if let (None, Some(_), Some([one, other])) = (by_file, by_rank, replicas) {
+                let (one, other, rank) = (one.path.display(), other.path.display(), info.rank);
                 let cause = format!(
                     "--host {rank}=NAME is ambiguous, since {one} and {other} are different processes that are both rank {rank}; pass --host {file}=NAME"
                 );
-                return Err(Error::about(&survey.path, cause));
+                return Err(Error::about(&info.path, cause));
             }
             let least = highest_rank.saturating_add(1);
             files.push(Evidence {
-                readings: survey.extent(),
+                readings: info.extent(),
                 given_host: by_file.or(by_rank).map(|&host| host.into()),
-                host_flag: match twins {
+                host_flag: match replicas {
                     Some(_) => format!("--host {file}=NAME"),
-                    None => format!("--host {}=NAME", survey.rank),
+                    None => format!("--host {}=NAME", info.rank),
                 },
-                host_name: survey.host_name.clone(),
-                rank: twins.is_none().then(|| Rank {
-                    number: survey.rank,
-                    world_sizes: survey.world_size.map_or(least..=u64::MAX, |it| it..=it),
+                host_name: info.host_name.clone(),
+                rank: replicas.is_none().then(|| Rank {
+                    number: info.rank,
+                    world_sizes: info.world_size.map_or(least..=u64::MAX, |it| it..=it),
                 }),
-                pids: survey.pids.clone(),
+                pids: info.pids.clone(),
             });
         }
     }
     catalog.attribute(&files).map_err(|error| match error {
-        attribution::Error::Refused(file, cause) => Error::about(&surveys[file].path, cause),
+        attribution::Error::Refused(file, cause) => Error::about(&infos[file].path, cause),
         other => Error::new(other),
     })
 }
 
 /// Two traces of one rank that may be of different hosts, as those of a server's replicas are.
-fn twins(of_rank: &[Survey]) -> Option<[&Survey; 2]> {
+fn replicas(of_rank: &[TraceInfo]) -> Option<[&TraceInfo; 2]> {
     let named = || (of_rank.iter()).flat_map(|it| it.host_name.as_ref().map(|name| (it, name)));
     let by_name = named().next().and_then(|(first, own)| {
         let (other, _) = named().find(|(_, name)| !are_alike(name, own))?;
         Some([first, other])
     });
     let stated = Vec::from_iter(of_rank.iter().filter(|it| it.states_rank));
-    let at_once = |[one, other]: &[&Survey; 2]| {
+    let at_once = |[one, other]: &[&TraceInfo; 2]| {
         other.first_ns <= one.last_ns && (one.host_name.is_none() || other.host_name.is_none())
     };
     by_name.or_else(|| stated.windows(2).map(|it| [it[0], it[1]]).find(at_once))
 }
 
 /// Ray, for one, writes all hosts into one trace, each as a `pid`.
-fn check_one_host(catalog: &Catalog, survey: &Survey) -> Result<(), Error> {
-    let names = &survey.process_names;
+fn check_one_host(catalog: &Catalog, info: &TraceInfo) -> Result<(), Error> {
+    let names = &info.process_names;
     let is_host = |name: &&String| name.parse::<IpAddr>().is_ok() || catalog.knows(name);
     let host = names.iter().find(is_host);
     match host.and_then(|host| Some((host, names.iter().find(|it| *it != host)?))) {
@@ -113,17 +123,17 @@ fn check_one_host(catalog: &Catalog, survey: &Survey) -> Result<(), Error> {
             let cause = format!(
                 "its `pid`s are hosts, {host:?} and {other:?}, and one clock cannot serve both; split it by `pid`, and pass --host FILE=NAME for each part"
             );
-            Err(Error::about(&survey.path, cause))
+            Err(Error::about(&info.path, cause))
         }
         None => Ok(()),
     }
 }
 
 /// The ranks of the first trace's job that have no trace.
-pub fn missing(catalog: &Catalog, first: &Attribution, surveys: &[Survey]) -> Vec<Missing> {
-    let present = BTreeSet::from_iter(surveys.iter().map(|survey| survey.rank));
-    let world_size = surveys.iter().flat_map(|survey| survey.world_size).max();
-    let hosts = catalog.ranks_beside(first, &surveys[0].extent(), world_size);
+pub fn missing(catalog: &Catalog, first: &Attribution, infos: &[TraceInfo]) -> Vec<Missing> {
+    let present = BTreeSet::from_iter(infos.iter().map(|info| info.rank));
+    let world_size = infos.iter().flat_map(|info| info.world_size).max();
+    let hosts = catalog.ranks_beside(first, &infos[0].extent(), world_size);
     let stated = 0..world_size.unwrap_or(0).min(MOST_RANKS);
     let ranks = BTreeSet::from_iter(stated.chain(hosts.keys().copied()));
     let missing = |&rank| Missing {

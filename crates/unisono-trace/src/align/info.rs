@@ -12,16 +12,16 @@ use crate::decimal;
 
 pub const BASE_KEY: &[u8] = b"baseTimeNanoseconds";
 pub const DISTRIBUTED_KEY: &[u8] = b"distributedInfo";
-/// More process ids would prove no more.
+/// Process ids are evidence of the host, for which this many are plenty.
 const MOST_PIDS: usize = 1024;
 const LONGEST_NAME: usize = 255;
 
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct TraceInfo {
     pub path: PathBuf,
     pub is_gzip: bool,
     pub rank: u64,
-    /// Whether it says so itself.
+    /// Whether the trace states its rank, as opposed to `--rank`.
     pub states_rank: bool,
     pub world_size: Option<u64>,
     pub has_distributed_info: bool,
@@ -30,7 +30,7 @@ pub struct Survey {
     /// The earliest start and the latest end, on its host's system clock.
     pub first_ns: i64,
     pub last_ns: i64,
-    /// The most that the coarseness of its times may hide.
+    /// The largest error from the rounding of its times: see `Times::digit_ns`.
     pub last_digit_ns: i64,
     pub events: u64,
     /// Those values of `pid` that may be the ids of processes, and those that are text.
@@ -41,10 +41,10 @@ pub struct Survey {
     pub processes: Processes,
 }
 
-impl Survey {
-    pub fn take(path: &Path, request: &Request, progress: Progress) -> Result<Self, Cause> {
+impl TraceInfo {
+    pub fn read(path: &Path, request: &Request, progress: Progress) -> Result<Self, Cause> {
         let scanner = Scanner::open(path, progress)?;
-        let mut survey = Self {
+        let mut info = Self {
             path: path.into(),
             is_gzip: scanner.is_gzip,
             first_ns: i64::MAX,
@@ -55,38 +55,38 @@ impl Survey {
         scanner.scan(|item| {
             match item {
                 Item::Event(event) => {
-                    survey.events += 1;
-                    survey.note_times(&event)?;
-                    survey.note_process(&event);
+                    info.events += 1;
+                    info.note_times(&event)?;
+                    info.note_process(&event);
                     if request.merge {
-                        survey.processes.note(&event)?;
+                        info.processes.note(&event)?;
                     }
                 }
                 Item::Field { key, value } if key == DISTRIBUTED_KEY => {
-                    survey.has_distributed_info = true;
+                    info.has_distributed_info = true;
                     let number = |key| {
                         let text = json::unquoted(&value[json::member(value, 0, key)?]);
                         let whole = text.strip_suffix(b".0").unwrap_or(text);
                         str::from_utf8(whole).ok()?.parse().ok()
                     };
-                    (rank, survey.world_size) = (number("rank"), number("world_size"));
+                    (rank, info.world_size) = (number("rank"), number("world_size"));
                 }
-                Item::Field { key, value } => survey.note_field(key, value)?,
+                Item::Field { key, value } => info.note_field(key, value)?,
                 Item::EventsBegin | Item::EventsEnd => {}
             }
             Ok(())
         })?;
-        if survey.first_ns > survey.last_ns {
+        if info.first_ns > info.last_ns {
             return Err("it has no event with a time; leave it out".into());
         }
-        survey.first_ns = survey.base_ns.saturating_add(survey.first_ns);
-        survey.last_ns = survey.base_ns.saturating_add(survey.last_ns);
+        info.first_ns = info.base_ns.saturating_add(info.first_ns);
+        info.last_ns = info.base_ns.saturating_add(info.last_ns);
 
         // No two traces have the same file name.
         let mut given = request.ranks.iter();
         let given = given.find(|(file, _)| file.file_name() == path.file_name());
-        survey.states_rank = rank.is_some();
-        survey.rank = match (rank, given.map(|(_, rank)| *rank)) {
+        info.states_rank = rank.is_some();
+        info.rank = match (rank, given.map(|(_, rank)| *rank)) {
             (Some(own), Some(given)) if own != given => {
                 return Err(
                     format!("it says that it is rank {own}, but --rank says {given}").into(),
@@ -97,7 +97,7 @@ impl Survey {
                 format!("it has no rank in `distributedInfo`; pass --rank {name}=RANK")
             })?,
         };
-        Ok(survey)
+        Ok(info)
     }
 
     #[inline]

@@ -12,7 +12,7 @@ pub const DEEPEST: u32 = 128;
 pub enum Stop {
     /// The bytes ran out.
     More,
-    /// The byte at this place cannot stand there.
+    /// The byte at this offset cannot stand there.
     Unexpected(usize),
     TooDeep(usize),
 }
@@ -27,7 +27,7 @@ const IS_WORD: [bool; 256] = {
     table
 };
 
-/// The first byte from `at` on that is not white space, and its place.
+/// The first byte from `at` on that is not white space, and its offset.
 #[inline(always)]
 pub fn token(bytes: &[u8], mut at: usize) -> Result<(u8, usize), Stop> {
     loop {
@@ -38,7 +38,7 @@ pub fn token(bytes: &[u8], mut at: usize) -> Result<(u8, usize), Stop> {
     }
 }
 
-/// The place after the next token, which must be `wanted`.
+/// The offset after the next token, which must be `wanted`.
 #[inline(always)]
 pub fn expect(bytes: &[u8], at: usize, wanted: u8) -> Result<usize, Stop> {
     match token(bytes, at)? {
@@ -47,7 +47,7 @@ pub fn expect(bytes: &[u8], at: usize, wanted: u8) -> Result<usize, Stop> {
     }
 }
 
-/// The place after the closing quote of the string whose text starts at `at`.
+/// The offset after the closing quote of the string whose text starts at `at`.
 #[inline(always)]
 fn string_end(bytes: &[u8], mut at: usize) -> Result<usize, Stop> {
     const ONES: u64 = u64::MAX / 255;
@@ -72,7 +72,7 @@ fn string_end(bytes: &[u8], mut at: usize) -> Result<usize, Stop> {
     }
 }
 
-/// The text of the next key, and the place after its colon.
+/// The text of the next key, and the offset after its colon.
 #[inline(always)]
 pub fn key(bytes: &[u8], at: usize) -> Result<(Range<usize>, usize), Stop> {
     let start = expect(bytes, at, b'"')?;

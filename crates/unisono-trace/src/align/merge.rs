@@ -4,18 +4,21 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Seek, Write};
 
 use tempfile::SpooledTempFile;
+use unisono_output::Whole;
 
 use super::event::Event;
-use super::output::{Output, Written};
+use super::info::BASE_KEY;
+use super::output::Output;
 use super::processes::{Processes, process_metadata};
 use super::rewrite::{Edit, Edits, Layout, Rewriter, describe};
 use super::scanner::Item;
-use super::survey::BASE_KEY;
 use super::{Error, Progress, Trace, json};
 
-/// Above any id that Linux gives a thread, or a viewer would take that for the main one.
+/// Above any id that Linux gives a thread, since a viewer takes a thread with its process's id for
+/// the main thread.
 const FIRST_PID: i64 = 10_000_000;
-/// The trace's number stands above these bits of an id. Up to 8,191 traces, a float holds both.
+/// A merged id has the trace's own id in this many low bits, and the trace's number above. Viewers
+/// read ids as floats of 53 bits, which is exact for up to 8,191 traces.
 const ID_BITS: u32 = 40;
 const SPOOL_BYTES: usize = 1 << 20;
 
@@ -82,8 +85,8 @@ impl Layout for Share<'_> {
 
     fn edit(&mut self, event: &Event, edits: &mut Edits) {
         let fields = &event.fields;
-        let place = self.processes.find(event.text(&fields.pid), self.last);
-        self.last = place.unwrap_or(self.last);
+        let index = self.processes.find(event.text(&fields.pid), self.last);
+        self.last = index.unwrap_or(self.last);
         let pid = self.first_pid + self.last as i64;
         if !fields.pid.is_empty() {
             edits.push((fields.pid.clone(), Edit::Integer(pid)));
@@ -106,46 +109,40 @@ impl Layout for Share<'_> {
     }
 }
 
-impl Rewriter<'_> {
-    pub fn merge(
-        &self,
-        traces: &[Trace],
-        mut out: Output,
-        progress: Progress,
-    ) -> Result<Written, Error> {
-        let record = |trace: &Trace| format!("\n    {{{}}}", describe(&trace.aligned));
-        let records = Vec::from_iter(traces.iter().map(record)).join(",");
-        out.push(self.head(&format!("\"traces\": [{records}]")));
-        out.push(",\n  \"traceEvents\": [");
-        let (mut fields, mut first_pid) = (SpooledTempFile::new(SPOOL_BYTES), FIRST_PID);
-        for (trace, number) in traces.iter().zip(1..) {
-            let (rank, host) = (trace.aligned.rank, &trace.aligned.host);
-            let mut label = serde_json::json!(format!("rank {rank} ({host})")).to_string();
-            label.pop();
-            out.push(if number == 1 { "" } else { "," });
-            (fields.write_all(if number == 1 {
-                b"\n    {"
-            } else {
-                b"},\n    {"
-            }))
-            .map_err(|error| out.failure(error))?;
-            let mut share = Share {
-                processes: &trace.survey.processes,
-                last: 0,
-                first_pid,
-                number,
-                label,
-                fields: &mut fields,
-                has_field: false,
-            };
-            self.copy(trace, &mut share, &mut out, progress)?;
-            first_pid += trace.survey.processes.list.len() as i64;
-        }
-        out.push("\n  ],\n  \"traceFields\": [");
-        append(fields, &mut out)?;
-        out.push("}\n  ]\n}\n");
-        out.finish()
+pub fn merge(
+    rewriter: &Rewriter,
+    traces: &[Trace],
+    mut out: Output,
+    progress: Progress,
+) -> Result<Whole, Error> {
+    let record = |trace: &Trace| format!("\n    {{{}}}", describe(&trace.aligned));
+    let records = Vec::from_iter(traces.iter().map(record)).join(",");
+    out.push(rewriter.head(&format!("\"traces\": [{records}]")));
+    out.push(",\n  \"traceEvents\": [");
+    let (mut fields, mut first_pid) = (SpooledTempFile::new(SPOOL_BYTES), FIRST_PID);
+    for (trace, number) in traces.iter().zip(1..) {
+        let (rank, host) = (trace.aligned.rank, &trace.aligned.host);
+        let mut label = serde_json::json!(format!("rank {rank} ({host})")).to_string();
+        label.pop();
+        out.push(if number == 1 { "" } else { "," });
+        let opening = if number == 1 { "\n    {" } else { "},\n    {" };
+        (fields.write_all(opening.as_bytes())).map_err(|error| out.failure(error))?;
+        let mut share = Share {
+            processes: &trace.info.processes,
+            last: 0,
+            first_pid,
+            number,
+            label,
+            fields: &mut fields,
+            has_field: false,
+        };
+        rewriter.copy(trace, &mut share, &mut out, progress)?;
+        first_pid += trace.info.processes.list.len() as i64;
     }
+    out.push("\n  ],\n  \"traceFields\": [");
+    append(fields, &mut out)?;
+    out.push("}\n  ]\n}\n");
+    out.finish()
 }
 
 fn append(mut spool: SpooledTempFile, out: &mut Output) -> Result<(), Error> {

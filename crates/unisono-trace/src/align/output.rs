@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 use unisono_output::{Draft, Inputs, Kind, TEMPORARY_PREFIX, Target, Whole, head};
 
 use super::scanner::GZIP_MAGIC;
-use super::{Error, Request, Survey, Trace};
+use super::{Error, Request, Trace, TraceInfo};
 
 const CHUNK: usize = 256 << 10;
 /// The fastest level whose output is near the usual size.
@@ -127,30 +127,30 @@ impl Outputs {
         fs::create_dir_all(&self.directory).map_err(|error| Error::writing(&self.directory, error))
     }
 
-    pub fn create(&self, survey: &Survey) -> Result<Output, Error> {
-        Output::open(self.target_for(&survey.path)?, survey.is_gzip)
+    pub fn create(&self, info: &TraceInfo) -> Result<Output, Error> {
+        Output::open(self.target_for(&info.path)?, info.is_gzip)
     }
 
     pub fn create_merged(&mut self, traces: &[Trace]) -> Result<Output, Error> {
-        let is_gzip = traces.iter().any(|trace| trace.survey.is_gzip);
+        let is_gzip = traces.iter().any(|trace| trace.info.is_gzip);
         let path = (self.directory).join(if is_gzip {
             "merged.json.gz"
         } else {
             "merged.json"
         });
-        let inputs = Inputs::of(traces.iter().map(|trace| &trace.survey.path));
+        let inputs = Inputs::of(traces.iter().map(|trace| &trace.info.path));
         let target = target(&path, inputs)?;
         self.refuse_leftovers(&[path].into())?;
         self.make_directory()?;
         Output::open(target, is_gzip)
     }
 
-    pub fn commit(mut self, files: Vec<Written>) -> Result<Vec<PathBuf>, Error> {
+    pub fn commit(mut self, files: Vec<Whole>) -> Result<Vec<PathBuf>, Error> {
         for file in &files {
             file.check().map_err(|error| refusal(file.path(), error))?;
         }
         self.is_provisional = false;
-        let rename = |file: Written| {
+        let rename = |file: Whole| {
             let path = file.path().to_owned();
             file.commit()
                 .map_err(|error| Error::writing(&path, error))?;
@@ -189,9 +189,6 @@ pub struct Output {
     path: PathBuf,
 }
 
-/// A whole file, still under a temporary name. Dropping it deletes it.
-pub type Written = Whole;
-
 impl Output {
     fn open(target: Target, is_gzip: bool) -> Result<Self, Error> {
         let path = target.path().to_owned();
@@ -221,7 +218,7 @@ impl Output {
         self.write_pending().map_err(|error| self.failure(error))
     }
 
-    pub fn finish(mut self) -> Result<Written, Error> {
+    pub fn finish(mut self) -> Result<Whole, Error> {
         let draft = self.write_pending().and_then(|()| match self.sink {
             Sink::Plain(draft) => Ok(draft),
             Sink::Gzip(encoder) => encoder.finish(),

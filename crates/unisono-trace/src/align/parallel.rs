@@ -6,7 +6,7 @@ use std::thread;
 
 use super::{Error, Progress};
 
-/// More would wait for the disk, and a login node is shared.
+/// The most threads by default. More would wait for the disk, and a login node is shared.
 const MOST_BY_DEFAULT: usize = 16;
 
 /// The results in the items' order. One failure interrupts the rest.
@@ -23,10 +23,10 @@ pub fn map<T: Sync, R: Send>(
     let worker = || {
         let mut results = Vec::new();
         while !failed.load(Relaxed) {
-            let place = next.fetch_add(1, Relaxed);
-            let Some(item) = items.get(place) else { break };
+            let index = next.fetch_add(1, Relaxed);
+            let Some(item) = items.get(index) else { break };
             let result = work(item, &progress).inspect_err(|_| failed.store(true, Relaxed));
-            results.push((place, result));
+            results.push((index, result));
         }
         results
     };
@@ -39,8 +39,8 @@ pub fn map<T: Sync, R: Send>(
         }
         results
     });
-    results.sort_by_key(|(place, result)| {
-        (result.as_ref().is_err_and(Error::is_interruption), *place)
+    results.sort_by_key(|(index, result)| {
+        (result.as_ref().is_err_and(Error::is_interruption), *index)
     });
     results.into_iter().map(|(_, result)| result).collect()
 }

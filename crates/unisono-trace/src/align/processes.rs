@@ -12,8 +12,8 @@ const LONGEST_PID: usize = 1000;
 #[derive(Debug, Default)]
 pub struct Processes {
     pub list: Vec<Process>,
-    places: HashMap<Vec<u8>, usize>,
-    /// The place of the last event's.
+    indexes: HashMap<Vec<u8>, usize>,
+    /// The index of the last event's.
     last: usize,
 }
 
@@ -29,7 +29,7 @@ impl Processes {
     pub fn note(&mut self, event: &Event) -> Result<(), Cause> {
         let pid = event.text(&event.fields.pid);
         self.last = match self.find(pid, self.last) {
-            Some(place) => place,
+            Some(index) => index,
             None if self.list.len() == MOST_PROCESSES || pid.len() > LONGEST_PID => {
                 return Err(format!(
                     "--merge takes at most {MOST_PROCESSES} processes to a trace, with ids of at most {LONGEST_PID} bytes"
@@ -37,7 +37,7 @@ impl Processes {
                 .into());
             }
             None => {
-                self.places.insert(pid.into(), self.list.len());
+                self.indexes.insert(pid.into(), self.list.len());
                 self.list.push(Process {
                     pid: pid.into(),
                     has_name: false,
@@ -56,7 +56,7 @@ impl Processes {
     pub fn find(&self, pid: &[u8], likely: usize) -> Option<usize> {
         match self.list.get(likely) {
             Some(process) if process.pid == pid => Some(likely),
-            _ => self.places.get(pid).copied(),
+            _ => self.indexes.get(pid).copied(),
         }
     }
 }

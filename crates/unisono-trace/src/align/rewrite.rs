@@ -3,14 +3,18 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use unisono_output::Whole;
+
 use super::collectives::{Found, Table};
 use super::event::{Event, MICROSECOND_POWER};
-use super::output::{Output, Written};
+use super::info::{BASE_KEY, DISTRIBUTED_KEY};
+use super::output::Output;
 use super::scanner::{Item, Scanner};
-use super::survey::{BASE_KEY, DISTRIBUTED_KEY};
-use super::{Aligned, Cause, Error, Progress, Trace, VERSION, json, samples};
+use super::{Aligned, Cause, Error, Progress, Trace, json, samples};
 use crate::decimal;
 
+/// The version of the `unisono` field that each output gets.
+const VERSION: u32 = 1;
 const CHANGED: &str = "it changed while it was read; wait until it is written";
 
 /// What takes the place of some of an event's bytes.
@@ -69,10 +73,10 @@ impl Rewriter<'_> {
         trace: &Trace,
         mut out: Output,
         progress: Progress,
-    ) -> Result<Written, Error> {
+    ) -> Result<Whole, Error> {
         out.push(self.head(&describe(&trace.aligned)));
-        if !trace.survey.has_distributed_info {
-            let rank = trace.survey.rank;
+        if !trace.info.has_distributed_info {
+            let rank = trace.info.rank;
             out.push(format!(",\n  \"distributedInfo\": {{\"rank\": {rank}}}"));
         }
         self.copy(trace, &mut Alone, &mut out, progress)?;
@@ -95,7 +99,7 @@ impl Rewriter<'_> {
         out: &mut Output,
         progress: Progress,
     ) -> Result<(), Error> {
-        let (path, mut events) = (&trace.survey.path, 0);
+        let (path, mut events) = (&trace.info.path, 0);
         let (mut edits, mut found) = (Edits::new(), Found::default());
         let visit = |item: Item| {
             match item {
@@ -125,7 +129,7 @@ impl Rewriter<'_> {
         };
         (Scanner::open(path, progress).and_then(|scanner| scanner.scan(visit)))
             .map_err(|cause| cause.about(path))?;
-        if events != trace.survey.events {
+        if events != trace.info.events {
             return Err(Error::about(path, CHANGED));
         }
         let mut table = self.collectives.lock().expect("no worker panicked");
@@ -136,7 +140,7 @@ impl Rewriter<'_> {
     #[inline]
     fn retime(
         &self,
-        Trace { survey, clock, .. }: &Trace,
+        Trace { info, clock, .. }: &Trace,
         event: &Event,
         edits: &mut Edits,
         collectives: &mut Found,
@@ -148,10 +152,10 @@ impl Rewriter<'_> {
             edits.push((field.clone(), Edit::Microseconds { ns }));
         };
         let before = [times.start_ns, times.end_ns.unwrap_or(times.start_ns)]
-            .map(|ns| survey.base_ns.saturating_add(ns));
+            .map(|ns| info.base_ns.saturating_add(ns));
         if event.is_metadata() {
             // It may lie anywhere, and moves with the nearest event. Zero stands for no time.
-            let near_ns = before[0].clamp(survey.first_ns, survey.last_ns);
+            let near_ns = before[0].clamp(info.first_ns, info.last_ns);
             let shift_ns = clock.run.estimate_ns(near_ns) - near_ns;
             if before[0] != 0 {
                 set(
@@ -161,7 +165,7 @@ impl Rewriter<'_> {
             }
             return Ok(());
         }
-        if before[0] < survey.first_ns || before[1] > survey.last_ns {
+        if before[0] < info.first_ns || before[1] > info.last_ns {
             return Err(CHANGED.into());
         }
         // The map never decreases, so what was nested stays nested.
@@ -186,16 +190,16 @@ pub fn describe(aligned: &Aligned) -> String {
 
 #[inline]
 fn apply(bytes: &[u8], edits: &mut Edits, out: &mut Vec<u8>) {
-    edits.sort_unstable_by_key(|(place, _)| place.start);
+    edits.sort_unstable_by_key(|(range, _)| range.start);
     let mut copied = 0;
-    for (place, edit) in edits.drain(..) {
-        out.extend_from_slice(&bytes[copied..place.start]);
+    for (range, edit) in edits.drain(..) {
+        out.extend_from_slice(&bytes[copied..range.start]);
         match edit {
             Edit::Microseconds { ns } => decimal::push(out, ns, MICROSECOND_POWER),
             Edit::Integer(value) => decimal::push(out, value, 0),
             Edit::Text(text) => out.extend(text),
         }
-        copied = place.end;
+        copied = range.end;
     }
     out.extend_from_slice(&bytes[copied..]);
 }

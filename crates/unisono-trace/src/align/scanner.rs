@@ -28,6 +28,7 @@ pub enum Item<'a> {
     EventsEnd,
 }
 
+/// A file whose reads are reported as progress.
 struct Watched<'a> {
     file: File,
     progress: Progress<'a>,
@@ -36,7 +37,7 @@ struct Watched<'a> {
 impl Read for Watched<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.file.read(buffer)?;
-        // No read of a file fails in this way by itself.
+        // This error stands for an interruption, since no read of a file gives it.
         ((self.progress)(length as u64).then_some(length))
             .ok_or(ErrorKind::ConnectionAborted.into())
     }
@@ -186,18 +187,18 @@ impl<'a> Scanner<'a> {
             Stop::Unexpected(at) => Err(self.unexpected(at)),
             Stop::TooDeep(at) => Err(format!(
                 "at byte {} it nests deeper than the limit of {DEEPEST} levels",
-                self.place(at)
+                self.position(at)
             )
             .into()),
         }
     }
 
     fn unexpected(&self, at: usize) -> Cause {
-        let (byte, place) = (self.rest()[at].escape_ascii(), self.place(at));
-        format!("it is not a valid trace: `{byte}` cannot stand at byte {place}").into()
+        let (byte, position) = (self.rest()[at].escape_ascii(), self.position(at));
+        format!("it is not a valid trace: `{byte}` cannot stand at byte {position}").into()
     }
 
-    fn place(&self, at: usize) -> u64 {
+    fn position(&self, at: usize) -> u64 {
         self.offset + (self.start + at) as u64
     }
 
@@ -217,7 +218,7 @@ impl<'a> Scanner<'a> {
         if self.end == self.buffer.len() {
             self.buffer.resize(2 * self.end, 0);
         }
-        // Filled to the brim, since a value that is still incomplete is scanned all over again.
+        // Filled completely, since a value that is still incomplete is scanned all over again.
         let had = self.end;
         while self.end < self.buffer.len() {
             match self.source.read(&mut self.buffer[self.end..]) {

@@ -13,7 +13,7 @@ use crate::notes::{Life, Notes, Period, Process};
 
 /// A history may end this long before its daemon did.
 const UNWRITTEN_NS: i64 = SECOND;
-/// The last promise of a daemon that was killed reaches no further.
+/// A killed daemon's last promise lets its history convert readings up to this long after its end.
 const PROMISED_NS: i64 = 2 * SECOND;
 
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ pub struct Noted {
     /// The same for all hosts of the run.
     pub run: String,
     pub life: Life,
-    /// Whether the end of `life` was seen, and is no mere limit.
+    /// Whether `life` has ended. If not, its end is only when the note was due to be written again.
     pub is_over: bool,
     pub ranks: BTreeMap<u64, Vec<Period>>,
     /// None if they were not noted.
@@ -170,6 +170,16 @@ impl Candidate {
     pub fn processes(&self, readings: &RangeInclusive<i64>) -> impl Iterator<Item = &Process> {
         let all = self.noted.iter().flat_map(|noted| &noted.processes);
         all.flatten().filter(|process| process.life.meets(readings))
+    }
+
+    /// The refusal for a file of this host, if it has no history.
+    pub fn no_history(&self) -> String {
+        match self.noted.as_ref().and_then(|noted| noted.failure.as_ref()) {
+            Some(cause) => format!(
+                "its host, {self}, had no clock ({cause}); run the job again, with --require-clock"
+            ),
+            None => format!("its host, {self}, has no history; add that to --history"),
+        }
     }
 }
 

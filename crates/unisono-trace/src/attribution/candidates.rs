@@ -18,7 +18,7 @@ pub struct Candidates {
 /// A run with hosts whose directories were not given.
 #[derive(Debug)]
 pub struct Incomplete {
-    /// The places of the hosts that were.
+    /// The indexes of the hosts that were.
     pub present: Vec<usize>,
     /// Whether no missing host's machine has the name of a present one's.
     pub machines_differ: bool,
@@ -37,11 +37,11 @@ impl Candidates {
         }
         let mut beside = HashMap::<&Path, Vec<&History>>::new();
         let noted = BTreeSet::from_iter(notes.keys().map(|(directory, _)| &**directory));
-        let mut standing = Vec::new();
+        let mut permanent = Vec::new();
         for history in &histories {
             match noted.contains(history.state_dir()) {
                 true => beside.entry(history.state_dir()).or_default().push(history),
-                false => standing.push(history),
+                false => permanent.push(history),
             }
         }
 
@@ -50,21 +50,21 @@ impl Candidates {
         for ((directory, job), notes) in &notes {
             let own = beside.get(&**directory).map_or(&[][..], Vec::as_slice);
             let noted = Noted::new(job, notes);
-            let (places, members) = runs.entry(noted.run.clone()).or_default();
+            let (indexes, members) = runs.entry(noted.run.clone()).or_default();
             *members = members.or(notes.run.as_ref().map(|run| &run.members));
-            for mut candidate in candidates_of(directory, notes, own, &standing) {
+            for mut candidate in candidates_of(directory, notes, own, &permanent) {
                 candidate.noted = Some(noted.clone());
-                places.push(found.all.len());
+                indexes.push(found.all.len());
                 found.all.push(candidate);
             }
         }
         let is_borrowed = |notes: &Notes| notes.ranks.iter().any(|note| note.history.is_some());
         let borrowed = notes.iter().filter(|(_, notes)| is_borrowed(notes));
         let borrowed = BTreeSet::from_iter(borrowed.map(|((_, job), _)| job));
-        for (run, (places, members)) in runs {
-            found.complete(places, members, borrowed.contains(&run));
+        for (run, (indexes, members)) in runs {
+            found.complete(indexes, members, borrowed.contains(&run));
         }
-        found.all.extend(standing.into_iter().map(|history| {
+        found.all.extend(permanent.into_iter().map(|history| {
             let directory = history.state_dir().into();
             Candidate::new(history.host(), directory, Some(history.clone()))
         }));
@@ -73,24 +73,25 @@ impl Candidates {
 
     /// Adds what follows from the notes of all of a run's hosts together.
     fn complete(&mut self, present: Vec<usize>, members: Option<&Members>, is_borrowed: bool) {
-        let hosts = || present.iter().map(|&place| &self.all[place]);
+        let hosts = || present.iter().map(|&index| &self.all[index]);
         let noted = || hosts().flat_map(|host| &host.noted);
         let given = BTreeSet::from_iter(hosts().map(|host| &host.host)).len();
         let ranks = BTreeSet::from_iter(noted().flat_map(|noted| noted.ranks.keys())).len();
         let (is_incomplete, machines_differ) = match members {
             Some(members) => (given < members.count, members.machines_differ),
-            // Hosts that borrow a daemon may each have named the run by themselves.
+            // Hosts that use a daemon which was running already may each have named the run by themselves.
             None => (
                 (noted().flat_map(|noted| noted.ranks.values().flatten()))
                     .any(|period| !is_borrowed && period.world_size > Some(ranks as u64)),
                 hosts().all(|host| host.is_on_machine(&host.host)),
             ),
         };
-        // One rank to a host may be a count of hosts, each of which starts several ranks.
+        // If each host has one task, its "rank" may only number the hosts, and each task may start
+        // several ranks. So it is known to be a rank only in a world with as many ranks as hosts.
         let count = members.map_or(given, |members| members.count);
         if count > 1 && noted().all(|noted| noted.ranks.len() == 1) {
-            for &place in &present {
-                let ranks = self.all[place].noted.iter_mut().map(|it| &mut it.ranks);
+            for &index in &present {
+                let ranks = self.all[index].noted.iter_mut().map(|it| &mut it.ranks);
                 for period in ranks.flat_map(|ranks| ranks.values_mut().flatten()) {
                     period.world_size.get_or_insert(count as u64);
                 }
@@ -110,7 +111,7 @@ fn candidates_of(
     directory: &Path,
     notes: &Notes,
     beside: &[&History],
-    standing: &[&History],
+    permanent: &[&History],
 ) -> Vec<Candidate> {
     let (host, original) = match (&notes.run, notes.ranks.first()) {
         (Some(run), _) => (&run.host, &run.history),
@@ -123,10 +124,10 @@ fn candidates_of(
     };
     let own_of =
         |histories: &[&History]| Vec::from_iter(histories.iter().copied().filter(is_own).cloned());
-    // A job copies a borrowed daemon's history only when it ends.
+    // A job that uses a daemon which was running already copies its history only when it ends.
     let mut histories = own_of(beside);
     if let Some(original) = original.as_ref().filter(|_| histories.is_empty()) {
-        histories = own_of(standing);
+        histories = own_of(permanent);
         if histories.is_empty() {
             // The same path may be another host's on this machine, or nobody's.
             let found = History::find(original).into_iter().flatten();

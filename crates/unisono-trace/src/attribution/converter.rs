@@ -1,16 +1,20 @@
 //! Converts single readings of one host's clock. The evidence is the host's name, and each reading.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
 use super::boots::{self, Boot};
 use super::candidate::Candidate;
-use super::refusal::list;
-use super::{Catalog, Error, rule};
+use super::candidates::Candidates;
+use super::error::{Error, refuse};
+use super::refusal::{hosts, list};
+use super::rule;
 use crate::history::{Clock, Converted, Map};
 
-/// A running daemon may record a step back, after which readings that were covered are in doubt.
+/// Histories are read again this often. A running daemon may record that the system clock was
+/// stepped back, which makes readings ambiguous that were not.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// The clocks of one host: one for each run and boot.
@@ -23,21 +27,20 @@ pub struct Converter {
     fresh_until: Instant,
 }
 
-fn refuse<T>(cause: String) -> Result<T, Error> {
-    Err(Error::Refused(0, cause))
-}
-
-impl Catalog {
+impl Converter {
+    /// Finds a host's histories in `directories`.
+    ///
     /// `host` may be left out if there is only one, and `boot` wherever a reading fits only one.
-    pub fn converter(
-        self,
+    pub fn open(
+        directories: &[PathBuf],
         clock: Clock,
         host: Option<&str>,
         boot: Option<&str>,
-    ) -> Result<Converter, Error> {
-        let (all, hosts) = (&self.candidates.all, self.hosts());
-        let places = host.map_or_else(|| (0..all.len()).collect(), |it| rule::called(all, it));
-        let names = places.iter().map(|&place| all[place].host.to_lowercase());
+    ) -> Result<Self, Error> {
+        let all = &Candidates::read(directories)?.all;
+        let hosts = hosts(all);
+        let indexes = host.map_or_else(|| (0..all.len()).collect(), |it| rule::called(all, it));
+        let names = indexes.iter().map(|&index| all[index].host.to_lowercase());
         match (names.unique().count(), host) {
             (1, _) => {}
             (0, Some(host)) => {
@@ -51,9 +54,9 @@ impl Catalog {
                 ));
             }
         }
-        let mut converter = Converter {
+        let mut converter = Self {
             clock,
-            candidates: Vec::from_iter(places.iter().map(|&place| (all[place].clone(), None))),
+            candidates: Vec::from_iter(indexes.iter().map(|&index| (all[index].clone(), None))),
             boots: Vec::new(),
             fresh_until: Instant::now(),
         };
@@ -70,9 +73,7 @@ impl Catalog {
         }
         Ok(converter)
     }
-}
 
-impl Converter {
     /// Cluster time at a reading, with a bound for all within `margin_ns` of it.
     pub fn convert(&mut self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Error> {
         if Instant::now() < self.fresh_until
@@ -101,6 +102,7 @@ impl Converter {
         }
         let maps = self.candidates.iter();
         self.boots = boots::of(maps.flat_map(|(it, map)| it.history.as_ref().zip(map.as_ref())));
+        // A long history is read less often, so that reading takes at most a fifth of the time.
         self.fresh_until = Instant::now() + REREAD_AFTER.max(4 * began.elapsed());
         Ok(())
     }

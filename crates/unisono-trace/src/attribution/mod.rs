@@ -4,6 +4,8 @@ mod boots;
 mod candidate;
 mod candidates;
 mod converter;
+mod error;
+mod evidence;
 mod refusal;
 mod rule;
 
@@ -13,56 +15,17 @@ use std::path::PathBuf;
 
 use unisono_core::time::SECOND;
 
-use crate::history::{self, Clock, Map, Run, are_alike};
-use crate::notes;
+use crate::history::{Clock, Map, Run, are_alike};
 use candidates::Candidates;
 pub use converter::Converter;
+pub use error::Error;
+use error::refuse;
+pub use evidence::{Evidence, Rank};
 use rule::Doubt;
 
-/// So much more of a history is kept, since a host's ranks have much the same extent.
+/// A history is read this far past each end of a file. A host's other files cover nearly the same
+/// time, and then need no second read.
 const MARGIN_NS: i64 = 60 * SECOND;
-
-/// What is known of a file.
-#[derive(Clone, Debug)]
-pub struct Evidence {
-    /// Its first time and its last.
-    pub readings: RangeInclusive<i64>,
-    /// The host, as the user says.
-    pub given_host: Option<String>,
-    /// How the user could say so, such as `--host 3=NAME`.
-    pub host_flag: String,
-    /// Its machine's name, as the file says.
-    pub host_name: Option<String>,
-    /// Its rank.
-    pub rank: Option<Rank>,
-    /// The ids of its processes.
-    pub pids: BTreeSet<u32>,
-}
-
-/// A file's place in its job.
-#[derive(Clone, Debug)]
-pub struct Rank {
-    /// The rank.
-    pub number: u64,
-    /// How many ranks the job may have.
-    pub world_sizes: RangeInclusive<u64>,
-}
-
-impl Rank {
-    fn fits(&self, world_size: Option<u64>) -> bool {
-        world_size.is_none_or(|size| self.world_sizes.contains(&size))
-    }
-
-    /// Whether so many tasks could make up its world, if each started as many ranks.
-    fn may_be_under(&self, tasks: Option<u64>) -> bool {
-        let (least, most) = (*self.world_sizes.start(), *self.world_sizes.end());
-        tasks.is_none_or(|tasks| {
-            least
-                .checked_next_multiple_of(tasks)
-                .is_some_and(|it| it <= most)
-        })
-    }
-}
 
 /// A clock that may have stamped a file.
 #[derive(Clone, Debug)]
@@ -71,21 +34,7 @@ pub struct Attribution {
     pub host: String,
     /// The part of its history that covers the file.
     pub run: Run,
-    place: usize,
-}
-
-/// Why a file has no clock.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A history cannot be read.
-    #[error(transparent)]
-    History(#[from] history::Error),
-    /// A note cannot be read.
-    #[error(transparent)]
-    Notes(#[from] notes::Error),
-    /// The evidence leaves no clock, or several. The number is the file's place among those given.
-    #[error("{1}")]
-    Refused(usize, String),
+    index: usize,
 }
 
 /// The clocks in some directories.
@@ -115,8 +64,12 @@ impl Catalog {
     pub fn attribute(&mut self, files: &[Evidence]) -> Result<Vec<Attribution>, Error> {
         let mut choices = Vec::new();
         for (file, evidence) in files.iter().enumerate() {
-            choices.push((self.choices(evidence)?).map_err(|it| Error::Refused(file, it))?);
+            choices.push(self.choices(evidence).map_err(|error| match error {
+                Error::Refused(_, cause) => Error::Refused(file, cause),
+                other => other,
+            })?);
         }
+        let all = &self.candidates.all;
         let timelines = |own: &Vec<Attribution>| {
             BTreeSet::from_iter(own.iter().map(|choice| choice.run.timeline()))
         };
@@ -127,22 +80,25 @@ impl Catalog {
             if shared.is_empty() {
                 let mut firsts = choices[0].iter();
                 let first = firsts.find(|it| so_far.contains(&it.run.timeline()));
-                let cause = self.different_timelines(&own[0], first.unwrap_or(&own[0]));
-                return Err(Error::Refused(file, cause));
+                let clocks = [&own[0], first.unwrap_or(&own[0])];
+                let clocks = clocks.map(|it| (&all[it.index], it.run.timeline()));
+                return Err(Error::Refused(file, refusal::different_timelines(clocks)));
             }
         }
         let choose = |(file, own): (usize, &Vec<Attribution>)| {
-            let candidate = |choice: &Attribution| &self.candidates.all[choice.place];
             let mut common = own.iter().filter(|it| shared.contains(&it.run.timeline()));
             // Of two jobs on one system clock, the one that has the other files too counts.
-            let is_same = |one, other| candidate(one).shares_kernel_with(candidate(other));
+            let is_same = |one: usize, other: usize| all[one].shares_kernel_with(&all[other]);
             match (common.next(), common.next()) {
-                (Some(only), None) if own.len() == 1 || own.iter().all(|it| is_same(only, it)) => {
+                (Some(only), None)
+                    if own.len() == 1 || own.iter().all(|it| is_same(only.index, it.index)) =>
+                {
                     Ok(only.clone())
                 }
                 _ => {
-                    let places = Vec::from_iter(own.iter().map(|choice| choice.place));
-                    Err(Error::Refused(file, self.several(&files[file], &places)))
+                    let indexes = Vec::from_iter(own.iter().map(|choice| choice.index));
+                    let cause = refusal::several(all, &files[file], &indexes);
+                    Err(Error::Refused(file, cause))
                 }
             }
         };
@@ -157,7 +113,7 @@ impl Catalog {
         readings: &RangeInclusive<i64>,
         world_size: Option<u64>,
     ) -> BTreeMap<u64, &str> {
-        let own = self.candidates.all[clock.place].noted.as_ref();
+        let own = self.candidates.all[clock.index].noted.as_ref();
         let mut ranks = BTreeMap::new();
         for candidate in &self.candidates.all {
             let is_beside = |noted: &&candidate::Noted| own.is_some_and(|it| it.run == noted.run);
@@ -170,42 +126,40 @@ impl Catalog {
         ranks
     }
 
-    /// The clocks that the rule leaves, if all of them cover the file, and otherwise the refusal.
-    fn choices(&mut self, evidence: &Evidence) -> Result<Result<Vec<Attribution>, String>, Error> {
-        let left = match self.apply(evidence)? {
-            Ok(left) => left,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
+    /// The clocks that the rule leaves, if all of them cover the file.
+    fn choices(&mut self, evidence: &Evidence) -> Result<Vec<Attribution>, Error> {
+        let left = self.apply(evidence)?;
         let (mut choices, mut uncovered) = (Vec::<Attribution>::new(), Vec::new());
-        for &place in &left {
-            let host = self.candidates.all[place].host.clone();
-            match self.cover(place, evidence)? {
+        for &index in &left {
+            let host = self.candidates.all[index].host.clone();
+            match self.cover(index, evidence)? {
                 // On one timeline a name is one daemon's, so this is a copy of its history.
                 Ok(run) if choices.iter().any(|it| it.is_copy(&host, &run)) => {}
-                Ok(run) => choices.push(Attribution { host, run, place }),
-                Err(cause) => uncovered.push((place, cause)),
+                Ok(run) => choices.push(Attribution { host, run, index }),
+                Err(cause) => uncovered.push((index, cause)),
             }
         }
         let all = &self.candidates.all;
-        // A standing daemon and a job may each lack what the other recorded of one clock.
-        let is_rival = |(place, _): &(usize, String)| {
+        // A daemon outside any job and a job may each lack what the other recorded of one clock.
+        let is_rival = |(index, _): &(usize, String)| {
             !choices.iter().any(|choice| {
-                let (one, other) = (&all[*place], &all[choice.place]);
-                let is_standing = one.noted.is_none() || other.noted.is_none();
-                one.host == other.host && one.shares_kernel_with(other) && is_standing
+                let (one, other) = (&all[*index], &all[choice.index]);
+                let is_permanent = one.noted.is_none() || other.noted.is_none();
+                one.host == other.host && one.shares_kernel_with(other) && is_permanent
             })
         };
-        Ok(match uncovered.into_iter().rfind(is_rival) {
+        match uncovered.into_iter().rfind(is_rival) {
             None => Ok(choices),
-            Some((_, cause)) if choices.is_empty() => Err(cause),
-            Some(_) => Err(self.several(evidence, &left)),
-        })
+            Some((_, cause)) if choices.is_empty() => refuse(cause),
+            Some(_) => refuse(refusal::several(all, evidence, &left)),
+        }
     }
 
-    /// The clocks that the rule leaves, or the refusal.
-    fn apply(&mut self, evidence: &Evidence) -> Result<Result<Vec<usize>, String>, Error> {
+    /// The clocks that the rule leaves.
+    fn apply(&mut self, evidence: &Evidence) -> Result<Vec<usize>, Error> {
         let mut outcome = rule::apply(&self.candidates, evidence, evidence.readings.clone());
-        // Where only the time rules its clock out, that says how, or has just recorded more.
+        // If only the file's times rule a clock out, its history can say why. Or its daemon has
+        // just recorded those times, and the rule now finds it.
         if let Err(Doubt::NoneRunning) = outcome
             && let Ok(left) = rule::apply(&self.candidates, evidence, i64::MIN..=i64::MAX)
             && let Some(&last) = left.last()
@@ -213,33 +167,34 @@ impl Catalog {
             if let Err(cause) = self.cover(last, evidence)? {
                 let is_guess = evidence.given_host.is_none() && evidence.host_name.is_none();
                 let flag = &evidence.host_flag;
-                return Ok(Err(match is_guess {
+                return refuse(match is_guess {
                     true => format!("{cause}; if it is of another job or host, pass {flag}"),
                     false => cause,
-                }));
+                });
             }
             outcome = rule::apply(&self.candidates, evidence, evidence.readings.clone());
         }
-        Ok(outcome.map_err(|doubt| self.describe(evidence, &doubt)))
+        outcome.or_else(|doubt| refuse(refusal::describe(&self.candidates.all, evidence, &doubt)))
     }
 
-    fn cover(&mut self, place: usize, evidence: &Evidence) -> Result<Result<Run, String>, Error> {
+    fn cover(&mut self, index: usize, evidence: &Evidence) -> Result<Result<Run, String>, Error> {
         let readings = &evidence.readings;
-        let serves = self.maps.get(&place).is_some_and(|(read, map)| {
+        let serves = self.maps.get(&index).is_some_and(|(read, map)| {
             read.contains(readings.start()) && map.run(readings.clone()).is_ok()
         });
+        let candidate = &mut self.candidates.all[index];
         if !serves {
-            self.candidates.all[place].catch_up(Clock::System, *readings.end())?;
-            let Some(history) = &self.candidates.all[place].history else {
-                return Ok(Err(self.candidates.all[place].no_history()));
+            candidate.catch_up(Clock::System, *readings.end())?;
+            let Some(history) = &candidate.history else {
+                return Ok(Err(candidate.no_history()));
             };
             let wanted = readings.start().saturating_sub(MARGIN_NS)
                 ..=readings.end().saturating_add(MARGIN_NS);
             let map = history.map(Clock::System, wanted.clone())?;
-            self.maps.insert(place, (wanted, map));
+            self.maps.insert(index, (wanted, map));
         }
-        let run = self.maps[&place].1.run(readings.clone()).cloned();
-        Ok(run.map_err(|cause| self.uncovered(place, evidence, &cause)))
+        let run = self.maps[&index].1.run(readings.clone()).cloned();
+        Ok(run.map_err(|cause| refusal::uncovered(candidate, evidence, &cause)))
     }
 }
 

@@ -1,5 +1,5 @@
-//! The rule. Each piece of evidence may only strike clocks out, and something must speak for
-//! what is left. docs/guides/traces.md explains it.
+//! The rule. Each piece of evidence may only rule clocks out, and some evidence must point to
+//! the clock that is left. docs/guides/traces.md explains it.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -24,7 +24,7 @@ const UNNAMED: [&str; 6] = [
     "(none)",
 ];
 
-/// Why no clock is a file's. Each number is a candidate's place.
+/// Why no clock is a file's. Each number is a candidate's index.
 #[derive(Debug)]
 pub enum Doubt {
     /// No host has the name that the user gave.
@@ -39,7 +39,7 @@ pub enum Doubt {
     OtherRanks(Vec<usize>),
     /// It may be of a missing host of this one's run.
     MissingHost(usize),
-    /// These are left, and nothing speaks for any.
+    /// These are left, and no evidence points to any.
     NoEvidence(Vec<usize>),
 }
 
@@ -79,27 +79,27 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    /// The user's word stands. The other evidence only chooses among the hosts of that name.
+    /// `--host` decides. The other evidence only chooses among the hosts of that name.
     fn narrow(&self, name: &str) -> Result<Vec<usize>, Doubt> {
         let called = Some(called(self.all, name)).filter(|found| !found.is_empty());
         let called = called.ok_or(Doubt::UnknownFlag)?;
         let running = self.running(called)?;
         let mut left = running.clone();
-        left.retain(|&place| self.has_machine_name(place));
+        left.retain(|&index| self.has_machine_name(index));
         if left.is_empty() {
             left = running;
         }
-        Ok(self.strike(&left).unwrap_or(left))
+        Ok(self.eliminate(&left).unwrap_or(left))
     }
 
     fn decide(&self, incomplete: &[Incomplete]) -> Result<Vec<usize>, Doubt> {
         let named = self.running(self.named()?)?;
-        let left = self.strike(&named)?;
+        let left = self.eliminate(&named)?;
         if let Some(run) = (incomplete.iter()).find(|run| self.may_be_missing(run, &named)) {
             return Err(Doubt::MissingHost(run.present[0]));
         }
-        let speaks = |&place: &usize| self.is_noted_on(place) || self.is_named_alone(place);
-        match left.iter().any(speaks) {
+        let has_evidence = |&index: &usize| self.is_noted_on(index) || self.is_named_alone(index);
+        match left.iter().any(has_evidence) {
             true => Ok(left),
             false => Err(Doubt::NoEvidence(left)),
         }
@@ -109,15 +109,15 @@ impl Case<'_> {
         self.all.iter().positions(test).collect()
     }
 
-    fn running(&self, mut places: Vec<usize>) -> Result<Vec<usize>, Doubt> {
-        places.retain(|&place| self.all[place].was_running(&self.readings));
-        (Some(places).filter(|places| !places.is_empty())).ok_or(Doubt::NoneRunning)
+    fn running(&self, mut indexes: Vec<usize>) -> Result<Vec<usize>, Doubt> {
+        indexes.retain(|&index| self.all[index].was_running(&self.readings));
+        (Some(indexes).filter(|indexes| !indexes.is_empty())).ok_or(Doubt::NoneRunning)
     }
 
     /// Those that the file's `host_name` leaves.
     fn named(&self) -> Result<Vec<usize>, Doubt> {
         let Some(name) = &self.evidence.host_name else {
-            // Nothing could speak for a daemon outside any job.
+            // Only a name could point to a daemon outside any job.
             let noted = Some(self.those(|it| it.noted.is_some()));
             return (noted.filter(|it| !it.is_empty())).ok_or(Doubt::NoEvidence(Vec::new()));
         };
@@ -134,37 +134,37 @@ impl Case<'_> {
 
     /// Those that the file's rank and process ids leave. Neither goes first: where they point to
     /// different clocks, none is left.
-    fn strike(&self, places: &[usize]) -> Result<Vec<usize>, Doubt> {
-        let by_rank = places.iter().copied().find(|&place| self.ran_rank(place));
-        let seen = BTreeSet::from_iter(places.iter().flat_map(|&place| self.pids_seen(place)));
-        let fits = |&place: &usize| {
-            let Some(noted) = &self.all[place].noted else {
+    fn eliminate(&self, indexes: &[usize]) -> Result<Vec<usize>, Doubt> {
+        let by_rank = indexes.iter().copied().find(|&index| self.ran_rank(index));
+        let seen = BTreeSet::from_iter(indexes.iter().flat_map(|&index| self.pids_seen(index)));
+        let fits = |&index: &usize| {
+            let Some(noted) = &self.all[index].noted else {
                 return true;
             };
             let fits_rank = match by_rank {
-                Some(other) => self.ran_rank(place) || self.may_have_started_it(place, other),
-                None => !self.ran_other_ranks(place),
+                Some(other) => self.ran_rank(index) || self.may_have_started_it(index, other),
+                None => !self.ran_other_ranks(index),
             };
-            fits_rank && (noted.processes.is_none() || self.pids_seen(place) == seen)
+            fits_rank && (noted.processes.is_none() || self.pids_seen(index) == seen)
         };
-        let mut left = Vec::from_iter(places.iter().copied().filter(fits));
+        let mut left = Vec::from_iter(indexes.iter().copied().filter(fits));
         // A job's notes say more than a daemon's history does of the same system clock.
         let is_better = |&it: &usize| self.is_noted_on(it) && self.all[it].history.is_some();
         let noted = Vec::from_iter(left.iter().copied().filter(is_better));
-        left.retain(|&place| {
-            let is_same = |&other: &usize| self.all[place].shares_kernel_with(&self.all[other]);
-            self.all[place].noted.is_some() || !noted.iter().any(is_same)
+        left.retain(|&index| {
+            let is_same = |&other: &usize| self.all[index].shares_kernel_with(&self.all[other]);
+            self.all[index].noted.is_some() || !noted.iter().any(is_same)
         });
-        let agrees = |&place: &usize| {
-            by_rank.is_none() || self.ran_rank(place) || self.all[place].noted.is_none()
+        let agrees = |&index: &usize| {
+            by_rank.is_none() || self.ran_rank(index) || self.all[index].noted.is_none()
         };
         if left.iter().any(agrees) {
             return Ok(left);
         }
-        let saw = |place: &usize| Some(*place) != by_rank && !self.pids_seen(*place).is_empty();
-        Err(match by_rank.zip(places.iter().copied().find(saw)) {
+        let saw = |index: &usize| Some(*index) != by_rank && !self.pids_seen(*index).is_empty();
+        Err(match by_rank.zip(indexes.iter().copied().find(saw)) {
             Some((by_rank, by_pid)) => Doubt::Contradiction(by_rank, by_pid),
-            None => Doubt::OtherRanks(places.into()),
+            None => Doubt::OtherRanks(indexes.into()),
         })
     }
 
@@ -173,27 +173,27 @@ impl Case<'_> {
         let (start, end) = (self.readings.start(), self.readings.end());
         let around = start.saturating_sub(SPREAD_NS)..=end.saturating_add(SPREAD_NS);
         let present = || run.present.iter().copied();
-        let is_elsewhere = |place: usize| {
-            let is_named = run.machines_differ && self.has_machine_name(place);
-            named.contains(&place) && (is_named || self.ran_rank(place))
+        let is_elsewhere = |index: usize| {
+            let is_named = run.machines_differ && self.has_machine_name(index);
+            named.contains(&index) && (is_named || self.ran_rank(index))
         };
         let is_other_world = || {
-            let noted = present().flat_map(|place| &self.all[place].noted);
+            let noted = present().flat_map(|index| &self.all[index].noted);
             let mut ranks = noted.flat_map(|noted| noted.ranks_during(&around));
             let fits = |(_, size)| (self.evidence.rank.iter()).all(|rank| rank.may_be_under(size));
-            !ranks.any(fits) && named.iter().any(|&place| self.ran_rank(place))
+            !ranks.any(fits) && named.iter().any(|&index| self.ran_rank(index))
         };
-        present().any(|place| self.all[place].was_running(&around))
+        present().any(|index| self.all[index].was_running(&around))
             && !present().any(is_elsewhere)
             && !is_other_world()
     }
 
-    fn is_noted_on(&self, place: usize) -> bool {
-        self.ran_rank(place) || !self.pids_seen(place).is_empty()
+    fn is_noted_on(&self, index: usize) -> bool {
+        self.ran_rank(index) || !self.pids_seen(index).is_empty()
     }
 
-    fn any_rank(&self, place: usize, test: impl Fn(&Rank, u64, Option<u64>) -> bool) -> bool {
-        let both = self.all[place]
+    fn any_rank(&self, index: usize, test: impl Fn(&Rank, u64, Option<u64>) -> bool) -> bool {
+        let both = self.all[index]
             .noted
             .as_ref()
             .zip(self.evidence.rank.as_ref());
@@ -202,42 +202,42 @@ impl Case<'_> {
         })
     }
 
-    fn ran_rank(&self, place: usize) -> bool {
-        self.any_rank(place, |own, rank, size| {
+    fn ran_rank(&self, index: usize) -> bool {
+        self.any_rank(index, |own, rank, size| {
             own.number == rank && own.fits(size)
         })
     }
 
     /// Only ranks of a world of the file's size are known to be numbered as the file's are.
-    fn ran_other_ranks(&self, place: usize) -> bool {
-        self.any_rank(place, |own, _, size| {
+    fn ran_other_ranks(&self, index: usize) -> bool {
+        self.any_rank(index, |own, _, size| {
             size.is_some_and(|size| own.world_sizes == (size..=size))
         })
     }
 
     /// Whether a task here, in another run than `other`'s, may have started the file's process
     /// as one of several ranks.
-    fn may_have_started_it(&self, place: usize, other: usize) -> bool {
-        let run = |place: usize| self.all[place].noted.as_ref().map(|noted| &noted.run);
-        run(place) != run(other)
-            && !self.pids_seen(place).is_empty()
-            && !self.ran_other_ranks(place)
-            && !self.any_rank(place, |own, _, size| !own.may_be_under(size))
+    fn may_have_started_it(&self, index: usize, other: usize) -> bool {
+        let run = |index: usize| self.all[index].noted.as_ref().map(|noted| &noted.run);
+        run(index) != run(other)
+            && !self.pids_seen(index).is_empty()
+            && !self.ran_other_ranks(index)
+            && !self.any_rank(index, |own, _, size| !own.may_be_under(size))
     }
 
-    fn pids_seen(&self, place: usize) -> BTreeSet<u32> {
-        let pids = self.all[place].processes(&self.readings).map(|it| it.pid);
+    fn pids_seen(&self, index: usize) -> BTreeSet<u32> {
+        let pids = self.all[index].processes(&self.readings).map(|it| it.pid);
         pids.filter(|pid| self.evidence.pids.contains(pid))
             .collect()
     }
 
-    fn has_machine_name(&self, place: usize) -> bool {
-        (self.evidence.host_name.iter()).any(|name| self.all[place].is_on_machine(name))
+    fn has_machine_name(&self, index: usize) -> bool {
+        (self.evidence.host_name.iter()).any(|name| self.all[index].is_on_machine(name))
     }
 
     /// A name proves nothing if two hosts have ever had it at once, or if any machine may have it.
-    fn is_named_alone(&self, place: usize) -> bool {
-        let (own, Some(name)) = (&self.all[place], &self.evidence.host_name) else {
+    fn is_named_alone(&self, index: usize) -> bool {
+        let (own, Some(name)) = (&self.all[index], &self.evidence.host_name) else {
             return false;
         };
         if !own.is_on_machine(name) {

@@ -9,11 +9,14 @@ use super::{BoundParts, Knot, Promise, Span, Standing};
 
 /// A span ends with the first sample that makes it this long.
 const SPAN_NS: i64 = 480 * MILLISECOND;
-/// It ends early where the monotonic clock leaves its line by this much: a slew began or ended.
+/// It ends early at a *bend*, where a slew began or ended: the monotonic clock leaves its straight
+/// line by this much.
 const BEND_NS: i64 = 1000;
-/// It also ends before and after a stall that costs this much, so that its neighbors stay narrow.
+/// A stall of the daemon that widens the bound by this much gets a span of its own, so that the
+/// spans around it stay narrow.
 const STALL_SLACK_NS: i64 = 100_000;
-/// Early ends cost disk, so there is one to this much time, and a few in reserve.
+/// Each early end takes disk space, so a token bucket limits them: one per `BEND_EVERY_NS`, in
+/// bursts of up to `BENDS_IN_RESERVE`.
 const BEND_EVERY_NS: i64 = 4 * SECOND;
 const BENDS_IN_RESERVE: i64 = 64;
 
@@ -24,7 +27,7 @@ pub struct Reading {
     pub counter_ns: i64,
     /// The system clock.
     pub system_ns: i64,
-    /// How far the system clock was ahead of the monotonic clock, at that instant or soon after.
+    /// The *lead*: how far the system clock was ahead of the monotonic clock, at that instant or soon after.
     pub lead_ns: i64,
     /// How far off the counter and the lead may each be.
     pub error_ns: i64,
@@ -76,7 +79,7 @@ impl Sample {
         }
     }
 
-    /// Bounds curve outward, so they are furthest from a line at one of its ends.
+    /// A bound widens ever faster, so it is furthest from a straight line at one of its ends.
     fn promise(&self) -> Option<Promise> {
         let (length_ns, last) = self.promised?;
         let furthest_ns = |bound: Interval<Cluster>, line_ns: i64| {
@@ -95,8 +98,8 @@ impl Sample {
 #[derive(Debug)]
 struct Stretch {
     end: Sample,
-    /// The bound at the end, by the knowledge of the start. Bounds curve outward, so the chords
-    /// from the start's bound to this one hold all in between.
+    /// The bound at the end, by the knowledge of the start. A bound widens ever faster, so straight
+    /// lines from the start's bound to this one hold every bound in between.
     carried: Interval<Cluster>,
     slack_ns: i64,
 }
@@ -157,7 +160,8 @@ impl Condenser {
         self.start = None;
     }
 
-    /// Only a span can make or revoke a promise. Where none is open, one of a nanosecond serves.
+    /// A promise is stored, or revoked, only as part of a span. So if none is open, this opens one
+    /// that is a nanosecond long.
     fn extend_for_promise(&mut self) {
         let Some(mut end) = self.start.clone().filter(|it| it.promised.is_some()) else {
             return;
@@ -202,7 +206,7 @@ impl Condenser {
         };
         sample.estimate_ns = sample.estimate_ns.max(last_estimate_ns);
 
-        let bends = self.pays_for_bend(&reading, slack_ns);
+        let bends = self.ends_early(&reading, slack_ns);
         if stepped || bends {
             self.finish();
         }
@@ -220,7 +224,8 @@ impl Condenser {
         }
     }
 
-    fn pays_for_bend(&mut self, reading: &Reading, slack_ns: i64) -> bool {
+    /// Whether the span should end early here, and the token bucket allows it.
+    fn ends_early(&mut self, reading: &Reading, slack_ns: i64) -> bool {
         let is_bent = |(start, last): (&Sample, &Stretch)| {
             last.end.reading.miss([&start.reading, reading]) > BEND_NS
         };
@@ -276,7 +281,8 @@ impl Condenser {
     }
 }
 
-/// A bound at `next` whose chords from `last` hold every bound on the way past `skipped`.
+/// A bound at `next` such that straight lines to it from `last` hold every bound in between,
+/// including those of `skipped`.
 fn carried_past(last: &Sample, skipped: &Sample, next: &Sample) -> Option<Interval<Cluster>> {
     let (before, after) = (skipped.carried?, next.carried?);
     let [start, middle, end] = [last, skipped, next].map(|sample| sample.reading.counter_ns);

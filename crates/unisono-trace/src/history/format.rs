@@ -19,7 +19,7 @@ const SPAN: u8 = 4;
 const LATEST_NS: i64 = 1 << 62;
 const WIDEST_NS: i64 = 1 << 56;
 
-/// What follows the owner in its record, unless the file is of the first release.
+/// What follows the owner in its record, except in the oldest files.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Context {
     /// How long the host has been on all its timelines together.

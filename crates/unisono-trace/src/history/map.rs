@@ -9,7 +9,7 @@ use unisono_core::time::SECOND;
 use super::span::STEP_NS;
 use super::{Clock, Converted, Knot, Run, Span, kernel};
 
-/// A coarse reading's margin may reach this far past what is recorded.
+/// A reading with few digits has a margin, which may reach this far past what is recorded.
 const LONGEST_OVERHANG_NS: i64 = SECOND;
 
 /// Why readings cannot be converted.
@@ -104,7 +104,8 @@ impl Map {
         if self.clock == Clock::Monotonic || !span.stepped {
             return self.extend(span, self.clock.at(&start), self.clock.at(&end));
         }
-        // The step may have come at any instant of the span, so both courses cover all of it.
+        // The step may have come at any instant of the span, so the readings from before it and
+        // those from after it must each cover the whole span.
         self.extend(span, start.system_ns, start.system_ns + length_ns);
         if let Some(run) = self.runs.last_mut() {
             run.ends_in_step = true;
@@ -112,13 +113,14 @@ impl Map {
         self.extend(span, end.system_ns - length_ns, end.system_ns);
     }
 
-    /// In a gap the clock went on from the last span, and arrived at this one.
+    /// Notes what the system clock may have read in a gap before this span. If it was stepped there,
+    /// that is both what follows the last span and what leads up to this one.
     fn follow(&mut self, Span { start, end, .. }: &Span) {
         let (last, highest_ns) = self.reached.unwrap_or((*start, i64::MIN));
         let gap_ns = start.monotonic_ns - last.monotonic_ns;
         if gap_ns > 0 && self.is_moved_by(start.lead_ns() - last.lead_ns()) {
-            let courses = [last.system_ns, start.system_ns - gap_ns];
-            (self.unrecorded).extend(courses.map(|from_ns| from_ns + 1..from_ns + gap_ns));
+            let starts = [last.system_ns, start.system_ns - gap_ns];
+            (self.unrecorded).extend(starts.map(|from_ns| from_ns + 1..from_ns + gap_ns));
         } else if gap_ns > 0 {
             self.unrecorded.push(last.system_ns + 1..start.system_ns);
         }

@@ -55,10 +55,10 @@ impl History {
     fn new(state_dir: PathBuf, mut heads: Vec<Head>, running_boot: &str) -> Self {
         heads.sort_by_key(Head::elapsed_ns);
         let boots = heads.iter().map(|head| head.owner.boot.clone());
-        let places: HashMap<_, _> = boots.zip(0..).collect();
+        let indexes: HashMap<_, _> = boots.zip(0..).collect();
         heads.sort_by_key(|Head { owner, first, .. }| {
             let began_ns = first.as_ref().map(|span| span.start.monotonic_ns);
-            (owner.boot == running_boot, places[&owner.boot], began_ns)
+            (owner.boot == running_boot, indexes[&owner.boot], began_ns)
         });
         Self {
             state_dir,
@@ -127,11 +127,6 @@ impl History {
     /// damaged gives its spans up to there.
     pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> {
         self.files.iter().flat_map(Head::spans)
-    }
-
-    /// Whether `name` is this host's, give or take letter case and a domain on one side.
-    pub fn is_called(&self, name: &str) -> bool {
-        are_alike(self.host(), name)
     }
 
     /// Waits a moment if the daemon is about to record `reading_ns`. Returns whether the history grew.

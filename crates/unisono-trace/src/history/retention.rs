@@ -55,20 +55,20 @@ impl Ages {
             .files
             .iter()
             .enumerate()
-            .filter(|(place, (head, start))| {
-                let is_old = |moment| self.age_ns(*place, moment) > age_ns;
-                // The start spares reading most files whole.
+            .filter(|(index, (head, start))| {
+                let is_old = |moment| self.age_ns(*index, moment) > age_ns;
+                // The start is checked first, since finding the end reads the whole file.
                 is_old(*start) && end(head).is_some_and(is_old)
             });
         old.map(|(_, (head, _))| head.path.clone()).collect()
     }
 
     /// A moment of an earlier timeline begins to age when the next timeline starts.
-    fn age_ns(&self, place: usize, moment: Moment) -> i64 {
+    fn age_ns(&self, index: usize, moment: Moment) -> i64 {
         if moment.timeline == self.now.timeline {
             return self.now.cluster_ns - moment.cluster_ns;
         }
-        let mut later = self.files[place + 1..].iter().map(|(_, start)| start);
+        let mut later = self.files[index + 1..].iter().map(|(_, start)| start);
         let next = later.find(|start| start.timeline != moment.timeline);
         let since_ns = next.unwrap_or(&self.now).elapsed_ns.max(moment.elapsed_ns);
         self.now.elapsed_ns - since_ns

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Span;
 
-/// The fractional bits of a piece's gain.
+/// The fractional bits of a piece's gain: how much faster cluster time runs than the clock.
 const GAIN_SHIFT: u32 = 56;
 
 /// Cluster time at the instant of a reading.
@@ -86,7 +86,7 @@ impl Run {
     /// Cluster time at a reading for which [`super::Map::run`] gave this run.
     #[inline]
     pub(crate) fn estimate_ns(&self, reading_ns: i64) -> i64 {
-        let piece = &self.pieces[self.place(reading_ns)];
+        let piece = &self.pieces[self.index_at(reading_ns)];
         let since_ns = reading_ns - piece.from_ns;
         let gained_ns = (i128::from(since_ns) * i128::from(piece.gain)) >> GAIN_SHIFT;
         piece.cluster_ns + since_ns + gained_ns as i64
@@ -95,7 +95,7 @@ impl Run {
     /// The estimate at a reading of this run, with a bound that holds within `margin_ns` of it.
     pub(super) fn convert(&self, reading_ns: i64, margin_ns: i64) -> Converted {
         let estimate_ns = self.estimate_ns(reading_ns);
-        let [below_ns, above_ns] = self.sides(self.place(reading_ns));
+        let [below_ns, above_ns] = self.sides(self.index_at(reading_ns));
         let mut time = Converted {
             earliest_ns: estimate_ns - below_ns - margin_ns,
             estimate_ns,
@@ -104,11 +104,11 @@ impl Run {
         };
         // The clock's rate is not that of cluster time, and nearby pieces may be wider.
         let (from_ns, to_ns) = (reading_ns - margin_ns, reading_ns + margin_ns);
-        for place in self.place(from_ns)..=self.place(to_ns) {
-            let next = self.pieces.get(place + 1);
-            let first_ns = self.pieces[place].from_ns.max(from_ns);
+        for index in self.index_at(from_ns)..=self.index_at(to_ns) {
+            let next = self.pieces.get(index + 1);
+            let first_ns = self.pieces[index].from_ns.max(from_ns);
             let last_ns = next.map_or(self.last_ns, |it| it.from_ns).min(to_ns);
-            let [below_ns, above_ns] = self.sides(place);
+            let [below_ns, above_ns] = self.sides(index);
             let before_ns = unrecorded_ns(self.first_ns - from_ns);
             let after_ns = unrecorded_ns(to_ns - self.last_ns);
             let earliest_ns = self.estimate_ns(first_ns) - below_ns - before_ns;
@@ -121,27 +121,29 @@ impl Run {
 
     /// The furthest that cluster time may be from the estimate, anywhere in the readings.
     pub fn bound_ns(&self, readings: RangeInclusive<i64>) -> i64 {
-        let places = self.place(*readings.start())..=self.place(*readings.end());
-        places.flat_map(|place| self.sides(place)).fold(0, i64::max)
+        let indexes = self.index_at(*readings.start())..=self.index_at(*readings.end());
+        indexes
+            .flat_map(|index| self.sides(index))
+            .fold(0, i64::max)
     }
 
     #[inline]
-    fn place(&self, reading_ns: i64) -> usize {
+    fn index_at(&self, reading_ns: i64) -> usize {
         let after = (self.pieces).partition_point(|piece| piece.from_ns <= reading_ns);
         after.saturating_sub(1)
     }
 
     /// A small step back repeats readings of the neighboring pieces, so their jitter counts too.
-    fn sides(&self, place: usize) -> [i64; 2] {
-        let near = &self.pieces[place.saturating_sub(1)..self.pieces.len().min(place + 2)];
+    fn sides(&self, index: usize) -> [i64; 2] {
+        let near = &self.pieces[index.saturating_sub(1)..self.pieces.len().min(index + 2)];
         let jitter_ns = near.iter().map(|piece| piece.jitter_ns).fold(0, i64::max);
-        let piece = &self.pieces[place];
+        let piece = &self.pieces[index];
         [piece.below_ns, piece.above_ns].map(|side_ns| side_ns + jitter_ns)
     }
 }
 
-/// The most cluster time in which a clock that nobody watches advances by `ns`. A sixth more covers
-/// the hardest slew, on a counter with the largest rate error that a daemon accepts.
+/// The most cluster time that can pass while an unrecorded clock advances by `ns`. A slew can slow
+/// it by an eighth, which makes a seventh more. A sixth also covers the counter's rate error.
 fn unrecorded_ns(ns: i64) -> i64 {
     ns.max(0) + (ns.max(0) + 5) / 6
 }

@@ -8,7 +8,8 @@ use unisono_core::time::{MILLISECOND, SLEW};
 
 /// A smaller step of the system clock only widens the bound.
 pub const STEP_NS: i64 = 10_000;
-/// What follows from a promise is cut into spans this long, each wider than the last.
+/// After the last span, the bound grows with time. It is given in spans this long, each wider than
+/// the one before.
 const PROMISED_SPAN_NS: i64 = 20 * MILLISECOND;
 
 /// Whose time a host kept, and through whom.
@@ -152,7 +153,8 @@ impl Knot {
     }
 }
 
-/// A slewed clock's nanoseconds may be an eighth longer than true ones. The rest is for rounding.
+/// The most cluster time in `ns` of a slewed clock, whose nanoseconds may be an eighth longer than
+/// true ones. A quarter and 2 ns leave room for rounding.
 pub fn in_cluster_time(ns: i64) -> i64 {
     ns + ns / 4 + 2
 }

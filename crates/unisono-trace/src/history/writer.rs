@@ -19,10 +19,12 @@ const FILE_NS: i64 = 3600 * SECOND;
 const SYNC_EVERY_NS: i64 = 10 * SECOND;
 /// After a failure, the disk is left alone for this long.
 const RETRY_NS: i64 = 5 * SECOND;
-/// Each byte is paid for with this much time. With the reserve, a day buys less than 10 MB.
+/// A token bucket keeps a day's history under 10 MB: one byte per `BYTE_NS`, in bursts of up to
+/// `BYTES_IN_RESERVE`. While it is empty, spans are joined and wait.
 const BYTE_NS: i64 = SECOND / 112;
 const BYTES_IN_RESERVE: i64 = 250_000;
-/// A span waits no longer for its bytes, so that the last promise on the disk reaches past it.
+/// A span waits at most this long, so that the last promise on the disk still covers it if the
+/// daemon is killed.
 const LONGEST_DEBT_NS: i64 = SECOND;
 /// Leaves room for the rest of a file's name.
 const LONGEST_PREFIX: usize = 200;
@@ -34,7 +36,7 @@ pub struct Writer {
     owner: Owner,
     retention: Duration,
     open: Option<OpenFile>,
-    /// What has been joined while the budget is spent.
+    /// What has been joined while the token bucket is empty.
     waiting: Option<Span>,
     deleted: Vec<PathBuf>,
     /// These are on the monotonic clock.
@@ -66,7 +68,7 @@ impl Writer {
     }
 
     /// Takes a span, and returns whether it did. For a while after a failure it does not.
-    /// Spans that come faster than the budget allows are joined.
+    /// Spans that come faster than the token bucket allows are joined.
     pub fn append(&mut self, span: &Span) -> io::Result<bool> {
         let now_ns = span.end.monotonic_ns;
         if now_ns < self.retry_at_ns {

@@ -3,7 +3,7 @@
 use serde_json::json;
 use unisono_core::time::SECOND;
 use unisono_trace::align::{Request, Subject};
-use unisono_trace::attribution::Catalog;
+use unisono_trace::attribution::Converter;
 use unisono_trace::history::{Clock, Owner, Writer};
 
 use crate::host::{Bench, EPOCH, EVENT, SLICE, WEEK, condense, run, sample, trace, write};
@@ -226,8 +226,8 @@ fn a_reading_goes_by_the_same_names_and_heeds_the_same_twins() {
     history(&bench, "two/a", "second", 0..9);
     bench.note("one/a", 0, "one", 0).note("two/a", 0, "two", 0);
     let convert = |host, seconds: i64| {
-        let catalog = Catalog::open(&[bench.path("clocks")]).unwrap();
-        let mut converter = catalog.converter(Clock::System, Some(host), None)?;
+        let directories = [bench.path("clocks")];
+        let mut converter = Converter::open(&directories, Clock::System, Some(host), None)?;
         converter.convert(EPOCH + seconds * SECOND, 0)
     };
     assert_eq!(convert("a", 5).unwrap().estimate_ns, EPOCH + 5 * SECOND);

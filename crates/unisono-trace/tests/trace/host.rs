@@ -44,7 +44,7 @@ pub fn sample(since: i64, monotonic_ns: i64, lead_ns: i64, timeline: u64) -> Sam
     }
 }
 
-/// The first sample only gives the clock's earlier course.
+/// The first sample only gives the clock's earlier reading.
 pub fn condense(samples: impl IntoIterator<Item = Sample>) -> Vec<Span> {
     let mut samples = samples.into_iter();
     let mut condenser = Condenser::new(samples.next().unwrap().reading);

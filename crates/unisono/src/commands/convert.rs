@@ -11,7 +11,7 @@ use unisono_api::config;
 use unisono_api::control::request_status;
 use unisono_api::state::{default_state_dirs, state_home};
 use unisono_output::text::say;
-use unisono_trace::attribution::{Catalog, Converter};
+use unisono_trace::attribution::Converter;
 use unisono_trace::convert::{Comma, Format, Unit, convert};
 use unisono_trace::history::{self, Clock, History};
 
@@ -87,7 +87,7 @@ impl Args {
             false => self.history.clone(),
         };
         let (host, boot) = (self.host.as_deref(), self.boot.as_deref());
-        Ok(Catalog::open(&directories)?.converter(self.clock, host, boot)?)
+        Ok(Converter::open(&directories, self.clock, host, boot)?)
     }
 
     fn own_directories(&self) -> Result<Vec<PathBuf>> {

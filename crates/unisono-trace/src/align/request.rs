@@ -1,0 +1,39 @@
+//! What the caller asks for.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+/// What to align, and with what.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Request {
+    /// The traces, plain or gzipped.
+    pub traces: Vec<PathBuf>,
+    /// State directories, or directories of them.
+    pub histories: Vec<PathBuf>,
+    /// The hosts of ranks and of traces.
+    pub hosts: Vec<(Subject, String)>,
+    /// The ranks of traces that state none.
+    pub ranks: Vec<(PathBuf, u64)>,
+    /// The directory to write in.
+    pub out: PathBuf,
+    /// Whether to write one file for all traces.
+    pub merge: bool,
+    /// Whether to write the traces even if their collectives prove the result wrong.
+    pub ignore_collectives: bool,
+    /// How many traces to work on at once. The default is one to a CPU, and at most 16.
+    pub jobs: Option<NonZeroUsize>,
+}
+
+/// What a host is given for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    /// The traces of a rank.
+    Rank(u64),
+    /// A trace, by its path or its file's name.
+    File(PathBuf),
+}
+
+/// Is told of each number of bytes read from a trace's file, and returns whether to go on.
+/// Each file is read twice.
+pub type Progress<'a> = &'a (dyn Fn(u64) -> bool + Sync);

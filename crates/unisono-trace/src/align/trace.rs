@@ -1,0 +1,54 @@
+//! A trace whose clock is known.
+
+use serde::Serialize;
+
+use super::info::TraceInfo;
+use crate::attribution::Attribution;
+
+/// What was done to one trace.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Aligned {
+    /// Its rank.
+    pub rank: u64,
+    /// Its host.
+    pub host: String,
+    /// Its file's name.
+    pub file: String,
+    /// Its events.
+    pub events: u64,
+    /// What was added to its first time.
+    pub shift_ns: i64,
+    /// What was added to its last time.
+    pub end_shift_ns: i64,
+    /// How far any of its times may be from cluster time.
+    pub bound_ns: i64,
+}
+
+/// A trace that is ready to be rewritten.
+pub struct Trace {
+    pub info: TraceInfo,
+    pub clock: Attribution,
+    pub aligned: Aligned,
+}
+
+impl Trace {
+    pub fn new((info, clock): (TraceInfo, Attribution)) -> Self {
+        let shift_at = |ns| clock.run.estimate_ns(ns) - ns;
+        let name = info.path.file_name().unwrap_or_default();
+        let aligned = Aligned {
+            rank: info.rank,
+            host: clock.host.clone(),
+            file: name.to_string_lossy().into(),
+            events: info.events,
+            shift_ns: shift_at(info.first_ns),
+            end_shift_ns: shift_at(info.last_ns),
+            bound_ns: (clock.run.bound_ns(info.extent())).saturating_add(info.last_digit_ns),
+        };
+        Self {
+            info,
+            clock,
+            aligned,
+        }
+    }
+}
