@@ -45,7 +45,7 @@ struct state {
     int64_t worse_reads;        /* 1 takes the precise read away, 2 the extended one too. */
     int64_t no_hardware_tx, no_hardware_rx, no_kernel_tx;
     int64_t changes;            /* Counts accepted SIOCSHWTSTAMP calls. */
-    int64_t misdeeds;           /* Counts writable opens, and all other requests to a clock. */
+    int64_t forbidden_calls;    /* Counts writable opens, and all other requests to a clock. */
 };
 
 static volatile struct state *state;
@@ -134,7 +134,7 @@ static int ask_clock(int number, unsigned request, void *argument)
         for (unsigned place = 0; place <= 2 * all->n_samples; place++)
             all->ts[place] = place % 2 ? slow_read(number) : ptp_time(now());
     } else {
-        state->misdeeds++;
+        state->forbidden_calls++;
         return fail(ENOTTY);
     }
     return 0;
@@ -199,7 +199,7 @@ int open64(const char *path, int flags, ...)
 
     if (strncmp(path, "/dev/ptp", 8))
         return REAL(open64)(path, flags, mode);
-    state->misdeeds += (flags & O_ACCMODE) != O_RDONLY;
+    state->forbidden_calls += (flags & O_ACCMODE) != O_RDONLY;
     if (strcmp(path + 8, "0") && strcmp(path + 8, "1"))
         return fail(ENOENT);
     return state->clock_forbidden ? fail(EACCES) : dup(clock_fds[path[8] - '0']);

@@ -1,17 +1,17 @@
-/* The counter of both adapter doubles, fake_hca_clock.c and model_hca.c.
+/* The counter of both fake adapters, fake_hca_clock.c and model_hca.c.
  *
  * At the instant t, in nanoseconds of CLOCK_MONOTONIC_RAW, it shows exactly
  *
  *   (START + floor((t - EPOCH_NS) * KHZ * (10^9 + ppb) / 10^15)) mod 2^BITS
  *
  * where ppb is PPM * 1000, rounded to the nearest integer. Each name is an environment
- * variable behind the double's prefix, as in MODEL_HCA_KHZ:
+ * variable behind the fake's prefix, as in MODEL_HCA_KHZ:
  *
  *   KHZ          nominal frequency (156250)
  *   BITS         width (48)
  *   PPM          frequency error; may be negative or fractional (0)
  *   EPOCH_NS     the instant at which it shows START (0); "open" means when the process
- *                first uses the double
+ *                first uses the fake
  *   START        negative values count back from the wrap (0)
  *   CLAIMED_KHZ  the frequency that the device reports (KHZ); 0 is a device without a clock
  *

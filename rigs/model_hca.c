@@ -6,7 +6,7 @@
  * send UD and RC packets of up to 256 bytes to every process that has the same MODEL_HCA_DIR.
  *
  * Stamps come from a model, not from when the scheduler ran. True time is CLOCK_MONOTONIC_RAW, and
- * hca_counter.h defines the adapter's counter as an exact function of it, so that an outside judge
+ * hca_counter.h defines the adapter's counter as an exact function of it, so that a test
  * knows every adapter's ticks at every instant. For a packet posted at t:
  *
  *   UD sent        t
@@ -590,7 +590,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	adapter->wire = must(epoll_create1(EPOLL_CLOEXEC));
 	adapter->timer = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
 	watch(adapter->wire, EPOLL_CTL_ADD, adapter->timer, EPOLLIN, NULL);
-	/* Folding the product keeps neighboring seeds from giving related sequences. */
+	/* Mixing the bits keeps neighboring seeds from giving related sequences. */
 	adapter->random = (adapter->device.seed << 16 | adapter->device.lid) * 0x9e3779b97f4a7c15ULL;
 	adapter->random ^= adapter->random >> 31;
 	while (next_flap_event(adapter) <= raw_now())

@@ -39,7 +39,7 @@ enum Step {
     Convert(Number),
 }
 
-/// Most of the page is unused, so damage is aimed.
+/// Most of the page is unused, so damage is mostly put in the words that are read.
 #[derive(Arbitrary, Debug)]
 enum Place {
     Header(u8),
@@ -147,7 +147,7 @@ fn run(dir: &Path, steps: &[Step]) {
     last.timeline = last.fit.base;
     writer.publish(&last);
     let before = EPOCH_NS + counter.read() as i64;
-    let time = clock.now().expect("a publication mends the page");
+    let time = clock.now().expect("a publication repairs the page");
     let after = EPOCH_NS + counter.read() as i64;
     assert_eq!(time.timeline, last.timeline);
     assert!(time.earliest_ns <= after && before <= time.latest_ns);

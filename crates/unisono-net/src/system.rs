@@ -77,15 +77,10 @@ impl SystemClock {
         let slack = self
             .steered
             .straightness(self.host.during(&previous), previous.value);
-        let Bracket {
-            before,
-            value: system_ns,
-            after,
-        } = self.last;
         SystemSample {
-            before,
-            system_ns,
-            after,
+            before: self.last.before,
+            system_ns: self.last.value,
+            after: self.last.after,
             slack_ns: slack.map_or(u64::MAX, i64::unsigned_abs),
         }
     }

@@ -17,10 +17,8 @@ const MODE: u32 = 0o644;
 pub fn create_readable_dir(dir: &Path) -> io::Result<()> {
     const OPEN: u32 = 0o755;
     let is_missing = |dir: &&Path| !dir.as_os_str().is_empty() && !dir.exists();
-    for missing in Vec::from_iter(dir.ancestors().take_while(is_missing))
-        .into_iter()
-        .rev()
-    {
+    let innermost_first = Vec::from_iter(dir.ancestors().take_while(is_missing));
+    for missing in innermost_first.into_iter().rev() {
         match DirBuilder::new().mode(OPEN).create(missing) {
             // Whoever made it meanwhile has chosen its mode.
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}

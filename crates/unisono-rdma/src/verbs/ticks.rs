@@ -53,12 +53,6 @@ impl TickUnwrapper {
         nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
-    /// What the counter shows at `nanos`: masked, and rounded down.
-    pub fn ticks_at(&self, nanos: i64) -> u64 {
-        let since_first = (i128::from(nanos) * self.khz).div_euclid(NANOS_PER_MILLI);
-        self.first.wrapping_add(since_first as u64) & self.mask
-    }
-
     /// The length of a tick, rounded up.
     pub fn tick_nanos(&self) -> i64 {
         ((NANOS_PER_MILLI + self.khz - 1) / self.khz) as i64
@@ -95,9 +89,6 @@ mod tests {
             assert_eq!(line.nanos(10), 128);
             assert_eq!(line.nanos(spec.mask - 4), 32);
             assert_eq!(line.nanos(15), 160);
-            assert_eq!(line.ticks_at(160), 15);
-            assert_eq!(line.ticks_at(159), 14);
-            assert_eq!(line.ticks_at(-1), spec.mask - 10);
         }
     }
 
@@ -111,7 +102,6 @@ mod tests {
                 let nanos = day * 86_400 * SECOND;
                 let ticks = first.wrapping_add(nanos as u64) & spec.mask;
                 assert_eq!(line.nanos(ticks), nanos);
-                assert_eq!(line.ticks_at(nanos), ticks);
             }
         }
     }
@@ -121,10 +111,10 @@ mod tests {
         for khz in [78_125, 156_250, 427_000, 1_000_000, 1_250_000] {
             let mut line = TickUnwrapper::new(spec(khz, 48), 5);
             for instant in -500..500 {
-                let ticks = line.ticks_at(instant);
+                let counted = (instant * khz as i64).div_euclid(1_000_000);
+                let ticks = 5_u64.wrapping_add_signed(counted) & spec(khz, 48).mask;
                 let nanos = line.nanos(ticks);
                 assert!((0..line.tick_nanos()).contains(&(instant - nanos)));
-                assert_eq!(line.ticks_at(nanos), ticks);
             }
         }
     }

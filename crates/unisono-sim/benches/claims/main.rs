@@ -144,11 +144,11 @@ fn svm(targets: &mut Targets) {
     let mut scenario = Scenario::default();
     let default_layout = error(&simulation(&scenario).run());
     scenario.settings.layout.shape = Shape::Tree;
-    let race = svm::race(&scenario);
-    let (ours, theirs) = (error(&race.outcome), race.error);
+    let comparison = svm::compare(&scenario);
+    let (ours, theirs) = (error(&comparison.outcome), comparison.error);
     println!(
         "tree of degree 3, RMS / p99 in ns: SVM with C = {} {:.1} / {:.1}; unisono {:.1} / {:.1}; unisono's default layout {:.1} / {:.1}",
-        race.cost,
+        comparison.cost,
         theirs.rms,
         theirs.p99,
         ours.rms,
@@ -158,7 +158,7 @@ fn svm(targets: &mut Targets) {
     );
     println!(
         "a fit of one epoch's points: SVM {:?}, hulls {:?}",
-        race.svm_time, race.hull_time
+        comparison.svm_time, comparison.hull_time
     );
     targets.at_most(
         "error against the SVM's, same tree",
@@ -167,7 +167,7 @@ fn svm(targets: &mut Targets) {
     );
     targets.at_most(
         "time against the SVM's",
-        race.hull_time.div_duration_f64(race.svm_time),
+        comparison.hull_time.div_duration_f64(comparison.svm_time),
         0.01,
     );
 }

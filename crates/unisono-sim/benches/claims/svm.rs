@@ -20,7 +20,7 @@ const TIME_UNIT: f64 = 50e6;
 
 type Probe = Constraint<Local, Remote>;
 
-pub struct Race {
+pub struct Comparison {
     pub outcome: Outcome,
     pub error: Spread,
     pub cost: f64,
@@ -98,7 +98,7 @@ fn fit_svm(problem: &SvmProblem, trend: &Line, cost: f64) -> Line {
     }
 }
 
-pub fn race(scenario: &Scenario) -> Race {
+pub fn compare(scenario: &Scenario) -> Comparison {
     libsvm_rs::set_quiet(true);
     let mut simulation = Simulation::new(scenario.clone()).expect("a valid scenario");
     simulation.on_start(Node::start_recording);
@@ -127,7 +127,7 @@ pub fn race(scenario: &Scenario) -> Race {
             (0..scenario.nodes).map(|host| simulation.stamp_clock(host)),
         ));
     }
-    // The first and last epochs of an edge are partial, and never serve.
+    // The first and last epochs of an edge are partial, and never serve. A whole one has about 1,000 probes.
     epochs.retain(|_, probes| probes.len() > 700);
 
     let began = Instant::now();
@@ -182,7 +182,7 @@ pub fn race(scenario: &Scenario) -> Race {
         .map(trial)
         .min_by(|one, other| one.0.rms.total_cmp(&other.0.rms));
     let (error, cost, svm_time) = best.expect("some costs");
-    Race {
+    Comparison {
         outcome: simulation.outcome(),
         error,
         cost,

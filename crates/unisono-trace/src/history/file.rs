@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use super::format::{Context, Decoder, Unreadable, VERSION};
+use super::format::{self, Context, Decoder, VERSION};
 use super::{Owner, Span};
 
 /// Enough for a file up to its first span.
@@ -72,9 +72,9 @@ fn open(path: &Path, limit: u64) -> Result<Option<(Owner, Option<Context>, Decod
         }
         _ => {}
     }
-    match Decoder::open(bytes) {
-        Ok(opened) => Ok(Some(opened)),
-        Err(Unreadable::Empty) => Ok(None),
-        Err(Unreadable::Version(version)) => Err(Error::Version(path.into(), version)),
+    match format::version(&bytes) {
+        Some(VERSION) => Ok(Decoder::open(bytes)),
+        Some(other) => Err(Error::Version(path.into(), other)),
+        None => Ok(None),
     }
 }

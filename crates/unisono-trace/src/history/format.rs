@@ -103,12 +103,10 @@ fn push_record(bytes: &mut Vec<u8>, kind: u8, body: &impl Serialize) {
     bytes.extend(checksum.to_le_bytes());
 }
 
-/// Why a file gives no spans.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Unreadable {
-    /// It was cut off or damaged before its first span.
-    Empty,
-    Version(u32),
+/// The format that a file states. Zero is damage.
+pub fn version(bytes: &[u8]) -> Option<u32> {
+    let version = u32::from_le_bytes(*bytes.strip_prefix(MAGIC)?.first_chunk()?);
+    (version != 0).then_some(version)
 }
 
 /// The spans of one file, up to its first record that is cut off or damaged.
@@ -121,27 +119,21 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn open(bytes: Vec<u8>) -> Result<(Owner, Option<Context>, Self), Unreadable> {
-        let version = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
-        match u32::from_le_bytes(*version.ok_or(Unreadable::Empty)?) {
-            VERSION => {}
-            0 => return Err(Unreadable::Empty),
-            other => return Err(Unreadable::Version(other)),
-        }
+    /// Opens a file of this [`VERSION`], unless it was cut off or damaged before its first span.
+    pub fn open(bytes: Vec<u8>) -> Option<(Owner, Option<Context>, Self)> {
         let mut decoder = Self {
             bytes,
             at: MAGIC.len() + size_of_val(&VERSION),
             standing: None,
             knot: None,
         };
-        let record = decoder.record().filter(|(kind, _)| *kind == OWNER);
-        let owner = record.and_then(|(_, body)| postcard::take_from_bytes(body).ok());
-        let (owner, rest) = owner.ok_or(Unreadable::Empty)?;
+        let (_, body) = decoder.record().filter(|(kind, _)| *kind == OWNER)?;
+        let (owner, rest) = postcard::take_from_bytes(body).ok()?;
         let context = postcard::from_bytes(rest).ok().filter(|it: &Context| {
             let offsets = -LATEST_NS..LATEST_NS;
             (0..LATEST_NS / 2).contains(&it.elapsed_ns) && offsets.contains(&it.monotonic_offset_ns)
         });
-        Ok((owner, context, decoder))
+        Some((owner, context, decoder))
     }
 
     fn record(&mut self) -> Option<(u8, &[u8])> {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use super::*;
 
 /// A reader that watches all the time, also while the writer is stalled.
-struct Watcher<'a> {
+struct Reader<'a> {
     page: &'a Page,
     oscillator: Oscillator,
     random: Rng,
@@ -15,7 +15,7 @@ struct Watcher<'a> {
     successes: u64,
 }
 
-impl Watcher<'_> {
+impl Reader<'_> {
     fn look(&mut self) {
         let Some(time) = read(self.page, self.now) else {
             return;
@@ -117,7 +117,7 @@ fn the_promise_holds_through_stalls_deaths_and_withdrawals() {
         let mut random = Rng::with_seed(seed);
         let oscillator = Oscillator::random(&mut random);
         let (now, fits_are_true) = (oscillator.ms(1000), seed % 2 == 0);
-        let mut watcher = Watcher {
+        let mut reader = Reader {
             page,
             oscillator,
             random: random.fork(),
@@ -131,27 +131,27 @@ fn the_promise_holds_through_stalls_deaths_and_withdrawals() {
             timeline += u64::from(random.u16(..300) == 0);
             let next = Publication {
                 timeline,
-                ..publication(watcher.random_fit())
+                ..publication(reader.random_fit())
             };
             let outcome = catch_unwind(AssertUnwindSafe(|| match random.u8(..30) {
-                0 => publisher.withdraw(page, &mut || watcher.lend_counter()),
-                _ => publisher.publish(page, &next, &mut || watcher.lend_counter()),
+                0 => publisher.withdraw(page, &mut || reader.lend_counter()),
+                _ => publisher.publish(page, &next, &mut || reader.lend_counter()),
             }));
             match outcome {
-                Err(death) if death.is::<()>() => publisher = start(page, watcher.now),
+                Err(death) if death.is::<()>() => publisher = start(page, reader.now),
                 Err(failure) => resume_unwind(failure),
                 Ok(()) => {}
             }
             match random.u8(..10) {
-                0 => watcher.pass_up_to(100_000),
-                1..=3 => watcher.pass_up_to(300),
-                _ => watcher.pass(oscillator.ms(125)),
+                0 => reader.pass_up_to(100_000),
+                1..=3 => reader.pass_up_to(300),
+                _ => reader.pass(oscillator.ms(125)),
             }
         }
         assert!(
-            watcher.successes > 2000,
+            reader.successes > 2000,
             "seed {seed}: only {} reads",
-            watcher.successes
+            reader.successes
         );
     }
 }
