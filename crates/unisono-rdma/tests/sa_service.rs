@@ -152,6 +152,11 @@ fn the_service_rides_out_faults_of_the_fabric() {
 
     // A frozen administrator leaves lookups answered from the cache, and they wait for nothing.
     signal("STOP");
+    eventually("every thread of OpenSM to stop", || {
+        let mut threads = fs::read_dir(format!("/proc/{opensm}/task")).unwrap();
+        let stat = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("stat")).unwrap();
+        (threads.all(|thread| stat(thread.unwrap()).contains(") T "))).then_some(())
+    });
     let mut lookups_while_asking = 0;
     eventually("a timeout", || {
         assert_eq!((service.lookup(15), service.lookup(40)), (None, Some(far)));

@@ -20,7 +20,7 @@ pub struct Evidence {
     pub pids: BTreeSet<u32>,
 }
 
-/// A file's index in its job.
+/// A file's rank in its job.
 #[derive(Clone, Debug)]
 pub struct Rank {
     /// The rank.
