@@ -90,7 +90,7 @@ fn unexplained(scenario: &Scenario, new: &Replacement) -> Option<String> {
     }
 
     // The count of candidates is odd.
-    let most = scenario.nodes - usize::from(scenario.nodes % 2 == 0);
+    let most = scenario.nodes - usize::from(scenario.nodes.is_multiple_of(2));
     let candidates = most.min(scenario.settings.failover.candidates as usize);
     let is_asked = |&host: &usize| host < candidates || scenario.nodes <= candidates + OTHERS_ASKED;
     let sources = Vec::from_iter((0..scenario.nodes).filter(is_asked).filter(has_time));
