@@ -4,7 +4,7 @@ use unisono_client::writer::{Fit, Line, SLOPE_SHIFT};
 use unisono_core::Observation;
 use unisono_core::settings::Settings;
 use unisono_core::time::Clock;
-use unisono_net::clock::Ruler;
+use unisono_net::clock::TickScale;
 
 /// A publication's lines start this long ago, since another CPU's counter may lag a little.
 pub const PUBLICATION_LEAD: i64 = 100_000;
@@ -12,9 +12,13 @@ pub const PUBLICATION_LEAD: i64 = 100_000;
 const ROUNDING_NS: i64 = 4;
 
 /// The least and the most that cluster time can be while the counter shows `ticks` more than the
-/// ruler's count. A chord between two of these holds the bound, even after rounding.
-pub fn sides<C: Clock>(promise: &Observation<C>, ruler: Ruler<C>, ticks: u64) -> Option<[i128; 2]> {
-    let during = ruler.showing(ticks);
+/// scale's count. A chord between two of these holds the bound, even after rounding.
+pub fn sides<C: Clock>(
+    promise: &Observation<C>,
+    scale: TickScale<C>,
+    ticks: u64,
+) -> Option<[i128; 2]> {
+    let during = scale.showing(ticks);
     let (earliest, latest) = (
         promise.bound_at(during.earliest)?.earliest,
         promise.bound_at(during.latest)?.latest,
@@ -22,18 +26,18 @@ pub fn sides<C: Clock>(promise: &Observation<C>, ruler: Ruler<C>, ticks: u64) ->
     Some([earliest - ROUNDING_NS, latest + ROUNDING_NS].map(|side| i128::from(side.nanos())))
 }
 
-/// Straight lines from the ruler's count on, which hold the promise's bound until it expires.
+/// Straight lines from the scale's count on, which hold the promise's bound until it expires.
 ///
 /// Each side of a bound curves outward, so it stays inside its chords: one to the horizon, and one
 /// from there to the expiry.
 pub fn fit<C: Clock>(
     promise: &Observation<C>,
-    ruler: Ruler<C>,
+    scale: TickScale<C>,
     settings: &Settings,
 ) -> Option<Fit> {
-    let expires = ruler.ticks_in(promise.expiry(ruler.at, &settings.holdover) - ruler.at);
-    let horizon = ruler.ticks_in(settings.estimator.slice() * 15 / 8);
-    let sides = |ticks| sides(promise, ruler, ticks);
+    let expires = scale.ticks_in(promise.expiry(scale.at, &settings.holdover) - scale.at);
+    let horizon = scale.ticks_in(settings.estimator.slice() * 15 / 8);
+    let sides = |ticks| sides(promise, scale, ticks);
     let (start, middle, end) = (
         sides(0).filter(|_| expires > 0)?,
         sides(horizon)?,
@@ -56,11 +60,11 @@ pub fn fit<C: Clock>(
     };
     let map = &promise.map;
     Some(Fit {
-        base: ruler.ticks,
+        base: scale.ticks,
         earliest: line(0)?,
         estimate: Line {
-            ns: map.estimate_at(ruler.at).rounded().nanos(),
-            slope: (ruler.slope as f64 * (1.0 + map.rate)) as u64,
+            ns: map.estimate_at(scale.at).rounded().nanos(),
+            slope: (scale.slope as f64 * (1.0 + map.rate)) as u64,
         },
         latest: line(1)?,
         horizon,
@@ -102,7 +106,7 @@ mod tests {
             rate: -40e-6,
         };
         // A 25 MHz counter, as on Arm.
-        let ruler = Ruler {
+        let scale = TickScale {
             ticks: 777,
             at: at - 40_000,
             slope: 40 << SLOPE_SHIFT,
@@ -116,7 +120,7 @@ mod tests {
                 expires: at + 50 * SECOND,
                 allowance,
             };
-            let fit = fit(&promise, ruler, &settings).unwrap();
+            let fit = fit(&promise, scale, &settings).unwrap();
             assert_eq!(fit.expires, (50 * SECOND as u64 + 40_000) / 40);
 
             let scaled = |ticks: u64, slope: u64| {
@@ -128,7 +132,7 @@ mod tests {
                 let tail = scaled(ticks.saturating_sub(fit.horizon), fit.tail_growth);
                 let exact = |into_tick| {
                     promise
-                        .bound_at(ruler.at + 40 * ticks as i64 + into_tick)
+                        .bound_at(scale.at + 40 * ticks as i64 + into_tick)
                         .unwrap()
                 };
                 assert!(

@@ -14,7 +14,7 @@ use unisono_core::route::{Offer, Transport};
 use unisono_core::time::{Adapter, MILLISECOND};
 use unisono_core::wire::Packet;
 use unisono_core::{Event, Node};
-use unisono_net::clock::{HostClock, Ruler, Skew};
+use unisono_net::clock::{HostClock, Skew, TickScale};
 
 use crate::host::ThisHost;
 use crate::ports::{Availability, Context, Notice, Port, PortEvent, Rdma, Udp};
@@ -149,7 +149,7 @@ impl Network {
         )
     }
 
-    pub fn adapter_scale(&mut self) -> Option<(Ruler<Adapter>, u64)> {
+    pub fn adapter_scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
         self.ports.iter_mut().find_map(|port| port.adapter_scale())
     }
 

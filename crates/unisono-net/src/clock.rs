@@ -40,7 +40,7 @@ impl Skew {
 
 /// A counter's ticks against its clock `C`, near one instant.
 #[derive(Clone, Copy, Debug)]
-pub struct Ruler<C> {
+pub struct TickScale<C> {
     /// A count.
     pub ticks: u64,
     /// When the counter reached it, to within three nanoseconds.
@@ -49,7 +49,7 @@ pub struct Ruler<C> {
     pub slope: u64,
 }
 
-impl<C: Clock> Ruler<C> {
+impl<C: Clock> TickScale<C> {
     /// How far `at` may be off.
     const ROUNDING_NS: i64 = 3;
 
@@ -63,7 +63,7 @@ impl<C: Clock> Ruler<C> {
         (((nanos.max(0) as u128) << SLOPE_SHIFT) / u128::from(self.slope)) as u64
     }
 
-    /// All the time in which the counter may be showing `ticks` more than this ruler's count.
+    /// All the time in which the counter may be showing `ticks` more than this scale's count.
     pub fn showing(&self, ticks: u64) -> Interval<C> {
         let at = self.time(self.ticks.wrapping_add(ticks));
         let error = Self::ROUNDING_NS + 2 + (ticks >> (SLOPE_SHIFT - 1)) as i64;
@@ -170,8 +170,8 @@ impl Calibration {
 #[derive(Clone, Copy, Debug)]
 pub struct HostClock {
     counter: Counter,
-    unskewed: Ruler<Cpu>,
-    skewed: Ruler<Cpu>,
+    unskewed: TickScale<Cpu>,
+    skewed: TickScale<Cpu>,
 }
 
 impl HostClock {
@@ -180,12 +180,12 @@ impl HostClock {
         let (ticks, nanos, slope) = (calibration.ticks, calibration.nanos, calibration.slope);
         Self {
             counter,
-            unskewed: Ruler {
+            unskewed: TickScale {
                 ticks,
                 at: Time::new(nanos),
                 slope,
             },
-            skewed: Ruler {
+            skewed: TickScale {
                 ticks,
                 at: Time::new(skew.apply(nanos)),
                 slope: skew.apply_to_slope(slope),
@@ -212,12 +212,12 @@ impl HostClock {
     }
 
     /// The counter's scale, `nanos` before now.
-    pub fn ruler_ago(&self, nanos: i64) -> Ruler<Cpu> {
+    pub fn scale_ago(&self, nanos: i64) -> TickScale<Cpu> {
         let ticks = self
             .counter
             .read()
             .saturating_sub(self.skewed.ticks_in(nanos));
-        Ruler {
+        TickScale {
             ticks,
             at: self.skewed.time(ticks),
             slope: self.skewed.slope,

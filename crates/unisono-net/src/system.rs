@@ -62,7 +62,7 @@ impl SystemClock {
 
     /// The last read as it was taken, and the most that the clock may have strayed from a straight
     /// line since an `earlier` one.
-    pub fn course_since(&self, earlier: &Bracket<i64>) -> (Bracket<i64>, Option<i64>) {
+    pub fn straightness_since(&self, earlier: &Bracket<i64>) -> (Bracket<i64>, Option<i64>) {
         let during = self.host.during(earlier);
         (
             self.last,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use unisono_core::time::{Interval, Time};
-use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer};
+use unisono_trace::history::{Condenser, Owner, Provenance, Reading, Sample, Writer};
 
 /// Records a host `h` whose system clock is cluster time, and `lead_ns` ahead of its monotonic
 /// clock. The first of the `uptimes_ns` is not recorded: the writer needs one earlier reading.
@@ -21,11 +21,11 @@ pub fn write_true(
         lead_ns,
         error_ns: 0,
     });
-    let standing = Arc::new(Standing {
+    let provenance = Arc::new(Provenance {
         timeline: 1,
         term: 1,
         root: "h".into(),
-        ..Standing::default()
+        ..Provenance::default()
     });
     let mut condenser = Condenser::new(readings.next().unwrap());
     for reading in readings {
@@ -38,7 +38,7 @@ pub fn write_true(
             carried: Some(Interval { earliest, latest }),
             promised: None,
             parts: None,
-            standing: standing.clone(),
+            provenance: provenance.clone(),
         });
     }
     let [host, machine, boot] = ["h", "h", boot].map(String::from);

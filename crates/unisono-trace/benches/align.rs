@@ -13,7 +13,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use unisono_core::time::{Interval, SECOND, Time};
 use unisono_trace::align::{Request, align};
-use unisono_trace::history::{Condenser, Owner, Reading, Sample, Standing, Writer};
+use unisono_trace::history::{Condenser, Owner, Provenance, Reading, Sample, Writer};
 
 const BASE_NS: i64 = 1_790_857_026 * SECOND;
 const START_NS: i64 = 4_458_676 * SECOND;
@@ -94,12 +94,12 @@ fn write_history(state_dir: &Path) -> io::Result<()> {
         lead_ns,
         error_ns: 20,
     };
-    let standing = Arc::new(Standing {
+    let provenance = Arc::new(Provenance {
         timeline: 1,
         term: 1,
         root: "gpu1".into(),
         parent: None,
-        ..Standing::default()
+        ..Provenance::default()
     });
     let mut condenser = Condenser::new(reading(-2 * SECOND));
     for since_ns in (-8..8 * (SECONDS + 1)).map(|slice| slice * SECOND / 8) {
@@ -113,7 +113,7 @@ fn write_history(state_dir: &Path) -> io::Result<()> {
             carried: Some(Interval { earliest, latest }),
             promised: None,
             parts: None,
-            standing: standing.clone(),
+            provenance: provenance.clone(),
         });
     }
     let [host, machine, boot] = ["gpu1"; 3].map(String::from);

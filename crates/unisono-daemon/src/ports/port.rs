@@ -10,7 +10,7 @@ use unisono_core::route::{Offer, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Stamps
 use unisono_core::time::{Adapter, Cpu, Interval, Time};
 use unisono_core::wire::{Header, Packet};
 use unisono_core::{LocalStamp, Transmit};
-use unisono_net::clock::Ruler;
+use unisono_net::clock::TickScale;
 use unisono_net::system::SystemClock;
 
 use crate::warnings::Warnings;
@@ -44,7 +44,7 @@ pub trait Port: Debug {
     }
 
     /// The scale and the mask of its adapter's counter, if it stamps on one.
-    fn adapter_scale(&mut self) -> Option<(Ruler<Adapter>, u64)> {
+    fn adapter_scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
         None
     }
 }

@@ -7,7 +7,7 @@ use unisono_client::writer::{AdapterFit, PageWriter, Publication, SystemSample};
 use unisono_core::settings::{HoldoverSettings, Settings};
 use unisono_core::time::{Adapter, Cpu, SECOND, Time, nanos};
 use unisono_core::{State, View};
-use unisono_net::clock::{HostClock, Ruler};
+use unisono_net::clock::{HostClock, TickScale};
 
 use crate::fit::{PUBLICATION_LEAD, fit};
 
@@ -54,7 +54,7 @@ pub struct Inputs<'a> {
     pub view: Option<View>,
     pub system: SystemSample,
     /// The scale and the mask of the adapter's counter.
-    pub adapter: Option<(Ruler<Adapter>, u64)>,
+    pub adapter: Option<(TickScale<Adapter>, u64)>,
     pub clock: &'a HostClock,
     pub settings: &'a Settings,
 }
@@ -129,15 +129,15 @@ impl Publisher {
 
 /// Nothing if the promise has expired.
 fn publication(view: &View, inputs: &Inputs<'_>) -> Option<Publication> {
-    let adapter = inputs.adapter.and_then(|(ruler, mask)| {
-        let fit = fit(&view.adapter?, ruler, inputs.settings)?;
+    let adapter = inputs.adapter.and_then(|(scale, mask)| {
+        let fit = fit(&view.adapter?, scale, inputs.settings)?;
         Some(AdapterFit { fit, mask })
     });
     Some(Publication {
         timeline: view.origin.timeline,
         fit: fit(
             &view.cpu,
-            inputs.clock.ruler_ago(PUBLICATION_LEAD),
+            inputs.clock.scale_ago(PUBLICATION_LEAD),
             inputs.settings,
         )?,
         adapter,

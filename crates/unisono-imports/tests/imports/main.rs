@@ -27,13 +27,7 @@ const CORE_LAYERS: &[&[&str]] = &[
 ];
 
 /// Targets under these paths still have circles.
-const NOT_YET_CHECKED: &[&str] = &[
-    "crates/unisono-api",
-    "crates/unisono-core",
-    "crates/unisono-daemon",
-    "crates/unisono-sim/src",
-    "crates/unisono-testkit",
-];
+const NOT_YET_CHECKED: &[&str] = &["crates/unisono-core", "crates/unisono-sim/src"];
 
 /// The root file of each library, program, test, benchmark and example of a workspace.
 fn targets(workspace: &Path) -> Vec<PathBuf> {

@@ -29,19 +29,19 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
     for history in histories.iter().progress() {
         let name = history.host();
         let mut track = series.tracks.remove(name).unwrap_or_default();
-        let (mut standing, mut end) = (None, ends.remove(name));
+        let (mut provenance, mut end) = (None, ends.remove(name));
         for span in history.spans() {
             let span = span?;
             if !period.contains(&span.start.cluster_ns) {
                 continue;
             }
             track.push(span.start.cluster_ns..=span.end.cluster_ns, span.bound_ns());
-            if standing.as_ref() != Some(&span.standing) {
-                let standing = standing.insert(span.standing.clone());
+            if provenance.as_ref() != Some(&span.provenance) {
+                let provenance = provenance.insert(span.provenance.clone());
                 let root_term = RootTerm {
-                    timeline: standing.timeline,
-                    term: standing.term,
-                    root: standing.root.clone(),
+                    timeline: provenance.timeline,
+                    term: provenance.term,
+                    root: provenance.root.clone(),
                 };
                 series.see(root_term, span.start.cluster_ns);
             }
@@ -78,15 +78,15 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
 
 /// A host as its last span has it.
 fn row(name: &str, last: &Span, end_ns: i64) -> HostRow {
-    let (mut row, standing) = (HostRow::silent(name), &last.standing);
-    row.parent = standing.parent.clone();
+    let (mut row, provenance) = (HostRow::silent(name), &last.provenance);
+    row.parent = provenance.parent.clone();
     if end_ns.saturating_sub(last.end.cluster_ns) <= SILENCE {
-        row.state = match standing.holdover {
+        row.state = match provenance.holdover {
             true => Standing::Holdover,
             false => Standing::Synced,
         };
-        row.root = Some(standing.root.clone());
-        (row.term, row.timeline) = (Some(standing.term), Some(standing.timeline));
+        row.root = Some(provenance.root.clone());
+        (row.term, row.timeline) = (Some(provenance.term), Some(provenance.timeline));
         (row.bound_ns, row.bound_parts) = (Some(last.bound_ns()), last.parts);
     }
     row

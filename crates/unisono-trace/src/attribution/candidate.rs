@@ -129,7 +129,7 @@ impl Candidate {
             for span in self.history.iter().flat_map(History::spans).flatten() {
                 let (start, end) = (span.start.system_ns, span.end.system_ns);
                 (low, high) = (low.min(start).min(end), high.max(start).max(end));
-                has_namesake |= span.standing.has_namesake;
+                has_namesake |= span.provenance.has_namesake;
             }
             Outline {
                 extent: (low <= high).then_some(low..=high),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use unisono_core::time::{Cluster, Interval, MILLISECOND, SECOND, SLEW};
 
 use super::span::{STEP_NS, along, in_cluster_time};
-use super::{BoundParts, Knot, Promise, Span, Standing};
+use super::{BoundParts, Knot, Promise, Provenance, Span};
 
 /// A span ends with the first sample that makes it this long.
 const SPAN_NS: i64 = 480 * MILLISECOND;
@@ -67,7 +67,7 @@ pub struct Sample {
     /// What the bound is made of.
     pub parts: Option<BoundParts>,
     /// Whose time it is.
-    pub standing: Arc<Standing>,
+    pub provenance: Arc<Provenance>,
 }
 
 impl Sample {
@@ -190,7 +190,7 @@ impl Condenser {
         self.last = reading;
         let last = self.stretches.last().map(|last| &last.end);
         let joined = last.or(self.start.as_ref()).and_then(|last| {
-            let continues = last.standing.timeline == sample.standing.timeline
+            let continues = last.provenance.timeline == sample.provenance.timeline
                 && last.reading.monotonic_ns() < reading.monotonic_ns();
             let carried = match &skipped {
                 Some(skipped) => carried_past(last, skipped, &sample),
@@ -212,7 +212,7 @@ impl Condenser {
         }
         let is_complete = self.start.as_ref().is_some_and(|start| {
             reading.counter_ns - start.reading.counter_ns >= SPAN_NS
-                || start.standing != sample.standing
+                || start.provenance != sample.provenance
         });
         self.stretches.push(Stretch {
             end: sample,
@@ -273,7 +273,7 @@ impl Condenser {
             jitter_ns,
             stepped,
             parts: first.parts,
-            standing: first.standing.clone(),
+            provenance: first.provenance.clone(),
             promise: last.end.promise(),
         });
         self.start = self.stretches.pop().map(|last| last.end);
@@ -293,7 +293,7 @@ fn carried_past(last: &Sample, skipped: &Sample, next: &Sample) -> Option<Interv
         before.earliest.min(by.earliest).nanos(),
     );
     let high = through(from.latest.nanos(), before.latest.max(by.latest).nanos()) + 1;
-    let same_timeline = skipped.standing.timeline == last.standing.timeline;
+    let same_timeline = skipped.provenance.timeline == last.provenance.timeline;
     (same_timeline && start < middle).then(|| Interval {
         earliest: after.earliest + (low - after.earliest.nanos()).min(0),
         latest: after.latest + (high - after.latest.nanos()).max(0),

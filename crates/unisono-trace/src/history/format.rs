@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BoundParts, Knot, Owner, Promise, Span, Standing};
+use super::{BoundParts, Knot, Owner, Promise, Provenance, Span};
 
 pub const MAGIC: &[u8; 8] = b"unisonoH";
 pub const VERSION: u32 = 1;
 pub const EXTENSION: &str = "history";
 
 const OWNER: u8 = 1;
-const STANDING: u8 = 2;
+const PROVENANCE: u8 = 2;
 const ANCHOR: u8 = 3;
 const SPAN: u8 = 4;
 
@@ -45,7 +45,7 @@ struct Advance {
 #[derive(Debug)]
 pub struct Encoder {
     context: Context,
-    last: Option<(Knot, Arc<Standing>)>,
+    last: Option<(Knot, Arc<Provenance>)>,
 }
 
 impl Encoder {
@@ -61,10 +61,10 @@ impl Encoder {
             bytes.extend(MAGIC.iter().chain(&VERSION.to_le_bytes()));
             push_record(&mut bytes, OWNER, &(owner, self.context));
         }
-        let (end, standing) = self.last.clone().unzip();
-        if standing.as_ref() != Some(&span.standing) {
-            let body = (&*span.standing, span.standing.has_namesake);
-            push_record(&mut bytes, STANDING, &body);
+        let (end, provenance) = self.last.clone().unzip();
+        if provenance.as_ref() != Some(&span.provenance) {
+            let body = (&*span.provenance, span.provenance.has_namesake);
+            push_record(&mut bytes, PROVENANCE, &body);
         }
         if end != Some(span.start) {
             push_record(&mut bytes, ANCHOR, &span.start);
@@ -89,7 +89,7 @@ impl Encoder {
 
     /// Notes that the bytes of `span` are in the file.
     pub fn appended(&mut self, span: &Span) {
-        self.last = Some((span.end, span.standing.clone()));
+        self.last = Some((span.end, span.provenance.clone()));
     }
 }
 
@@ -114,7 +114,7 @@ pub fn version(bytes: &[u8]) -> Option<u32> {
 pub struct Decoder {
     bytes: Vec<u8>,
     at: usize,
-    standing: Option<Arc<Standing>>,
+    provenance: Option<Arc<Provenance>>,
     knot: Option<Knot>,
 }
 
@@ -124,7 +124,7 @@ impl Decoder {
         let mut decoder = Self {
             bytes,
             at: MAGIC.len() + size_of_val(&VERSION),
-            standing: None,
+            provenance: None,
             knot: None,
         };
         let (_, body) = decoder.record().filter(|(kind, _)| *kind == OWNER)?;
@@ -177,7 +177,7 @@ impl Decoder {
                 adapter_ns,
                 aging_ns,
             }),
-            standing: self.standing.clone().filter(|_| sound)?,
+            provenance: self.provenance.clone().filter(|_| sound)?,
             promise: promise.filter(|it| (0..WIDEST_NS).contains(&it.width_ns)),
         })
     }
@@ -189,11 +189,11 @@ impl Iterator for Decoder {
     fn next(&mut self) -> Option<Span> {
         loop {
             match self.record()? {
-                (STANDING, body) => {
-                    let (mut standing, rest): (Standing, _) =
+                (PROVENANCE, body) => {
+                    let (mut provenance, rest): (Provenance, _) =
                         postcard::take_from_bytes(body).ok()?;
-                    standing.has_namesake = postcard::from_bytes(rest).unwrap_or(false);
-                    self.standing = Some(Arc::new(standing));
+                    provenance.has_namesake = postcard::from_bytes(rest).unwrap_or(false);
+                    self.provenance = Some(Arc::new(provenance));
                 }
                 (ANCHOR, body) => self.knot = Some(postcard::from_bytes(body).ok()?),
                 (SPAN, body) => {

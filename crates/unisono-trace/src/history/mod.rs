@@ -24,7 +24,7 @@ pub use map::{Map, Unmapped};
 pub use reader::History;
 pub(crate) use reader::are_alike;
 pub use run::{Converted, Run};
-pub use span::{Knot, Promise, Span, Standing};
+pub use span::{Knot, Promise, Provenance, Span};
 pub use writer::Writer;
 
 /// Where in a state directory the history lies.

@@ -77,7 +77,7 @@ impl Ages {
 
 fn start(span: &Span, elapsed_ns: i64) -> Moment {
     Moment {
-        timeline: span.standing.timeline,
+        timeline: span.provenance.timeline,
         cluster_ns: span.start.cluster_ns,
         elapsed_ns,
     }
@@ -87,7 +87,7 @@ fn end(head: &Head) -> Option<Moment> {
     let (first, last) = (head.first.as_ref()?, head.spans().last()?.ok()?);
     let length_ns = (last.end.monotonic_ns - first.start.monotonic_ns).max(0);
     Some(Moment {
-        timeline: last.standing.timeline,
+        timeline: last.provenance.timeline,
         cluster_ns: last.end.cluster_ns,
         elapsed_ns: head.elapsed_ns().map_or(0, |ns| ns + length_ns),
     })

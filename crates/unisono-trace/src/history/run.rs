@@ -47,7 +47,7 @@ impl Run {
     /// An empty one, at the start of `span`.
     pub(super) fn new(span: &Span, first_ns: i64) -> Self {
         Self {
-            timeline: span.standing.timeline,
+            timeline: span.provenance.timeline,
             first_ns,
             last_ns: first_ns,
             last_cluster_ns: span.start.cluster_ns,
@@ -57,7 +57,7 @@ impl Run {
     }
 
     pub(super) fn leads_to(&self, span: &Span, from_ns: i64) -> bool {
-        let start = (span.standing.timeline, from_ns, span.start.cluster_ns);
+        let start = (span.provenance.timeline, from_ns, span.start.cluster_ns);
         (self.timeline, self.last_ns, self.last_cluster_ns) == start && !self.ends_in_step
     }
 

@@ -14,7 +14,7 @@ const PROMISED_SPAN_NS: i64 = 20 * MILLISECOND;
 
 /// Whose time a host kept, and through whom.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct Provenance {
     /// The timeline.
     pub timeline: u64,
     /// The term in which the root was elected.
@@ -69,7 +69,7 @@ pub struct Span {
     /// What the daemon's bound was made of at the start.
     pub parts: Option<BoundParts>,
     /// Whose time it is.
-    pub standing: Arc<Standing>,
+    pub provenance: Arc<Provenance>,
     /// What holds if no span follows. A daemon that stops or withdraws its time promises nothing.
     pub promise: Option<Promise>,
 }
@@ -88,7 +88,7 @@ impl Span {
     /// One span whose bound holds those of this one and the next, unless a gap, a step or a new
     /// timeline is in the way.
     pub(super) fn joined(&self, next: &Self) -> Option<Self> {
-        if (self.end, self.standing.timeline) != (next.start, next.standing.timeline)
+        if (self.end, self.provenance.timeline) != (next.start, next.provenance.timeline)
             || self.stepped
             || next.stepped
         {

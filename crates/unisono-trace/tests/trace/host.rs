@@ -8,7 +8,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use unisono_core::time::{Interval, SECOND, Time};
 use unisono_trace::align::{Error, Request, Summary, align};
-use unisono_trace::history::{Condenser, Owner, Reading, Sample, Span, Standing, Writer};
+use unisono_trace::history::{Condenser, Owner, Provenance, Reading, Sample, Span, Writer};
 
 /// Cluster time at the start: 1,800,000,000 s.
 pub const EPOCH: i64 = 1_800_000_000 * SECOND;
@@ -34,12 +34,12 @@ pub fn sample(since: i64, monotonic_ns: i64, lead_ns: i64, timeline: u64) -> Sam
         carried: Some(bound),
         promised: None,
         parts: None,
-        standing: Arc::new(Standing {
+        provenance: Arc::new(Provenance {
             timeline,
             term: 1,
             root: "head".into(),
             parent: Some("head".into()),
-            ..Standing::default()
+            ..Provenance::default()
         }),
     }
 }

@@ -32,7 +32,7 @@ fn a_day_takes_less_than_10_mb_and_has_no_gap() {
                 aging_ns: 500,
             });
             if is_wild {
-                Arc::make_mut(&mut sample.standing).parent = Some(format!("gpu{}", slice % 2));
+                Arc::make_mut(&mut sample.provenance).parent = Some(format!("gpu{}", slice % 2));
             }
             sample
         }));
@@ -102,7 +102,7 @@ fn keep(state_dir: &Path, timeline: u64, seconds: Range<i64>) -> Vec<u64> {
         writer.append(&span).unwrap();
     }
     let history = open(state_dir);
-    let timeline_of = |span: Span| span.standing.timeline;
+    let timeline_of = |span: Span| span.provenance.timeline;
     let mut timelines = Vec::from_iter(history.spans().map(Result::unwrap).map(timeline_of));
     timelines.dedup();
     timelines

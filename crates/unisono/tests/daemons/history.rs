@@ -57,7 +57,7 @@ fn a_history_gives_the_roots_time_up_to_the_daemons_end() {
     }
     let history = History::find(&state).unwrap().remove(0);
     let span = history.spans().next().unwrap().unwrap();
-    assert_eq!(span.standing.parent.as_deref(), Some("h0"));
+    assert_eq!(span.provenance.parent.as_deref(), Some("h0"));
     assert!(span.parts.unwrap().edge_ns > 0);
 
     check_spellings(&state, moments[0].system_ns);

@@ -4,7 +4,7 @@ use unisono_client::writer::SLOPE_SHIFT;
 use unisono_core::Observation;
 use unisono_core::settings::HoldoverSettings;
 use unisono_core::time::{Cpu, MILLISECOND, SECOND};
-use unisono_net::clock::Ruler;
+use unisono_net::clock::TickScale;
 
 use super::layout::Record;
 use crate::fit::sides;
@@ -32,16 +32,16 @@ pub struct LinearBound {
 }
 
 impl LinearBound {
-    /// Holds the promise's bound from the ruler's count on, unless that is about to expire.
+    /// Holds the promise's bound from the scale's count on, unless that is about to expire.
     pub fn new(
         promise: &Observation<Cpu>,
-        ruler: Ruler<Cpu>,
+        scale: TickScale<Cpu>,
         holdover: &HoldoverSettings,
     ) -> Option<Self> {
-        let span = (promise.expiry(ruler.at, holdover) - ruler.at).min(LIFETIME);
-        let ticks = (span >= MILLISECOND).then(|| ruler.ticks_in(span))?;
+        let span = (promise.expiry(scale.at, holdover) - scale.at).min(LIFETIME);
+        let ticks = (span >= MILLISECOND).then(|| scale.ticks_in(span))?;
         let center_and_half = |ticks| {
-            let [earliest, latest] = sides(promise, ruler, ticks)?;
+            let [earliest, latest] = sides(promise, scale, ticks)?;
             let center = (earliest + latest) >> 1;
             Some((center, latest - center + ROUNDING_NS))
         };
@@ -49,7 +49,7 @@ impl LinearBound {
             (center_and_half(0)?, center_and_half(ticks)?);
         let life = Some(last - first).filter(|&life| life > 0)?;
         Some(Self {
-            base: ruler.ticks,
+            base: scale.ticks,
             center_ns: first.try_into().ok()?,
             slope: ((life << SLOPE_SHIFT) / i128::from(ticks))
                 .try_into()

@@ -124,9 +124,9 @@ impl ClockBound {
         if let Err(error) = self.mend() {
             warnings.hold(TOPIC, format!("{error:#}"));
         }
-        let ruler = clock.ruler_ago(PUBLICATION_LEAD);
+        let scale = clock.scale_ago(PUBLICATION_LEAD);
         let mut admit = |view: View| {
-            let linear = LinearBound::new(&view.cpu, ruler, holdover)?;
+            let linear = LinearBound::new(&view.cpu, scale, holdover)?;
             let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
             (self.gate).admit(view.origin.timeline, linear, monotonic_ns, warnings)
         };

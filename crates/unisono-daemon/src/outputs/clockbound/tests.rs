@@ -9,7 +9,7 @@ use unisono_core::Observation;
 use unisono_core::map::ClockMap;
 use unisono_core::settings::Settings;
 use unisono_core::time::{Cpu, Interval, MILLISECOND, Rate, Time};
-use unisono_net::clock::Ruler;
+use unisono_net::clock::TickScale;
 
 use super::ceiling::Ceiling;
 use super::layout::period;
@@ -22,7 +22,7 @@ const EPOCH_NS: i64 = 1_800_000_000 * SECOND;
 const BASE: u64 = 1 << 55;
 
 /// Promises that are fresh, held over and about to expire, on counters of 4 GHz and 25 MHz.
-fn cases() -> impl Iterator<Item = (Observation<Cpu>, Ruler<Cpu>, LinearBound)> {
+fn cases() -> impl Iterator<Item = (Observation<Cpu>, TickScale<Cpu>, LinearBound)> {
     let ages = [0, 300, 2000, 30_000, 53_000, 57_000, 59_900];
     let slopes = [1 << (SLOPE_SHIFT - 2), 40 << SLOPE_SHIFT];
     itertools::iproduct!(ages, slopes).map(|(age_ms, slope)| {
@@ -46,13 +46,13 @@ fn cases() -> impl Iterator<Item = (Observation<Cpu>, Ruler<Cpu>, LinearBound)> 
             expires: at + 60 * SECOND,
             allowance: settings.failover.allowance(),
         };
-        let ruler = Ruler {
+        let scale = TickScale {
             ticks: BASE,
             at: NOW - 100_000,
             slope,
         };
-        let linear = LinearBound::new(&promise, ruler, &settings.holdover).unwrap();
-        (promise, ruler, linear)
+        let linear = LinearBound::new(&promise, scale, &settings.holdover).unwrap();
+        (promise, scale, linear)
     })
 }
 
@@ -76,12 +76,12 @@ fn read_v2(record: &Record, coarse_ns: i64) -> Option<i64> {
 
 #[test]
 fn version_3_holds_the_curved_bound_until_it_is_void() {
-    for (promise, ruler, linear) in cases() {
-        let (record, end) = (linear.record(), promise.expires.min(ruler.at + LIFETIME));
-        let last = ruler.ticks_in(end - ruler.at);
+    for (promise, scale, linear) in cases() {
+        let (record, end) = (linear.record(), promise.expires.min(scale.at + LIFETIME));
+        let last = scale.ticks_in(end - scale.at);
         for ticks in (0..1000).map(|step| last * step / 1000) {
             let (earliest, latest, valid) = read_v3(&record, BASE + ticks);
-            let during = ruler.showing(ticks);
+            let during = scale.showing(ticks);
             let exact = [during.earliest, during.latest].map(|at| promise.bound_at(at).unwrap());
             assert!(valid && earliest <= exact[0].earliest.nanos(), "{linear:?}");
             assert!(latest >= exact[1].latest.nanos(), "{linear:?}");
@@ -92,8 +92,8 @@ fn version_3_holds_the_curved_bound_until_it_is_void() {
 
 #[test]
 fn a_fresh_record_has_grown_little_by_the_next() {
-    let (_, ruler, linear) = cases().next().unwrap();
-    let (earliest, latest, _) = read_v3(&linear.record(), BASE + ruler.ticks_in(SECOND / 8));
+    let (_, scale, linear) = cases().next().unwrap();
+    let (earliest, latest, _) = read_v3(&linear.record(), BASE + scale.ticks_in(SECOND / 8));
     assert!((3000..6500).contains(&(latest - earliest)), "{linear:?}");
 }
 
@@ -105,7 +105,7 @@ fn versions_1_and_2_hold_while_the_system_clock_is_slewed() {
     };
     let offsets = [0, 3 * MILLISECOND, -3600 * SECOND];
     let (rates, changes) = ([0, 300, 83_333, -83_333], [-499, 0, 499]);
-    for (promise, ruler, linear) in cases() {
+    for (promise, scale, linear) in cases() {
         for (offset, ppm, change) in itertools::iproduct!(offsets, rates, changes) {
             // The monotonic clock, this long after now. Its rate changes as the record is written.
             let monotonic = |since: i64| {
@@ -115,8 +115,8 @@ fn versions_1_and_2_hold_while_the_system_clock_is_slewed() {
             let cluster = promise.map.estimate_at(NOW).rounded().nanos();
             let system = |since| cluster + offset + monotonic(since) - SECOND;
             let read = |since: i64| {
-                let ticks = (i128::from(NOW + since - ruler.at) << SLOPE_SHIFT)
-                    .div_euclid(ruler.slope.into());
+                let ticks = (i128::from(NOW + since - scale.at) << SLOPE_SHIFT)
+                    .div_euclid(scale.slope.into());
                 Bracket {
                     before: BASE.wrapping_add_signed(ticks as i64 - 1),
                     value: system(since),

@@ -15,7 +15,9 @@ use unisono_core::time::{Cluster, Cpu, Interval, SECOND};
 use unisono_core::{Observation, Origin, State};
 use unisono_net::clock::{Bracket, HostClock};
 use unisono_net::system::SystemClock;
-use unisono_trace::history::{BoundParts, Condenser, Owner, Reading, Sample, Standing, read_lead};
+use unisono_trace::history::{
+    BoundParts, Condenser, Owner, Provenance, Reading, Sample, read_lead,
+};
 
 use self::disk::Disk;
 use crate::host::ThisHost;
@@ -38,8 +40,8 @@ pub struct HistoryWriter {
 #[derive(Clone, Debug)]
 struct Knowledge {
     promise: Observation<Cpu>,
-    standing: Arc<Standing>,
-    /// What `standing` spells out: the origin, the parent, the state, and whether a
+    provenance: Arc<Provenance>,
+    /// What `provenance` spells out: the origin, the parent, the state, and whether a
     /// peer's machine has this machine's name.
     source: (Origin, Option<HostId>, State, bool),
 }
@@ -85,9 +87,9 @@ impl HistoryWriter {
         let (state, has_namesake) = (view.state(now, &self.holdover), host.node.has_namesake());
         let source = (view.origin, view.parent, state, has_namesake);
         let name = |id| host.config.roster.name(id).to_owned();
-        let standing = match &self.last {
-            Some(last) if last.source == source => last.standing.clone(),
-            _ => Arc::new(Standing {
+        let provenance = match &self.last {
+            Some(last) if last.source == source => last.provenance.clone(),
+            _ => Arc::new(Provenance {
                 timeline: view.origin.timeline,
                 term: view.origin.term,
                 root: name(view.origin.root),
@@ -98,7 +100,7 @@ impl HistoryWriter {
         };
         let knowledge = Knowledge {
             promise: view.cpu,
-            standing,
+            provenance,
             source,
         };
         self.sample(knowledge, &host.system, host.node.bound_parts(now));
@@ -118,7 +120,7 @@ impl HistoryWriter {
     }
 
     fn sample(&mut self, knowledge: Knowledge, system: &SystemClock, parts: Option<BoundParts>) {
-        let (read, slack_ns) = system.course_since(&self.last_read);
+        let (read, slack_ns) = system.straightness_since(&self.last_read);
         self.last_read = read;
         let during = system.host().during(&read);
         let bound_by = |known: &Knowledge| -> Option<Interval<Cluster>> {
@@ -143,7 +145,7 @@ impl HistoryWriter {
             carried: self.last.as_ref().and_then(bound_by),
             promised: (promise.bound_at(now + promise_ns)).map(|bound| (promise_ns, bound)),
             parts,
-            standing: knowledge.standing.clone(),
+            provenance: knowledge.provenance.clone(),
         });
         self.last = Some(knowledge);
         self.send();

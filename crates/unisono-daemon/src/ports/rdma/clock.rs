@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use unisono_client::writer::SLOPE_SHIFT;
 use unisono_core::time::{Adapter, Cpu, MILLISECOND, Time, nanos};
-use unisono_net::clock::{HostClock, Ruler, Skew};
+use unisono_net::clock::{HostClock, Skew, TickScale};
 use unisono_rdma::verbs::{ClockSpec, Endpoint, Error, TickUnwrapper};
 
 use crate::ports::port::PortEvent;
@@ -59,13 +59,13 @@ impl AdapterClock {
     }
 
     /// The adapter's scale at its last read, and its mask.
-    pub fn ruler(&mut self) -> Option<(Ruler<Adapter>, u64)> {
+    pub fn scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
         let slope = ((MILLISECOND as u128) << SLOPE_SHIFT) / u128::from(self.spec.khz);
-        let ruler = Ruler {
+        let scale = TickScale {
             ticks: self.last_read,
             at: self.time(self.last_read),
             slope: self.skew.apply_to_slope(slope.try_into().ok()?),
         };
-        Some((ruler, self.spec.mask))
+        Some((scale, self.spec.mask))
     }
 }

@@ -17,7 +17,7 @@ use unisono_core::route::{Offer, Stamps, Transport};
 use unisono_core::settings::Mode;
 use unisono_core::time::{Adapter, Cpu, SECOND, Time};
 use unisono_core::wire::Packet;
-use unisono_net::clock::{Ruler, Skew};
+use unisono_net::clock::{Skew, TickScale};
 use unisono_net::udp::interface_exists;
 use unisono_rdma::verbs::{Error, LARGEST_ROOM, Options};
 
@@ -174,8 +174,8 @@ impl Port for Rdma {
         Some(link.status(&self.paths))
     }
 
-    fn adapter_scale(&mut self) -> Option<(Ruler<Adapter>, u64)> {
-        self.device.as_mut().ok()?.clock.as_mut()?.ruler()
+    fn adapter_scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
+        self.device.as_mut().ok()?.clock.as_mut()?.scale()
     }
 }
 
