@@ -1,67 +1,103 @@
-//! Opens raw bytes, and the same bytes under a valid tag.
+//! Opens raw bytes, and the same bytes as each kind of packet under a valid tag.
 #![no_main]
 
-use unisono_core::wire::{Body, Header, PACKET_LEN, Packet, Rejection, Reports};
-use unisono_fuzz::{KEY, SEALED_LEN, reseal};
+use std::sync::Arc;
+
+use unisono_core::layout::Member;
+use unisono_core::link::Arrival;
+use unisono_core::roster::Roster;
+use unisono_core::route::PortId;
+use unisono_core::settings::Settings;
+use unisono_core::time::Time;
+use unisono_core::wire::{
+    Batch, Header, Hello, Kind, MAX_PACKET_LEN, PROBE_LEN, ProbeRecord, Reader, Writer, open,
+};
+use unisono_core::{HostId, Key, Node, Startup};
+use unisono_fuzz::{KEY, reseal};
 
 const KIND: usize = 3;
-/// The magic, the version, the kind and the cluster.
-const PREAMBLE_LEN: usize = 8;
+/// The magic, the version, the kind, the cluster, the sender and the recipient.
+const PREAMBLE_LEN: usize = 24;
+const SHORTEST: usize = 64;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut packet = [0; PACKET_LEN];
-    let len = bytes.len().min(PACKET_LEN);
-    packet[..len].copy_from_slice(&bytes[..len]);
-    let (header, kind) = (Header::of_own(bytes), packet[KIND]);
-    if let Ok((opened, _)) = KEY.open(bytes) {
+    let mut packet = bytes.to_vec();
+    if let Ok((opened, _)) = open(&KEY, bytes) {
         reseal(&mut packet);
         assert_eq!(bytes, packet, "opened without a valid tag");
-        assert_eq!(header, Some(opened));
+        assert_eq!(Header::of_own(bytes), Some(opened));
     }
 
-    packet[..PREAMBLE_LEN].copy_from_slice(&authentic()[..PREAMBLE_LEN]);
-    packet[KIND] = kind;
+    let kind = Kind(bytes.get(KIND).map_or(0, |kind| kind % 6));
+    let length = bytes.len().clamp(SHORTEST, MAX_PACKET_LEN);
+    packet.resize(
+        if kind == Kind::PROBE {
+            PROBE_LEN
+        } else {
+            length
+        },
+        0,
+    );
+    let header = Header::new(kind, HostId::of("b"), HostId::of("a"), [0; 2]);
+    packet[..PREAMBLE_LEN].copy_from_slice(&sealed(&header, |_| {})[..PREAMBLE_LEN]);
     reseal(&mut packet);
-    match KEY.open(&packet) {
-        Ok((header, body)) => assert_round_trip(&packet, &header, &body),
-        Err(rejection) => assert_eq!(rejection, Rejection::Malformed),
-    }
+    let (header, records) = open(&KEY, &packet).expect("it is authentic");
+    assert_eq!(Header::of_own(&packet), Some(header));
+    assert_round_trips(&header, records);
+    give_to_a_node(&packet);
 
-    let bit = usize::from(u16::from_le_bytes([
-        packet[SEALED_LEN],
-        packet[SEALED_LEN + 1],
-    ]));
-    packet[bit / 8 % PACKET_LEN] ^= 1 << (bit % 8);
-    assert!(KEY.open(&packet).is_err(), "opened with a flipped bit");
+    let tag = &packet[packet.len() - Key::TAG_LEN..];
+    let bit = usize::from(u16::from_le_bytes([tag[0], tag[1]])) % (8 * packet.len());
+    packet[bit / 8] ^= 1 << (bit % 8);
+    assert!(open(&KEY, &packet).is_err(), "opened with a flipped bit");
 });
 
-fn authentic() -> Packet {
-    let id = unisono_core::roster::HostId(0);
-    let header = Header {
-        sender: id,
-        recipient: id,
-        nonce: 0,
-        echo: 0,
-        sequence: 0,
-        wanted_interval_us: 0,
-    };
-    KEY.seal(&header, &Body::Reports(Reports::default()))
+fn sealed(header: &Header, fill: impl FnOnce(&mut Writer<'_>)) -> Vec<u8> {
+    let mut batch = Batch::default();
+    batch.push(&KEY, header, fill);
+    batch.packets().next().unwrap().into()
 }
 
-fn assert_round_trip(packet: &Packet, header: &Header, body: &Body) {
-    assert_eq!(Header::of_own(packet), Some(*header));
-    let (header_again, mut body_again) = KEY
-        .open(&KEY.seal(header, body))
-        .expect("what was decoded can be sent");
-    if let (Body::Relay(first), Body::Relay(again)) = (body, &mut body_again) {
-        // The estimate travels as a float from the bound's lower end, and so is rounded.
-        let (map, estimate) = (first.observation.map, &mut again.observation.map.estimate);
-        let rounding = (map.estimate.since(map.bound.earliest).abs() + 1.0) * 2.0 * f64::EPSILON;
-        assert!(
-            estimate.since(map.estimate).abs() <= rounding,
-            "{map:?} came back with {estimate:?}"
-        );
-        *estimate = map.estimate;
+fn assert_round_trips(header: &Header, records: Reader<'_>) {
+    if let Some(hello) = Hello::read(&records) {
+        let packet = sealed(header, |out| hello.write(out));
+        assert_eq!(Hello::read(&open(&KEY, &packet).unwrap().1), Some(hello));
     }
-    assert_eq!((header, body), (&header_again, &body_again));
+    ProbeRecord::read_each(records, |record| {
+        let packet = sealed(header, |out| assert!(record.write(out)));
+        let ((header_again, records), mut again) = (open(&KEY, &packet).unwrap(), Vec::new());
+        ProbeRecord::read_each(records, |record| again.push(record));
+        if let (ProbeRecord::Relay(first), [ProbeRecord::Relay(again)]) = (record, &mut again[..]) {
+            // The estimate travels as a float from the bound's lower end, and so is rounded.
+            let (map, estimate) = (first.promise.map, &mut again.promise.map.estimate);
+            let rounding =
+                (map.estimate.since(map.bound.earliest).abs() + 1.0) * 2.0 * f64::EPSILON;
+            assert!(
+                estimate.since(map.estimate).abs() <= rounding,
+                "{map:?} came back with {estimate:?}"
+            );
+            *estimate = map.estimate;
+        }
+        assert_eq!((*header, vec![record]), (header_again, again));
+    });
+}
+
+/// Only a node decodes queries and replies. This one has a query of its own under way.
+fn give_to_a_node(packet: &[u8]) {
+    let (members, now) = (["b", "a"].map(|name| Member::new(name, None)), Time::new(0));
+    let roster = Roster::new(members.into(), Settings::default(), KEY.clone()).unwrap();
+    let mut node = Node::new(Arc::new(roster), HostId::of("a"), Startup::default(), now);
+    let (mut packet, mut batch) = (packet.to_vec(), Batch::default());
+    assert!(node.poll_telemetry(now).is_none());
+    while node.poll_transmit(now, &mut batch).is_some() {
+        let sent = Header::of_own(batch.packets().next().unwrap()).unwrap();
+        if (sent.kind, Kind(packet[KIND])) == (Kind::QUERY, Kind::REPLY) {
+            packet[32..40].copy_from_slice(&sent.nonce.to_le_bytes());
+            reseal(&mut packet);
+        }
+    }
+    node.handle_packet(&packet, Arrival::datagram(PortId::Udp, None), now);
+    if let Some(table) = node.poll_telemetry(now) {
+        assert_eq!(table.telemetry().hosts.len(), 2);
+    }
 }

@@ -3,24 +3,22 @@
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use unisono_core::wire::{Key, PACKET_LEN, Packet};
+use unisono_core::Key;
 
 const CLUSTER: &str = "fuzz";
 const SECRET: [u8; 32] = [7; 32];
 const TAG_LEN: usize = 16;
-/// The bytes of a packet that its tag covers.
-pub const SEALED_LEN: usize = PACKET_LEN - TAG_LEN;
 
 /// The cluster's key.
 pub static KEY: LazyLock<Key> = LazyLock::new(|| Key::new(CLUSTER, &SECRET));
 
 /// Gives `packet` a valid tag, whatever it holds.
-pub fn reseal(packet: &mut Packet) {
+pub fn reseal(packet: &mut [u8]) {
     static TAG_KEY: LazyLock<[u8; 32]> = LazyLock::new(|| {
         let material = [*blake3::hash(CLUSTER.as_bytes()).as_bytes(), SECRET].concat();
         blake3::derive_key("unisono packet key 1", &material)
     });
-    let (sealed, tag) = packet.split_at_mut(SEALED_LEN);
+    let (sealed, tag) = packet.split_at_mut(packet.len() - TAG_LEN);
     tag.copy_from_slice(&blake3::keyed_hash(&TAG_KEY, sealed).as_bytes()[..TAG_LEN]);
 }
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockAddr, Socket, Type};
-use unisono_core::survey::{Delay, Survey};
+use unisono_core::telemetry::{Delay, Telemetry};
 
 use crate::status::Status;
 
@@ -80,7 +80,7 @@ pub fn request_status(run_dir: &Path) -> Result<Status> {
 }
 
 /// Asks the daemon of `run_dir` about the whole cluster. It may take a second or two.
-pub fn request_telemetry(run_dir: &Path) -> Result<Survey> {
+pub fn request_telemetry(run_dir: &Path) -> Result<Telemetry> {
     let failure = "gave no telemetry; see whether it is stopped";
     request(run_dir, TELEMETRY, TELEMETRY_TIMEOUT, failure)
 }

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use unisono_core::route::{Stamps, Transport};
 use unisono_core::settings::Mode;
-use unisono_core::survey::Delay;
-use unisono_core::{BoundParts, Counters, State, named_enum};
+use unisono_core::telemetry::BoundParts;
+use unisono_core::telemetry::Delay;
+use unisono_core::{Counters, State, named_enum};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {

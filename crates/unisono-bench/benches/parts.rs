@@ -11,11 +11,14 @@ use fastrand::Rng;
 use unisono_client::Clock;
 use unisono_client::counter::Counter;
 use unisono_client::writer::PageWriter;
+use unisono_core::HostId;
+use unisono_core::Key;
 use unisono_core::estimator::{Constraint, Estimator, Fit, Side};
-use unisono_core::roster::HostId;
 use unisono_core::settings::Settings;
 use unisono_core::time::{Local, MILLISECOND, Remote, Time};
-use unisono_core::wire::{Body, Header, Key, MAX_REPORTS, Report, StampedEvent};
+use unisono_core::wire::{
+    self, Batch, Header, Kind, MAX_REPORTS, ProbeRecord, Report, StampedEvent,
+};
 
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
@@ -74,27 +77,30 @@ fn fit(criterion: &mut Criterion) {
 
 fn wire(criterion: &mut Criterion) {
     let key = Key::new("cluster", &[7; 32]);
-    let header = Header {
-        sender: HostId(1),
-        recipient: HostId(2),
-        nonce: 3,
-        echo: 4,
-        sequence: 5,
-        wanted_interval_us: 4000,
-    };
+    let header = Header::new(Kind::PROBE, HostId(1), HostId(2), [3, 4]);
     let report = Report {
         event: StampedEvent::Received,
         sequence: 4,
         time: Time::new(1 << 50),
         slack: 100,
     };
-    let body = Body::Reports([report; MAX_REPORTS].into_iter().collect());
-    let packet = key.seal(&header, &body);
-    criterion.bench_function("wire/seal", |bencher| {
-        bencher.iter(|| key.seal(black_box(&header), black_box(&body)))
-    });
+    let (records, mut batch) = ([ProbeRecord::Stamp(report); MAX_REPORTS], Batch::default());
+    let seal = |batch: &mut Batch| {
+        batch.clear();
+        batch.push(&key, black_box(&header), |out| {
+            black_box(&records)
+                .iter()
+                .for_each(|record| _ = record.write(out));
+        });
+    };
+    criterion.bench_function("wire/seal", |bencher| bencher.iter(|| seal(&mut batch)));
+    seal(&mut batch);
+    let packet = batch.packets().next().unwrap();
     criterion.bench_function("wire/open", |bencher| {
-        bencher.iter(|| key.open(black_box(&packet)).unwrap())
+        bencher.iter(|| {
+            let (_, records) = wire::open(&key, black_box(packet)).unwrap();
+            ProbeRecord::read_each(records, |record| _ = black_box(record));
+        })
     });
 }
 

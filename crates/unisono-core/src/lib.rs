@@ -3,25 +3,31 @@
 //!
 //! Nothing here reads a clock, opens a socket or draws ambient randomness. A driver feeds a
 //! [`Node`] with packets, stamps and the time, and sends what it asks to have sent.
+//!
+//! The modules form layers, and each uses only earlier ones: `base`; `estimator`, `wire` and
+//! `membership`; `link`, `clocks` and `election`; `context`; `selection`, `root` and `telemetry`;
+//! `node`.
 
-mod bridge;
+mod base;
+mod clocks;
+mod context;
+mod election;
 pub mod estimator;
-pub mod layout;
-mod link;
-pub mod map;
-mod named;
+pub mod link;
+mod membership;
 mod node;
 mod root;
-pub mod roster;
-pub mod route;
-pub mod settings;
-pub mod survey;
-pub mod time;
-pub mod timeline;
+mod selection;
+pub mod telemetry;
 pub mod wire;
 
-pub use node::{
-    Allowance, BoundParts, Counters, EdgeRecord, Event, LocalStamp, MAX_VISITS, Node, Observation,
-    Origin, State, Transmit, View,
-};
-pub use root::Ballot;
+pub use base::host::HostId;
+pub use base::key::Key;
+pub use base::promise::{Origin, Promise, Relay, State};
+pub use base::stamp::{ClockId, LocalStamp};
+pub use base::{map, route, settings, time, timeline};
+pub use clocks::{ClockEvent, View};
+pub use election::{ElectionEvent, Vote};
+pub use membership::{layout, roster};
+pub use node::{Counters, Event, Node, Startup};
+pub use selection::SelectionEvent;

@@ -1,8 +1,15 @@
 //! Layouts of many sizes and shapes.
 
-use unisono_core::layout::{Layout, Seat, Shape};
-use unisono_core::roster::Member;
-use unisono_core::settings::LayoutSettings;
+use unisono_core::layout::{Member, lay_out};
+use unisono_core::settings::{LayoutSettings, Shape};
+
+/// A seat, with hosts by their numbers.
+struct Seat {
+    parent: Option<usize>,
+    backup: Option<usize>,
+    neighbors: Vec<usize>,
+    depth: usize,
+}
 
 fn seats(
     shape: Shape,
@@ -16,7 +23,13 @@ fn seats(
     );
     let mut settings = LayoutSettings::default();
     (settings.shape, settings.degree) = (shape, degree);
-    Layout::new(&members, &settings).seats().to_vec()
+    let number = |id| members.iter().position(|member| member.id == id).unwrap();
+    Vec::from_iter(lay_out(&members, &settings).into_iter().map(|seat| Seat {
+        parent: seat.parent.map(number),
+        backup: seat.backup.map(number),
+        neighbors: seat.neighbors.into_iter().map(number).collect(),
+        depth: seat.depth,
+    }))
 }
 
 fn depth_and_degree(seats: &[Seat]) -> (usize, usize) {

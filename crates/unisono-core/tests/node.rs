@@ -4,37 +4,50 @@ use std::alloc::System;
 use std::sync::Arc;
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use unisono_core::roster::{Member, Roster};
-use unisono_core::route::{Offer, Stamps, Transport};
+use unisono_core::layout::Member;
+use unisono_core::link::{Arrival, LinkEvent};
+use unisono_core::roster::Roster;
+use unisono_core::route::{Offer, PortId, Stamps};
 use unisono_core::settings::Settings;
 use unisono_core::time::{Cpu, MILLISECOND, SECOND, Time};
-use unisono_core::wire::{Header, Key, Packet, Rejection};
-use unisono_core::{Event, LocalStamp, Node, State};
+use unisono_core::wire::{self, Batch, Header, Kind, Rejection};
+use unisono_core::{Event, Key, LocalStamp, Node, Startup, State};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-const QUERY: u8 = 6;
-const LINE: u8 = 7;
-const TICKET: u8 = 8;
+type Packet = Vec<u8>;
 
-fn of_kind(kind: u8, packets: &[Packet]) -> Vec<Packet> {
-    Vec::from_iter(packets.iter().copied().filter(|packet| packet[3] == kind))
+fn key() -> Key {
+    Key::new("test", &[1; 32])
+}
+
+/// The packets of this kind, each with the count of its records.
+fn of_kind(kind: Kind, packets: &[Packet]) -> (Vec<Packet>, Vec<usize>) {
+    let counted = packets.iter().filter_map(|packet| {
+        let (header, records) = wire::open(&key(), packet).unwrap();
+        (header.kind == kind).then(|| (packet.clone(), records.count()))
+    });
+    counted.unzip()
 }
 
 fn node(place: usize, seed: u64, now: Time<Cpu>) -> Node {
     let members = vec![Member::new("root", None), Member::new("leaf", None)];
-    let roster = Roster::new(members, Settings::default(), Key::new("test", &[1; 32])).unwrap();
-    Node::new(
-        Arc::new(roster),
-        place,
-        Offer {
+    let id = members[place].id;
+    let roster = Roster::new(members, Settings::default(), key()).unwrap();
+    let startup = Startup {
+        offer: Offer {
             udp: Some(Stamps::Kernel),
             rdma: None,
         },
         seed,
-        now,
-    )
+        ..Startup::default()
+    };
+    Node::new(Arc::new(roster), id, startup, now)
+}
+
+fn udp(stamp: Option<LocalStamp>) -> Arrival {
+    Arrival::datagram(PortId::Udp, stamp)
 }
 
 fn stamp(time: Time<Cpu>) -> LocalStamp {
@@ -52,19 +65,18 @@ struct Network {
 
 impl Network {
     fn run(&mut self, span: i64) {
-        let mut burst = Vec::new();
+        let mut burst = Batch::default();
         for _ in 0..span / MILLISECOND {
             self.now = self.now + MILLISECOND;
             let now = self.now;
             for from in 0..self.nodes.len() {
                 self.nodes[from].refresh(now, Time::new(now.nanos()));
                 while self.nodes[from].poll_transmit(now, &mut burst).is_some() {
-                    for packet in &burst {
+                    for packet in burst.packets() {
                         self.nodes[from].handle_sent(&Header::of_own(packet).unwrap(), stamp(now));
                         self.nodes[usize::from(from == 0)].handle_packet(
                             packet,
-                            Transport::Udp,
-                            Some(stamp(now + 2000)),
+                            udp(Some(stamp(now + 2000))),
                             now,
                         );
                     }
@@ -73,7 +85,7 @@ impl Network {
                     } else {
                         &mut self.to_root
                     }
-                    .extend(&burst);
+                    .extend(burst.packets().map(Vec::from));
                 }
             }
             self.root_events
@@ -84,17 +96,17 @@ impl Network {
     /// Gives the root packets that it must drop, with no reply and no allocation. Returns the causes.
     fn refused(&mut self, packets: &[Packet]) -> Vec<Rejection> {
         let (root, now) = (&mut self.nodes[0], self.now);
-        while root.poll_transmit(now, &mut Vec::new()).is_some() {}
+        while root.poll_transmit(now, &mut Batch::default()).is_some() {}
         let before = root.counters().clone();
         let region = Region::new(ALLOCATOR);
         packets
             .iter()
-            .for_each(|packet| root.handle_packet(packet, Transport::Udp, Some(stamp(now)), now));
+            .for_each(|packet| root.handle_packet(packet, udp(Some(stamp(now))), now));
         // The table of causes is made at the very first refusal.
         assert!(region.change().allocations <= usize::from(before.rejected.is_empty()));
         assert_eq!(
             (
-                root.poll_transmit(now, &mut Vec::new()),
+                root.poll_transmit(now, &mut Batch::default()),
                 root.counters().received
             ),
             (None, before.received)
@@ -125,11 +137,14 @@ fn recorded_reflected_and_rival_packets_change_nothing() {
     let (recorded, reflected) = (network.to_root.clone(), network.to_leaf.clone());
     assert_eq!(network.refused(&recorded), [Rejection::Replayed]);
     assert_eq!(network.refused(&reflected), [Rejection::Misaddressed]);
-    let forged = Vec::from_iter(
-        recorded
-            .iter()
-            .map(|packet| std::array::from_fn(|at| packet[at] ^ u8::from(at == 99))),
-    );
+    let forged = Vec::from_iter(recorded.iter().map(|packet| {
+        Vec::from_iter(
+            packet
+                .iter()
+                .zip(0..)
+                .map(|(byte, at)| byte ^ u8::from(at == 50)),
+        )
+    }));
     assert_eq!(network.refused(&forged), [Rejection::Forged]);
 
     // After either end restarts, the old packets are of no more use.
@@ -139,7 +154,7 @@ fn recorded_reflected_and_rival_packets_change_nothing() {
         assert_eq!(network.nodes[1].state(network.now), State::Synced);
         if place == 0 {
             // A boot that this daemon never knew is noted once.
-            network.nodes[0].handle_packet(&recorded[0], Transport::Udp, None, network.now);
+            network.nodes[0].handle_packet(&recorded[0], udp(None), network.now);
         }
         assert_eq!(
             network.refused(&recorded),
@@ -147,22 +162,23 @@ fn recorded_reflected_and_rival_packets_change_nothing() {
         );
     }
 
-    // A survey's query is answered once, and its lines serve no later survey.
+    // A query is answered once, and its replies serve no later fetch.
     network.to_root.clear();
     network.to_leaf.clear();
-    assert!(network.nodes[1].poll_survey(network.now).is_none());
+    assert!(network.nodes[1].poll_telemetry(network.now).is_none());
     network.run(10 * MILLISECOND);
-    let findings = network.nodes[1].poll_survey(network.now).unwrap();
-    assert_eq!(findings.survey().links.len(), 2);
-    let queries = of_kind(QUERY, &network.to_root);
-    let lines = of_kind(LINE, &network.to_leaf);
-    assert_eq!((queries.len(), lines.len()), (2, 3));
+    let table = network.nodes[1].poll_telemetry(network.now).unwrap();
+    assert_eq!(table.telemetry().links.len(), 2);
+    let (queries, _) = of_kind(Kind::QUERY, &network.to_root);
+    let (replies, records) = of_kind(Kind::REPLY, &network.to_leaf);
+    // A cookie, then a page with three lines.
+    assert_eq!((queries.len(), records), (2, vec![0, 4]));
     assert_eq!(network.refused(&queries[1..]), [Rejection::Replayed]);
-    assert!(network.nodes[1].poll_survey(network.now).is_none());
-    for line in &lines {
-        network.nodes[1].handle_packet(line, Transport::Udp, None, network.now);
+    assert!(network.nodes[1].poll_telemetry(network.now).is_none());
+    for reply in &replies {
+        network.nodes[1].handle_packet(reply, udp(None), network.now);
     }
-    assert!(network.nodes[1].poll_survey(network.now).is_none());
+    assert!(network.nodes[1].poll_telemetry(network.now).is_none());
 
     // A root that never knew the asker's boot gives a recorded query one packet, and no page.
     network.run(10 * MILLISECOND);
@@ -170,13 +186,12 @@ fn recorded_reflected_and_rival_packets_change_nothing() {
     network.run(3 * SECOND);
     network.to_leaf.clear();
     for query in &queries {
-        network.nodes[0].handle_packet(query, Transport::Udp, None, network.now);
+        network.nodes[0].handle_packet(query, udp(None), network.now);
         network.run(10 * MILLISECOND);
     }
-    let replies = [TICKET, LINE].map(|kind| of_kind(kind, &network.to_leaf).len());
-    assert_eq!(replies, [2, 0]);
+    assert_eq!(of_kind(Kind::REPLY, &network.to_leaf).1, [0, 0]);
 
-    let is_duplicate = |event: &Event| matches!(event, Event::DuplicateName { .. });
+    let is_duplicate = |event: &Event| matches!(event, Event::Link(_, LinkEvent::DuplicateName));
     assert!(!network.root_events.iter().any(is_duplicate));
     network.root_events.clear();
     network.nodes.push(node(1, 5, network.now));

@@ -1,43 +1,55 @@
 //! The packet format.
 
+use unisono_core::HostId;
 use unisono_core::map::ClockMap;
-use unisono_core::roster::HostId;
 use unisono_core::route::{Offer, RdmaOffer, Stamps};
+use unisono_core::settings::{Allowance, Mode, Pace};
 use unisono_core::time::{FineTime, Interval, Rate, Time};
 use unisono_core::wire::*;
-use unisono_core::{Allowance, Observation, Origin};
+use unisono_core::{Key, Origin, Promise, Relay};
 
 const HEADER: Header = Header {
+    kind: Kind::PROBE,
     sender: HostId(1),
     recipient: HostId(2),
     nonce: 3,
     echo: 4,
     sequence: 5,
-    wanted_interval_us: 6,
+    wanted: Some(Pace {
+        interval: 5_000_000_000,
+        burst: 16,
+    }),
 };
 
 fn key() -> Key {
     Key::new("cluster", &[7; 32])
 }
 
-fn bodies() -> [Body; 6] {
-    let offer = Offer {
-        udp: Some(Stamps::Kernel),
-        rdma: Some(RdmaOffer {
-            address: [9; 48],
-            tick_ns: Some(7),
-        }),
-    };
-    let report = |index| Report {
-        event: if index % 2 == 0 {
-            StampedEvent::Sent
-        } else {
-            StampedEvent::Received
-        },
-        sequence: index,
+fn probe(key: &Key, records: &[ProbeRecord]) -> Vec<u8> {
+    let mut batch = Batch::default();
+    batch.push(key, &HEADER, |out| {
+        records.iter().for_each(|record| assert!(record.write(out)))
+    });
+    batch.packets().next().unwrap().into()
+}
+
+fn opened(key: &Key, packet: &[u8]) -> Result<(Header, Vec<ProbeRecord>), Rejection> {
+    let ((header, records), mut all) = (open(key, packet)?, Vec::new());
+    ProbeRecord::read_each(records, |record| all.push(record));
+    Ok((header, all))
+}
+
+fn report(index: u32) -> Report {
+    use StampedEvent::*;
+    Report {
+        event: [Sent, Received, ReceivedReliable][index as usize % 3],
+        sequence: Report::MAX_SEQUENCE - index,
         time: Time::new(-i64::from(index) << 50),
         slack: Report::MAX_SLACK - index,
-    };
+    }
+}
+
+fn relay() -> Relay<unisono_core::time::Remote> {
     let bound = Interval {
         earliest: Time::new(1 << 60),
         latest: Time::new((1 << 60) + 900),
@@ -55,67 +67,109 @@ fn bodies() -> [Body; 6] {
         estimate,
         rate: 1e-11,
     };
-    [
-        Body::Hello(Hello {
-            boot: 10,
-            count: 11,
-            adapter: 12,
-            offer,
-            config: 15,
-            machine: 0,
-            has_time: true,
-            mode: unisono_core::settings::Mode::OneSided,
-        }),
-        Body::Reports((0..).map(report).collect()),
-        Body::Relay(Relay {
-            origin: Origin {
-                timeline: 13,
-                root: HostId(14),
-                term: 16,
-                council: 17,
+    Relay {
+        origin: Origin {
+            timeline: 13,
+            root: HostId(14),
+            term: 16,
+            election: 17,
+        },
+        depth: 2,
+        promise: Promise {
+            map,
+            confirmed: Time::new(-99),
+            lease_end: Time::new(18),
+            expires: Time::new(19),
+            allowance: Allowance {
+                rate: Rate(20),
+                ramp: Rate(21),
             },
-            depth: 2,
-            observation: Observation {
-                map,
-                confirmed: Time::new(-99),
-                lease_end: Time::new(18),
-                expires: Time::new(19),
-                allowance: Allowance {
-                    rate: Rate(20),
-                    ramp: Rate(21),
-                },
-            },
-            correction: 1.5,
-            root_correction: -2.0,
-        }),
-        Body::Connect {
+        },
+        correction: 1.5,
+        root_correction: -2.0,
+    }
+}
+
+#[test]
+fn every_record_of_a_probe_comes_back_as_it_was_sent() {
+    let stamps = (0..MAX_REPORTS as u32).map(report).map(ProbeRecord::Stamp);
+    let small = vec![
+        ProbeRecord::Connect {
             endpoint: [3; 16],
             ready: true,
         },
-        Body::Motion(Motion {
-            council: 1,
-            kind: MotionKind::VoteReply,
+        ProbeRecord::Stamp(report(0)),
+        ProbeRecord::Election(ElectionMessage {
+            election: 1,
+            kind: ElectionKind::VoteReply,
             term: 2,
             refused: true,
             question: Some([4; 8]),
             sole_for_ms: 5,
         }),
-        Body::FellBehind { by_ns: 6 },
-    ]
+        ProbeRecord::Stamp(report(1)),
+        ProbeRecord::FellBehind { by_ns: 6 },
+        ProbeRecord::Tally(Tally::default()),
+    ];
+    for records in [
+        stamps.collect(),
+        vec![ProbeRecord::Relay(relay())],
+        small,
+        vec![],
+    ] {
+        let packet = probe(&key(), &records);
+        assert_eq!(packet.len(), PROBE_LEN);
+        assert_eq!(opened(&key(), &packet), Ok((HEADER, records)));
+    }
 }
 
 #[test]
-fn every_body_comes_back_as_it_was_sealed() {
-    for body in bodies() {
-        assert_eq!(key().open(&key().seal(&HEADER, &body)), Ok((HEADER, body)));
+fn a_hello_comes_back_as_it_was_sent() {
+    let hello = Hello {
+        boot: 10,
+        count: 11,
+        adapter: 12,
+        offer: Offer {
+            udp: Some(Stamps::Kernel),
+            rdma: Some(RdmaOffer {
+                number: 3,
+                address: [9; 48],
+                tick_ns: Some(7),
+            }),
+        },
+        config: 15,
+        machine: 16,
+        has_time: true,
+        mode: Mode::OneSided,
+    };
+    let (mut batch, header) = (
+        Batch::default(),
+        Header::new(Kind::HELLO, HostId(1), HostId(2), [3, 0]),
+    );
+    batch.push(&key(), &header, |out| hello.write(out));
+    let (again, records) = open(&key(), batch.packets().next().unwrap()).unwrap();
+    assert_eq!((again, Hello::read(&records)), (header, Some(hello)));
+}
+
+#[test]
+fn a_probe_has_one_length_and_other_packets_any_up_to_the_limit() {
+    let template = probe(&key(), &[]);
+    for (kind, lengths) in [(Kind::PROBE, 208..=208), (Kind::HELLO, 64..=1200)] {
+        for length in 20..1300 {
+            let mut packet = template[..48].to_vec();
+            packet[3] = kind.0;
+            packet.resize(length - Key::TAG_LEN, 0);
+            packet.extend(key().sign(&packet));
+            assert_eq!(open(&key(), &packet).is_ok(), lengths.contains(&length));
+        }
     }
 }
 
 #[test]
 fn no_bit_can_be_flipped_and_no_byte_cut_or_added() {
-    let packet = key().seal(&HEADER, &bodies()[2]);
-    for bit in 0..PACKET_LEN * 8 {
-        let mut damaged = packet;
+    let packet = probe(&key(), &[ProbeRecord::Relay(relay())]);
+    for bit in 0..PROBE_LEN * 8 {
+        let mut damaged = packet.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
         let cause = match bit / 8 {
             0 | 1 => Rejection::Malformed,
@@ -123,57 +177,50 @@ fn no_bit_can_be_flipped_and_no_byte_cut_or_added() {
             4..8 => Rejection::OtherCluster,
             _ => Rejection::Forged,
         };
-        assert_eq!(key().open(&damaged), Err(cause));
+        assert_eq!(opened(&key(), &damaged), Err(cause));
     }
-    let longer = [packet, packet].concat();
+    let longer = packet.repeat(2);
     assert!(
         (0..longer.len())
-            .all(|length| key().open(&longer[..length]).is_ok() == (length == PACKET_LEN))
+            .all(|length| open(&key(), &longer[..length]).is_ok() == (length == PROBE_LEN))
     );
 }
 
 #[test]
 fn another_key_or_cluster_cannot_open_a_packet() {
-    let packet = key().seal(&HEADER, &bodies()[0]);
+    let packet = probe(&key(), &[]);
     assert_eq!(
-        Key::new("cluster", &[8; 32]).open(&packet),
+        opened(&Key::new("cluster", &[8; 32]), &packet),
         Err(Rejection::Forged)
     );
     assert_eq!(
-        Key::new("other", &[7; 32]).open(&packet),
+        opened(&Key::new("other", &[7; 32]), &packet),
         Err(Rejection::OtherCluster)
     );
 }
 
 #[test]
-fn a_key_in_rotation_opens_both_and_seals_with_the_first() {
-    let (next, body) = (Key::new("cluster", &[8; 32]), bodies()[0]);
-    let both = key().also_opening(&[8; 32]);
-    assert!(both.open(&next.seal(&HEADER, &body)).is_ok());
-    assert_eq!(both.seal(&HEADER, &body), key().seal(&HEADER, &body));
+fn a_key_in_rotation_opens_both_and_signs_with_the_first() {
+    let both = key().also_accepting(&[8; 32]);
+    assert!(open(&both, &probe(&Key::new("cluster", &[8; 32]), &[])).is_ok());
+    assert_eq!(probe(&both, &[]), probe(&key(), &[]));
 }
 
 #[test]
 fn what_cannot_be_stated_soundly_is_not_stated() {
-    let [_, _, Body::Relay(mut relay), ..] = bodies() else {
-        unreachable!()
-    };
-    relay.observation.map.slowest = relay.observation.map.fastest + Rate(1);
-    assert_eq!(
-        key().open(&key().seal(&HEADER, &Body::Relay(relay))),
-        Err(Rejection::Malformed)
-    );
-
-    let vague = Body::Reports(
-        [Report {
-            slack: Report::MAX_SLACK + 1,
-            ..Report::default()
-        }]
-        .into_iter()
-        .collect(),
-    );
-    assert_eq!(
-        key().open(&key().seal(&HEADER, &vague)),
-        Ok((HEADER, Body::Reports(Reports::default())))
-    );
+    let mut relay = relay();
+    relay.promise.map.slowest = relay.promise.map.fastest + Rate(1);
+    let (mut vague, mut late) = (report(0), report(0));
+    vague.slack += 1;
+    late.sequence += 1;
+    for record in [
+        ProbeRecord::Relay(relay),
+        ProbeRecord::Stamp(vague),
+        ProbeRecord::Stamp(late),
+    ] {
+        assert_eq!(
+            opened(&key(), &probe(&key(), &[record])),
+            Ok((HEADER, vec![]))
+        );
+    }
 }

@@ -15,8 +15,8 @@ use unisono_api::control::{
     Echo, LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, TELEMETRY, with_socket_path,
 };
 use unisono_api::status::Status;
-use unisono_core::MAX_VISITS;
-use unisono_core::survey::Findings;
+use unisono_core::telemetry::MAX_ON_DEMAND;
+use unisono_core::telemetry::Table;
 
 use crate::host::ThisHost;
 
@@ -31,7 +31,7 @@ const MOST_WAITING: usize = 64;
 #[derive(Debug)]
 enum Request {
     Status(Sender<Status>),
-    Telemetry(Sender<Findings>),
+    Telemetry(Sender<Table>),
     Ping(String, Sender<PingReply>),
 }
 
@@ -40,7 +40,7 @@ pub struct ControlServer {
     path: PathBuf,
     requests: Receiver<Request>,
     /// Who waits for the telemetry query that is under way.
-    waiting: Option<Sender<Findings>>,
+    waiting: Option<Sender<Table>>,
 }
 
 impl ControlServer {
@@ -97,7 +97,7 @@ impl ControlServer {
             Err(_) => {}
         }
         if let Some(reply) = &self.waiting
-            && let Some(table) = host.node.poll_survey(host.now())
+            && let Some(table) = host.node.poll_telemetry(host.now())
         {
             let _ = reply.send(table);
             self.waiting = None;
@@ -122,18 +122,20 @@ fn ping(host: &mut ThisHost, name: &str) -> PingReply {
     if id == host.id {
         return PingReply::Refused(format!("{from} is this host; name another"));
     }
-    if !host.node.visit(id, now) {
+    if !host.node.probe_on_demand(id, now) {
         return PingReply::Refused(format!(
-            "{from} is pinging {MAX_VISITS} hosts already; try again in two seconds"
+            "{from} is pinging {MAX_ON_DEMAND} hosts already; try again in two seconds"
         ));
     }
-    match host.node.delays(id, now) {
-        Some([forward, back]) if host.node.hears(id, now) => PingReply::Measured(Box::new(Echo {
-            from,
-            to,
-            forward,
-            back,
-        })),
+    match host.node.diagnosis(now).delays(id) {
+        Some([forward, back]) if host.node.link(id).is_some_and(|link| link.is_heard(now)) => {
+            PingReply::Measured(Box::new(Echo {
+                from,
+                to,
+                forward,
+                back,
+            }))
+        }
         _ => PingReply::Waiting,
     }
 }
@@ -152,7 +154,7 @@ fn serve(stream: UnixStream, ask: &Sender<Request>, defer: &SyncSender<UnixStrea
 /// A query takes a while, and must not hold up a status. All who wait share its answer.
 fn serve_telemetry(clients: &Receiver<UnixStream>, ask: &Sender<Request>) -> Result<()> {
     for first in clients {
-        let telemetry = call(ask, Request::Telemetry)?.survey();
+        let telemetry = call(ask, Request::Telemetry)?.telemetry();
         let others = Vec::from_iter(clients.try_iter().take(MOST_WAITING));
         for stream in [first].into_iter().chain(others) {
             let _ = stream.set_write_timeout(Some(TELEMETRY_TIMEOUT));

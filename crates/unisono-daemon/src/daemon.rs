@@ -8,7 +8,8 @@ use anyhow::Result;
 use unisono_api::config::host_name;
 use unisono_client::counter::Counter;
 use unisono_client::writer::PageWriter;
-use unisono_core::{Event, Node};
+use unisono_core::link::LinkEvent;
+use unisono_core::{ElectionEvent, Event, Node, Startup};
 use unisono_net::system::SystemClock;
 use unisono_net::watch::Checkpoint;
 
@@ -80,23 +81,27 @@ impl Daemon {
         if inherited.is_none() {
             page.withdraw_with_history();
         }
-        let claim = Outputs::claim(options, inherited.map(|last| last.timeline))?;
+        let claim = Outputs::claim(options, inherited.map(|last| last.time.origin.timeline))?;
 
         let network = Network::open(&config, own, options.skew)?;
         let control = ControlServer::start(run_dir)?;
         let state_dir = StateDir::open(options, &config, &own.name)?;
         let (votes, vote) = VoteStore::open(&state_dir.path, &own.name)?;
         let (timeline_note, old_max_age) = TimelineNote::open(&state_dir.path, &own.name);
-        let (restart_state, clock) = RestartState::open(run_dir, counter, options.skew, inherited);
+        let (restart_state, clock) =
+            RestartState::open(run_dir, counter, options.skew, id, inherited);
 
         let (roster, now) = (config.roster.clone(), clock.now());
-        let place = roster.place(id).expect("the host was found in this roster");
-        let mut node = Node::new(roster, place, network.offer(), getrandom::u64()?, now);
-        node.set_machine(&host_name());
-        node.restore_ballot(vote, now);
-        node.recall_timeline(old_max_age);
+        let startup = Startup {
+            offer: network.offer(),
+            seed: getrandom::u64()?,
+            machine: Some(&host_name()),
+            vote,
+            old_max_age,
+        };
+        let mut node = Node::new(roster, id, startup, now);
         if let Some(last) = inherited {
-            node.inherit(&last.packet, now);
+            node.resume(&last.time, now);
         }
         let system = SystemClock::new(clock);
         let host = ThisHost {
@@ -137,7 +142,7 @@ impl Daemon {
                 self.reload(options);
             }
             if let Some(vote) = self.votes.next_stored(&self.host.warnings) {
-                self.host.node.ballot_stored(vote);
+                self.host.node.vote_stored(vote);
             }
             self.network.receive(&mut self.host);
             let (now, system) = self.host.system.last();
@@ -169,8 +174,9 @@ impl Daemon {
             );
         }
         let host = &mut self.host;
-        if let Some(packet) = host.node.testament() {
-            self.restart_state.update(&packet, self.checkpoint);
+        if let Some(time) = host.node.restart_state() {
+            self.restart_state
+                .update(&time, self.checkpoint, host.config.roster.key());
         }
         let view = host.node.view();
         if view.is_some() && host.config.roster.is_candidate(host.id) {
@@ -199,8 +205,8 @@ impl Daemon {
         let host = &mut self.host;
         while let Some(event) = host.node.poll_event() {
             match (event, &mut recorder) {
-                (Event::StoreBallot(vote), _) => self.votes.store(vote),
-                (Event::Recorded { peer, record }, Some(recorder)) => {
+                (Event::Election(ElectionEvent::StoreVote(vote)), _) => self.votes.store(vote),
+                (Event::Link(peer, LinkEvent::Recorded(record)), Some(recorder)) => {
                     recorder.take(peer, &host.config.roster, record);
                 }
                 _ => {

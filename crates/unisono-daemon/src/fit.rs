@@ -1,7 +1,7 @@
 //! Restates the core's promises in counter ticks, for the page.
 
 use unisono_client::writer::{Fit, Line, SLOPE_SHIFT};
-use unisono_core::Observation;
+use unisono_core::Promise;
 use unisono_core::settings::Settings;
 use unisono_core::time::Clock;
 use unisono_net::clock::TickScale;
@@ -13,11 +13,7 @@ const ROUNDING_NS: i64 = 4;
 
 /// The least and the most that cluster time can be while the counter shows `ticks` more than the
 /// scale's count. A chord between two of these holds the bound, even after rounding.
-pub fn sides<C: Clock>(
-    promise: &Observation<C>,
-    scale: TickScale<C>,
-    ticks: u64,
-) -> Option<[i128; 2]> {
+pub fn sides<C: Clock>(promise: &Promise<C>, scale: TickScale<C>, ticks: u64) -> Option<[i128; 2]> {
     let during = scale.showing(ticks);
     let (earliest, latest) = (
         promise.bound_at(during.earliest)?.earliest,
@@ -31,7 +27,7 @@ pub fn sides<C: Clock>(
 /// Each side of a bound curves outward, so it stays inside its chords: one to the horizon, and one
 /// from there to the expiry.
 pub fn fit<C: Clock>(
-    promise: &Observation<C>,
+    promise: &Promise<C>,
     scale: TickScale<C>,
     settings: &Settings,
 ) -> Option<Fit> {
@@ -113,7 +109,7 @@ mod tests {
         };
         for lease_end in [at - SECOND, at + SECOND / 10, at + SECOND] {
             let allowance = settings.failover.allowance();
-            let promise = Observation {
+            let promise = Promise {
                 map,
                 confirmed: at,
                 lease_end,

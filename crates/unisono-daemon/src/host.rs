@@ -2,9 +2,10 @@
 
 use anyhow::{Result, ensure};
 use unisono_api::config::Config;
+use unisono_core::HostId;
 use unisono_core::Node;
-use unisono_core::roster::HostId;
-use unisono_core::settings::Settings;
+use unisono_core::link::Link;
+use unisono_core::settings::{Role, Settings};
 use unisono_core::time::{Cpu, Time};
 use unisono_net::system::SystemClock;
 
@@ -36,7 +37,11 @@ impl ThisHost {
     /// opens a link every few seconds, so the log and the metrics leave those out.
     pub fn may_be_swept(&self, peer: HostId) -> bool {
         self.settings().probes.sweep_rate > 0
-            && !self.node.follows(peer)
+            && !self
+                .node
+                .link(peer)
+                .and_then(Link::role)
+                .is_some_and(Role::is_for_time)
             && !self.config.are_linked(self.id, peer)
     }
 

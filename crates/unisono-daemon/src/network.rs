@@ -9,10 +9,11 @@ use unisono_api::config::Config;
 use unisono_api::config::hosts::Host;
 use unisono_api::status::RdmaLinkStatus;
 use unisono_api::units::duration;
-use unisono_core::roster::HostId;
-use unisono_core::route::{Offer, Transport};
+use unisono_core::HostId;
+use unisono_core::link::{Arrival, Link, LinkEvent};
+use unisono_core::route::{Offer, PortId};
 use unisono_core::time::{Adapter, MILLISECOND};
-use unisono_core::wire::Packet;
+use unisono_core::wire::Batch;
 use unisono_core::{Event, Node};
 use unisono_net::clock::{HostClock, Skew, TickScale};
 
@@ -27,7 +28,7 @@ const MOST_WATCHED: usize = 20;
 #[derive(Debug)]
 pub struct Network {
     ports: Vec<Box<dyn Port>>,
-    burst: Vec<Packet>,
+    batch: Batch,
 }
 
 impl Network {
@@ -35,8 +36,8 @@ impl Network {
         let udp = Box::new(Udp::open(config, own)?);
         Ok(Self {
             // RDMA is polled first, since without an adapter clock the poll is what stamps a packet.
-            ports: vec![Box::new(Rdma::open(config, own, skew)?), udp],
-            burst: Vec::new(),
+            ports: vec![Box::new(Rdma::open(0, config, own, skew)?), udp],
+            batch: Batch::default(),
         })
     }
 
@@ -76,10 +77,10 @@ impl Network {
     pub fn transmit(&mut self, host: &mut ThisHost) {
         // One reading of the time, so that the loop ends however slow the sends are.
         let now = host.now();
-        while let Some(transmit) = host.node.poll_transmit(now, &mut self.burst) {
-            if let Some(port) = (self.ports.iter_mut()).find(|it| it.transport() == transmit.via) {
+        while let Some(transmit) = host.node.poll_transmit(now, &mut self.batch) {
+            if let Some(port) = (self.ports.iter_mut()).find(|it| it.id() == transmit.port) {
                 call(port.as_mut(), host, |port, context| {
-                    port.send(transmit, &self.burst, context)
+                    port.send(transmit, &self.batch, context)
                 });
             }
         }
@@ -87,12 +88,14 @@ impl Network {
 
     /// Tells the ports of an event of the node, if it concerns them.
     pub fn handle(&mut self, event: Event, host: &mut ThisHost) {
+        let Event::Link(peer, event) = event else {
+            return;
+        };
         let notice = match event {
-            Event::LinkOpened { peer } => Notice::PeerAdded(peer),
-            Event::LinkClosed { peer } => Notice::PeerRemoved(peer),
-            Event::ReliableOffered { peer, endpoint } => Notice::ReliableOffered(peer, endpoint),
-            Event::SessionBegan {
-                peer,
+            LinkEvent::Opened => Notice::PeerAdded(peer),
+            LinkEvent::Closed => Notice::PeerRemoved(peer),
+            LinkEvent::ReliableOffered(endpoint) => Notice::ReliableOffered(peer, endpoint),
+            LinkEvent::SessionBegan {
                 rdma_address: address,
                 reliable,
                 ..
@@ -108,7 +111,7 @@ impl Network {
 
     /// Has the ports look up every peer again, since a new configuration may have moved it.
     pub fn reload(&mut self, host: &mut ThisHost) {
-        for peer in Vec::from_iter(host.node.peers()) {
+        for peer in Vec::from_iter(host.node.links().map(|(peer, _)| peer)) {
             self.notify(Notice::PeerAdded(peer), host);
         }
     }
@@ -153,21 +156,24 @@ impl Network {
         self.ports.iter_mut().find_map(|port| port.adapter_scale())
     }
 
-    pub fn link_status(&self, node: &Node, peer: HostId) -> Option<RdmaLinkStatus> {
+    pub fn link_status(&self, peer: HostId, link: &Link) -> Option<RdmaLinkStatus> {
         let of_port = self.ports.iter().find_map(|port| port.link_status(peer))?;
-        let compensation = node.measured_compensation(peer);
+        let compensation = link.measured_compensation();
         Some(RdmaLinkStatus {
-            mode: node.mode(peer),
+            mode: link.mode(),
             measured_rc_compensation_ns: compensation.map(|nanos| nanos.round() as i64),
             ..of_port
         })
     }
 
-    /// What each port has to give on the edge to `peer`, in words. The best stamps win.
+    /// What each port has to give on the link to `peer`, in words. The best stamps win.
     pub fn describe(&self, host: &ThisHost, peer: Option<HostId>) -> String {
-        let ports = self.ports.iter().sorted_by_key(|port| port.transport());
+        let ports = self
+            .ports
+            .iter()
+            .sorted_by_key(|port| port.id().transport());
         let describe =
-            |port: &dyn Port| format!("{}: {}", port.transport(), describe(port, host, peer));
+            |port: &dyn Port| format!("{}: {}", port.id().transport(), describe(port, host, peer));
         ports.map(|port| describe(port.as_ref())).join("; ")
     }
 }
@@ -178,34 +184,45 @@ fn call(
     host: &mut ThisHost,
     act: impl FnOnce(&mut (dyn Port + 'static), &mut Context<'_>),
 ) {
-    let (via, clock) = (port.transport(), *host.system.host());
+    let (id, clock) = (port.id(), *host.system.host());
     let mut context = Context {
         config: &host.config,
         system: &mut host.system,
         warnings: &host.warnings,
-        emit: &mut |event| deliver(event, via, &mut host.node, &clock),
+        emit: &mut |event| deliver(event, id, &mut host.node, &clock),
     };
     act(port, &mut context);
 }
 
-fn deliver(event: PortEvent<'_>, via: Transport, node: &mut Node, clock: &HostClock) {
+fn deliver(event: PortEvent<'_>, port: PortId, node: &mut Node, clock: &HostClock) {
     match event {
-        PortEvent::Received(packet, stamp) => node.handle_packet(packet, via, stamp, clock.now()),
-        PortEvent::ReceivedReliable(packet, stamp) => {
-            node.handle_reliable_packet(packet, stamp, clock.now())
-        }
+        PortEvent::Received {
+            packet,
+            stamp,
+            reliable,
+        } => node.handle_packet(
+            packet,
+            Arrival {
+                port,
+                reliable,
+                stamp,
+            },
+            clock.now(),
+        ),
         PortEvent::Sent(header, stamp) => node.handle_sent(&header, stamp),
         PortEvent::Acknowledged(header, stamp) => node.handle_acknowledged(&header, stamp),
-        PortEvent::ClockRead(during, value) => node.handle_adapter_read(during, value),
+        PortEvent::ClockRead(number, during, value) => {
+            node.handle_adapter_read(number, during, value)
+        }
         PortEvent::ReliableEndpoint(peer, end) => node.set_reliable_endpoint(peer, end),
         PortEvent::SessionFailed(peer) => node.restart_session(peer, clock.now()),
-        PortEvent::StampsUntrusted => node.discard_probes(via, clock.now()),
+        PortEvent::StampsUntrusted => node.discard_probes(port, clock.now()),
         // At once, since the port may be open again, with an equal offer, before offers are compared.
         PortEvent::Closed => {
             let mut offer = *node.offer();
-            match via {
-                Transport::Udp => offer.udp = None,
-                Transport::Rdma => offer.rdma = None,
+            match port {
+                PortId::Udp => offer.udp = None,
+                PortId::Rdma(_) => offer.rdma = None,
             }
             node.set_offer(offer, clock.now());
         }
@@ -213,8 +230,8 @@ fn deliver(event: PortEvent<'_>, via: Transport, node: &mut Node, clock: &HostCl
 }
 
 fn describe(port: &dyn Port, host: &ThisHost, peer: Option<HostId>) -> String {
-    let (node, via) = (&host.node, port.transport());
-    if via == Transport::Rdma && peer.is_some_and(|peer| node.rdma_is_paused(peer)) {
+    let link = peer.and_then(|peer| host.node.link(peer));
+    if port.id() != PortId::Udp && link.is_some_and(Link::rdma_is_paused) {
         return "no probe came through".into();
     }
     let (device, own, reason) = match port.availability() {
@@ -231,7 +248,7 @@ fn describe(port: &dyn Port, host: &ThisHost, peer: Option<HostId>) -> String {
     let theirs = |peer| {
         Some((
             host.config.roster.name(peer),
-            node.peer_offer(peer)?.stamps(via),
+            link?.peer_offer()?.stamps(port.id().transport()),
         ))
     };
     match (peer.and_then(theirs), reason) {

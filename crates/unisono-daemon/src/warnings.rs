@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use unisono_core::roster::HostId;
+use unisono_core::HostId;
 use unisono_output::text::line;
 
 const REPEAT: Duration = Duration::from_secs(60);

@@ -15,7 +15,7 @@ use rustix::time::ClockId;
 use tempfile::TempDir;
 use unisono_api::config::write::write;
 use unisono_client::{Clock, Time};
-use unisono_core::layout::Shape;
+use unisono_core::settings::Shape;
 use unisono_net::clock::kernel_ns;
 
 /// Each host's name, how far its clock is ahead in nanoseconds, and its drift in ppm.

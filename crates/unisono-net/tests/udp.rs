@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use socket2::SockRef;
 use unisono_client::counter::Counter;
-use unisono_core::roster::HostId;
 use unisono_core::route::Stamps;
-use unisono_core::wire::{Body, Header, Key};
+use unisono_core::wire::{Batch, Header, Kind};
+use unisono_core::{HostId, Key};
 use unisono_net::clock::{Calibration, HostClock, Skew};
 use unisono_net::system::SystemClock;
 use unisono_net::udp::{Traffic, UdpOptions, UdpPort};
@@ -47,17 +47,13 @@ fn hellos_leave_from_the_same_port_but_not_by_the_probes_socket() {
         let peer = UdpSocket::bind((LOOPBACK, 0)).unwrap();
         peer.set_read_timeout(Some(PATIENCE)).unwrap();
         let to = port.reachable(peer.local_addr().unwrap()).unwrap();
-        for (sequence, is_stamped) in [(0, false), (1, true)] {
-            let header = Header {
-                sender: HostId(1),
-                recipient: HostId(2),
-                nonce: 0,
-                echo: 0,
-                sequence,
-                wanted_interval_us: 0,
-            };
-            let packet = Key::new("c", &[0; 32]).seal(&header, &Body::FellBehind { by_ns: 1 });
-            port.send(to, &[packet], &clock, |_| {}).unwrap();
+        for (kind, is_stamped) in [(Kind::HELLO, false), (Kind::PROBE, true)] {
+            let (header, mut batch) = (
+                Header::new(kind, HostId(1), HostId(2), [0; 2]),
+                Batch::default(),
+            );
+            batch.push(&Key::new("c", &[0; 32]), &header, |_| {});
+            port.send(to, &batch, &clock, |_| {}).unwrap();
             assert_eq!(peer.recv_from(&mut [0]).unwrap().1, address_of(&port));
             let stamp = SockRef::from(&port).recv_with_flags(&mut [], libc::MSG_ERRQUEUE);
             assert_eq!(stamp.is_ok(), is_stamped);

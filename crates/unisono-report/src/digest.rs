@@ -5,18 +5,18 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use unisono_api::units::duration;
-use unisono_core::survey::{Delay, HostRow, LinkRow, PathChange, Standing, Survey};
+use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, PathChange, Telemetry};
 use unisono_core::time::SECOND;
 use unisono_output::text::{line, shorten};
 
-/// Every standing, the worst first.
-pub const STANDINGS: [Standing; 6] = [
-    Standing::Silent,
-    Standing::Stale,
-    Standing::Starting,
-    Standing::Unknown,
-    Standing::Holdover,
-    Standing::Synced,
+/// Every state, the worst first.
+pub const STANDINGS: [HostState; 6] = [
+    HostState::Silent,
+    HostState::Stale,
+    HostState::Starting,
+    HostState::Unknown,
+    HostState::Holdover,
+    HostState::Synced,
 ];
 /// A link that loses this share of its probes ranks as worse than any slow one.
 const NOTABLE_LOSS: f64 = 0.01;
@@ -76,12 +76,12 @@ pub fn is_root(host: &HostRow) -> bool {
 }
 
 pub fn has_time(host: &HostRow) -> bool {
-    matches!(host.state, Standing::Synced | Standing::Holdover)
+    matches!(host.state, HostState::Synced | HostState::Holdover)
 }
 
 /// Whether the host is known not to be synced.
 pub fn is_unsynced(host: &HostRow) -> bool {
-    !matches!(host.state, Standing::Synced | Standing::Unknown)
+    !matches!(host.state, HostState::Synced | HostState::Unknown)
 }
 
 /// The bound of a host whose reads succeed.
@@ -94,7 +94,7 @@ pub fn drift(host: &HostRow) -> Option<f64> {
     host.drift_ppm.filter(|_| has_time(host))
 }
 
-/// Sorts hosts by their standing, then by their bound.
+/// Sorts hosts by their state, then by their bound.
 pub fn worst_host_first(host: &HostRow) -> impl Ord + use<> {
     let rank = STANDINGS.iter().position(|&state| state == host.state);
     (rank, Reverse(bound(host)))
@@ -110,8 +110,8 @@ pub fn worst_link_first(one: &LinkRow, other: &LinkRow) -> Ordering {
     (loss(other).total_cmp(&loss(one))).then(other.delay.p99_ns.cmp(&one.delay.p99_ns))
 }
 
-/// How many hosts have each standing that occurs, the best first.
-pub fn tally(hosts: &[HostRow]) -> impl Iterator<Item = (Standing, usize)> + use<> {
+/// How many hosts have each state that occurs, the best first.
+pub fn tally(hosts: &[HostRow]) -> impl Iterator<Item = (HostState, usize)> + use<> {
     let counts = hosts.iter().counts_by(|host| host.state);
     let count = move |state| Some((state, *counts.get(&state)?));
     STANDINGS.into_iter().rev().filter_map(count)
@@ -134,7 +134,7 @@ pub fn bounds(hosts: &[HostRow]) -> Option<(i64, i64, &str)> {
 }
 
 /// Why the table is incomplete or misleading, if it is.
-pub fn caveat(telemetry: &Survey) -> Option<String> {
+pub fn caveat(telemetry: &Telemetry) -> Option<String> {
     let timelines = telemetry.hosts.iter().filter(|host| has_time(host));
     let timelines = timelines.filter_map(|host| host.timeline).unique().count();
     if !telemetry.complete {
@@ -145,7 +145,7 @@ pub fn caveat(telemetry: &Survey) -> Option<String> {
     } else if telemetry
         .hosts
         .iter()
-        .any(|host| host.state == Standing::Unknown)
+        .any(|host| host.state == HostState::Unknown)
     {
         Some("The root is new, and has not heard from every host yet.".into())
     } else {

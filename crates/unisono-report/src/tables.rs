@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use unisono_api::control::Echo;
 use unisono_api::units::duration;
-use unisono_core::survey::{Delay, HostRow, LinkRow, Standing, Survey};
+use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, Telemetry};
 use unisono_output::text;
 
 use crate::digest::{self, half_width, percent, span};
@@ -39,7 +39,7 @@ pub(crate) fn brief(delay: &Delay) -> String {
 }
 
 /// A row for each host.
-pub fn hosts(telemetry: &Survey) -> String {
+pub fn hosts(telemetry: &Telemetry) -> String {
     let headings = ["host", "state", "parent", "root", "bound", "drift", "heard"];
     let row = |host: &HostRow| {
         vec![
@@ -56,7 +56,7 @@ pub fn hosts(telemetry: &Survey) -> String {
 }
 
 /// A row for each direction of each link, and then the paths that have changed.
-pub fn links(telemetry: &Survey) -> String {
+pub fn links(telemetry: &Telemetry) -> String {
     let row = |link: &LinkRow| {
         let names = [link.from.clone(), link.to.clone()];
         Vec::from_iter(names.into_iter().chain(delay_cells(&link.delay)))
@@ -65,7 +65,7 @@ pub fn links(telemetry: &Survey) -> String {
     table(&headings, 2, telemetry.links.iter().map(row)) + &path_changes(telemetry)
 }
 
-fn path_changes(telemetry: &Survey) -> String {
+fn path_changes(telemetry: &Telemetry) -> String {
     let mut told = HashSet::new();
     let mut lines = String::new();
     for link in &telemetry.links {
@@ -84,7 +84,7 @@ fn path_changes(telemetry: &Survey) -> String {
 }
 
 /// The links as comma-separated values.
-pub fn csv(telemetry: &Survey) -> String {
+pub fn csv(telemetry: &Telemetry) -> String {
     CSV_HEADINGS.to_owned() + &String::from_iter(telemetry.links.iter().map(csv_row))
 }
 
@@ -145,19 +145,19 @@ fn table(headings: &[&str], words: usize, rows: impl Iterator<Item = Vec<String>
 }
 
 /// Names the hosts in this state, as in `silent: a, b`, if there are any.
-pub fn those(telemetry: &Survey, standing: Standing) -> Option<String> {
-    let hosts = telemetry.hosts.iter().filter(|host| host.state == standing);
+pub fn those(telemetry: &Telemetry, state: HostState) -> Option<String> {
+    let hosts = telemetry.hosts.iter().filter(|host| host.state == state);
     let names = Vec::from_iter(hosts.map(|host| host.name.as_str()));
     let (named, others) = names.split_at(names.len().min(MOST_NAMED));
     let more = match others.len() {
         0 => String::new(),
         count => format!(" and {count} more"),
     };
-    (!names.is_empty()).then(|| format!("{standing}: {}{more}", named.join(", ")))
+    (!names.is_empty()).then(|| format!("{state}: {}{more}", named.join(", ")))
 }
 
 /// Why the telemetry leaves hosts out, if it does.
-pub fn shortfall(telemetry: &Survey) -> Option<String> {
+pub fn shortfall(telemetry: &Telemetry) -> Option<String> {
     (!telemetry.complete).then(|| {
         format!(
             "the root gives no telemetry, so only {} and the hosts below it are known; see that the root runs and can be reached",

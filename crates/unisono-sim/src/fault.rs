@@ -7,8 +7,6 @@ use unisono_core::named_enum;
 use unisono_core::settings::{SettingError, check};
 use unisono_core::time::nanos;
 
-use crate::Scenario;
-
 named_enum! {
     /// What befalls the hosts of a fault.
     pub enum FaultKind {
@@ -61,13 +59,13 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn validate(&self, scenario: &Scenario) -> Result<(), SettingError> {
+    pub(crate) fn validate(&self, nodes: usize, duration: Duration) -> Result<(), SettingError> {
         use FaultKind::*;
-        check("hosts.length", self.hosts.len(), 1..=scenario.nodes)?;
+        check("hosts.length", self.hosts.len(), 1..=nodes)?;
         self.hosts
             .iter()
-            .try_for_each(|&host| check("hosts", host, 0..=scenario.nodes - 1))?;
-        check("at", self.at, Duration::ZERO..=scenario.duration)?;
+            .try_for_each(|&host| check("hosts", host, 0..=nodes - 1))?;
+        check("at", self.at, Duration::ZERO..=duration)?;
         let range = match self.kind {
             Loss => 0.001..=1.0,
             Delay => 1.0..=1e8,

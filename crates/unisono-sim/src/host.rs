@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use fastrand_contrib::RngExt;
+use unisono_core::link::Arrival;
 use unisono_core::roster::Roster;
-use unisono_core::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps, Transport};
+use unisono_core::route::{Offer, PortId, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
 use unisono_core::time::{Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, Time, nanos};
-use unisono_core::wire::{Header, Packet};
-use unisono_core::{Ballot, LocalStamp, Node, View};
+use unisono_core::wire::{Header, PROBE_LEN};
+use unisono_core::{LocalStamp, Node, Relay, Startup, View, Vote};
 use unisono_rdma::verbs::{ClockSpec, TickUnwrapper};
 
 use crate::Scenario;
@@ -19,7 +20,7 @@ use crate::scenario::Stamping;
 const EPOCH: i64 = 1_780_000_000 * SECOND;
 /// Adapter reads are made up for at most this far back, as after a stall.
 const CATCH_UP: i64 = 20 * MILLISECOND;
-/// The longest that a ballot takes to reach the disk.
+/// The longest that a vote takes to reach the disk.
 const DISK_LATENCY: i64 = 20 * MILLISECOND;
 
 /// A stamp as the hardware gives it.
@@ -29,11 +30,24 @@ pub(crate) enum RawStamp {
     Ticks(u64),
 }
 
+/// A packet in flight. Nearly all are probes, which are kept off the heap for speed.
+#[derive(Clone, Debug)]
+pub(crate) enum Packet {
+    Probe([u8; PROBE_LEN]),
+    Other(Box<[u8]>),
+}
+
+impl From<&[u8]> for Packet {
+    fn from(bytes: &[u8]) -> Self {
+        (bytes.try_into()).map_or_else(|_| Self::Other(bytes.into()), Self::Probe)
+    }
+}
+
 /// Something that waits for a daemon.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Mail {
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
     Sent(Header),
-    Received(Packet, Transport),
+    Received(Packet, PortId),
 }
 
 #[derive(Debug)]
@@ -69,12 +83,12 @@ pub(crate) struct Host {
     /// What the page holds.
     pub published: Option<View>,
     /// What the run directory holds beside it.
-    testament: Option<Packet>,
+    restart_state: Option<Relay<Cpu>>,
     /// What the disk holds.
-    ballot: Ballot,
-    /// A ballot on its way there, and when it arrives.
-    storing: Option<(Ballot, i64)>,
-    inbox: Vec<(f64, RawStamp, Mail)>,
+    vote: Vote,
+    /// A vote on its way there, and when it arrives.
+    storing: Option<(Vote, i64)>,
+    inbox: Vec<(f64, RawStamp, Input)>,
     next_adapter_read: i64,
 }
 
@@ -108,8 +122,8 @@ impl Host {
             node: None,
             line: None,
             published: None,
-            testament: None,
-            ballot: Ballot::default(),
+            restart_state: None,
+            vote: Vote::default(),
             storing: None,
             inbox: Vec::new(),
             next_adapter_read: 0,
@@ -125,18 +139,23 @@ impl Host {
         let offer = Offer {
             udp: Some(stamps.min(Stamps::Kernel)),
             rdma: tick_ns.map(|_| RdmaOffer {
+                number: 0,
                 address: [0; RDMA_ADDRESS_LEN],
                 tick_ns,
             }),
         };
         let cpu_now = self.cpu_at(now as f64).whole;
-        let node = self
-            .node
-            .insert(Node::new(roster, place, offer, self.rng.u64(..), cpu_now));
-        node.restore_ballot(self.ballot, cpu_now);
-        self.testament
-            .iter()
-            .for_each(|testament| node.inherit(testament, cpu_now));
+        let startup = Startup {
+            offer,
+            seed: self.rng.u64(..),
+            vote: self.vote,
+            ..Startup::default()
+        };
+        let id = roster.members()[place].id;
+        let node = self.node.insert(Node::new(roster, id, startup, cpu_now));
+        if let Some(last) = &self.restart_state {
+            node.resume(last, cpu_now);
+        }
         self.storing = None;
         if let Some(view) = &mut self.published {
             view.adapter = None;
@@ -146,16 +165,16 @@ impl Host {
 
     /// The daemon is gone, and so are its page and run directory.
     pub fn reboot(&mut self) {
-        (self.node, self.published, self.testament) = (None, None, None);
+        (self.node, self.published, self.restart_state) = (None, None, None);
     }
 
     /// The daemon is gone, and so are its vote and its restart state.
     pub fn wipe(&mut self) {
-        (self.node, self.ballot, self.testament) = (None, Ballot::default(), None);
+        (self.node, self.vote, self.restart_state) = (None, Vote::default(), None);
     }
 
-    pub fn store(&mut self, ballot: Ballot, now: i64) {
-        self.storing = Some((ballot, now + self.rng.i64(0..DISK_LATENCY)));
+    pub fn store(&mut self, vote: Vote, now: i64) {
+        self.storing = Some((vote, now + self.rng.i64(0..DISK_LATENCY)));
     }
 
     pub fn cpu_at(&mut self, time: f64) -> FineTime<Cpu> {
@@ -192,16 +211,16 @@ impl Host {
     }
 
     /// Stamps something at true time `time`, and leaves it for the daemon from `ready` on.
-    pub fn post(&mut self, mail: Mail, via: Transport, time: f64, ready: f64, model: &Stamping) {
+    pub fn post(&mut self, input: Input, via: PortId, time: f64, ready: f64, model: &Stamping) {
         if self.node.is_none() {
             return;
         }
         let time = time + self.rng.f64_normal_approx(0.0, model.noise_ns);
-        let stamp = match self.adapter.as_mut().filter(|_| via == Transport::Rdma) {
+        let stamp = match self.adapter.as_mut().filter(|_| via != PortId::Udp) {
             Some(counter) => RawStamp::Ticks(counter.ticks(time).0),
             None => RawStamp::Cpu(self.cpu.read(time).whole),
         };
-        self.inbox.push((ready, stamp, mail));
+        self.inbox.push((ready, stamp, input));
     }
 
     /// Does what the daemon does on waking, up to sending. Returns the CPU's time.
@@ -211,7 +230,7 @@ impl Host {
         let Some(node) = &mut self.node else {
             return cpu_now;
         };
-        for (_, raw, mail) in self
+        for (_, raw, input) in self
             .inbox
             .extract_if(.., |(ready, ..)| *ready <= now as f64)
         {
@@ -220,25 +239,29 @@ impl Host {
                 RawStamp::Ticks(ticks) => self
                     .line
                     .as_mut()
-                    .map(|line| LocalStamp::Adapter(Time::new(line.nanos(ticks)))),
+                    .map(|line| LocalStamp::Adapter(0, Time::new(line.nanos(ticks)))),
             };
-            match (mail, stamp) {
-                (Mail::Received(packet, via), _) => {
-                    node.handle_packet(&packet, via, stamp, cpu_now)
+            match (input, stamp) {
+                (Input::Received(packet, port), _) => {
+                    let bytes = match &packet {
+                        Packet::Probe(bytes) => &bytes[..],
+                        Packet::Other(bytes) => bytes,
+                    };
+                    node.handle_packet(bytes, Arrival::datagram(port, stamp), cpu_now);
                 }
-                (Mail::Sent(header), Some(stamp)) => node.handle_sent(&header, stamp),
-                (Mail::Sent(_), None) => {}
+                (Input::Sent(header), Some(stamp)) => node.handle_sent(&header, stamp),
+                (Input::Sent(_), None) => {}
             }
         }
-        if let Some((ballot, _)) = self.storing.take_if(|(_, due)| *due <= now) {
-            self.ballot = ballot;
-            node.ballot_stored(ballot);
+        if let Some((vote, _)) = self.storing.take_if(|(_, due)| *due <= now) {
+            self.vote = vote;
+            node.vote_stored(vote);
         }
         // The system clock is kept to true time by some other program.
         let system = Time::new(self.system_offset + now + self.rng.i64(-10..=10));
         if node.refresh(cpu_now, system) {
             self.published = node.view().or(self.published);
-            self.testament = node.testament().or(self.testament);
+            self.restart_state = node.restart_state().or(self.restart_state);
         }
         cpu_now
     }
@@ -261,7 +284,11 @@ impl Host {
                 earliest: self.cpu.read(ended - back - there).whole,
                 latest: self.cpu.read(ended).whole + 1,
             };
-            node.handle_adapter_read(during, Time::new(line.nanos(counter.ticks(ended - back).0)));
+            node.handle_adapter_read(
+                0,
+                during,
+                Time::new(line.nanos(counter.ticks(ended - back).0)),
+            );
             self.next_adapter_read += nanos(scenario.settings.adapter.read_interval);
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 use unisono_core::roster::Roster;
 use unisono_core::time::{Clock, Cluster, FineTime, Interval, Time};
-use unisono_core::{Node, Observation, State};
+use unisono_core::{Node, Promise, State};
 
 use crate::host::Host;
 use crate::scenario::Limits;
@@ -133,18 +133,18 @@ struct Reading {
 }
 
 impl Reading {
-    fn of<C: Clock>(observation: &Observation<C>, time: FineTime<C>) -> Option<Self> {
+    fn of<C: Clock>(promise: &Promise<C>, time: FineTime<C>) -> Option<Self> {
         // The instant lies between two whole nanoseconds of the clock.
         let (before, after) = (
-            observation.bound_at(time.whole)?,
-            observation.bound_at(time.whole + 1)?,
+            promise.bound_at(time.whole)?,
+            promise.bound_at(time.whole + 1)?,
         );
         Some(Self {
             bound: Interval {
                 earliest: before.earliest,
                 latest: after.latest,
             },
-            estimate: observation.map.estimate_at(time),
+            estimate: promise.map.estimate_at(time),
         })
     }
 }
@@ -268,13 +268,13 @@ impl Judge {
 fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
     host.forget_before(now);
     let (view, cpu_now) = (host.published?, host.cpu_at(now as f64));
-    let state = view.state(cpu_now.whole, &roster.settings().holdover);
+    let state = view.cpu.state(cpu_now.whole, &roster.settings().holdover);
     let cpu = Reading::of(&view.cpu, cpu_now).filter(|_| state != State::Stale)?;
     let on_adapter = view
         .adapter
         .zip(host.adapter_at(now as f64))
-        .and_then(|(adapter, time)| Reading::of(&adapter, time));
-    let (timeline, root) = (view.origin.timeline, roster.place(view.origin.root));
+        .and_then(|((_, adapter), time)| Reading::of(&adapter, time));
+    let (timeline, root) = (view.origin.timeline, roster.position(view.origin.root));
     Some(Page {
         timeline,
         root,

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use unisono_core::layout::Shape;
 use unisono_core::route::Stamps;
+use unisono_core::settings::Shape;
 
 use crate::{Fault, FaultKind, Scenario};
 
@@ -78,12 +78,10 @@ pub fn within_assumptions(seed: u64) -> Scenario {
     settings.clock.steer_ppb_per_s = maybe(rng, 1.0, 1000.0);
     settings.layout.shape = pick(rng, &[Shape::Star, Shape::Tree, Shape::Tree, Shape::Mesh]);
     (settings.layout.degree, settings.layout.mesh_edges) = (Some(rng.u32(1..=3)), 2);
-    settings.probes.burst = rng.u32(1..=4);
-    settings.probes.rate = decades(rng, 64.0, 400.0) as u32;
-    (
-        settings.probes.hardware_slack_ns,
-        settings.probes.kernel_slack_ns,
-    ) = (12, 12);
+    let probes = &mut settings.probes;
+    (probes.burst, probes.rate) = (rng.u32(1..=4), decades(rng, 64.0, 400.0) as u32);
+    (probes.kernel_burst, probes.kernel_rate) = (Some(probes.burst), Some(probes.rate));
+    (probes.hardware_slack_ns, probes.kernel_slack_ns) = (12, 12);
     settings.adapter.read_interval = Duration::from_millis(5);
 
     // The walk, and the steps in which a ramp is modeled, share the last eighth of the allowance.
@@ -138,7 +136,9 @@ pub fn with_failures(seed: u64) -> Scenario {
         within_assumptions(seed),
     );
     (scenario.nodes, scenario.duration) = (rng.usize(3..=7), CALM_FROM + Duration::from_secs(5));
-    (scenario.fabric.loss, scenario.settings.probes.rate) = (0.0, 64);
+    scenario.fabric.loss = 0.0;
+    let probes = &mut scenario.settings.probes;
+    (probes.rate, probes.kernel_rate) = (64, Some(64));
     scenario.stamps.late /= 4;
     let failover = &mut scenario.settings.failover;
     failover.candidates = pick(rng, &[3, 5]);

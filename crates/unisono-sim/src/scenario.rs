@@ -269,7 +269,7 @@ impl Scenario {
         };
         for (index, fault) in self.faults.iter().enumerate() {
             fault
-                .validate(self)
+                .validate(self.nodes, self.duration)
                 .map_err(within(format!("faults[{index}]")))?;
         }
         self.settings.validate().map_err(within("settings".into()))

@@ -1,23 +1,21 @@
 //! Virtual time: wakes each daemon when it asks, and carries its packets.
 
-mod inspection;
-
-pub use inspection::Passage;
-
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use unisono_core::roster::{Member, Roster, RosterError};
-use unisono_core::route::Transport;
-use unisono_core::time::{FineTime, Local, MILLISECOND, Time, nanos};
-use unisono_core::wire::{Header, Key, Packet};
-use unisono_core::{Event, Node};
+use unisono_core::layout::Member;
+use unisono_core::roster::{Roster, RosterError};
+use unisono_core::route::PortId;
+use unisono_core::telemetry::{HostRow, Telemetry};
+use unisono_core::time::{Cpu, FineTime, Local, MILLISECOND, Time, nanos};
+use unisono_core::wire::{Batch, Header, Kind};
+use unisono_core::{ElectionEvent, Event, Key, Node};
 
 use crate::fabric::Fabric;
 use crate::fault::{Active, FaultKind};
-use crate::host::{Host, Mail};
+use crate::host::{Host, Input};
 use crate::judge::Judge;
 use crate::oscillator::exponential;
 use crate::{Outcome, Scenario};
@@ -43,6 +41,20 @@ enum Step {
     Check,
 }
 
+/// What became of one probe.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Passage {
+    /// The sender.
+    pub from: usize,
+    /// The recipient.
+    pub to: usize,
+    /// The true time at which it left.
+    pub left_ns: i64,
+    /// The true time from stamp to stamp, unless it was lost.
+    pub delay_ns: Option<f64>,
+}
+
 /// A run in progress.
 #[derive(Debug)]
 pub struct Simulation {
@@ -51,10 +63,10 @@ pub struct Simulation {
     fabric: Fabric,
     hosts: Vec<Host>,
     faults: Active,
-    agenda: BinaryHeap<Reverse<(i64, Step)>>,
+    queue: BinaryHeap<Reverse<(i64, Step)>>,
     now: i64,
     rng: Rng,
-    burst: Vec<Packet>,
+    batch: Batch,
     judge: Judge,
     checks: i64,
     packets: Vec<u64>,
@@ -87,11 +99,11 @@ impl Simulation {
             .faults
             .iter()
             .flat_map(|fault| [fault.begins(), fault.ends()]);
-        let mut agenda = Vec::from_iter(changes.map(|time| (time, Step::Faults)));
-        agenda.sort_unstable();
-        agenda.dedup();
-        agenda.push((0, Step::Check));
-        agenda.extend((0..scenario.nodes).map(|host| (rng.i64(0..STAGGER), Step::Wake(host))));
+        let mut queue = Vec::from_iter(changes.map(|time| (time, Step::Faults)));
+        queue.sort_unstable();
+        queue.dedup();
+        queue.push((0, Step::Check));
+        queue.extend((0..scenario.nodes).map(|host| (rng.i64(0..STAGGER), Step::Wake(host))));
         Ok(Self {
             roster: Arc::new(roster),
             fabric: Fabric::new(scenario.fabric.clone(), rng.u64(..)),
@@ -99,10 +111,10 @@ impl Simulation {
                 .map(|_| Host::new(&scenario, rng.fork()))
                 .collect(),
             faults: Active::default(),
-            agenda: agenda.into_iter().map(Reverse).collect(),
+            queue: queue.into_iter().map(Reverse).collect(),
             now: 0,
             rng,
-            burst: Vec::new(),
+            batch: Batch::default(),
             judge: Judge::default(),
             checks: 0,
             packets: vec![0; scenario.nodes],
@@ -128,11 +140,11 @@ impl Simulation {
     pub fn advance(&mut self, until: i64, mut observe: impl FnMut(usize, Event)) -> bool {
         let end = nanos(self.scenario.duration);
         while let Some(&Reverse((time, step))) = self
-            .agenda
+            .queue
             .peek()
             .filter(|Reverse((time, _))| *time <= until.min(end))
         {
-            self.agenda.pop();
+            self.queue.pop();
             self.now = time;
             let next = match step {
                 Step::Wake(host) => self.wake(host, &mut observe),
@@ -142,7 +154,7 @@ impl Simulation {
                     continue;
                 }
             };
-            self.agenda.push(Reverse((time + next, step)));
+            self.queue.push(Reverse((time + next, step)));
         }
         self.now = until.min(end);
         until < end
@@ -186,6 +198,42 @@ impl Simulation {
             whole: Time::new(whole),
             fraction,
         }
+    }
+
+    /// What `unisono delays` would show on the root now, if one is running.
+    pub fn telemetry(&mut self) -> Option<Telemetry> {
+        // A root that is cut off may not know yet that it has a successor.
+        let roots = self.hosts.iter().enumerate().filter_map(|(place, host)| {
+            let node = host.node.as_ref().filter(|node| node.is_root())?;
+            Some((node.view()?.origin.term, place))
+        });
+        let (_, root) = roots.max()?;
+        let now = self.counter(root);
+        Some(self.hosts[root].node.as_ref()?.own_table(now).telemetry())
+    }
+
+    /// Every host's state, bound and root at this instant, from its own daemon. A host without one
+    /// is silent. Call it between calls of [`advance`](Self::advance) to follow them over time.
+    pub fn host_rows(&mut self) -> Vec<HostRow> {
+        let count = self.hosts.len();
+        let row = |place| {
+            let now = self.counter(place);
+            match &self.hosts[place].node {
+                Some(node) => node.diagnosis(now).host_row(),
+                None => HostRow::silent(&self.roster.members()[place].name),
+            }
+        };
+        (0..count).map(row).collect()
+    }
+
+    /// What a host's CPU counter reads now, to pass to its [`node`](Self::node).
+    pub fn counter(&mut self, host: usize) -> Time<Cpu> {
+        self.hosts[host].cpu_at(self.now as f64).whole
+    }
+
+    /// The probes sent since the last call. None are kept before the first.
+    pub fn take_passages(&mut self) -> Vec<Passage> {
+        self.passages.replace(Vec::new()).unwrap_or_default()
     }
 
     fn check(&mut self) -> i64 {
@@ -250,25 +298,25 @@ impl Simulation {
         let cpu_now = host.wake(self.now, &self.scenario);
         while let Some(node) = &mut self.hosts[place].node {
             if let Some(event) = node.poll_event() {
-                if let Event::StoreBallot(ballot) = event {
-                    self.hosts[place].store(ballot, self.now);
+                if let Event::Election(ElectionEvent::StoreVote(vote)) = event {
+                    self.hosts[place].store(vote, self.now);
                 }
                 self.alarms += u64::from(event.is_alarm());
                 observe(place, event);
                 continue;
             }
-            let Some(transmit) = node.poll_transmit(cpu_now, &mut self.burst) else {
+            let Some(transmit) = node.poll_transmit(cpu_now, &mut self.batch) else {
                 return (node.next_wake_up() - cpu_now).clamp(0, LONGEST_SLEEP)
                     + self.rng.i64(1..WAKE_LATENCY);
             };
-            if let Some(to) = self.roster.place(transmit.to) {
-                self.carry(place, to, transmit.via);
+            if let Some(to) = self.roster.position(transmit.to) {
+                self.carry(place, to, transmit.port);
             }
         }
         LONGEST_SLEEP
     }
 
-    fn carry(&mut self, from: usize, to: usize, via: Transport) {
+    fn carry(&mut self, from: usize, to: usize, via: PortId) {
         let (stamps, network, rng) = (&self.scenario.stamps, &self.fabric.model, &mut self.rng);
         let (passing, extra) = self.faults.passage(from, to);
         let shared = self.fabric.burst_delay(from, to, rng) + extra;
@@ -277,16 +325,16 @@ impl Simulation {
         } else {
             1.0 - stamps.loss
         };
-        self.packets[from] += self.burst.len() as u64;
-        for (index, packet) in self.burst.iter().enumerate() {
+        self.packets[from] += self.batch.packets().len() as u64;
+        for (index, packet) in self.batch.packets().enumerate() {
             let left = self.now as f64 + BURST_SPACING * (index + 1) as f64;
             if let Some(header) = Header::of_own(packet).filter(|_| rng.f64() < stamped) {
                 let ready = left + rng.f64() * nanos(stamps.late) as f64;
-                self.hosts[from].post(Mail::Sent(header), via, left, ready, stamps);
+                self.hosts[from].post(Input::Sent(header), via, left, ready, stamps);
             }
             let mut note = |delay_ns| {
                 if let Some(passages) = &mut self.passages
-                    && Header::of_own(packet).is_some_and(|header| header.sequence != 0)
+                    && Header::of_own(packet).is_some_and(|header| header.kind == Kind::PROBE)
                 {
                     passages.push(Passage {
                         from,
@@ -307,7 +355,7 @@ impl Simulation {
                 (rng.f64() < network.duplication).then(|| came + rng.f64() * DUPLICATE_DELAY);
             for time in [Some(came), again].into_iter().flatten() {
                 self.packets[to] += 1;
-                self.hosts[to].post(Mail::Received(*packet, via), via, time, time, stamps);
+                self.hosts[to].post(Input::Received(packet.into(), via), via, time, time, stamps);
             }
         }
     }

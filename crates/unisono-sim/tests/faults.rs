@@ -1,12 +1,15 @@
 //! Single faults, each with the outcome that users need.
 
+use unisono_core::link::LinkEvent;
 use unisono_core::time::{MILLISECOND, SECOND};
-use unisono_core::{Event, Node};
+use unisono_core::{ClockEvent, Event, Node, SelectionEvent};
 use unisono_sim::{Outcome, Scenario, Simulation};
 
 fn simulation(scenario: &str, faults: &str) -> Simulation {
-    let text =
-        format!("duration = '16s'\nsettings.probes.rate = 250\n{scenario}\nfaults = [{faults}]");
+    let text = format!(
+        "duration = '16s'\nsettings.probes.rate = 250\nsettings.probes.kernel_rate = 250\n\
+         settings.probes.kernel_burst = 4\n{scenario}\nfaults = [{faults}]"
+    );
     Simulation::new(Scenario::parse(&text).unwrap()).unwrap()
 }
 
@@ -180,7 +183,7 @@ fn a_changed_path_is_reported_and_the_truth_stays_inside() {
     );
     assert_unbroken(&outcome);
     let changes = Vec::from_iter(events.iter().filter_map(|(_, event)| match event {
-        Event::PathChanged { from_ns, to_ns, .. } => {
+        Event::Link(_, LinkEvent::PathChanged { from_ns, to_ns }) => {
             Some(((from_ns + 500) / 1000, (to_ns + 500) / 1000))
         }
         _ => None,
@@ -195,11 +198,8 @@ fn a_stepped_adapter_does_not_step_cluster_time_even_on_the_root() {
             "nodes = 4",
             &format!("{{ kind = 'adapter_step', hosts = [{host}], at = '6s', amount = 1040e9 }}"),
         );
-        assert!(
-            events
-                .iter()
-                .any(|(at, event)| *at == host && matches!(event, Event::AdapterJumped { .. }))
-        );
+        assert!(events.iter().any(|(at, event)| *at == host
+            && matches!(event, Event::Clock(ClockEvent::AdapterJumped { .. }))));
         assert_eq!(
             (outcome.timelines, outcome.synced_from_ns.is_some()),
             (1, true),
@@ -227,6 +227,7 @@ fn steps_of_the_roots_system_clock_never_reach_cluster_time() {
                 .unwrap()
                 .adapter
                 .unwrap()
+                .1
                 .map
                 .estimate_at(unisono_core::time::Time::new(now))
         };
@@ -247,11 +248,11 @@ fn a_root_whose_counter_pauses_does_not_take_the_timeline_back_with_it() {
         "nodes = 5\nstamps.kind = 'kernel'",
         "{ kind = 'cpu_step', hosts = [0], at = '6s', amount = -3e8 }",
     );
-    assert!(
-        events
-            .iter()
-            .any(|(host, event)| *host == 0 && matches!(event, Event::CounterJumped { .. }))
-    );
+    assert!(events.iter().any(|(host, event)| *host == 0
+        && matches!(
+            event,
+            Event::Selection(SelectionEvent::CounterJumped { .. })
+        )));
     // Until it notices, its own page is wrong: for the pause and a slice or two, at 100 checks a second.
     assert!(
         outcome.violations < 70 && outcome.synced_from_ns.is_some(),
@@ -266,8 +267,7 @@ fn a_step_smaller_than_the_round_trip_is_reported() {
         "{ kind = 'cpu_step', hosts = [1], at = '8s', amount = 5000 }",
     );
     assert!(
-        events
-            .iter()
-            .any(|(host, event)| *host == 1 && matches!(event, Event::Shifted { .. }))
+        events.iter().any(|(host, event)| *host == 1
+            && matches!(event, Event::Link(_, LinkEvent::Shifted { .. })))
     );
 }

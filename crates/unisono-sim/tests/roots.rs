@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use unisono_core::Key;
 use unisono_core::roster::Roster;
 use unisono_core::time::{MILLISECOND, SECOND};
-use unisono_core::wire::Key;
-use unisono_core::{Event, State};
+use unisono_core::{Event, SelectionEvent, State};
 use unisono_sim::{Outcome, Scenario, Simulation};
 
 fn simulation(scenario: &str, faults: &str) -> Simulation {
     let text = format!(
-        "duration = '20s'\nstamps.kind = 'kernel'\nsettings.probes.rate = 100\n{scenario}\nfaults = [{faults}]"
+        "duration = '20s'\nstamps.kind = 'kernel'\n\
+         settings.probes = {{ rate = 100, kernel_rate = 100, kernel_burst = 4 }}\n{scenario}\nfaults = [{faults}]"
     );
     Simulation::new(Scenario::parse(&text).unwrap()).unwrap()
 }
@@ -154,7 +155,11 @@ fn a_paused_root_is_told_by_its_followers_and_withdraws_its_time() {
         let mut simulation = simulation(scenario, &pause(0, seconds));
         let mut told = false;
         simulation.advance((4 + seconds) * SECOND + 750 * MILLISECOND, |host, event| {
-            told |= host == 0 && matches!(event, Event::CounterJumped { .. });
+            told |= host == 0
+                && matches!(
+                    event,
+                    Event::Selection(SelectionEvent::CounterJumped { .. })
+                );
         });
         let now = simulation.counter(0);
         let state = simulation.node(0).as_ref().unwrap().state(now);
@@ -174,7 +179,11 @@ fn a_paused_root_is_told_even_if_a_daemon_restarted_meanwhile() {
         let mut simulation = simulation("nodes = 2", &format!("{}, {restart}", pause(0, 3)));
         let mut told = false;
         simulation.advance(9 * SECOND, |host, event| {
-            told |= host == 0 && matches!(event, Event::CounterJumped { .. });
+            told |= host == 0
+                && matches!(
+                    event,
+                    Event::Selection(SelectionEvent::CounterJumped { .. })
+                );
         });
         let outcome = simulation.run();
         assert_eq!((told, outcome.timelines), (true, 2), "host {host}");
@@ -193,7 +202,13 @@ fn a_follower_whose_counter_breaks_does_not_unseat_the_root() {
     ] {
         let mut simulation = simulation(scenario, faults);
         simulation.advance(i64::MAX, |host, event| {
-            assert!(host != 0 || !matches!(event, Event::CounterJumped { .. }));
+            assert!(
+                host != 0
+                    || !matches!(
+                        event,
+                        Event::Selection(SelectionEvent::CounterJumped { .. })
+                    )
+            );
         });
         let outcome = simulation.outcome();
         assert_eq!((outcome.timelines, outcome.root), (1, Some(0)));

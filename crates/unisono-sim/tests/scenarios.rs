@@ -95,11 +95,12 @@ fn a_mesh_cuts_independent_asymmetry_and_leaves_the_bound_alone() {
 }
 
 #[test]
-fn kernel_stamps_have_their_own_pace_unless_one_was_chosen() {
+fn kernel_stamps_have_their_own_pace() {
     for (stamps, settings, rate) in [
         ("hardware", "", 1000.0),
         ("kernel", "", 480.0),
-        ("kernel", "rate = 700", 700.0),
+        ("kernel", "rate = 700", 480.0),
+        ("hardware", "kernel_rate = 900", 1000.0),
         ("kernel", "kernel_rate = 900, kernel_burst = 3", 900.0),
     ] {
         let outcome = run(&format!(

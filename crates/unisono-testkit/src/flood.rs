@@ -4,8 +4,9 @@ use std::net::{SocketAddr, UdpSocket};
 use std::thread::{self, JoinHandle, sleep};
 use std::time::{Duration, Instant};
 
-use unisono_core::roster::HostId;
-use unisono_core::wire::{Body, Header, Key, PACKET_LEN};
+use unisono_core::HostId;
+use unisono_core::Key;
+use unisono_core::wire::{Batch, Header, Kind, PROBE_LEN};
 
 use crate::cluster::Cluster;
 
@@ -66,21 +67,19 @@ fn junk() -> Vec<Vec<u8>> {
     let keys = [CLUSTER, "another"].map(|cluster| Key::new(cluster, &[7; 32]));
     let packet = |number: u32| {
         let random = || getrandom::u64().unwrap();
-        let header = Header {
-            sender: HostId(random()),
-            recipient: HostId(random()),
-            nonce: random(),
-            echo: random(),
-            sequence: number,
-            wanted_interval_us: 1,
-        };
-        let body = Body::Reports(std::iter::empty().collect());
-        let mut bytes = keys[usize::from(number.is_multiple_of(8))]
-            .seal(&header, &body)
-            .to_vec();
+        let (sender, recipient) = (HostId(random()), HostId(random()));
+        let mut header = Header::new(Kind::PROBE, sender, recipient, [random(), random()]);
+        header.sequence = number;
+        let mut batch = Batch::default();
+        batch.push(
+            &keys[usize::from(number.is_multiple_of(8))],
+            &header,
+            |_| {},
+        );
+        let mut bytes = batch.packets().next().unwrap().to_vec();
         match number % 8 {
             1 => bytes[2] += 1, // The version.
-            2 => bytes.truncate(random() as usize % PACKET_LEN),
+            2 => bytes.truncate(random() as usize % PROBE_LEN),
             3 => bytes.resize(1400, 0),
             4 => getrandom::fill(&mut bytes).unwrap(),
             _ => {}

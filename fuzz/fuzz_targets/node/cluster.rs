@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unisono_core::layout::Shape;
-use unisono_core::roster::{HostId, Member, Roster};
-use unisono_core::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps, Transport};
+use unisono_core::layout::Member;
+use unisono_core::link::{Arrival, Transmit};
+use unisono_core::roster::Roster;
+use unisono_core::route::{Offer, PortId, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
+use unisono_core::settings::Shape;
 use unisono_core::settings::{Mode, Settings};
 use unisono_core::time::{MILLISECOND, SECOND};
-use unisono_core::wire::Packet;
-use unisono_core::{State, Transmit};
+use unisono_core::{HostId, State};
 
 use crate::host::{Host, LATENCY};
 use crate::script::{Setup, Step, Treatment};
@@ -24,7 +25,7 @@ const MAX_CPU_OFFSET: i64 = 1 << 62;
 pub struct Cluster {
     setup: Setup,
     hosts: Vec<Host>,
-    held: Vec<(Transmit, Packet)>,
+    held: Vec<(Transmit, Vec<u8>)>,
     now: i64,
 }
 
@@ -67,7 +68,7 @@ impl Cluster {
         }
     }
 
-    fn carry(&mut self, from: usize, transmit: Transmit, mut packet: Packet) {
+    fn carry(&mut self, from: usize, transmit: Transmit, mut packet: Vec<u8>) {
         for tampering in &self.hosts[from].tamperings {
             tampering.apply(&mut packet);
         }
@@ -82,17 +83,18 @@ impl Cluster {
         }
     }
 
-    fn deliver(&mut self, transmit: &Transmit, packet: &Packet, stamped: bool) {
+    fn deliver(&mut self, transmit: &Transmit, packet: &[u8], stamped: bool) {
         let Some(host) = self.hosts.iter_mut().find(|host| host.id == transmit.to) else {
             return;
         };
-        let stamp = stamped.then(|| host.stamp(transmit.via, self.now));
-        let cpu = host.cpu(self.now);
-        if transmit.reliable {
-            host.node.handle_reliable_packet(packet, stamp, cpu);
-        } else {
-            host.node.handle_packet(packet, transmit.via, stamp, cpu);
-        }
+        let stamp = stamped.then(|| host.stamp(transmit.port, self.now));
+        let Transmit { port, reliable, .. } = *transmit;
+        let arrival = Arrival {
+            port,
+            reliable,
+            stamp,
+        };
+        host.node.handle_packet(packet, arrival, host.cpu(self.now));
     }
 
     fn host(&mut self, number: u8) -> &mut Host {
@@ -117,7 +119,7 @@ impl Cluster {
             }
             Step::Release(index) => {
                 if let Some(index) = usize::from(index).checked_rem(self.held.len()) {
-                    let (transmit, packet) = self.held[index];
+                    let (transmit, packet) = self.held[index].clone();
                     self.deliver(&transmit, &packet, true);
                 }
             }
@@ -142,16 +144,18 @@ impl Cluster {
             }
             Step::Restart {
                 host,
-                keeps_ballot,
-                keeps_testament,
+                keeps_vote,
+                keeps_time,
                 tampering,
             } => {
                 let host = self.host(host);
-                let mut testament = host.node.testament().filter(|_| keeps_testament);
-                if let Some((testament, tampering)) = testament.as_mut().zip(tampering) {
-                    tampering.apply(testament);
+                let mut last = host.node.restart_state().filter(|_| keeps_time);
+                if let Some((last, tampering)) = last.as_mut().zip(tampering) {
+                    tampering.apply(last);
                 }
-                host.restart(now, keeps_ballot, testament);
+                // As the daemon does when it reads the file.
+                last.take_if(|last| last.promise.map.checked().is_none());
+                host.restart(now, keeps_vote, last);
             }
             Step::Reload {
                 host,
@@ -171,26 +175,26 @@ impl Cluster {
                 host.node.set_offer(offer(udp, rdma), host.cpu(now));
             }
             Step::DiscardProbes(host, rdma) => {
-                let via = [Transport::Udp, Transport::Rdma][usize::from(rdma)];
+                let port = [PortId::Udp, PortId::Rdma(0)][usize::from(rdma)];
                 let host = self.host(host);
-                host.node.discard_probes(via, host.cpu(now));
+                host.node.discard_probes(port, host.cpu(now));
             }
             Step::RestartSession(host, peer) => {
                 let (peer, host) = (self.host(peer).id, self.host(host));
                 host.node.restart_session(peer, host.cpu(now));
             }
-            Step::Survey(host) => {
+            Step::Telemetry(host) => {
                 let host = self.host(host);
-                if let Some(findings) = host.node.poll_survey(host.cpu(now)) {
-                    let survey = findings.survey();
-                    assert_eq!(survey.hosts.len(), host.roster.members().len());
-                    let mut losses = survey.links.iter().filter_map(|link| link.delay.loss);
+                if let Some(table) = host.node.poll_telemetry(host.cpu(now)) {
+                    let telemetry = table.telemetry();
+                    assert_eq!(telemetry.hosts.len(), host.roster.members().len());
+                    let mut losses = telemetry.links.iter().filter_map(|link| link.delay.loss);
                     assert!(losses.all(|loss| (0.0..=1.0).contains(&loss)));
                 }
             }
-            Step::Visit(host, peer) => {
+            Step::ProbeOnDemand(host, peer) => {
                 let (peer, host) = (self.host(peer).id, self.host(host));
-                host.node.visit(peer, host.cpu(now));
+                host.node.probe_on_demand(peer, host.cpu(now));
             }
         }
     }
@@ -219,6 +223,7 @@ fn roster(setup: Setup, members: Vec<Member>) -> Arc<Roster> {
         [Mode::TwoWay, Mode::OneSided, Mode::Calibrate][usize::from(setup.mode % 3)];
     settings.probes.burst = 2;
     settings.probes.rate = 80;
+    (settings.probes.kernel_rate, settings.probes.kernel_burst) = (Some(80), Some(2));
     settings.probes.backup_rate = 50;
     settings.estimator.epoch = ms(100);
     settings.estimator.warm_up = ms(100);
@@ -233,6 +238,7 @@ fn offer(udp: bool, rdma: Option<Option<u8>>) -> Offer {
     Offer {
         udp: udp.then_some(Stamps::Kernel),
         rdma: rdma.map(|tick_ns| RdmaOffer {
+            number: 0,
             address: [0; RDMA_ADDRESS_LEN],
             tick_ns: tick_ns.map(|tick_ns| u32::from(tick_ns.max(1))),
         }),

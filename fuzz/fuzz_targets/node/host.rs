@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use unisono_core::roster::{HostId, Roster};
-use unisono_core::route::{Offer, RELIABLE_ENDPOINT_LEN, Transport};
+use unisono_core::HostId;
+use unisono_core::link::{LinkEvent, Transmit};
+use unisono_core::roster::Roster;
+use unisono_core::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use unisono_core::time::{Adapter, Clock, Cpu, Interval, SECOND, Time};
-use unisono_core::wire::{Header, Packet};
-use unisono_core::{Ballot, Event, LocalStamp, Node, Observation, State, Transmit};
+use unisono_core::wire::{Batch, Header};
+use unisono_core::{
+    ClockId, ElectionEvent, Event, LocalStamp, Node, Promise, Relay, Startup, State, Vote,
+};
 
 use crate::script::Treatment;
 use crate::tampering::Tampering;
@@ -20,7 +24,7 @@ pub struct Host {
     pub id: HostId,
     pub node: Node,
     pub roster: Arc<Roster>,
-    ballot: Ballot,
+    vote: Vote,
     pub cpu_offset: i64,
     pub adapter_offset: i64,
     pub system_offset: i64,
@@ -34,13 +38,18 @@ impl Host {
     pub fn new(roster: Arc<Roster>, place: usize, offer: Offer) -> Self {
         let cpu_offset = place as i64 * 1000 * SECOND;
         let (id, start) = (roster.members()[place].id, Time::new(cpu_offset));
-        let mut node = Node::new(roster.clone(), place, offer, id.0, start);
+        let startup = Startup {
+            offer,
+            seed: id.0,
+            ..Startup::default()
+        };
+        let mut node = Node::new(roster.clone(), id, startup, start);
         node.start_recording();
         Self {
             id,
             node,
             roster,
-            ballot: Ballot::default(),
+            vote: Vote::default(),
             cpu_offset,
             adapter_offset: SECOND + 7 * cpu_offset,
             system_offset: 1_800_000_000 * SECOND,
@@ -59,9 +68,9 @@ impl Host {
         Time::new(now) + self.adapter_offset
     }
 
-    pub fn stamp(&self, via: Transport, now: i64) -> LocalStamp {
-        if self.node.offer().stamps_on_adapter(via) {
-            LocalStamp::Adapter(self.adapter(now) + self.stamp_error)
+    pub fn stamp(&self, port: PortId, now: i64) -> LocalStamp {
+        if self.node.offer().port(port.transport()).1 != ClockId::Cpu {
+            LocalStamp::Adapter(0, self.adapter(now) + self.stamp_error)
         } else {
             LocalStamp::Cpu {
                 time: self.cpu(now) + self.stamp_error,
@@ -76,38 +85,44 @@ impl Host {
             latest: self.cpu(now),
         };
         let value = self.adapter(now - took / 2) + error;
-        self.node.handle_adapter_read(during, value);
+        self.node.handle_adapter_read(0, during, value);
     }
 
-    pub fn restart(&mut self, now: i64, keeps_ballot: bool, testament: Option<Packet>) {
+    pub fn restart(&mut self, now: i64, keeps_vote: bool, last: Option<Relay<Cpu>>) {
+        let startup = Startup {
+            offer: *self.node.offer(),
+            seed: self.id.0 ^ now as u64,
+            vote: if keeps_vote {
+                self.vote
+            } else {
+                Vote::default()
+            },
+            ..Startup::default()
+        };
         let cpu = self.cpu(now);
-        let (place, seed) = (self.roster.place(self.id).unwrap(), self.id.0 ^ now as u64);
-        self.node = Node::new(self.roster.clone(), place, *self.node.offer(), seed, cpu);
-        if keeps_ballot {
-            self.node.restore_ballot(self.ballot, cpu);
-        }
-        if let Some(testament) = testament {
-            self.node.inherit(&testament, cpu);
+        self.node = Node::new(self.roster.clone(), self.id, startup, cpu);
+        if let Some(last) = last {
+            self.node.resume(&last, cpu);
         }
         self.check(cpu);
     }
 
     /// Does all that is due, and returns the packets sent.
-    pub fn wake(&mut self, now: i64) -> Vec<(Transmit, Packet)> {
+    pub fn wake(&mut self, now: i64) -> Vec<(Transmit, Vec<u8>)> {
         let cpu = self.cpu(now);
         self.read_adapter(now, 200, 0);
         if self.node.refresh(cpu, Time::new(now) + self.system_offset) {
             self.check(cpu);
         }
-        let (mut sent, mut burst) = (Vec::new(), Vec::new());
+        let (mut sent, mut burst) = (Vec::new(), Batch::default());
         for _ in 0..MAX_POLLS {
             if let Some(event) = self.node.poll_event() {
                 self.handle(event);
             } else if let Some(transmit) = self.node.poll_transmit(cpu, &mut burst) {
-                assert!(!burst.is_empty() && transmit.to != self.id);
-                for &packet in &burst {
-                    self.stamp_sent(&transmit, &packet, now);
-                    sent.push((transmit, packet));
+                assert!(burst.packets().len() > 0 && transmit.to != self.id);
+                for packet in burst.packets() {
+                    self.stamp_sent(&transmit, packet, now);
+                    sent.push((transmit, packet.into()));
                 }
             } else {
                 assert!(self.node.next_wake_up() > cpu, "the daemon would spin");
@@ -117,29 +132,25 @@ impl Host {
         panic!("polling does not end");
     }
 
-    fn stamp_sent(&mut self, transmit: &Transmit, packet: &Packet, now: i64) {
+    fn stamp_sent(&mut self, transmit: &Transmit, packet: &[u8], now: i64) {
         let header = Header::of_own(packet).unwrap();
         assert_eq!((header.sender, header.recipient), (self.id, transmit.to));
         if transmit.reliable {
-            let stamp = self.stamp(transmit.via, now + 2 * LATENCY);
+            let stamp = self.stamp(transmit.port, now + 2 * LATENCY);
             self.node.handle_acknowledged(&header, stamp);
         } else {
-            let stamp = self.stamp(transmit.via, now);
+            let stamp = self.stamp(transmit.port, now);
             self.node.handle_sent(&header, stamp);
         }
     }
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::StoreBallot(ballot) => {
-                self.ballot = ballot;
-                self.node.ballot_stored(ballot);
+            Event::Election(ElectionEvent::StoreVote(vote)) => {
+                self.vote = vote;
+                self.node.vote_stored(vote);
             }
-            Event::SessionBegan {
-                peer,
-                reliable: true,
-                ..
-            } => self
+            Event::Link(peer, LinkEvent::SessionBegan { reliable: true, .. }) => self
                 .node
                 .set_reliable_endpoint(peer, [1; RELIABLE_ENDPOINT_LEN]),
             _ => {}
@@ -149,14 +160,16 @@ impl Host {
     fn check(&self, now: Time<Cpu>) {
         let (state, holdover) = (self.node.state(now), &self.roster.settings().holdover);
         assert_ne!(self.node.parent(), Some(self.id));
-        for peer in self.node.peers() {
-            assert!(!self.node.margin(peer).is_some_and(f64::is_nan));
+        for (_, link) in self.node.links() {
+            assert!(!link.margin().is_some_and(f64::is_nan));
         }
         let Some(view) = self.node.view() else {
             return assert_eq!(state, State::Starting);
         };
         assert_well_formed(&view.cpu);
-        view.adapter.iter().for_each(assert_well_formed);
+        view.adapter
+            .iter()
+            .for_each(|(_, it)| assert_well_formed(it));
         let serves = matches!(state, State::Synced | State::Holdover);
         assert_eq!(serves, view.cpu.expiry(now, holdover) > now);
         if serves {
@@ -166,6 +179,6 @@ impl Host {
     }
 }
 
-fn assert_well_formed<C: Clock>(observation: &Observation<C>) {
-    assert!(observation.map.checked().is_some(), "{observation:?}");
+fn assert_well_formed<C: Clock>(promise: &Promise<C>) {
+    assert!(promise.map.checked().is_some(), "{promise:?}");
 }

@@ -3,7 +3,7 @@
 use arbitrary::Arbitrary;
 use unisono_fuzz::Number;
 
-use crate::tampering::Tampering;
+use crate::tampering::{RelayChanges, Tampering};
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub struct Setup {
@@ -38,9 +38,9 @@ pub enum Step {
     ReadAdapter(u8, u32, Number),
     Restart {
         host: u8,
-        keeps_ballot: bool,
-        keeps_testament: bool,
-        tampering: Option<Tampering>,
+        keeps_vote: bool,
+        keeps_time: bool,
+        tampering: Option<RelayChanges>,
     },
     /// Gives a host a new roster.
     Reload {
@@ -56,9 +56,9 @@ pub enum Step {
     },
     DiscardProbes(u8, bool),
     RestartSession(u8, u8),
-    /// Has a host begin a survey, or read what it has found.
-    Survey(u8),
-    Visit(u8, u8),
+    /// Has a host begin to fetch telemetry, or read what has come.
+    Telemetry(u8),
+    ProbeOnDemand(u8, u8),
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug, Default)]

@@ -2,21 +2,24 @@
 
 use arbitrary::Arbitrary;
 use unisono_core::time::{Clock, Rate, Time};
-use unisono_core::wire::{Body, Motion, MotionKind, Packet, Relay};
-use unisono_fuzz::{Edit, KEY, Number, SEALED_LEN, reseal};
+use unisono_core::wire::{self, Batch, ElectionKind, ElectionMessage, Kind, ProbeRecord};
+use unisono_core::{Key, Relay};
+use unisono_fuzz::{Edit, KEY, Number, reseal};
 
 const KIND: usize = 3;
-const KINDS: u8 = 9;
+const KINDS: u8 = 4;
 
 /// Edits to words reach every field. The typed forms reach combinations that still decode.
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub enum Tampering {
     Words {
         kind: u8,
+        /// Where the first word begins, since records are not aligned.
+        shift: u8,
         edits: [Option<(u8, Edit)>; 2],
     },
     Relay(RelayChanges),
-    Motion {
+    Election {
         kind: Option<u8>,
         term: Limit,
         flips_answer: bool,
@@ -60,16 +63,16 @@ pub struct RelayChanges {
 }
 
 impl RelayChanges {
-    fn apply(&self, relay: &mut Relay) {
-        let observation = &mut relay.observation;
-        self.confirmed.apply(&mut observation.confirmed);
-        self.expires.apply(&mut observation.expires);
-        self.lease_end.apply(&mut observation.lease_end);
-        self.at.apply(&mut observation.map.at);
-        self.bound.apply(&mut observation.map.bound.earliest);
-        self.bound.apply(&mut observation.map.bound.latest);
-        self.bound.apply(&mut observation.map.estimate.whole);
-        let allowance = &mut observation.allowance;
+    pub fn apply<C: Clock>(&self, relay: &mut Relay<C>) {
+        let promise = &mut relay.promise;
+        self.confirmed.apply(&mut promise.confirmed);
+        self.expires.apply(&mut promise.expires);
+        self.lease_end.apply(&mut promise.lease_end);
+        self.at.apply(&mut promise.map.at);
+        self.bound.apply(&mut promise.map.bound.earliest);
+        self.bound.apply(&mut promise.map.bound.latest);
+        self.bound.apply(&mut promise.map.estimate.whole);
+        let allowance = &mut promise.allowance;
         for rate in [&mut allowance.rate, &mut allowance.ramp] {
             *rate = Rate(self.allowance.of(rate.0));
         }
@@ -85,10 +88,11 @@ impl RelayChanges {
 }
 
 impl Tampering {
-    pub fn apply(&self, packet: &mut Packet) {
-        if let Self::Words { kind, edits } = self {
+    pub fn apply(&self, packet: &mut Vec<u8>) {
+        if let &Self::Words { kind, shift, edits } = self {
             if packet[KIND] == 1 + kind % KINDS {
-                let (words, _) = packet[..SEALED_LEN].as_chunks_mut();
+                let signed = usize::from(shift % 8)..packet.len() - Key::TAG_LEN;
+                let (words, _) = packet[signed].as_chunks_mut();
                 for &(word, edit) in edits.iter().flatten() {
                     edit.apply(&mut words[usize::from(word) % words.len()]);
                 }
@@ -96,20 +100,30 @@ impl Tampering {
             }
             return;
         }
-        let Ok((header, mut body)) = KEY.open(packet) else {
+        let opened = wire::open(&KEY, packet).ok();
+        let Some((header, records)) = opened.filter(|(header, _)| header.kind == Kind::PROBE)
+        else {
             return;
         };
-        match (*self, &mut body) {
-            (Self::Relay(changes), Body::Relay(relay)) => changes.apply(relay),
+        let mut batch = Batch::default();
+        batch.push(&KEY, &header, |out| {
+            ProbeRecord::read_each(records, |record| _ = self.altered(record).write(out));
+        });
+        *packet = batch.packets().next().unwrap().into();
+    }
+
+    fn altered(self, mut record: ProbeRecord) -> ProbeRecord {
+        match (self, &mut record) {
+            (Self::Relay(changes), ProbeRecord::Relay(relay)) => changes.apply(relay),
             (
-                Self::Motion {
+                Self::Election {
                     kind,
                     term,
                     flips_answer,
                 },
-                Body::Motion(motion),
+                ProbeRecord::Election(message),
             ) => {
-                use MotionKind::*;
+                use ElectionKind::*;
                 let kinds = [
                     PreVote,
                     PreVoteReply,
@@ -118,13 +132,14 @@ impl Tampering {
                     Heartbeat,
                     HeartbeatReply,
                 ];
-                motion.kind =
-                    kind.map_or(motion.kind, |kind| kinds[usize::from(kind) % kinds.len()]);
-                motion.term = (term.of(motion.term as i64).max(1) as u64).min(Motion::MAX_TERM);
-                motion.refused ^= flips_answer;
+                message.kind =
+                    kind.map_or(message.kind, |kind| kinds[usize::from(kind) % kinds.len()]);
+                message.term =
+                    (term.of(message.term as i64).max(1) as u64).min(ElectionMessage::MAX_TERM);
+                message.refused ^= flips_answer;
             }
-            _ => return,
+            _ => {}
         }
-        *packet = KEY.seal(&header, &body);
+        record
     }
 }

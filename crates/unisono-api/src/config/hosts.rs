@@ -6,7 +6,8 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use unisono_core::roster::{HostId, MAX_HOSTS};
+use unisono_core::HostId;
+use unisono_core::roster::MAX_HOSTS;
 use unisono_output::text::{bom_len, holds_key};
 
 use super::hostlist::{self, LONGEST_NAME};

@@ -16,13 +16,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use unisono_core::roster::{HostId, Member, Roster};
+use unisono_core::HostId;
+use unisono_core::Key;
+use unisono_core::layout::Member;
+use unisono_core::roster::Roster;
 use unisono_core::route::Stamps;
 use unisono_core::settings::{
     AdapterSettings, ClockSettings, EstimatorSettings, FailoverSettings, HoldoverSettings,
     LayoutSettings, ProbeSettings, Settings, check,
 };
-use unisono_core::wire::Key;
 use unisono_core::{named_enum, section};
 use unisono_output::text::line;
 use unisono_rdma::rate::RateLimit;
@@ -199,7 +201,7 @@ impl Config {
         let (sealing, others) = secrets.split_first().context("there is no key")?;
         let key = others
             .iter()
-            .fold(Key::new(file.cluster.trim(), sealing), Key::also_opening);
+            .fold(Key::new(file.cluster.trim(), sealing), Key::also_accepting);
 
         // Hosts compare a hash of the file. It ignores formatting, and the key's path, which may differ.
         let mut content: toml::Table = parse_toml(text)?;
@@ -222,17 +224,17 @@ impl Config {
     }
 
     pub fn host(&self, id: HostId) -> Option<&Host> {
-        Some(&self.hosts[self.roster.place(id)?])
+        Some(&self.hosts[self.roster.position(id)?])
     }
 
     /// Whether the layout has either host follow the other, as parent, backup or neighbor.
     pub fn are_linked(&self, one: HostId, other: HostId) -> bool {
-        let follows = |one: usize, other: usize| {
-            let seat = &self.roster.layout().seats()[one];
-            [seat.parent, seat.backup].contains(&Some(other)) || seat.neighbors.contains(&other)
+        let follows = |one, other| {
+            self.roster.seat(one).is_some_and(|seat| {
+                [seat.parent, seat.backup].contains(&Some(other)) || seat.neighbors.contains(&other)
+            })
         };
-        let places = self.roster.place(one).zip(self.roster.place(other));
-        places.is_some_and(|(one, other)| follows(one, other) || follows(other, one))
+        follows(one, other) || follows(other, one)
     }
 
     /// The host called `name`, which may have or lack a domain if that leaves only one host.

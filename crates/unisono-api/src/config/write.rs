@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use toml_edit::{Array, DocumentMut, Item, Value};
-use unisono_core::layout::Shape;
+use unisono_core::settings::Shape;
 use unisono_output::text::line;
 use unisono_output::{Inputs, Kind, Target, cannot_write};
 

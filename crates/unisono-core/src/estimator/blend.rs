@@ -7,16 +7,16 @@ use super::hull::{Corridor, Line};
 const FIRST_SLOPE_WINDOW: usize = 2;
 /// A candidate takes its offset from a window this many halvings shorter than its slope's.
 const OFFSET_HALVINGS: [usize; 2] = [1, 2];
-/// The share of its record that a candidate keeps at each fit.
+/// The share of its penalty for past misses that a candidate line keeps at each fit.
 const MEMORY: f64 = 0.98;
-/// How sharply a better record wins.
+/// How strongly a lower penalty raises a line's weight.
 const SHARPNESS: f64 = 1.5;
-/// The window whose margin is that of an unhindered path: eight epochs. In a longer one, a ramp
-/// of the rate would pass for a shorter path.
+/// A margin is half the shortest round trip. This window, of eight epochs, gives that of a path with
+/// no queue. In a longer one, a ramp of the rate would pass for a shorter path.
 const MARGIN_WINDOW: usize = 5;
 /// A slice's margin exceeds that one by about this many nanoseconds from the stamps' noise alone.
 const MARGIN_NOISE: f64 = 10.0;
-/// Misses under this, squared, in nanoseconds, are all alike.
+/// Added to each squared miss, in ns², so that its logarithm is finite.
 const SMALLEST_MISS: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,7 +47,8 @@ impl Blend {
             .map_or(f64::INFINITY, |log_miss| (log_miss / 2.0).exp())
     }
 
-    /// Judges the last fit's lines on points that none of them has seen.
+    /// Scores the last fit's lines on points that none of them has seen. A line's miss is its
+    /// distance from the middle between the closest new points above and below it.
     pub fn score(&mut self, unseen: &Corridor) {
         let Some((above, below)) = self.line.and_then(|line| unseen.room(&line)) else {
             return;
@@ -60,18 +61,18 @@ impl Blend {
             .map_or(log_own, |mean| mean + (log_own - mean) / 16.0);
         self.log_miss = Some(log_miss);
 
-        // If even the best probes were held up, that may have moved their middle by as much. Short
-        // windows follow such a spell, and would otherwise be rewarded for it.
+        // If even the fastest probes of this slice were delayed, their middle may be off by that
+        // delay. So it is taken off each miss, or short windows would be rewarded for following a queue.
         let held_up = self
             .margin
             .map_or(0.0, |margin| (above + below) / 2.0 - margin);
-        let excused = (held_up - MARGIN_NOISE).max(0.0);
+        let discount = (held_up - MARGIN_NOISE).max(0.0);
         // A logarithmic loss: one odd slice, which every line misses alike, decides nothing.
         let usual = 4.0 * log_miss.exp();
         for candidate in &mut self.candidates {
             let room = candidate.line.and_then(|line| unseen.room(&line));
             let miss = room.map_or(own, |(above, below)| ((above - below) / 2.0).abs());
-            let loss = (squared((miss - excused).max(0.0)) / usual).ln_1p();
+            let loss = (squared((miss - discount).max(0.0)) / usual).ln_1p();
             candidate.penalty = candidate.penalty * MEMORY + loss;
         }
     }

@@ -1,16 +1,8 @@
 //! The sound bound: limits on the rate first, then every constraint aged by those limits.
 
 use super::hull::{Corridor, Point};
-use crate::time::Rate;
-
-/// The assumption about two clocks: their relative rate changes by at most `step + ramp × Δt`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Wander {
-    /// The change allowed at once.
-    pub step: Rate,
-    /// The further change allowed per second.
-    pub ramp: Rate,
-}
+use crate::base::settings::Wander;
+use crate::base::time::Rate;
 
 /// Limits on the offset and the rate at one instant.
 pub(super) struct Limits {
@@ -38,11 +30,12 @@ impl Limits {
 
     /// Whether some pair of clocks within `wander` could have produced the points.
     pub fn are_feasible(&self, wander: Wander) -> bool {
-        // Each limit holds a whole step, and two true mean rates differ by at most one.
+        // Both limits were loosened by `step`, and two true mean rates differ by at most one `step`.
         self.lowest <= self.highest && self.fastest - self.slowest >= wander.step
     }
 }
 
+/// A floor is a lower limit on the offset, and a ceiling an upper one.
 /// An old floor and a newer ceiling limit the mean rate between them. The rate at any other time
 /// is within the wander of that mean. Every pair is sound, so floats may pick the pair.
 fn rate_limit<'a>(

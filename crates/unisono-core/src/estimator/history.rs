@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::hull::Corridor;
-use crate::settings::SLICES_PER_EPOCH;
+use crate::base::settings::SLICES_PER_EPOCH;
 
 #[derive(Debug, Default)]
 struct Span {

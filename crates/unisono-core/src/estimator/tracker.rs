@@ -1,9 +1,9 @@
 //! An estimator together with the map to serve from it, through warm-up and quarantine.
 
-use super::{Estimator, Fit};
-use crate::map::ClockMap;
-use crate::settings::Settings;
-use crate::time::{Clock, Time};
+use super::fit::{Estimator, Fit};
+use crate::base::map::ClockMap;
+use crate::base::settings::Settings;
+use crate::base::time::{Clock, Time};
 
 /// A map, and the last time at which evidence from both sides supported it.
 #[derive(Clone, Copy, Debug)]
@@ -14,8 +14,9 @@ pub struct Tracked<F, T> {
     pub confirmed: Time<F>,
 }
 
-/// Serves nothing until warm. After crossed constraints it cannot tell whether the old evidence or
-/// the new is wrong, so it serves a bound that covers both until the estimator is warm again.
+/// Serves nothing until warm. Constraints that cross contradict each other, and nothing tells whether
+/// the old or the new are wrong. So in the quarantine that follows, until the estimator is warm
+/// again, it serves a bound that covers both.
 #[derive(Debug)]
 pub struct Tracker<F, T> {
     /// Takes the constraints.

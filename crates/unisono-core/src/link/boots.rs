@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::roster::HostId;
+use crate::base::host::HostId;
 
 /// How many of a peer's boots are remembered.
 const REMEMBERED: usize = 4;

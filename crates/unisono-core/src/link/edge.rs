@@ -1,17 +1,13 @@
 //! What a follower has learned from its peer.
 
-use std::collections::VecDeque;
-
-use super::Ends;
+use super::changes::ChangeDetector;
+use super::event::{EdgeRecord, LinkEvent};
+use super::session::Ends;
 use super::stamps::{Paired, Way};
-use super::watch::Watch;
-use crate::estimator::{Estimator, Fit, Tracker};
-use crate::node::{EdgeRecord, Event};
-use crate::roster::HostId;
-use crate::settings::{Mode, Settings};
-use crate::survey::Gauge;
-use crate::time::{Cpu, Local, Remote, Time};
-use crate::wire::Relay;
+use crate::base::promise::Relay;
+use crate::base::settings::{Mode, Settings};
+use crate::base::time::{Cpu, Local, Remote, SECOND, Time};
+use crate::estimator::{Constraint, Estimator, Fit, Tracker};
 
 /// A one-sided estimate beside the two-way one, and the running mean of their difference.
 #[derive(Debug)]
@@ -25,23 +21,27 @@ struct Calibration {
 pub(crate) struct Edge {
     pub ends: Ends,
     pub tracker: Tracker<Local, Remote>,
-    pub relay: Option<Relay>,
+    /// The peer's last word of cluster time.
+    pub relay: Option<Relay<Remote>>,
+    /// When the first probe came, which tells this edge from the link's earlier ones.
+    pub began: Time<Cpu>,
     /// When the last probe came.
     pub heard: Time<Cpu>,
     /// When the last relay did.
     pub relay_heard: Time<Cpu>,
-    pub gauge: Gauge,
-    /// The peer's own estimated error.
-    pub upstream_error: Option<i64>,
-    watch: Watch,
+    /// The shortest round trip before and after its last lasting change, and when that was noticed.
+    pub path_change: Option<([i64; 2], Time<Cpu>)>,
+    changes: ChangeDetector,
     compensation: i32,
     calibration: Option<Box<Calibration>>,
-    /// What happened since the last fit, if that is being recorded.
-    records: Option<Vec<EdgeRecord>>,
+    /// The probes of one slice. They stay after its fit, until the next slice's first.
+    pub probes: Vec<Constraint<Local, Remote>>,
+    is_fitted: bool,
+    is_recorded: bool,
 }
 
 impl Edge {
-    pub fn new(ends: Ends, settings: &Settings, recording: bool) -> Self {
+    pub(super) fn new(ends: Ends, settings: &Settings, now: Time<Cpu>) -> Self {
         let calibration = || {
             Box::new(Calibration {
                 one_sided: Estimator::new(settings),
@@ -53,18 +53,36 @@ impl Edge {
             ends,
             tracker: Tracker::new(settings),
             relay: None,
-            heard: Time::MIN,
+            began: now,
+            heard: now,
             relay_heard: Time::MIN,
-            gauge: Gauge::new(),
-            upstream_error: None,
-            watch: Watch::default(),
+            path_change: None,
+            changes: ChangeDetector::default(),
             compensation: settings.probes.rc_compensation_ns,
             calibration: (ends.mode == Mode::Calibrate).then(calibration),
-            records: recording.then(|| vec![EdgeRecord::Began(ends.route)]),
+            probes: Vec::new(),
+            is_fitted: false,
+            is_recorded: false,
         }
     }
 
-    pub fn add(&mut self, (way, mut constraint): Paired) {
+    /// Whether a probe came within the last second.
+    pub fn is_heard(&self, now: Time<Cpu>) -> bool {
+        now - self.heard < SECOND
+    }
+
+    /// Cluster time through the peer, on this host's stamp clock.
+    pub fn time(&self) -> Option<Relay<Local>> {
+        let (tracked, relay) = (self.tracker.served()?, self.relay.as_ref()?);
+        let mut promise = (relay.promise).carried(&tracked.map, &tracked.map.inverse()?)?;
+        promise.confirmed = promise.confirmed.min(tracked.confirmed);
+        Some(Relay {
+            root_correction: relay.root_correction,
+            ..Relay::new(relay.origin, relay.depth.saturating_add(1), promise)
+        })
+    }
+
+    pub(super) fn add(&mut self, (way, mut constraint): Paired) {
         if let Some(calibration) = self.calibration.as_mut().filter(|_| way != Way::In) {
             calibration.one_sided.add(constraint);
         }
@@ -72,48 +90,52 @@ impl Edge {
             if self.calibration.is_some() {
                 return;
             }
-            // What the estimate gains, the slack gives back, so the bound never rests on the setting.
+            // The slack grows by as much as the stamp moves, so the setting moves only the estimate.
             constraint.there = constraint.there + i64::from(self.compensation);
             constraint.slack = constraint
                 .slack
                 .saturating_add_signed(self.compensation.max(0));
         }
         self.tracker.estimator.add(constraint);
-        self.gauge.add(&constraint);
-        if let Some(records) = &mut self.records {
-            records.push(EdgeRecord::Probe(constraint));
+        if std::mem::take(&mut self.is_fitted) {
+            self.probes.clear();
         }
-    }
-
-    /// Reordering must not put an older statement in place of a newer one.
-    pub fn relayed(&mut self, relay: Relay, sequence: u32, newest: &mut u32, now: Time<Cpu>) {
-        if sequence > *newest {
-            (self.relay, self.relay_heard, *newest) = (Some(relay), now, sequence);
-        }
+        self.probes.push(constraint);
     }
 
     /// Fits again.
-    pub fn refresh(&mut self, peer: HostId, events: &mut VecDeque<Event>, now: Time<Cpu>) {
+    pub(super) fn refresh(
+        &mut self,
+        is_recording: bool,
+        now: Time<Cpu>,
+        mut emit: impl FnMut(LinkEvent),
+    ) {
+        if std::mem::replace(&mut self.is_fitted, true) {
+            self.probes.clear();
+        }
         let was_in_doubt = self.tracker.doubt().is_some();
         let fit = self.tracker.refresh();
         if let (Fit::Ready(_), Some(residuals)) = (fit, self.tracker.estimator.residuals()) {
             // If it was the peer's clock that jumped, what it said before no longer fits that clock.
             self.relay.take_if(|_| was_in_doubt);
-            let change = self.watch.observe(peer, residuals);
-            if let Some(Event::PathChanged { from_ns, to_ns, .. }) = change {
-                self.gauge.path_changed([from_ns, to_ns], now);
+            let change = self.changes.observe(residuals);
+            if let Some(LinkEvent::PathChanged { from_ns, to_ns }) = change {
+                self.path_change = Some(([from_ns, to_ns], now));
             }
-            events.extend(change);
+            change.into_iter().for_each(&mut emit);
         }
-        if let Some(records) = &mut self.records {
-            records.push(EdgeRecord::Fit(fit));
-            events.extend(
-                records
-                    .drain(..)
-                    .map(|record| Event::Recorded { peer, record }),
-            );
+        if is_recording {
+            let is_first = !std::mem::replace(&mut self.is_recorded, true);
+            (is_first
+                .then_some(EdgeRecord::Began(self.ends.route))
+                .into_iter())
+            .chain(self.probes.iter().copied().map(EdgeRecord::Probe))
+            .chain([EdgeRecord::Fit(fit)])
+            .for_each(|record| emit(LinkEvent::Recorded(record)));
         }
-        events.extend(fit.crossed_by().map(|by_ns| Event::Crossed { peer, by_ns }));
+        if let Some(by_ns) = fit.crossed_by() {
+            emit(LinkEvent::Crossed { by_ns });
+        }
         if let Some(calibration) = &mut self.calibration
             && let (Fit::Ready(two_way), Fit::Ready(one_sided)) = (fit, calibration.one_sided.fit())
         {

@@ -1,7 +1,7 @@
 //! Joins the two stamps of each probe by its number, whatever order they come in.
 
+use crate::base::time::{Local, Remote, Time};
 use crate::estimator::{Constraint, Side};
-use crate::time::{Local, Remote, Time};
 
 /// One of a probe's two stamps.
 #[derive(Clone, Copy, Debug)]

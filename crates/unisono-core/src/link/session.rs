@@ -1,82 +1,85 @@
-//! One agreed run of probes between two hosts. Its route and its clocks never change.
+//! One agreed run of probes between two hosts. Its port and its clocks never change.
 
 use std::collections::VecDeque;
 
+use fastrand::Rng;
+
 use super::arrivals::Arrivals;
+use super::endpoint::Endpoint;
+use super::event::{Arrival, Transmit};
+use super::reliable::Reliable;
 use super::replay::ReplayWindow;
 use super::stamps::{Paired, StampBook, Stamped};
-use crate::node::LocalStamp;
-use crate::route::{RELIABLE_ENDPOINT_LEN, Route, Stamps, Transport};
-use crate::settings::{Mode, ProbeSettings};
-use crate::time::{Cpu, Local, MILLISECOND, Time};
-use crate::wire::{Body, Hello, Report, StampedEvent, Summary, Tally};
+use crate::base::host::HostId;
+use crate::base::promise::Relay;
+use crate::base::route::{PortId, Route, Stamps, Transport};
+use crate::base::settings::{MAX_BURST, MAX_RATE, Mode, Pace, Role, Settings};
+use crate::base::stamp::{ClockId, LocalStamp};
+use crate::base::time::{Cpu, MILLISECOND, Remote, Time};
+use crate::wire::{
+    Batch, Header, Hello, Kind, MAX_REPORTS, ProbeRecord, REPORTS_BESIDE_SUMMARY, Rejection,
+    Report, StampedEvent, Tally, Writer,
+};
 
-/// This host's end of a reliable connection is repeated this often, in case it was lost.
-const CONNECT_INTERVAL: i64 = 100 * MILLISECOND;
+/// The most messages that wait for the peer.
+const MAX_MESSAGES: usize = 8;
+/// Cluster time is relayed this many times a slice, since every hop adds its wait to the age.
+const RELAYS_PER_SLICE: i64 = 5;
+/// After so many probes too full for a waiting attachment, some stamps wait for the next probe.
+const CROWDED: u8 = 2;
+
+/// What the layers above have for probes to carry.
+pub(crate) trait Payload {
+    /// The time that this host serves, on `clock`.
+    fn relay(&self, clock: ClockId) -> Option<Relay<Remote>>;
+    /// This host's estimated error, which goes with each tally.
+    fn estimated_error(&self) -> Option<i64>;
+    /// Whether an attachment waits for `peer`: a large record that goes when stamps leave room.
+    fn has_attachment(&self, peer: HostId) -> bool;
+    /// Takes the next one.
+    fn next_attachment(&mut self, now: Time<Cpu>) -> Option<ProbeRecord>;
+}
 
 /// The two clocks and the path of an edge. Constraints mix only where all of it is equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ends {
     pub route: Route,
     pub mode: Mode,
-    /// Whether this end stamps on the adapter's counter.
-    pub on_adapter: bool,
-    pub remote_clock: u64,
-}
-
-/// How far the session's reliable connection has come.
-#[derive(Debug, Default)]
-pub(super) struct Reliable {
-    pub endpoint: Option<[u8; RELIABLE_ENDPOINT_LEN]>,
-    pub has_peer_end: bool,
-    pub peer_is_ready: bool,
-    /// Whether reliable probes must follow the datagrams just sent.
-    pub burst_owed: bool,
-    announced: Option<Time<Cpu>>,
-}
-
-impl Reliable {
-    /// This host's end, if it is time to tell it again.
-    pub fn announcement(&mut self, now: Time<Cpu>) -> Option<Body> {
-        let endpoint = self.endpoint.filter(|_| {
-            self.announced
-                .is_none_or(|last| now - last >= CONNECT_INTERVAL)
-        })?;
-        self.announced = Some(now);
-        Some(Body::Connect {
-            endpoint,
-            ready: self.has_peer_end,
-        })
-    }
+    pub port: PortId,
+    /// The clock of this host's stamps.
+    pub clock: ClockId,
+    /// The peer's name for the clock of its own.
+    remote_clock: u64,
 }
 
 #[derive(Debug)]
 pub(super) struct Session {
-    pub nonce: u64,
-    pub peer_nonce: u64,
+    /// This host's, then the peer's.
+    pub nonces: [u64; 2],
     pub ends: Ends,
     /// When a probe last arrived, or the session began.
     pub heard: Time<Cpu>,
     /// Whether any probe has arrived.
-    pub confirmed: bool,
-    /// The time between bursts that the peer asked for, if it follows this host.
-    pub peer_interval: Option<i64>,
-    pub peer_boot: u64,
-    pub last_sequence: u32,
+    pub is_confirmed: bool,
+    /// What each end asks for, if it follows the other.
+    own_pace: Option<Pace>,
+    peer_pace: Option<Pace>,
+    next_burst: Time<Cpu>,
+    last_sequence: u32,
     /// The number of the probe that brought the last relay.
     pub newest_relay: u32,
-    /// What waits to go in packets of its own.
-    pub messages: VecDeque<Body>,
+    /// What waits to go at once, in probes of its own.
+    messages: VecDeque<ProbeRecord>,
+    /// An attachment for this peer alone.
+    pub attachment: Option<ProbeRecord>,
+    /// How many probes in a row had no room for a waiting attachment.
+    crowded: u8,
     /// How far the peer last said that this host's clock had fallen behind, and when.
     pub told_behind: Option<(i64, Time<Cpu>)>,
-    pub window: ReplayWindow,
-    pub arrivals: Arrivals,
+    window: ReplayWindow,
+    arrivals: Arrivals,
     /// The peer's newest count of this host's probes.
     pub peer_tally: Option<Tally>,
-    /// This link's figures, for a peer that is not the parent.
-    pub summary_owed: Option<Summary>,
-    /// How many probes in a row had no room for a waiting summary.
-    pub crowded: u8,
     pub stamps: StampBook,
     pub reliable: Reliable,
     own_slack: u32,
@@ -85,87 +88,119 @@ pub(super) struct Session {
 impl Session {
     /// A session over the best route, if the two hosts share one.
     pub fn new(
-        [nonce, peer_nonce]: [u64; 2],
+        nonces: [u64; 2],
         own: &Hello,
         peer: &Hello,
-        settings: &ProbeSettings,
+        settings: &Settings,
         now: Time<Cpu>,
     ) -> Option<Self> {
         let route = own.offer.best_route(&peer.offer)?;
-        let (on_adapter, peer_on_adapter) = (
-            own.offer.stamps_on_adapter(route.transport),
-            peer.offer.stamps_on_adapter(route.transport),
-        );
-        // A stamp taken at polling time lies on the wrong side of an acknowledgement.
-        let both_hardware = route
-            == Route {
-                stamps: Stamps::Hardware,
-                transport: Transport::Rdma,
-            };
-        let mode = if both_hardware && own.mode == peer.mode {
-            own.mode
-        } else {
-            Mode::TwoWay
-        };
-        let tick_ns = own
-            .offer
-            .rdma
-            .and_then(|rdma| rdma.tick_ns)
-            .filter(|_| on_adapter);
+        let (port, clock) = own.offer.port(route.transport);
+        // One-sided probing needs a stamp from before the acknowledgement left. Only an adapter's is.
+        let is_able = (route.stamps, route.transport) == (Stamps::Hardware, Transport::Rdma);
+        let mode = Some(own.mode).filter(|&mode| is_able && mode == peer.mode);
+        let rdma = own.offer.rdma.filter(|_| clock != ClockId::Cpu);
+        let tick_ns = rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(1);
+        let slack = settings.probes.slack(own.offer.stamps(route.transport)?);
         Some(Self {
-            nonce,
-            peer_nonce,
+            nonces,
             ends: Ends {
                 route,
-                mode,
-                on_adapter,
-                remote_clock: if peer_on_adapter {
-                    peer.adapter
-                } else {
-                    peer.boot
+                mode: mode.unwrap_or(Mode::TwoWay),
+                port,
+                clock,
+                remote_clock: match peer.offer.port(route.transport).1 {
+                    ClockId::Cpu => peer.boot,
+                    ClockId::Adapter(_) => peer.adapter,
                 },
             },
             heard: now,
-            confirmed: false,
-            peer_interval: None,
-            peer_boot: peer.boot,
+            is_confirmed: false,
+            own_pace: None,
+            peer_pace: None,
+            next_burst: now + MILLISECOND,
             last_sequence: 0,
             newest_relay: 0,
             messages: VecDeque::new(),
+            attachment: None,
+            crowded: 0,
             told_behind: None,
             window: ReplayWindow::default(),
             arrivals: Arrivals::default(),
             peer_tally: None,
-            summary_owed: None,
-            crowded: 0,
             stamps: StampBook::default(),
             reliable: Reliable::default(),
-            own_slack: settings
-                .slack(own.offer.stamps(route.transport)?)
-                .saturating_add(tick_ns.unwrap_or(1)),
+            own_slack: slack.saturating_add(tick_ns),
         })
     }
 
-    pub fn transport(&self) -> Transport {
-        self.ends.route.transport
+    /// Asks for probes at this pace, or for none.
+    pub fn follow(&mut self, pace: Option<Pace>, settings: &Settings) {
+        self.own_pace = pace;
+        // The peer may ask for longer bursts than this host does.
+        let primary = settings.pace(Role::Primary, Some(self.ends.route.stamps));
+        let burst = primary.burst.max(settings.probes.burst);
+        let interval = pace.map(|pace| pace.interval);
+        self.stamps.follow(interval, self.ends.mode, burst);
     }
 
-    pub fn nonces(&self) -> [u64; 2] {
-        [self.nonce, self.peer_nonce]
+    /// Of what the two ends ask for, the pace with the more frequent bursts.
+    fn pace(&self) -> Option<Pace> {
+        let paces = self.own_pace.into_iter().chain(self.peer_pace);
+        paces.min_by_key(|pace| pace.interval)
+    }
+
+    /// The time between bursts, or 0 if there are none.
+    pub fn interval(&self) -> i64 {
+        self.pace().map_or(0, |pace| pace.interval)
+    }
+
+    /// Whether the peer follows this host, and has been heard after `since`.
+    pub fn has_follower(&self, since: Time<Cpu>) -> bool {
+        self.peer_pace.is_some() && self.heard > since
+    }
+
+    /// Whether probe numbers run short. They must never repeat within a session.
+    pub fn is_exhausted(&self) -> bool {
+        self.last_sequence > Report::MAX_SEQUENCE / 2
+    }
+
+    /// Counts a probe in, and takes its receive stamp.
+    pub fn admit(
+        &mut self,
+        header: &Header,
+        arrival: Arrival,
+        now: Time<Cpu>,
+    ) -> Result<Option<Paired>, Rejection> {
+        if self.nonces != [header.echo, header.nonce] || self.ends.port != arrival.port {
+            return Err(Rejection::NoSession);
+        }
+        if !self.window.admit(header.sequence) {
+            return Err(Rejection::Replayed);
+        }
+        (self.heard, self.is_confirmed) = (now, true);
+        self.arrivals.add(header.sequence, arrival.reliable);
+        // No peer gets more than the settings' limits allow.
+        self.peer_pace = header.wanted.map(|wanted| {
+            let mut pace = Pace::new(MAX_RATE, wanted.burst.clamp(1, MAX_BURST));
+            pace.interval = pace.interval.max(wanted.interval);
+            pace
+        });
+        let what = Stamped::Reportable(match arrival.reliable {
+            true => StampedEvent::ReceivedReliable,
+            false => StampedEvent::Received,
+        });
+        Ok((arrival.stamp).and_then(|stamp| self.stamped(what, header.sequence, stamp)))
     }
 
     /// Takes one of this host's stamps. One from the wrong clock is dropped.
     pub fn stamped(&mut self, what: Stamped, sequence: u32, stamp: LocalStamp) -> Option<Paired> {
-        let (time, slack): (Time<Local>, _) = match stamp {
-            LocalStamp::Cpu { time, slack } if !self.ends.on_adapter => (time.rename(), slack),
-            LocalStamp::Adapter(time) if self.ends.on_adapter => (time.rename(), 0),
-            _ => return None,
-        };
+        let (time, slack) = stamp.on(self.ends.clock)?;
         let slack = slack.saturating_add(self.own_slack);
-        if let (Stamped::Reportable(event), Some(_)) = (what, self.peer_interval)
+        if let (Stamped::Reportable(event), Some(_)) = (what, self.peer_pace)
             && (event, self.ends.mode) != (StampedEvent::Sent, Mode::OneSided)
         {
-            self.stamps.owe(Report {
+            self.stamps.report_later(Report {
                 event,
                 sequence,
                 time: time.rename(),
@@ -174,4 +209,118 @@ impl Session {
         }
         self.stamps.own(what, sequence, time, slack)
     }
+
+    pub fn take_tally(&mut self, tally: Tally) {
+        let tallies = self.peer_tally.into_iter().chain([tally]);
+        self.peer_tally = tallies.max_by_key(|tally| tally.received);
+    }
+
+    /// The peer's count of this host's probes, and this host's of the peer's.
+    pub fn tallies(&self) -> [Option<Tally>; 2] {
+        [self.peer_tally, self.arrivals.tally(None)]
+    }
+
+    /// Sends a message at once, unless too many wait.
+    pub fn post(&mut self, message: ProbeRecord) {
+        if self.messages.len() < MAX_MESSAGES {
+            self.messages.push_back(message);
+        }
+    }
+
+    /// When [`transmit`](Self::transmit) next has something to send.
+    pub fn due(&self) -> Time<Cpu> {
+        if self.reliable.burst_owed || !self.messages.is_empty() {
+            return Time::MIN;
+        }
+        self.pace().map_or(Time::MAX, |_| self.next_burst)
+    }
+
+    /// Appends the waiting messages to `out`, or else a burst. Messages leave the bursts' rhythm alone.
+    pub fn transmit(
+        &mut self,
+        (own, peer): (&Endpoint, HostId),
+        next_relay: &mut Time<Cpu>,
+        payload: &mut impl Payload,
+        rng: &mut Rng,
+        now: Time<Cpu>,
+        out: &mut Batch,
+    ) -> Option<Transmit> {
+        let (key, mut transmit) = (own.roster.key(), Transmit::datagrams(peer, self.ends.port));
+        let mut header = Header::new(Kind::PROBE, own.id, peer, self.nonces);
+        (header.sequence, header.wanted) = (self.last_sequence, self.own_pace);
+        let mut push = |fill: &mut dyn FnMut(&mut Writer<'_>)| {
+            header.sequence += 1;
+            out.push(key, &header, fill);
+        };
+        if !self.messages.is_empty() {
+            for message in self.messages.drain(..) {
+                push(&mut |records| _ = message.write(records));
+            }
+        } else if std::mem::take(&mut self.reliable.burst_owed) {
+            transmit.reliable = true;
+            (0..self.pace()?.burst).for_each(|_| push(&mut |_| {}));
+        } else {
+            let Pace { interval, burst } = self.pace()?;
+            self.next_burst = now + jittered(interval, rng);
+            self.reliable.burst_owed = self.reliable.peer_is_ready && self.own_pace.is_some();
+            let mut first = self.reliable.announcement(now);
+            if first.is_none() && self.peer_pace.is_some() && *next_relay <= now {
+                first = payload.relay(self.ends.clock).map(ProbeRecord::Relay);
+                // A relay fills its probe, so bursts of one need some with stamps in between.
+                let least = if burst == 1 { 2 * interval } else { 0 };
+                let slice = own.roster.settings().estimator.slice();
+                *next_relay = now + least.max(slice / RELAYS_PER_SLICE);
+            }
+            // Nobody times the packets of a one-sided parent, so it sends only as many as it must.
+            let only_reports = self.ends.mode == Mode::OneSided && self.own_pace.is_none();
+            for _ in 0..burst {
+                push(&mut |records| match first.take() {
+                    Some(record) => _ = record.write(records),
+                    None => self.fill(records, peer, payload, now),
+                });
+                if only_reports && self.stamps.waiting() == 0 {
+                    break;
+                }
+            }
+        }
+        self.last_sequence = header.sequence;
+        Some(transmit)
+    }
+
+    /// Writes an attachment if there is room, then as many stamps as fit, then the tally if that still does.
+    fn fill(
+        &mut self,
+        out: &mut Writer<'_>,
+        peer: HostId,
+        payload: &mut impl Payload,
+        now: Time<Cpu>,
+    ) {
+        if self.is_confirmed && (self.attachment.is_some() || payload.has_attachment(peer)) {
+            let room = match self.crowded {
+                ..CROWDED => REPORTS_BESIDE_SUMMARY,
+                _ => MAX_REPORTS,
+            };
+            if self.stamps.waiting() <= room {
+                self.crowded = 0;
+                let attachment = self.attachment.take();
+                if let Some(record) = attachment.or_else(|| payload.next_attachment(now)) {
+                    record.write(out);
+                }
+            } else {
+                self.crowded = self.crowded.saturating_add(1);
+            }
+        }
+        (self.stamps).report_while(|report| ProbeRecord::Stamp(report).write(out));
+        if let Some(tally) = self
+            .peer_pace
+            .and(self.arrivals.tally(payload.estimated_error()))
+        {
+            ProbeRecord::Tally(tally).write(out);
+        }
+    }
+}
+
+/// From half to one and a half times `interval`, so that no two timers stay in step.
+pub(super) fn jittered(interval: i64, rng: &mut Rng) -> i64 {
+    interval / 2 + rng.i64(0..=interval)
 }

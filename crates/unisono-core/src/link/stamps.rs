@@ -1,11 +1,11 @@
-//! The stamps of one session: those owed to a follower, and those that a follower pairs.
+//! The stamps of one session: those to report to a follower, and those that a follower pairs.
 
 use std::collections::VecDeque;
 
 use super::pairing::{Half, Pairing};
+use crate::base::settings::Mode;
+use crate::base::time::{Local, Remote, SECOND, Time};
 use crate::estimator::{Constraint, Side};
-use crate::settings::Mode;
-use crate::time::{Local, Remote, SECOND, Time};
 use crate::wire::{Report, StampedEvent};
 
 /// Stamps wait this long for their other half.
@@ -58,20 +58,22 @@ impl StampBook {
     }
 
     /// Keeps one of this host's stamps for the peer.
-    pub fn owe(&mut self, report: Report) {
+    pub fn report_later(&mut self, report: Report) {
         if self.unreported.len() == MAX_UNREPORTED {
             self.unreported.pop_front();
         }
         self.unreported.push_back(report);
     }
 
-    pub fn owed(&self) -> usize {
+    pub fn waiting(&self) -> usize {
         self.unreported.len()
     }
 
-    /// The waiting stamps, oldest first. Those that are not taken go on waiting.
-    pub fn drain(&mut self) -> impl Iterator<Item = Report> {
-        std::iter::from_fn(|| self.unreported.pop_front())
+    /// Offers the waiting stamps, oldest first, until `send` has no room for one.
+    pub fn report_while(&mut self, mut send: impl FnMut(Report) -> bool) {
+        while self.unreported.front().is_some_and(|&report| send(report)) {
+            self.unreported.pop_front();
+        }
     }
 
     /// Pairs one of this host's stamps.

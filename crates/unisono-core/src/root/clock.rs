@@ -1,8 +1,8 @@
 //! Cluster time itself: a virtual clock on the root's counter, steered toward its system clock.
 
-use crate::map::ClockMap;
-use crate::settings::Settings;
-use crate::time::{Cluster, FineTime, Interval, Local, Rate, SECOND, System, Time};
+use crate::base::map::ClockMap;
+use crate::base::settings::Settings;
+use crate::base::time::{Cluster, FineTime, Interval, Local, Rate, SECOND, System, Time};
 
 /// A system clock further than this from its expected rate is being stepped or slewed hard.
 const PLAUSIBLE_PPM: f64 = 250.0;
@@ -12,10 +12,10 @@ const RATE_BASELINE: i64 = 16 * SECOND;
 const APPROACH_SECONDS: f64 = 120.0;
 
 /// The system clock against the root's counter, at one instant.
-pub(crate) type SystemRead = (Time<Local>, Time<System>);
+pub(super) type SystemRead = (Time<Local>, Time<System>);
 
 #[derive(Debug)]
-pub(crate) struct RootClock {
+pub(super) struct RootClock {
     at: Time<Local>,
     /// Cluster time at `at`, exactly, with [`Rate::SHIFT`] fractional bits.
     value: i128,
@@ -48,7 +48,7 @@ impl RootClock {
         ((rate - expected).abs() <= PLAUSIBLE_PPM * 1e-6).then_some(rate)
     }
 
-    /// Advances to the read, and turns the rate toward the system clock as far as is allowed.
+    /// Advances to the read, and changes the rate toward the system clock as far as is allowed.
     pub fn steer(&mut self, read @ (now, system): SystemRead) {
         let span = now - self.at;
         if span <= 0 {
@@ -63,31 +63,31 @@ impl RootClock {
         }
 
         let behind = (i128::from(system.nanos()) - (self.value >> Rate::SHIFT)) as f64 / 1e9;
-        // No faster than a speed that half the ramp can take back in time: no overshoot.
+        // At this speed, half the allowed ramp is enough to stop at the system clock without overshoot.
         let braking = (self.ramp.ratio() * behind.abs()).sqrt();
         let approach = (behind.abs() / APPROACH_SECONDS)
             .min(braking)
             .min(self.max_steer);
         let wanted = Rate::from_ppm((self.system_rate + approach.copysign(behind)) * 1e6);
-        // Rounded down, so that the turns never add up to more than the ramp that was promised.
+        // Rounded down, so that the changes never add up to more than the ramp that was promised.
         let most = -(-self.ramp).after(span.min(self.slice));
         self.rate = wanted.clamp(self.rate - most, self.rate + most);
     }
 
-    /// The promise: the value is exact, and the rate turns no faster than the ramp.
+    /// The promise: the value is exact, and the rate changes no faster than the ramp.
     pub fn map(&self) -> ClockMap<Local, Cluster> {
         let whole = Time::new((self.value >> Rate::SHIFT) as i64);
         let fraction = Rate((self.value & i128::from(Rate::ONE.0 - 1)) as i64).ratio();
-        // Looking back, the last turn came all at once.
-        let turn = self.ramp.after(self.slice);
+        // The rate changes in steps, one a slice, so just before this instant it was up to a step away.
+        let step = self.ramp.after(self.slice);
         ClockMap {
             at: self.at,
             bound: Interval {
                 earliest: whole,
                 latest: whole + 1,
             },
-            slowest: self.rate - turn,
-            fastest: self.rate + turn,
+            slowest: self.rate - step,
+            fastest: self.rate + step,
             ramp: self.ramp,
             estimate: FineTime { whole, fraction },
             rate: self.rate.ratio(),

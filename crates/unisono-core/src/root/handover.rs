@@ -5,13 +5,13 @@
 //! That is done slowly enough to stay inside the allowance that every old promise makes from the
 //! end of its lease on. docs/internals/election.md has the argument.
 
-use crate::map::ClockMap;
-use crate::node::Observation;
-use crate::settings::Settings;
-use crate::time::{Cluster, Interval, Local, Rate, SECOND, Time, nanos};
+use crate::base::map::ClockMap;
+use crate::base::promise::Promise;
+use crate::base::settings::Settings;
+use crate::base::time::{Cluster, Interval, Local, Rate, SECOND, Time, nanos};
 
 #[derive(Debug)]
-pub(crate) struct Handover {
+pub(super) struct Handover {
     /// The old clock, with all earlier handovers stopped where they were.
     old: ClockMap<Local, Cluster>,
     /// How long λ takes to reach 1.
@@ -24,7 +24,7 @@ impl Handover {
     /// Begins at `now`, which must be after every earlier root's lease. Also returns the start of
     /// the successor's own line: the inherited estimate. `direct` says that no root came between.
     pub fn begin(
-        inherited: &Observation<Local>,
+        inherited: &Promise<Local>,
         direct: bool,
         now: Time<Local>,
         settings: &Settings,

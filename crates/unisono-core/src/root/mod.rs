@@ -1,11 +1,8 @@
-//! Being the root: the election and its lease, the virtual clock, and taking it over from another.
+//! Being the root: when to take over, the virtual clock, and the handover from an earlier root.
 
-mod backing;
 mod clock;
-mod council;
 mod handover;
+mod state;
+mod term;
 
-pub(crate) use clock::{RootClock, SystemRead};
-pub use council::Ballot;
-pub(crate) use council::{Council, Mandate};
-pub(crate) use handover::Handover;
+pub(crate) use state::Root;

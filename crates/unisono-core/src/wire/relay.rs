@@ -3,25 +3,11 @@
 use zerocopy::little_endian::{F32, F64, I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
-use crate::map::ClockMap;
-use crate::node::{Allowance, Observation, Origin};
-use crate::roster::HostId;
-use crate::time::{FineTime, Interval, Rate, Remote, Time};
-
-/// Cluster time, as the sender knows it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Relay {
-    /// Whose time it is.
-    pub origin: Origin,
-    /// The sender's hops from the root.
-    pub depth: u16,
-    /// The promise, on the sender's stamp clock.
-    pub observation: Observation<Remote>,
-    /// In a mesh, what loops say should be added to the sender's estimate, in nanoseconds.
-    pub correction: f32,
-    /// The same for the root, which every host subtracts from its own.
-    pub root_correction: f32,
-}
+use crate::base::host::HostId;
+use crate::base::map::ClockMap;
+use crate::base::promise::{Origin, Promise, Relay};
+use crate::base::settings::Allowance;
+use crate::base::time::{FineTime, Interval, Rate, Remote, Time};
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
@@ -29,7 +15,7 @@ pub(super) struct RawRelay {
     timeline: U64,
     root: U64,
     term: U64,
-    council: U64,
+    election: U64,
     confirmed: I64,
     lease_end: I64,
     expires: I64,
@@ -53,23 +39,23 @@ impl RawRelay {
         &Relay {
             origin,
             depth,
-            observation,
+            promise,
             correction,
             root_correction,
-        }: &Relay,
+        }: &Relay<Remote>,
     ) -> Self {
-        let Observation {
+        let Promise {
             map,
             confirmed,
             lease_end,
             expires,
             allowance,
-        } = observation;
+        } = promise;
         Self {
             timeline: origin.timeline.into(),
             root: origin.root.0.into(),
             term: origin.term.into(),
-            council: origin.council.into(),
+            election: origin.election.into(),
             confirmed: confirmed.nanos().into(),
             lease_end: lease_end.nanos().into(),
             expires: expires.nanos().into(),
@@ -90,7 +76,7 @@ impl RawRelay {
         }
     }
 
-    pub fn decode(&self) -> Option<Relay> {
+    pub fn decode(&self) -> Option<Relay<Remote>> {
         let bound = Interval {
             earliest: Time::new(self.earliest.get()),
             latest: Time::new(self.latest.get()),
@@ -110,10 +96,10 @@ impl RawRelay {
                 timeline: self.timeline.get(),
                 root: HostId(self.root.get()),
                 term: self.term.get(),
-                council: self.council.get(),
+                election: self.election.get(),
             },
             depth: self.depth.get(),
-            observation: Observation {
+            promise: Promise {
                 map: map.checked()?,
                 confirmed: Time::new(self.confirmed.get()),
                 lease_end: Time::new(self.lease_end.get()),

@@ -3,35 +3,37 @@
 use zerocopy::little_endian::{F32, I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
-use crate::roster::HostId;
-use crate::time::MILLISECOND;
+use crate::base::host::HostId;
+use crate::base::time::MILLISECOND;
 
+/// Longer than either kind of figures, so that fields can be added and old hosts still pass them on.
 const FIGURES_LEN: usize = 80;
 
 /// A host, and the peer of one of its links. A host's summary of itself names it twice.
 pub(crate) type Subject = (HostId, HostId);
 
+/// The figures of one host or link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
-pub(crate) struct Summary {
+pub struct Summary {
     host: U64,
     peer: U64,
     /// Differs from that of the subject's previous summary.
-    pub serial: U32,
+    pub(crate) serial: U32,
     age_ms: U32,
-    pub flags: u8,
+    pub(crate) flags: u8,
     figures: [u8; FIGURES_LEN],
 }
 
 impl Summary {
     /// It goes to the link's other end, and no further.
-    pub const FOR_PEER: u8 = 1;
+    pub(crate) const FOR_PEER: u8 = 1;
     /// The host takes its time over this link.
-    pub const SYNCHRONIZES: u8 = 2;
+    pub(crate) const SYNCHRONIZES: u8 = 2;
     /// The link is probed only for a while, by the sweep.
-    pub const SWEPT: u8 = 4;
+    pub(crate) const SWEPT: u8 = 4;
 
-    pub fn new(
+    pub(crate) fn new(
         (host, peer): Subject,
         serial: u32,
         flags: u8,
@@ -49,26 +51,26 @@ impl Summary {
         }
     }
 
-    pub fn subject(&self) -> Subject {
+    pub(crate) fn subject(&self) -> Subject {
         (HostId(self.host.get()), HostId(self.peer.get()))
     }
 
-    pub fn is(&self, flag: u8) -> bool {
+    pub(crate) fn is(&self, flag: u8) -> bool {
         self.flags & flag != 0
     }
 
     /// The nanoseconds since its figures were taken.
-    pub fn age(&self) -> i64 {
+    pub(crate) fn age(&self) -> i64 {
         i64::from(self.age_ms.get()) * MILLISECOND
     }
 
-    pub fn aged(mut self, age: i64) -> Self {
+    pub(crate) fn aged(mut self, age: i64) -> Self {
         self.age_ms = saturated(age / MILLISECOND);
         self
     }
 
     /// [`HostFigures`] or [`LinkFigures`], as the subject says.
-    pub fn figures<T: FromBytes>(&self) -> Option<T> {
+    pub(crate) fn figures<T: FromBytes>(&self) -> Option<T> {
         let (figures, _) = T::read_from_prefix(&self.figures).ok()?;
         Some(figures)
     }
@@ -96,7 +98,7 @@ pub(crate) struct HostFigures {
 #[repr(C)]
 pub(crate) struct LinkFigures {
     /// To the peer, and from it.
-    pub ways: [WayFigures; 2],
+    pub directions: [DirectionFigures; 2],
     pub bound: Amount,
     /// The shortest round trip before and after the last path change.
     pub round_trips: [U32; 2],
@@ -106,7 +108,7 @@ pub(crate) struct LinkFigures {
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
-pub(crate) struct WayFigures {
+pub(crate) struct DirectionFigures {
     /// The least, the median, the 99th percentile and the most.
     pub delays: [U32; 4],
     pub timed: U32,
@@ -141,10 +143,10 @@ pub(crate) fn saturated(value: i64) -> U32 {
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned,
 )]
 #[repr(C)]
-pub(crate) struct Tally {
+pub struct Tally {
     /// How many there were, by their numbers.
-    pub expected: U32,
-    pub received: U32,
+    pub(crate) expected: U32,
+    pub(crate) received: U32,
     /// The host's own estimated error, which its followers inherit.
-    pub estimated_error: Amount,
+    pub(crate) estimated_error: Amount,
 }

@@ -1,25 +1,28 @@
 //! The peers, and what the running daemon knows of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use unisono_api::config::Config;
 use unisono_api::control::request_status;
 use unisono_api::status::Status;
 use unisono_api::units::duration;
-use unisono_core::State;
+use unisono_core::{HostId, State};
 
 use super::findings::{Level, Loop, Report};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(125);
 
-pub fn examine_addresses(config: &Config, place: usize, report: &mut Report) {
-    let own = &config.roster.layout().seats()[place];
-    let mut peers = BTreeSet::from_iter(0..config.roster.candidates().len());
-    peers.extend(own.parent.into_iter().chain(own.backup));
-    peers.remove(&place);
-    for host in peers.into_iter().map(|peer| &config.hosts[peer]) {
+pub fn examine_addresses(config: &Config, own: HostId, report: &mut Report) {
+    let seat = config.roster.seat(own).into_iter();
+    let followed = seat.flat_map(|seat| [seat.parent, seat.backup]).flatten();
+    let peers = config.roster.candidates().chain(followed).unique();
+    for host in peers
+        .filter(|&peer| peer != own)
+        .filter_map(|peer| config.host(peer))
+    {
         let (name, given) = (&host.name, &host.address.host);
         if let Ok([address, ..]) = host.address.look_up().as_deref() {
             report.add("peer", Level::Ok, format!("{name} is at {address}"));

@@ -37,7 +37,7 @@ pub fn examine(
     machine::examine_locked_memory(has_rdma, &mut report);
     devices::examine_interfaces(own, &mut report);
     if let Some((config, place)) = own {
-        cluster::examine_addresses(config, place, &mut report);
+        cluster::examine_addresses(config, config.hosts[place].id(), &mut report);
     }
     let name = own.map(|(config, place)| config.hosts[place].name.as_str());
     cluster::examine_daemon(run_dir, name, watch, &mut report);

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use unisono_core::roster::HostId;
+use unisono_core::HostId;
+use unisono_core::link::{Link, LinkEvent};
 use unisono_core::route::{Route, Stamps, Transport};
 use unisono_core::settings::Mode;
 use unisono_core::wire::Rejection;
@@ -43,13 +44,13 @@ impl Log {
     pub fn note(&mut self, event: Event, host: &ThisHost, network: &Network) {
         let name = |peer| host.config.roster.name(peer);
         match event {
-            Event::LinkClosed { peer } => drop(self.routes.remove(&peer)),
-            Event::SessionBegan {
+            Event::Link(peer, LinkEvent::Closed) => drop(self.routes.remove(&peer)),
+            Event::Link(
                 peer,
-                route,
-                reliable,
-                ..
-            } => {
+                LinkEvent::SessionBegan {
+                    route, reliable, ..
+                },
+            ) => {
                 if !reliable {
                     warn_of_two_way(peer, route, host);
                 }
@@ -61,7 +62,7 @@ impl Log {
                     );
                 }
             }
-            Event::NoCommonRoute { peer } => {
+            Event::Link(peer, LinkEvent::NoCommonRoute) => {
                 let (name, reason) = (name(peer), network.describe(host, Some(peer)));
                 let message = format_args!(
                     "no transport in common with {name}; use the same --transport on both ({reason})"
@@ -98,7 +99,7 @@ impl Log {
         for (&cause, &count) in &host.node.counters().rejected {
             let advice = match cause {
                 Rejection::Forged => {
-                    "were sealed with another key; give every host the same key file"
+                    "were signed with another key; give every host the same key file"
                 }
                 Rejection::OtherCluster => {
                     "came from another cluster; give every host the same `cluster`"
@@ -121,7 +122,8 @@ impl Log {
 
 fn warn_of_lost_majority(host: &ThisHost) {
     let roster = &host.config.roster;
-    let is_silent = |&peer: &HostId| peer != host.id && host.node.route(peer).is_none();
+    let is_silent =
+        |&peer: &HostId| peer != host.id && host.node.link(peer).and_then(Link::route).is_none();
     let silent = || roster.candidates().filter(is_silent);
     if roster.is_candidate(host.id) && 2 * silent().count() > roster.candidates().len() {
         let names = silent().map(|peer| roster.name(peer)).join(", ");
@@ -133,9 +135,9 @@ fn warn_of_lost_majority(host: &ThisHost) {
 
 fn warn_of_two_way(peer: HostId, route: Route, host: &ThisHost) {
     let (name, mode) = (host.config.roster.name(peer), host.settings().probes.mode);
-    // An edge that could use the mode is two-way only because a ping or the sweep asked for that.
+    // A link that could use the mode is two-way only because a ping or the sweep asked for that.
     let is_able = (route.transport, route.stamps) == (Transport::Rdma, Stamps::Hardware)
-        && !host.node.config_differs(peer);
+        && !host.node.link(peer).is_some_and(Link::config_differs);
     if mode != Mode::TwoWay && !is_able && !host.may_be_swept(peer) {
         let message = format_args!(
             "probing {name} two-way, since the mode {mode} needs hardware stamps on RDMA and the same `probes.mode` at both ends"

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use unisono_api::status::Status;
 use unisono_core::Event;
+use unisono_core::link::LinkEvent;
 
 use self::chrony::Chrony;
 use self::clockbound::{ClockBound, Directory, StepAlarm};
@@ -111,7 +112,10 @@ impl Outputs {
 
     /// Reports an event of the node.
     pub fn note(&mut self, event: Event, host: &ThisHost, network: &Network) {
-        self.totals.counts.path += u64::from(matches!(event, Event::PathChanged { .. }));
+        self.totals.counts.path += u64::from(matches!(
+            event,
+            Event::Link(_, LinkEvent::PathChanged { .. })
+        ));
         self.log.note(event, host, network);
     }
 

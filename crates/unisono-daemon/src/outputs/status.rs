@@ -1,6 +1,8 @@
 //! The daemon's status, for the control socket and the metrics.
 
 use unisono_api::status::{LinkStatus, Status};
+use unisono_core::HostId;
+use unisono_core::link::Link;
 use unisono_core::route::{Route, Stamps, Transport};
 
 use crate::host::ThisHost;
@@ -13,40 +15,34 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
     let (now, (system_at, system)) = (host.now(), host.system.last());
     let (view, name) = (node.view(), |id| roster.name(id).to_owned());
     let map = view.map(|view| view.cpu.map);
-    // The root has no parent, so its best edge is shown.
-    let main_peer = node
-        .parent()
-        .or_else(|| node.peers().max_by_key(|&peer| node.route(peer)));
+    let diagnosis = node.diagnosis(now);
+    // The root has no parent, so its best link is shown.
+    let best = || Some(node.links().max_by_key(|(_, link)| link.route())?.0);
+    let main_peer = node.parent().or_else(best);
     let route = main_peer
-        .and_then(|peer| node.route(peer))
+        .and_then(|peer| node.link(peer)?.route())
         .or(node.offer().best_route(node.offer()));
     let route = route.unwrap_or(Route {
         stamps: Stamps::User,
         transport: Transport::Rdma,
     });
-    let link = |peer| LinkStatus {
+    let link = |(peer, link): (HostId, &Link)| LinkStatus {
         peer: name(peer),
-        transport: node.route(peer).map(|route| route.transport),
-        timestamps: node.route(peer).map(|route| route.stamps),
-        round_trip_ns: node
-            .margin(peer)
-            .map(|margin| (2.0 * margin).round() as i64),
-        loop_error_ns: node.loop_error(peer, now),
-        outbound: node.delays(peer, now).map(|[outbound, _]| outbound),
-        inbound: node.delays(peer, now).map(|[_, inbound]| inbound),
-        rdma: network.link_status(node, peer),
-        config_differs: node.config_differs(peer),
+        transport: link.route().map(|route| route.transport),
+        timestamps: link.route().map(|route| route.stamps),
+        round_trip_ns: link.margin().map(|margin| (2.0 * margin).round() as i64),
+        loop_error_ns: diagnosis.loop_error(peer),
+        outbound: diagnosis.delays(peer).map(|[outbound, _]| outbound),
+        inbound: diagnosis.delays(peer).map(|[_, inbound]| inbound),
+        rdma: network.link_status(peer, link),
+        config_differs: link.config_differs(),
     };
-    let mut links = Vec::from_iter(
-        node.peers()
-            .filter(|&peer| !node.only_surveys(peer))
-            .map(link),
-    );
+    let mut links = Vec::from_iter(node.links().filter(|(_, link)| link.is_used()).map(link));
     links.sort_by(|one, other| one.peer.cmp(&other.peer));
     Status {
         name: host.name().into(),
         state: decision.state_at(now, &host.settings().holdover),
-        root: name(view.map_or(roster.members()[0].id, |view| view.origin.root)),
+        root: name(view.map_or(roster.preferred_root(), |view| view.origin.root)),
         parent: node.parent().map(name),
         transport: route.transport,
         timestamps: route.stamps,
@@ -54,8 +50,8 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
         bound_ns: view
             .and_then(|view| view.cpu.bound_at(now))
             .map(|bound| bound.half_width()),
-        bound_parts: node.bound_parts(now),
-        estimated_error_ns: node.estimated_error(now),
+        bound_parts: diagnosis.bound_parts(),
+        estimated_error_ns: diagnosis.estimated_error(),
         timeline: view.map(|view| view.origin.timeline),
         term: view.map(|view| view.origin.term),
         depth: view.map(|view| view.depth),

@@ -5,11 +5,12 @@ use std::os::fd::BorrowedFd;
 
 use unisono_api::config::Config;
 use unisono_api::status::RdmaLinkStatus;
-use unisono_core::roster::HostId;
-use unisono_core::route::{Offer, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Stamps, Transport};
+use unisono_core::HostId;
+use unisono_core::LocalStamp;
+use unisono_core::link::Transmit;
+use unisono_core::route::{Offer, PortId, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Stamps};
 use unisono_core::time::{Adapter, Cpu, Interval, Time};
-use unisono_core::wire::{Header, Packet};
-use unisono_core::{LocalStamp, Transmit};
+use unisono_core::wire::{Batch, Header};
 use unisono_net::clock::TickScale;
 use unisono_net::system::SystemClock;
 
@@ -17,7 +18,7 @@ use crate::warnings::Warnings;
 
 /// A way to reach peers. No method may block, and none may allocate for a probe.
 pub trait Port: Debug {
-    fn transport(&self) -> Transport;
+    fn id(&self) -> PortId;
 
     /// Adds what it can probe with.
     fn offer(&self, offer: &mut Offer);
@@ -26,7 +27,7 @@ pub trait Port: Debug {
     fn poll(&mut self, context: &mut Context<'_>);
 
     /// Sends packets back to back. They are lost if the way to the peer is not ready.
-    fn send(&mut self, transmit: Transmit, packets: &[Packet], context: &mut Context<'_>);
+    fn send(&mut self, transmit: Transmit, batch: &Batch, context: &mut Context<'_>);
 
     fn notify(&mut self, notice: Notice, context: &mut Context<'_>);
 
@@ -59,14 +60,17 @@ pub struct Context<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum PortEvent<'a> {
-    Received(&'a [u8], Option<LocalStamp>),
-    /// A packet came over a reliable connection.
-    ReceivedReliable(&'a [u8], Option<LocalStamp>),
+    Received {
+        packet: &'a [u8],
+        stamp: Option<LocalStamp>,
+        /// Whether it came over a reliable connection.
+        reliable: bool,
+    },
     Sent(Header, LocalStamp),
     /// The peer's adapter acknowledged a reliable probe.
     Acknowledged(Header, LocalStamp),
-    /// The adapter's counter was read between two reads of the CPU's.
-    ClockRead(Interval<Cpu>, Time<Adapter>),
+    /// The counter behind the RDMA port with this number was read between two reads of the CPU's.
+    ClockRead(u8, Interval<Cpu>, Time<Adapter>),
     /// This host's end of a new reliable connection.
     ReliableEndpoint(HostId, [u8; RELIABLE_ENDPOINT_LEN]),
     /// Only a new session can mend the link to this peer.

@@ -6,8 +6,9 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use unisono_core::EdgeRecord;
-use unisono_core::roster::{HostId, Roster};
+use unisono_core::HostId;
+use unisono_core::link::EdgeRecord;
+use unisono_core::roster::Roster;
 use unisono_core::settings::Settings;
 use unisono_core::time::nanos;
 

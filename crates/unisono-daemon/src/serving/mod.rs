@@ -43,7 +43,7 @@ impl Decision {
     /// The state at a later moment, since a promise may expire between two decisions.
     pub fn state_at(&self, now: Time<Cpu>, holdover: &HoldoverSettings) -> State {
         match self.served {
-            Served::Time(view) => view.state(now, holdover),
+            Served::Time(view) => view.cpu.state(now, holdover),
             _ => self.state,
         }
     }
@@ -103,7 +103,9 @@ impl Publisher {
         } else {
             self.withdraw().served
         };
-        let believed = view.state(inputs.clock.now(), &inputs.settings.holdover);
+        let believed = view
+            .cpu
+            .state(inputs.clock.now(), &inputs.settings.holdover);
         let state = match served {
             Served::Time(_) => believed,
             _ => State::Stale,
@@ -130,7 +132,7 @@ impl Publisher {
 /// Nothing if the promise has expired.
 fn publication(view: &View, inputs: &Inputs<'_>) -> Option<Publication> {
     let adapter = inputs.adapter.and_then(|(scale, mask)| {
-        let fit = fit(&view.adapter?, scale, inputs.settings)?;
+        let fit = fit(&view.adapter?.1, scale, inputs.settings)?;
         Some(AdapterFit { fit, mask })
     });
     Some(Publication {

@@ -22,12 +22,10 @@ const CORE_LAYERS: &[&[&str]] = &[
     &["base"],
     &["estimator", "wire", "membership"],
     &["link", "clocks", "election"],
+    &["context"],
     &["selection", "root", "telemetry"],
     &["node"],
 ];
-
-/// Targets under these paths still have circles.
-const NOT_YET_CHECKED: &[&str] = &["crates/unisono-core", "crates/unisono-sim/src"];
 
 /// The root file of each library, program, test, benchmark and example of a workspace.
 fn targets(workspace: &Path) -> Vec<PathBuf> {
@@ -45,7 +43,8 @@ fn targets(workspace: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-fn check(pending: bool) {
+#[test]
+fn imports_run_one_way() {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let repository = repository.canonicalize().unwrap();
     let roots = WORKSPACES.map(|workspace| targets(&repository.join(workspace)));
@@ -54,24 +53,10 @@ fn check(pending: bool) {
     let mut report = String::new();
     for root in &roots {
         let name = root.strip_prefix(&repository).unwrap();
-        if NOT_YET_CHECKED.iter().any(|path| name.starts_with(path)) != pending {
-            continue;
-        }
         let layers = (name == Path::new(CORE)).then_some(CORE_LAYERS);
         for fault in rules::faults(root, layers) {
             report += &format!("\n{}: {fault}\n", name.display());
         }
     }
     assert!(report.is_empty(), "{report}");
-}
-
-#[test]
-fn imports_run_one_way() {
-    check(false);
-}
-
-#[test]
-#[ignore = "these targets still have circles"]
-fn imports_run_one_way_in_the_targets_not_yet_checked() {
-    check(true);
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use unisono_core::roster::HostId;
+use unisono_core::HostId;
 use unisono_core::time::{Cpu, SECOND, Time};
 
 /// Stamps have stopped once this many probes in a row, over this long, have brought none.

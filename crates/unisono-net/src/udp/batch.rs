@@ -9,12 +9,13 @@ use std::ptr::null_mut;
 use socket2::{SockAddr, Socket};
 use unisono_core::settings::MAX_BURST;
 use unisono_core::time::SECOND;
-use unisono_core::wire::Packet;
+use unisono_core::wire::{Batch, MAX_PACKET_LEN};
 
 /// The most datagrams taken in one call.
 pub const BATCH: usize = 32;
-/// A transmit stamp comes back with its whole frame, tunnel headers included.
-const DATAGRAM_ROOM: usize = 512;
+/// One byte more than any packet shows that a datagram is too long. The frame of a probe, which
+/// comes back with its send stamp, fits with all its tunnel headers.
+const DATAGRAM_ROOM: usize = MAX_PACKET_LEN + 1;
 /// Room for timestamps, interfaces and an extended error, in words so that it is aligned.
 const CONTROL_WORDS: usize = 32;
 
@@ -51,12 +52,12 @@ pub fn set_timestamping(socket: &Socket, ipv6: bool, flags: u32) -> io::Result<(
 }
 
 /// Sends up to a burst of packets back to back, and returns how many left.
-pub fn send(socket: &Socket, to: &SockAddr, packets: &[Packet]) -> io::Result<usize> {
+pub fn send(socket: &Socket, to: &SockAddr, batch: &Batch) -> io::Result<usize> {
     const MOST: usize = MAX_BURST as usize;
     // SAFETY: both are plain C structures, for which all zeroes is valid.
     let (mut slices, mut headers) =
         unsafe { zeroed::<([libc::iovec; MOST], [libc::mmsghdr; MOST])>() };
-    for ((slice, header), packet) in slices.iter_mut().zip(&mut headers).zip(packets) {
+    for ((slice, header), packet) in slices.iter_mut().zip(&mut headers).zip(batch.packets()) {
         *slice = libc::iovec {
             iov_base: packet.as_ptr().cast_mut().cast(),
             iov_len: packet.len(),
@@ -66,8 +67,8 @@ pub fn send(socket: &Socket, to: &SockAddr, packets: &[Packet]) -> io::Result<us
         header.msg_hdr.msg_iov = slice;
         header.msg_hdr.msg_iovlen = 1;
     }
-    let count = packets.len().min(MOST) as _;
-    // SAFETY: the first `count` headers point to `to` and `packets`, which the kernel only reads.
+    let count = batch.packets().len().min(MOST) as _;
+    // SAFETY: the first `count` headers point to `to` and `batch`, which the kernel only reads.
     let sent = unsafe { libc::sendmmsg(socket.as_raw_fd(), headers.as_mut_ptr(), count, 0) };
     usize::try_from(sent).map_err(|_| io::Error::last_os_error())
 }

@@ -13,7 +13,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use socket2::{Domain, Socket, Type};
 use unisono_core::LocalStamp;
 use unisono_core::route::Stamps;
-use unisono_core::wire::{Header, PACKET_LEN, Packet};
+use unisono_core::wire::{Batch, Header, PROBE_LEN};
 
 use crate::clock::HostClock;
 use crate::ptp::Hints;
@@ -144,27 +144,28 @@ impl UdpPort {
     pub fn send(
         &mut self,
         to: SocketAddr,
-        packets: &[Packet],
+        batch: &Batch,
         clock: &HostClock,
         mut on: impl FnMut(Traffic<'_>),
     ) -> io::Result<()> {
         let address = to.into();
-        let has_probes = packets.iter().any(|packet| probe(packet).is_some());
+        let has_probes = batch.packets().any(|packet| probe(packet).is_some());
         let sent = if let Some(socket) = self.unstamped.as_ref().filter(|_| !has_probes) {
-            batch::send(socket, &address, packets)?
+            batch::send(socket, &address, batch)?
         } else if self.stamps() == Stamps::User {
-            for packet in packets {
+            for packet in batch.packets() {
                 let stamp = clock.user_stamp();
                 self.socket.send_to(packet, &address)?;
                 Header::of_own(packet)
                     .into_iter()
                     .for_each(|header| on(Traffic::Sent(header, stamp)));
             }
-            packets.len()
+            batch.packets().len()
         } else {
-            batch::send(&self.socket, &address, packets)?
+            batch::send(&self.socket, &address, batch)?
         };
-        self.stamper.note_sent(to, &packets[..sent], clock.now());
+        self.stamper
+            .note_sent(to, batch.packets().take(sent), clock.now());
         Ok(())
     }
 
@@ -178,7 +179,7 @@ impl UdpPort {
             let polled = system.host().user_stamp();
             self.stamper.follow(system, sent.iter().chain(received));
             for datagram in sent {
-                let own = datagram.bytes().last_chunk::<PACKET_LEN>();
+                let own = datagram.bytes().last_chunk::<PROBE_LEN>();
                 if let Some(header) = own.and_then(|own| Header::of_own(own))
                     && let Some(stamp) = self.stamper.of_sent(&header, datagram.ancillary, system)
                 {

@@ -6,7 +6,7 @@ use socket2::Socket;
 use unisono_core::LocalStamp;
 use unisono_core::route::Stamps;
 use unisono_core::time::{Cpu, SECOND, Time};
-use unisono_core::wire::{Header, Packet};
+use unisono_core::wire::{Header, Kind};
 
 use super::batch::{self, Ancillary, Datagram, HARDWARE_FLAGS, KERNEL_FLAGS};
 use crate::ptp::{Direction, Hardware, Hints, Origin};
@@ -65,11 +65,16 @@ impl Stamper {
         self.hardware.as_mut()?.take_step()
     }
 
-    pub fn note_sent(&mut self, to: SocketAddr, packets: &[Packet], now: Time<Cpu>) {
+    pub fn note_sent<'a>(
+        &mut self,
+        to: SocketAddr,
+        packets: impl Iterator<Item = &'a [u8]>,
+        now: Time<Cpu>,
+    ) {
         if let Some(hardware) = &mut self.hardware {
             hardware.note_peer(to);
         }
-        for header in packets.iter().filter_map(|packet| probe(packet)) {
+        for header in packets.filter_map(probe) {
             if self.stamps == Stamps::Kernel {
                 self.unstamped = self.unstamped.map(|probes| probes.saturating_add(1));
             }
@@ -186,5 +191,5 @@ impl Stamper {
 
 /// The unchecked header of a probe. Hellos and telemetry are no probes, and need no stamps.
 pub fn probe(packet: &[u8]) -> Option<Header> {
-    Header::of_own(packet).filter(|header| header.sequence != 0)
+    Header::of_own(packet).filter(|header| header.kind == Kind::PROBE)
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use unisono_core::survey::{HostRow, LinkRow, Survey};
+use unisono_core::telemetry::{HostRow, LinkRow, Telemetry};
 use unisono_output::text::line;
 
 use crate::digest::{self, shortened, span};
@@ -20,7 +20,7 @@ const MOST_WRITTEN: usize = 10;
 const SHADES: usize = 7;
 const LONGEST_LABEL: usize = 18;
 
-pub fn draw(telemetry: &Survey) -> Markup {
+pub fn draw(telemetry: &Telemetry) -> Markup {
     let scale = Scale::of(&telemetry.links);
     let size = telemetry.hosts.len().div_ceil(MOST_ROWS).max(1);
     let oldest = telemetry.links.iter().max_by_key(|link| link.delay.age_ns);
@@ -49,7 +49,7 @@ pub fn draw(telemetry: &Survey) -> Markup {
 }
 
 /// A row for each `size` senders, and a column for as many recipients.
-fn pairs(telemetry: &Survey, size: usize, scale: &Scale) -> Markup {
+fn pairs(telemetry: &Telemetry, size: usize, scale: &Scale) -> Markup {
     let labels = telemetry.hosts.chunks(size).map(label).collect_vec();
     let places = telemetry.hosts.iter().zip(0..);
     let group_of: HashMap<_, usize> = places.map(|(host, at)| (&host.name, at / size)).collect();
@@ -76,7 +76,12 @@ fn pairs(telemetry: &Survey, size: usize, scale: &Scale) -> Markup {
 }
 
 /// A cell for each host, with the links that have it at this `end`.
-fn singles(title: &str, telemetry: &Survey, end: fn(&LinkRow) -> &String, scale: &Scale) -> Markup {
+fn singles(
+    title: &str,
+    telemetry: &Telemetry,
+    end: fn(&LinkRow) -> &String,
+    scale: &Scale,
+) -> Markup {
     let cells = telemetry.links.iter().into_group_map_by(|link| end(link));
     html! {
         table.heat.dense {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use indicatif::ProgressIterator;
 use itertools::Itertools;
-use unisono_core::survey::{HostRow, Standing, Survey};
+use unisono_core::telemetry::{HostRow, HostState, Telemetry};
 use unisono_core::time::SECOND;
 use unisono_trace::history::{History, Span};
 
@@ -53,7 +53,7 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
     let end_ns = ends.values().map(|span| span.end.cluster_ns).max();
     let end_ns =
         end_ns.context("the history has no time in this period; see --since and --until")?;
-    let mut telemetry = Survey::default();
+    let mut telemetry = Telemetry::default();
     telemetry.complete = true;
     telemetry.hosts = Vec::from_iter(series.tracks.keys().map(|name| match ends.get(&**name) {
         Some(last) => row(name, last, end_ns),
@@ -82,8 +82,8 @@ fn row(name: &str, last: &Span, end_ns: i64) -> HostRow {
     row.parent = provenance.parent.clone();
     if end_ns.saturating_sub(last.end.cluster_ns) <= SILENCE {
         row.state = match provenance.holdover {
-            true => Standing::Holdover,
-            false => Standing::Synced,
+            true => HostState::Holdover,
+            false => HostState::Synced,
         };
         row.root = Some(provenance.root.clone());
         (row.term, row.timeline) = (Some(provenance.term), Some(provenance.timeline));

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use unisono_core::BoundParts;
-use unisono_core::survey::{HostRow, LinkRow, Standing, Survey};
+use unisono_core::telemetry::BoundParts;
+use unisono_core::telemetry::{HostRow, HostState, LinkRow, Telemetry};
 use unisono_output::text::line;
 use unisono_output::{Kind, head};
 
@@ -43,7 +43,7 @@ pub struct Subject {
     /// Where the figures come from.
     pub(super) origin: String,
     /// The cluster at the end.
-    pub(super) telemetry: Survey,
+    pub(super) telemetry: Telemetry,
     pub(super) series: TimeSeries,
     /// What is missing, and why.
     pub(super) notes: Vec<String>,
@@ -117,7 +117,7 @@ fn trouble(hosts: &[HostRow]) -> Markup {
 }
 
 fn headlines(hosts: &[HostRow]) -> Markup {
-    let synced = hosts.iter().filter(|host| host.state == Standing::Synced);
+    let synced = hosts.iter().filter(|host| host.state == HostState::Synced);
     html! {
         dl.headlines {
             div { dt { "Hosts synced" } dd { (synced.count()) " of " (hosts.len()) } }

@@ -39,7 +39,7 @@ pub fn from_simulation(name: &str, scenario: Scenario) -> Result<Subject> {
     }
     let violations = simulation.run().violations;
     // Only the delays need a root that has gathered them. Each host can be asked for itself.
-    let mut telemetry = simulation.survey().unwrap_or_default();
+    let mut telemetry = simulation.telemetry().unwrap_or_default();
     (telemetry.hosts, telemetry.complete) = (simulation.host_rows(), true);
     let files = Vec::from_iter(Scenario::built_in(name).is_none().then(|| name.into()));
     let (name, shape) = (line(name), scenario.settings.layout.shape);

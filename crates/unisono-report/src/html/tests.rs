@@ -1,6 +1,6 @@
 //! The page, for clusters that no test can run.
 
-use unisono_core::survey::{Standing, Survey};
+use unisono_core::telemetry::{HostState, Telemetry};
 use unisono_core::time::SECOND;
 
 use super::page::{self, Subject};
@@ -9,7 +9,7 @@ use crate::samples::{self, HOSTILE};
 
 const WEEK: i64 = 7 * 86_400 * SECOND;
 
-fn render(telemetry: Survey, series: TimeSeries) -> String {
+fn render(telemetry: Telemetry, series: TimeSeries) -> String {
     let subject = Subject {
         title: "Test",
         origin: String::new(),
@@ -66,7 +66,7 @@ fn a_failover_is_dated_by_the_first_host_that_saw_it() {
     }
     let list = "<li>4.00 s: <b>b</b> takes over from a, in term 2</li>\
         <li>8.00 s: <b>b</b> is the root again, in term 3, <b>on a new timeline</b></li></ol>";
-    let page = render(Survey::default(), series);
+    let page = render(Telemetry::default(), series);
     assert!(page.contains(list), "{page}");
     assert_eq!(page.matches("stroke=\"#BE281E\"").count(), 2);
 }
@@ -74,7 +74,7 @@ fn a_failover_is_dated_by_the_first_host_that_saw_it() {
 #[test]
 fn one_bad_link_among_a_thousand_hosts_stands_out() {
     let mut telemetry = samples::cluster(1000);
-    telemetry.hosts[777].state = Standing::Stale;
+    telemetry.hosts[777].state = HostState::Stale;
     telemetry.links[499].delay.p99_ns = Some(4_000_000);
     telemetry.links[499].delay.age_ns = 600 * SECOND;
     let page = render(telemetry, TimeSeries::new(TimeBase::Utc));

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use unisono_core::survey::Standing;
+use unisono_core::telemetry::HostState;
 use unisono_output::text::line;
 
 use crate::digest::{self, TreeRow, half_width, shortened};
@@ -50,7 +50,7 @@ pub fn draw(rows: &[TreeRow]) -> Markup {
     let turned = (LINE..longest).contains(&slot);
     let height = 2.0 * MARGIN + TIER * deepest as f64 + if turned { longest } else { 0.0 };
     // Hosts in trouble are drawn last, and never too small to see.
-    let is_unsynced = |index: &usize| rows[*index].host.state != Standing::Synced;
+    let is_unsynced = |index: &usize| rows[*index].host.state != HostState::Synced;
     let radius = |index: usize| match is_unsynced(&index) {
         true => 6.0,
         false => tenth((slot * leaves[index] as f64 / 2.5).clamp(1.0, 6.0)),

@@ -17,7 +17,7 @@ use anyhow::{Result, anyhow};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
 use unisono_api::control::request_telemetry;
-use unisono_core::survey::Survey;
+use unisono_core::telemetry::Telemetry;
 
 use session::Session;
 
@@ -28,7 +28,7 @@ const OVERDUE: Duration = Duration::from_secs(5);
 
 /// Shows `first`, and then what the daemon in `run_dir` says, until the user quits or `stop` is set.
 pub fn run(
-    first: Survey,
+    first: Telemetry,
     run_dir: PathBuf,
     interval: Duration,
     has_color: bool,
@@ -44,7 +44,7 @@ pub fn run(
 }
 
 /// Asks on a thread of its own, so that the keys work while the daemon is slow.
-fn keep_asking(run_dir: PathBuf, interval: Duration) -> Receiver<Result<Survey>> {
+fn keep_asking(run_dir: PathBuf, interval: Duration) -> Receiver<Result<Telemetry>> {
     let (tell, answers) = mpsc::sync_channel(0);
     thread::spawn(move || {
         let mut asked = Instant::now();
@@ -62,7 +62,7 @@ fn keep_asking(run_dir: PathBuf, interval: Duration) -> Receiver<Result<Survey>>
 fn watch(
     terminal: &mut DefaultTerminal,
     mut session: Session,
-    answers: &Receiver<Result<Survey>>,
+    answers: &Receiver<Result<Telemetry>>,
     interval: Duration,
     stop: &AtomicBool,
 ) -> Result<()> {

@@ -7,7 +7,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, BorderType, Borders, Paragraph, Table, Wrap};
-use unisono_core::survey::{HostRow, LinkRow, Standing, Survey};
+use unisono_core::telemetry::{HostRow, HostState, LinkRow, Telemetry};
 use unisono_output::text;
 
 use super::columns::Column::{Left, Right};
@@ -59,7 +59,7 @@ pub fn draw(frame: &mut Frame, session: &mut Session) {
 fn draw_telemetry(
     frame: &mut Frame,
     area: Rect,
-    telemetry: &Survey,
+    telemetry: &Telemetry,
     session: &Session,
 ) -> (Window, Window) {
     let hosts = chosen_hosts(telemetry, session);
@@ -95,7 +95,7 @@ fn draw_telemetry(
 }
 
 /// Each host that is asked for, after the lines that place it in the layout.
-fn chosen_hosts<'a>(telemetry: &'a Survey, session: &Session) -> Vec<(String, &'a HostRow)> {
+fn chosen_hosts<'a>(telemetry: &'a Telemetry, session: &Session) -> Vec<(String, &'a HostRow)> {
     if session.order == Order::Layout && session.filter.is_empty() {
         let rows = digest::layout(&telemetry.hosts).into_iter();
         return rows.map(|row| (row.branch, row.host)).collect();
@@ -116,7 +116,7 @@ fn chosen_hosts<'a>(telemetry: &'a Survey, session: &Session) -> Vec<(String, &'
     Vec::from_iter(hosts.into_iter().map(|host| (String::new(), host)))
 }
 
-fn summary(telemetry: &Survey) -> Text<'static> {
+fn summary(telemetry: &Telemetry) -> Text<'static> {
     let hosts = &telemetry.hosts;
     let mut counts = Line::from(format!("{} hosts:", hosts.len()).bold());
     for (state, count) in digest::tally(hosts) {
@@ -153,11 +153,13 @@ fn summary(telemetry: &Survey) -> Text<'static> {
 }
 
 /// Trouble is bold too, so that it stands out without color.
-fn style_of(state: Standing) -> Style {
+fn style_of(state: HostState) -> Style {
     match state {
-        Standing::Synced => Style::new().green(),
-        Standing::Starting | Standing::Holdover | Standing::Unknown => Style::new().yellow().bold(),
-        Standing::Stale | Standing::Silent => Style::new().red().bold(),
+        HostState::Synced => Style::new().green(),
+        HostState::Starting | HostState::Holdover | HostState::Unknown => {
+            Style::new().yellow().bold()
+        }
+        HostState::Stale | HostState::Silent => Style::new().red().bold(),
     }
 }
 

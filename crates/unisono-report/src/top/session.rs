@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use unisono_core::survey::Survey;
+use unisono_core::telemetry::Telemetry;
 
 use super::trend::Trend;
 use crate::digest;
@@ -33,7 +33,7 @@ pub struct Trends {
 #[derive(Debug)]
 pub struct Session {
     /// The last answer. An error replaces it, so that old figures never pass for current ones.
-    pub answer: Result<Survey>,
+    pub answer: Result<Telemetry>,
     pub trends: HashMap<String, Trends>,
     pub order: Order,
     pub filter: String,
@@ -48,7 +48,7 @@ pub struct Session {
 impl Session {
     pub fn new(has_color: bool) -> Self {
         Self {
-            answer: Ok(Survey::default()),
+            answer: Ok(Telemetry::default()),
             trends: HashMap::new(),
             order: Order::Layout,
             filter: String::new(),
@@ -61,7 +61,7 @@ impl Session {
         }
     }
 
-    pub fn take(&mut self, answer: Result<Survey>) {
+    pub fn take(&mut self, answer: Result<Telemetry>) {
         if let Ok(telemetry) = &answer {
             let mut earlier = std::mem::take(&mut self.trends);
             for host in &telemetry.hosts {

@@ -5,13 +5,13 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode::{self, Char, End, Enter, Esc, PageUp, Tab};
 use ratatui::style::Color;
-use unisono_core::survey::{Standing, Survey};
+use unisono_core::telemetry::{HostState, Telemetry};
 
 use super::screen;
 use super::session::Session;
 use crate::samples;
 
-fn watching(telemetry: Survey) -> Session {
+fn watching(telemetry: Telemetry) -> Session {
     let mut session = Session::new(true);
     session.take(Ok(telemetry));
     session
@@ -45,7 +45,7 @@ fn rows<'a>(lines: &'a [String], head: &str) -> &'a [String] {
 #[test]
 fn trouble_among_a_thousand_hosts_is_found_in_80_columns() {
     let mut telemetry = samples::cluster(1000);
-    telemetry.hosts[777].state = Standing::Stale;
+    telemetry.hosts[777].state = HostState::Stale;
     telemetry.links[499].delay.loss = Some(0.25);
     telemetry.links[998].delay.age_ns = 600_000_000_000;
     let session = &mut watching(telemetry);
@@ -124,7 +124,7 @@ fn no_name_steers_the_terminal_and_no_size_is_too_small() {
     let last = &rows(&lines, "HOST")[3];
     assert!(last.starts_with("└ <script>\"'&\\u") && last.contains("0003 synced ±30 ns"));
     assert!(!lines.concat().contains(['\x1b', '\n', '\u{202e}']));
-    for telemetry in [samples::hostile(), Survey::default()] {
+    for telemetry in [samples::hostile(), Telemetry::default()] {
         session.take(Ok(telemetry));
         for (width, height) in itertools::iproduct!([0, 1, 30, 50, 110, 400], [0, 1, 5, 8, 60]) {
             buffer(session, width, height);

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use unisono_core::layout::Shape;
+use unisono_core::settings::Shape;
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 

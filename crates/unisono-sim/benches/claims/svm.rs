@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use libsvm_rs::{KernelType, SvmNode, SvmParameter, SvmProblem};
 use unisono_core::estimator::hull::{Corridor, Line, Point};
 use unisono_core::estimator::{Constraint, Side};
+use unisono_core::link::{EdgeRecord, LinkEvent};
 use unisono_core::time::{FineTime, Local, MILLISECOND, Remote, Time, nanos};
-use unisono_core::{EdgeRecord, Event, Node};
+use unisono_core::{Event, Node};
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 
 const EPOCH: i64 = 500 * MILLISECOND;
@@ -103,7 +104,11 @@ pub fn compare(scenario: &Scenario) -> Comparison {
     let mut simulation = Simulation::new(scenario.clone()).expect("a valid scenario");
     simulation.on_start(Node::start_recording);
     let roster = simulation.roster();
-    let parents = Vec::from_iter(roster.layout().seats().iter().map(|seat| seat.parent));
+    let parents = Vec::from_iter(
+        roster
+            .seats()
+            .map(|(_, seat)| roster.position(seat.parent?)),
+    );
     let ids = Vec::from_iter(roster.members().iter().map(|member| member.id));
 
     let mut epochs: BTreeMap<(usize, i64), Vec<Probe>> = BTreeMap::new();
@@ -112,10 +117,9 @@ pub fn compare(scenario: &Scenario) -> Comparison {
         (nanos(scenario.warm_up)..nanos(scenario.duration)).step_by(20 * MILLISECOND as usize)
     {
         simulation.advance(now, |host, event| match event {
-            Event::Recorded {
-                peer,
-                record: EdgeRecord::Probe(probe),
-            } if parents[host].is_some_and(|parent| ids[parent] == peer) => {
+            Event::Link(peer, LinkEvent::Recorded(EdgeRecord::Probe(probe)))
+                if parents[host].is_some_and(|parent| ids[parent] == peer) =>
+            {
                 epochs
                     .entry((host, probe.here.nanos().div_euclid(EPOCH)))
                     .or_default()

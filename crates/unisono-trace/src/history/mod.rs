@@ -14,7 +14,7 @@ mod span;
 mod writer;
 
 use serde::{Deserialize, Serialize};
-pub use unisono_core::BoundParts;
+pub use unisono_core::telemetry::BoundParts;
 
 pub use condenser::{Condenser, Reading, Sample};
 pub use file::Error;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use unisono_core::BoundParts;
+use unisono_core::telemetry::BoundParts;
 use unisono_core::time::{MILLISECOND, SLEW};
 
 /// A smaller step of the system clock only widens the bound.

@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let config = Config::load(&args.config)?;
-    let name = |place: Option<usize>| place.map_or("-", |place| &config.hosts[place].name);
+    let name = |id: Option<_>| id.map_or("-", |id| config.roster.name(id));
     let row = |cells: [&str; 5]| {
         let [host, address, port, parent, backup] = cells;
         print(format_args!(
@@ -27,8 +27,8 @@ pub fn run(args: Args) -> Result<()> {
     config
         .hosts
         .iter()
-        .zip(config.roster.layout().seats())
-        .try_for_each(|(host, follows)| {
+        .zip(config.roster.seats())
+        .try_for_each(|(host, (_, follows))| {
             row([
                 &host.name,
                 &host.address.host,

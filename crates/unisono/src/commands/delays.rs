@@ -1,7 +1,7 @@
 //! `unisono delays`
 
 use anyhow::{Result, bail};
-use unisono_core::survey::Standing;
+use unisono_core::telemetry::HostState;
 use unisono_output::text::say;
 use unisono_report::tables;
 
@@ -29,8 +29,8 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(shortfall) = tables::shortfall(&telemetry) {
         bail!(shortfall);
     }
-    let unheard = [Standing::Silent, Standing::Unknown].into_iter();
-    for hosts in unheard.filter_map(|standing| tables::those(&telemetry, standing)) {
+    let unheard = [HostState::Silent, HostState::Unknown].into_iter();
+    for hosts in unheard.filter_map(|state| tables::those(&telemetry, state)) {
         say(format_args!(
             "links may be missing, since some hosts are {hosts}"
         ));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use unisono_api::config::host_entries;
 use unisono_api::config::write::{check_ip_versions, write};
-use unisono_core::layout::Shape;
+use unisono_core::settings::Shape;
 use unisono_output::text::line;
 
 use crate::output::print;

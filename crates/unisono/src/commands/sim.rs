@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use unisono_api::config;
 use unisono_api::units::duration;
-use unisono_core::layout::Shape;
+use unisono_core::settings::Shape;
 use unisono_core::time::{MILLISECOND, nanos};
 use unisono_output::text::say;
 use unisono_sim::scenario::BUILT_IN;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use unisono_core::State;
-use unisono_core::survey::Standing;
+use unisono_core::telemetry::HostState;
 use unisono_report::status::Text;
 use unisono_report::tables;
 
@@ -46,15 +46,14 @@ fn list_all(args: &Args) -> Result<()> {
     if let Some(shortfall) = tables::shortfall(&telemetry) {
         bail!(shortfall);
     }
-    let failing = [Standing::Starting, Standing::Stale, Standing::Silent].into_iter();
-    let failing =
-        Vec::from_iter(failing.filter_map(|standing| tables::those(&telemetry, standing)));
+    let failing = [HostState::Starting, HostState::Stale, HostState::Silent].into_iter();
+    let failing = Vec::from_iter(failing.filter_map(|state| tables::those(&telemetry, state)));
     ensure!(
         failing.is_empty(),
         "some hosts are {}; run `unisono doctor` on them",
         failing.join("; ")
     );
-    if let Some(unknown) = tables::those(&telemetry, Standing::Unknown) {
+    if let Some(unknown) = tables::those(&telemetry, HostState::Unknown) {
         bail!("the root is new, and some hosts are still {unknown}; ask again in a few seconds");
     }
     Ok(())

@@ -33,7 +33,7 @@ fn a_burst_on_a_slow_path_is_spaced_and_carries_the_limited_rate() {
     let closest = instants.windows(2).map(|pair| pair[1] - pair[0]).min();
     let link = fabric.await_link(1, |link| link["rdma"]["path_source"] == "administrator");
     // 2.5 Gb/s carries 2 Gb/s of data: 4 ns a byte.
-    let on_the_wire = 4 * (unisono_core::wire::PACKET_LEN as i64 + 74);
+    let on_the_wire = 4 * (unisono_core::wire::PROBE_LEN as i64 + 74);
     assert_eq!(link["rdma"]["burst_gap_ns"], on_the_wire);
     assert_eq!(link["rdma"]["static_rate"], 2);
     println!("closest: {closest:?}");

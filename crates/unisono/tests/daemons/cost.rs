@@ -7,8 +7,8 @@ use unisono_testkit::network::Network;
 
 #[test]
 fn neither_end_of_an_edge_allocates_for_its_packets() {
-    let mut cluster =
-        Cluster::new(Network::Loopback, 2).configured("probes = { rate = 4000, burst = 16 }");
+    let mut cluster = Cluster::new(Network::Loopback, 2)
+        .configured("probes = { kernel_rate = 4000, kernel_burst = 16 }");
     let counts = Vec::from_iter(cluster.hosts.iter_mut().map(Allocations::of));
     let cluster = cluster.started();
     // It may take several tries: buffers grow at first, and each publication allocates, so a

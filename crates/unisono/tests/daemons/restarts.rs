@@ -3,7 +3,7 @@
 use std::fs;
 use std::thread::sleep;
 
-use unisono_core::wire::PACKET_LEN;
+use unisono_api::config::Config;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::finish;
 use unisono_testkit::host::Host;
@@ -153,13 +153,14 @@ fn a_deleted_run_directory_is_made_anew_under_an_open_reader() {
 fn a_suspend_between_two_daemons_withdraws_the_old_page() {
     let mut cluster = Cluster::new(Network::Loopback, 2).started();
     cluster.hosts.iter_mut().rev().for_each(Host::kill);
+    let roster = Config::load(&cluster.config()).unwrap().roster;
     let host = &mut cluster.hosts[1];
     let path = host.run_dir().join("testament");
-    let mut bytes = fs::read(&path).unwrap();
-    let mut scale: serde_json::Value =
-        serde_json::from_slice(&bytes.split_off(PACKET_LEN)).unwrap();
-    scale["checkpoint"]["slept"] = serde_json::json!([-5_000_000_000_i64, -5_000_000_000_i64]);
-    fs::write(&path, [bytes, scale.to_string().into_bytes()].concat()).unwrap();
+    let text = fs::read_to_string(&path).unwrap();
+    let mut state: serde_json::Value = serde_json::from_str(text.lines().next().unwrap()).unwrap();
+    state["checkpoint"]["slept"] = serde_json::json!([-5_000_000_000_i64, -5_000_000_000_i64]);
+    let tag = u128::from_be_bytes(roster.key().sign(state.to_string().as_bytes()));
+    fs::write(&path, format!("{state}\n{tag:032x}")).unwrap();
 
     assert!(host.clock().now().is_ok());
     host.start();

@@ -1,7 +1,7 @@
 //! The bound in ClockBound's shape: a center that runs straight, and a half-width that grows straight.
 
 use unisono_client::writer::SLOPE_SHIFT;
-use unisono_core::Observation;
+use unisono_core::Promise;
 use unisono_core::settings::HoldoverSettings;
 use unisono_core::time::{Cpu, MILLISECOND, SECOND};
 use unisono_net::clock::TickScale;
@@ -34,7 +34,7 @@ pub struct LinearBound {
 impl LinearBound {
     /// Holds the promise's bound from the scale's count on, unless that is about to expire.
     pub fn new(
-        promise: &Observation<Cpu>,
+        promise: &Promise<Cpu>,
         scale: TickScale<Cpu>,
         holdover: &HoldoverSettings,
     ) -> Option<Self> {

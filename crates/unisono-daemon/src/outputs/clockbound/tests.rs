@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use unisono_client::writer::SLOPE_SHIFT;
-use unisono_core::Observation;
+use unisono_core::Promise;
 use unisono_core::map::ClockMap;
 use unisono_core::settings::Settings;
 use unisono_core::time::{Cpu, Interval, MILLISECOND, Rate, Time};
@@ -22,7 +22,7 @@ const EPOCH_NS: i64 = 1_800_000_000 * SECOND;
 const BASE: u64 = 1 << 55;
 
 /// Promises that are fresh, held over and about to expire, on counters of 4 GHz and 25 MHz.
-fn cases() -> impl Iterator<Item = (Observation<Cpu>, TickScale<Cpu>, LinearBound)> {
+fn cases() -> impl Iterator<Item = (Promise<Cpu>, TickScale<Cpu>, LinearBound)> {
     let ages = [0, 300, 2000, 30_000, 53_000, 57_000, 59_900];
     let slopes = [1 << (SLOPE_SHIFT - 2), 40 << SLOPE_SHIFT];
     itertools::iproduct!(ages, slopes).map(|(age_ms, slope)| {
@@ -31,7 +31,7 @@ fn cases() -> impl Iterator<Item = (Observation<Cpu>, TickScale<Cpu>, LinearBoun
             earliest: Time::new(EPOCH_NS),
             latest: Time::new(EPOCH_NS + 3001),
         };
-        let promise = Observation {
+        let promise = Promise {
             map: ClockMap {
                 at,
                 bound,

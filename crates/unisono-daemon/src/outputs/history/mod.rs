@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use unisono_api::config::host_name;
-use unisono_core::roster::HostId;
+use unisono_core::HostId;
 use unisono_core::settings::HoldoverSettings;
 use unisono_core::time::{Cluster, Cpu, Interval, SECOND};
-use unisono_core::{Observation, Origin, State};
+use unisono_core::{Origin, Promise, State};
 use unisono_net::clock::{Bracket, HostClock};
 use unisono_net::system::SystemClock;
 use unisono_trace::history::{
@@ -39,7 +39,7 @@ pub struct HistoryWriter {
 
 #[derive(Clone, Debug)]
 struct Knowledge {
-    promise: Observation<Cpu>,
+    promise: Promise<Cpu>,
     provenance: Arc<Provenance>,
     /// What `provenance` spells out: the origin, the parent, the state, and whether a
     /// peer's machine has this machine's name.
@@ -84,7 +84,10 @@ impl HistoryWriter {
             return self.interrupt();
         };
         let now = host.now();
-        let (state, has_namesake) = (view.state(now, &self.holdover), host.node.has_namesake());
+        let (state, has_namesake) = (
+            view.cpu.state(now, &self.holdover),
+            host.node.has_namesake(),
+        );
         let source = (view.origin, view.parent, state, has_namesake);
         let name = |id| host.config.roster.name(id).to_owned();
         let provenance = match &self.last {
@@ -103,7 +106,11 @@ impl HistoryWriter {
             provenance,
             source,
         };
-        self.sample(knowledge, &host.system, host.node.bound_parts(now));
+        self.sample(
+            knowledge,
+            &host.system,
+            host.node.diagnosis(now).bound_parts(),
+        );
     }
 
     /// Records up to this moment, waits for the disk, and gives what was lost since [`Self::take_loss`].

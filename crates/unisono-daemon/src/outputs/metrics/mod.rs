@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use unisono_api::status::Status;
-use unisono_core::roster::HostId;
+use unisono_core::HostId;
 
 use self::exposition::Figures;
 use self::server::Server;

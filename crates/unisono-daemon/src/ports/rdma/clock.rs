@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use unisono_client::writer::SLOPE_SHIFT;
-use unisono_core::time::{Adapter, Cpu, MILLISECOND, Time, nanos};
+use unisono_core::time::{Adapter, Cpu, Interval, MILLISECOND, Time, nanos};
 use unisono_net::clock::{HostClock, Skew, TickScale};
 use unisono_rdma::verbs::{ClockSpec, Endpoint, Error, TickUnwrapper};
-
-use crate::ports::port::PortEvent;
 
 #[derive(Debug)]
 pub struct AdapterClock {
@@ -48,14 +46,14 @@ impl AdapterClock {
         endpoint: &Endpoint,
         host: &HostClock,
         interval: Duration,
-    ) -> Result<PortEvent<'static>, Error> {
+    ) -> Result<(Interval<Cpu>, Time<Adapter>), Error> {
         self.next_read = host.now() + nanos(interval);
         // The first read after a sleep spends most of its time on cache misses before the device.
         endpoint.read_clock()?;
         let read = host.bracket(|| endpoint.read_clock());
         let during = host.during(&read);
         self.last_read = read.value?;
-        Ok(PortEvent::ClockRead(during, self.time(self.last_read)))
+        Ok((during, self.time(self.last_read)))
     }
 
     /// The adapter's scale at its last read, and its mask.

@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
 use unisono_api::status::PathSource;
-use unisono_core::roster::HostId;
+use unisono_core::HostId;
+use unisono_core::LocalStamp;
+use unisono_core::link::Transmit;
 use unisono_core::route::RdmaOffer;
-use unisono_core::wire::Header;
-use unisono_core::{LocalStamp, Transmit};
+use unisono_core::wire::{Batch, Header};
 use unisono_net::clock::Skew;
 use unisono_rdma::rate::Rate;
 use unisono_rdma::verbs::{Completion, Endpoint, Error, Options};
@@ -19,6 +20,7 @@ use crate::ports::port::{Context, Notice, PortEvent};
 
 #[derive(Debug)]
 pub struct Device {
+    number: u8,
     pub links: HashMap<HostId, Link>,
     pub endpoint: Endpoint,
     pub clock: Option<AdapterClock>,
@@ -28,9 +30,15 @@ pub struct Device {
 
 impl Device {
     /// Opens the port, with room for so many reliable connections.
-    pub fn open(options: &Options, connections: usize, skew: Skew) -> Result<Self, Error> {
+    pub fn open(
+        number: u8,
+        options: &Options,
+        connections: usize,
+        skew: Skew,
+    ) -> Result<Self, Error> {
         let endpoint = Endpoint::open_with_room(options, connections)?;
         Ok(Self {
+            number,
             links: HashMap::new(),
             clock: AdapterClock::of(&endpoint, skew)?,
             endpoint,
@@ -40,15 +48,16 @@ impl Device {
 
     pub fn offer(&self) -> RdmaOffer {
         RdmaOffer {
+            number: self.number,
             address: self.endpoint.address(),
             tick_ns: self.clock.as_ref().map(AdapterClock::tick_ns),
         }
     }
 
-    pub fn send<'a>(
+    pub fn send(
         &mut self,
         transmit: Transmit,
-        packets: impl Iterator<Item = &'a [u8]>,
+        batch: &Batch,
         context: &mut Context<'_>,
     ) -> Result<(), Error> {
         let host = context.system.host();
@@ -56,7 +65,7 @@ impl Device {
             return Ok(());
         };
         link.finish_set_up(endpoint);
-        for packet in packets {
+        for packet in batch.packets() {
             if transmit.reliable {
                 link.paced(host, |link| link.send_reliable(endpoint, packet, host));
                 continue;
@@ -80,8 +89,12 @@ impl Device {
     /// Reports completions and reads of the clock. Returns whether the port must be opened anew.
     pub fn poll(&mut self, context: &mut Context<'_>) -> Result<bool, Error> {
         let (host, emit, mut changed) = (context.system.host(), &mut context.emit, false);
-        let mut on_adapter =
-            |ticks: Option<u64>| Some(LocalStamp::Adapter(self.clock.as_mut()?.time(ticks?)));
+        let mut on_adapter = |ticks: Option<u64>| {
+            Some(LocalStamp::Adapter(
+                self.number,
+                self.clock.as_mut()?.time(ticks?),
+            ))
+        };
         self.endpoint.poll(|completion| match completion {
             Completion::Sent { payload, ticks } => {
                 if let Some((header, stamp)) = Header::of_own(payload).zip(on_adapter(ticks)) {
@@ -95,10 +108,10 @@ impl Device {
             }
             Completion::Received { payload, ticks } => {
                 let stamp = on_adapter(ticks).unwrap_or_else(|| host.user_stamp());
-                emit(PortEvent::Received(payload, Some(stamp)));
+                emit(received(payload, Some(stamp), false));
             }
             Completion::ReceivedReliable { payload, ticks } => {
-                emit(PortEvent::ReceivedReliable(payload, on_adapter(ticks)));
+                emit(received(payload, on_adapter(ticks), true));
             }
             Completion::ReliableFailed { connection } => {
                 if let Some(link) = self.links.values_mut().find(|link| link.uses(connection)) {
@@ -110,7 +123,8 @@ impl Device {
         })?;
         if let Some(clock) = self.clock.as_mut().filter(|it| host.now() >= it.next_read) {
             let interval = context.config.roster.settings().adapter.read_interval;
-            emit(clock.read(&self.endpoint, host, interval)?);
+            let (during, value) = clock.read(&self.endpoint, host, interval)?;
+            emit(PortEvent::ClockRead(self.number, during, value));
         }
         Ok(changed)
     }
@@ -178,6 +192,14 @@ impl Device {
                 ));
             }
         }
+    }
+}
+
+fn received(packet: &[u8], stamp: Option<LocalStamp>, reliable: bool) -> PortEvent<'_> {
+    PortEvent::Received {
+        packet,
+        stamp,
+        reliable,
     }
 }
 

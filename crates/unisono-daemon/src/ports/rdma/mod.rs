@@ -11,12 +11,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
 use unisono_api::status::RdmaLinkStatus;
-use unisono_core::Transmit;
-use unisono_core::roster::HostId;
-use unisono_core::route::{Offer, Stamps, Transport};
+use unisono_core::HostId;
+use unisono_core::link::Transmit;
+use unisono_core::route::{Offer, PortId, Stamps};
 use unisono_core::settings::Mode;
 use unisono_core::time::{Adapter, Cpu, SECOND, Time};
-use unisono_core::wire::Packet;
+use unisono_core::wire::Batch;
 use unisono_net::clock::{Skew, TickScale};
 use unisono_net::udp::interface_exists;
 use unisono_rdma::verbs::{Error, LARGEST_ROOM, Options};
@@ -30,6 +30,8 @@ const REOPEN: i64 = SECOND;
 
 #[derive(Debug)]
 pub struct Rdma {
+    /// Tells this host's RDMA ports apart.
+    number: u8,
     /// The error says why there is none.
     device: Result<Device, String>,
     paths: Paths,
@@ -59,8 +61,9 @@ pub fn verbs_options(config: &Config, own: &Host) -> Options {
 
 impl Rdma {
     /// Having no device is an error only if the configuration depends on one.
-    pub fn open(config: &Config, own: &Host, skew: Skew) -> Result<Self> {
+    pub fn open(number: u8, config: &Config, own: &Host, skew: Skew) -> Result<Self> {
         let mut port = Self {
+            number,
             device: Err("the transport is set to udp".into()),
             connections: connections(config, own.id())?,
             paths: Paths::new(&config.rdma)?,
@@ -96,7 +99,7 @@ impl Rdma {
     }
 
     fn open_device(&mut self) -> Result<(), Error> {
-        let device = Device::open(&self.options, self.connections, self.skew)?;
+        let device = Device::open(self.number, &self.options, self.connections, self.skew)?;
         self.paths.port_opened(device.endpoint.describe());
         (self.device, self.reopen_at) = (Ok(device), None);
         Ok(())
@@ -104,8 +107,8 @@ impl Rdma {
 }
 
 impl Port for Rdma {
-    fn transport(&self) -> Transport {
-        Transport::Rdma
+    fn id(&self) -> PortId {
+        PortId::Rdma(self.number)
     }
 
     fn offer(&self, offer: &mut Offer) {
@@ -122,10 +125,9 @@ impl Port for Rdma {
         (context.emit)(PortEvent::Closed);
     }
 
-    fn send(&mut self, transmit: Transmit, packets: &[Packet], context: &mut Context<'_>) {
-        let packets = packets.iter().map(|packet| &packet[..]);
+    fn send(&mut self, transmit: Transmit, batch: &Batch, context: &mut Context<'_>) {
         if let Ok(device) = &mut self.device
-            && let Err(error) = device.send(transmit, packets, context)
+            && let Err(error) = device.send(transmit, batch, context)
         {
             let name = context.config.roster.name(transmit.to);
             let message = format_args!("cannot send to {name} over RDMA: {error}");

@@ -2,7 +2,7 @@
 
 use unisono_api::config::RdmaSettings;
 use unisono_api::status::PathSource;
-use unisono_core::wire::PACKET_LEN;
+use unisono_core::wire::PROBE_LEN;
 use unisono_rdma::rate::{Rate, RateLimit, UD_OVERHEAD_BYTES, burst_gap_ns};
 use unisono_rdma::sa::{self, PathService};
 use unisono_rdma::verbs::{Description, LinkLayer, PathHints};
@@ -70,7 +70,7 @@ impl Paths {
         let own_rate = self.port_rate.map(|rate| self.limit.apply(rate));
         let rate = record.map(|record| record.rate).or(own_rate);
         // A limit only lowers a rate, so this gap is long enough for the real path too.
-        let gap = |(port, path)| burst_gap_ns(port, path, PACKET_LEN as u32 + UD_OVERHEAD_BYTES);
+        let gap = |(port, path)| burst_gap_ns(port, path, PROBE_LEN as u32 + UD_OVERHEAD_BYTES);
         Path {
             source: record.map_or(PathSource::Port, |_| PathSource::Administrator),
             hints: PathHints {

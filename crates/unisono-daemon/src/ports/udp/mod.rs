@@ -12,11 +12,11 @@ use anyhow::{Context as _, Result, ensure};
 use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
 use unisono_api::units::duration;
-use unisono_core::Transmit;
-use unisono_core::roster::HostId;
-use unisono_core::route::{Offer, Stamps, Transport};
+use unisono_core::HostId;
+use unisono_core::link::Transmit;
+use unisono_core::route::{Offer, PortId, Stamps};
 use unisono_core::time::{Cpu, Time};
-use unisono_core::wire::Packet;
+use unisono_core::wire::Batch;
 use unisono_net::udp::{Traffic, UdpOptions, UdpPort, interface_exists};
 
 use self::pace::DrainPace;
@@ -108,8 +108,8 @@ impl Udp {
 }
 
 impl Port for Udp {
-    fn transport(&self) -> Transport {
-        Transport::Udp
+    fn id(&self) -> PortId {
+        PortId::Udp
     }
 
     fn offer(&self, offer: &mut Offer) {
@@ -140,20 +140,12 @@ impl Port for Udp {
         }
     }
 
-    fn send(
-        &mut self,
-        Transmit { to, .. }: Transmit,
-        packets: &[Packet],
-        context: &mut Context<'_>,
-    ) {
+    fn send(&mut self, Transmit { to, .. }: Transmit, batch: &Batch, context: &mut Context<'_>) {
         let Some(&Some(address)) = self.peers.get(&to) else {
             return;
         };
         let emit = |traffic: Traffic<'_>| (context.emit)(event(traffic));
-        if let Err(error) = self
-            .port
-            .send(address, packets, context.system.host(), emit)
-        {
+        if let Err(error) = self.port.send(address, batch, context.system.host(), emit) {
             let name = context.config.roster.name(to);
             let message = format_args!("cannot send to {name}: {error}");
             context.warnings.warn("udp", Some(to), message);
@@ -197,6 +189,10 @@ impl Port for Udp {
 fn event(traffic: Traffic<'_>) -> PortEvent<'_> {
     match traffic {
         Traffic::Sent(header, stamp) => PortEvent::Sent(header, stamp),
-        Traffic::Received(packet, stamp) => PortEvent::Received(packet, stamp),
+        Traffic::Received(packet, stamp) => PortEvent::Received {
+            packet,
+            stamp,
+            reliable: false,
+        },
     }
 }

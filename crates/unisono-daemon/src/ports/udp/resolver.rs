@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use unisono_api::config::hosts::Address;
-use unisono_core::roster::HostId;
+use unisono_core::HostId;
 
 const RETRY: Duration = Duration::from_secs(1);
 /// Addresses do change, as when a pod is scheduled anew.

@@ -1,0 +1,18 @@
+//! The identity of a host.
+
+/// A host's identity: a hash of its name, in any letter case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HostId(pub u64);
+
+impl HostId {
+    /// The identity of the host called `name`.
+    pub fn of(name: &str) -> Self {
+        Self(hash_to_u64(name.to_lowercase().as_bytes()))
+    }
+}
+
+pub fn hash_to_u64(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word.copy_from_slice(&blake3::hash(bytes).as_bytes()[..8]);
+    u64::from_le_bytes(word)
+}

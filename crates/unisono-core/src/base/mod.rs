@@ -1,0 +1,14 @@
+//! The values that every layer shares.
+
+pub mod host;
+pub mod key;
+pub mod map;
+mod named;
+mod pace;
+pub mod promise;
+pub mod route;
+mod section;
+pub mod settings;
+pub mod stamp;
+pub mod time;
+pub mod timeline;

@@ -1,0 +1,40 @@
+//! Why a link is probed, and how often.
+
+use super::time::SECOND;
+
+/// Why a host probes a peer, which decides how often.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The peer is its parent, its present source of time, or a neighbor in a mesh.
+    Primary,
+    /// It could take time from the peer.
+    Backup,
+    /// An operator asked for the delays to the peer.
+    OnDemand,
+    /// It is the peer's turn in the sweep over all pairs.
+    Sweep,
+}
+
+impl Role {
+    /// Whether the peer is probed for its time, and not only to measure delays.
+    pub fn is_for_time(self) -> bool {
+        matches!(self, Self::Primary | Self::Backup)
+    }
+}
+
+/// How often bursts of probes are sent, and how long they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pace {
+    /// Nanoseconds between bursts.
+    pub interval: i64,
+    /// Probes in a burst.
+    pub burst: u32,
+}
+
+impl Pace {
+    /// `rate` probes a second.
+    pub(crate) fn new(rate: u32, burst: u32) -> Self {
+        let interval = SECOND * i64::from(burst) / i64::from(rate);
+        Self { interval, burst }
+    }
+}

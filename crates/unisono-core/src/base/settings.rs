@@ -1,0 +1,427 @@
+//! Every tunable of the clock, with its default and its limits.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use super::pace::{Pace, Role};
+pub use super::section::{SettingError, check};
+
+use super::route::Stamps;
+use super::time::{Rate, nanos};
+use crate::{named_enum, section};
+
+/// A host fits and publishes once a slice, which is this part of an epoch.
+pub const SLICES_PER_EPOCH: i64 = 4;
+/// The most probes in one burst.
+pub const MAX_BURST: u32 = 16;
+/// The most probes a second on one link.
+pub(crate) const MAX_RATE: u32 = 20_000;
+/// Probes a second to a host that an operator pings.
+const ON_DEMAND_RATE: u32 = 200;
+
+named_enum! {
+    /// Named assumptions about oscillators.
+    pub enum Profile {
+        /// Temperature-compensated oscillators, or a steady room and load.
+        Stable = "stable",
+        /// Ordinary crystals in ordinary servers.
+        Server = "server",
+        /// Crystals beside parts whose temperature swings quickly.
+        Harsh = "harsh",
+    }
+}
+
+section! {
+    /// What is assumed of the oscillators, and how the root steers.
+    pub struct ClockSettings {
+        /// Gives the next two their values, unless they are set.
+        profile: Profile = Profile::Server,
+        /// How far one clock's rate may change at once.
+        wander_ppm: Option<f64> = None,
+        /// How much further it may change per second.
+        ramp_ppb_per_s: Option<f64> = None,
+        /// How fast the root may change the rate of cluster time.
+        steer_ppb_per_s: f64 = 10.0,
+        /// How much faster or slower than the root's system clock cluster time may run.
+        max_steer_ppm: f64 = 20.0,
+    }
+}
+
+/// The assumption about two clocks: their relative rate changes by at most `step + ramp × Δt`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wander {
+    /// The change allowed at once.
+    pub step: Rate,
+    /// The further change allowed per second.
+    pub ramp: Rate,
+}
+
+impl ClockSettings {
+    /// The wander of one clock, in ppm, and its ramp, in ppb per second.
+    pub fn assumed(&self) -> (f64, f64) {
+        let (wander, ramp) = match self.profile {
+            Profile::Stable => (0.2, 2.0),
+            Profile::Server => (1.0, 10.0),
+            Profile::Harsh => (5.0, 200.0),
+        };
+        (
+            self.wander_ppm.unwrap_or(wander),
+            self.ramp_ppb_per_s.unwrap_or(ramp),
+        )
+    }
+
+    /// How fast the root may change its rate, per second.
+    pub fn steering_ramp(&self) -> Rate {
+        Rate::from_ppm(self.steer_ppb_per_s / 1e3)
+    }
+
+    /// The assumption for a pair of clocks, which may wander in opposite directions.
+    pub fn wander_between_two(&self) -> Wander {
+        let (wander, ramp) = self.assumed();
+        Wander {
+            step: Rate::from_ppm(2.0 * wander),
+            ramp: Rate::from_ppm(2.0 * ramp / 1e3),
+        }
+    }
+}
+
+named_enum! {
+    /// How an RDMA link with hardware stamps is probed.
+    pub enum Mode {
+        /// Datagrams in both directions.
+        TwoWay = "two-way",
+        /// The child sends datagrams and reliable probes. The parent only reports their arrival.
+        OneSided = "one-sided",
+        /// Two-way, with reliable probes beside it to measure `rc_compensation_ns`.
+        Calibrate = "calibrate",
+    }
+}
+
+section! {
+    /// How often links are probed, and how far stamps are trusted.
+    pub struct ProbeSettings {
+        /// Probes a second, each way, to the parent.
+        rate: u32 = 1000,
+        /// The same to the backup parent.
+        backup_rate: u32 = 64,
+        /// The same to one other host after another, to measure all pairs. 0 turns the sweep off.
+        sweep_rate: u32 = 0,
+        /// Probes sent back to back.
+        burst: u32 = 4,
+        /// `rate` with kernel stamps. The default is 480, or two bursts an epoch if that is more.
+        kernel_rate: Option<u32> = None,
+        /// The burst at that rate. The default is 8.
+        kernel_burst: Option<u32> = None,
+        /// How RDMA links are probed.
+        mode: Mode = Mode::TwoWay,
+        /// How much longer an acknowledgement takes than a datagram. It moves only the estimate.
+        rc_compensation_ns: i32 = 0,
+        /// How far a hardware stamp may be on the wrong side of its event.
+        hardware_slack_ns: u32 = 50,
+        /// The same for a kernel stamp.
+        kernel_slack_ns: u32 = 50,
+        /// The same for a clock read by the daemon.
+        user_slack_ns: u32 = 0,
+    }
+}
+
+impl ProbeSettings {
+    /// With kernel stamps each packet costs more, and the first of a burst meets cold caches and is
+    /// of little use. So fewer and longer bursts do better.
+    pub(crate) fn kernel_burst(&self) -> u32 {
+        self.kernel_burst.unwrap_or(8)
+    }
+
+    /// The allowance for one stamp of this kind.
+    pub fn slack(&self, stamps: Stamps) -> u32 {
+        match stamps {
+            Stamps::Hardware => self.hardware_slack_ns,
+            Stamps::Kernel => self.kernel_slack_ns,
+            Stamps::User => self.user_slack_ns,
+        }
+    }
+}
+
+section! {
+    /// The estimator's windows.
+    pub struct EstimatorSettings {
+        /// The stretch of time that one hull covers.
+        #[serde(with = "humantime_serde")]
+        epoch: Duration = Duration::from_millis(500),
+        /// How long an edge is probed before it is used.
+        #[serde(with = "humantime_serde")]
+        warm_up: Duration = Duration::from_secs(1),
+        /// The longest window. It is rounded down to a power of two of epochs.
+        #[serde(with = "humantime_serde")]
+        longest_window: Duration = Duration::from_secs(16),
+    }
+}
+
+impl EstimatorSettings {
+    /// Nanoseconds between fits.
+    pub fn slice(&self) -> i64 {
+        nanos(self.epoch) / SLICES_PER_EPOCH
+    }
+}
+
+section! {
+    /// How the adapter's counter is tied to the CPU's.
+    pub struct AdapterSettings {
+        /// The time between reads of the adapter's counter.
+        #[serde(with = "humantime_serde")]
+        read_interval: Duration = Duration::from_millis(1),
+        /// The share of reads that is dropped for taking longest.
+        drop_widest: f64 = 0.2,
+    }
+}
+
+section! {
+    /// How long and how wide a host serves time without news from the root.
+    pub struct HoldoverSettings {
+        /// The age of its evidence at which a host reports holdover.
+        #[serde(with = "humantime_serde")]
+        after: Duration = Duration::from_secs(2),
+        /// The age at which reads fail.
+        #[serde(with = "humantime_serde")]
+        max_age: Duration = Duration::from_secs(60),
+        /// The half-width at which reads fail.
+        #[serde(with = "humantime_serde")]
+        max_bound: Duration = Duration::from_millis(50),
+    }
+}
+
+section! {
+    /// How another host takes over from a root that fails.
+    pub struct FailoverSettings {
+        /// How many of the first hosts may become the root: 1, 3 or 5. Small clusters have fewer.
+        candidates: u32 = 3,
+        /// How long a majority's confirmation holds. The default is an epoch and a half.
+        #[serde(with = "humantime_serde")]
+        lease: Option<Duration> = None,
+        /// How long candidates wait for a silent root. The default is an epoch and a half.
+        #[serde(with = "humantime_serde")]
+        election_timeout: Option<Duration> = None,
+        /// How fast a successor may move cluster time, and so how fast bounds grow past a lease.
+        allowance_ppm: f64 = 2.0,
+        /// How fast that rate may itself grow.
+        allowance_ppb_per_s: f64 = 1500.0,
+    }
+}
+
+/// How far later roots may move cluster time: `rate × s + ramp × s² / 2`, `s` after the lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allowance {
+    /// The linear part.
+    pub rate: Rate,
+    /// The quadratic part, per second.
+    pub ramp: Rate,
+}
+
+impl FailoverSettings {
+    /// What every promise leaves to later roots.
+    pub fn allowance(&self) -> Allowance {
+        Allowance {
+            rate: Rate::from_ppm(self.allowance_ppm),
+            ramp: Rate::from_ppm(self.allowance_ppb_per_s / 1e3),
+        }
+    }
+}
+
+named_enum! {
+    /// The shape of the overlay.
+    pub enum Shape {
+        /// A star for a small cluster, and wide tiers for a large one.
+        Auto = "auto",
+        /// Every host follows the root.
+        Star = "star",
+        /// A tree of a given degree.
+        Tree = "tree",
+        /// A tree with extra edges, whose loops correct the estimates.
+        Mesh = "mesh",
+    }
+}
+
+section! {
+    /// Who follows whom.
+    pub struct LayoutSettings {
+        /// The shape.
+        shape: Shape = Shape::Auto,
+        /// Children per host. The default depends on the shape.
+        degree: Option<u32> = None,
+        /// Extra neighbors per host in a mesh. Odd numbers are rounded up.
+        mesh_edges: u32 = 4,
+    }
+}
+
+/// All the tunables that the core acts on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Settings {
+    pub layout: LayoutSettings,
+    pub clock: ClockSettings,
+    pub probes: ProbeSettings,
+    pub estimator: EstimatorSettings,
+    pub adapter: AdapterSettings,
+    pub holdover: HoldoverSettings,
+    pub failover: FailoverSettings,
+}
+
+impl Settings {
+    /// The pace of a link with this role and these stamps.
+    pub(crate) fn pace(&self, role: Role, stamps: Option<Stamps>) -> Pace {
+        let probes = &self.probes;
+        match role {
+            Role::Primary if stamps == Some(Stamps::Kernel) => {
+                Pace::new(self.kernel_rate(), probes.kernel_burst())
+            }
+            Role::Primary => Pace::new(probes.rate, probes.burst),
+            Role::Backup => Pace::new(probes.backup_rate, probes.burst),
+            Role::OnDemand => Pace::new(ON_DEMAND_RATE.min(probes.rate), probes.burst),
+            Role::Sweep => Pace::new(probes.sweep_rate, probes.burst),
+        }
+    }
+
+    pub(crate) fn kernel_rate(&self) -> u32 {
+        let least = self.least_rate(self.probes.kernel_burst());
+        self.probes.kernel_rate.unwrap_or(least.max(480))
+    }
+
+    /// A link needs two bursts in every epoch to stay confirmed.
+    fn least_rate(&self, burst: u32) -> u32 {
+        (2.0 * f64::from(burst) / self.estimator.epoch.as_secs_f64()).ceil() as u32
+    }
+
+    /// The lease, in nanoseconds.
+    pub fn lease(&self) -> i64 {
+        nanos(self.failover.lease.unwrap_or(self.estimator.epoch * 3 / 2))
+    }
+
+    /// The election timeout, in nanoseconds.
+    pub fn election_timeout(&self) -> i64 {
+        nanos(
+            self.failover
+                .election_timeout
+                .unwrap_or(self.estimator.epoch * 3 / 2),
+        )
+    }
+
+    /// Names the first setting that is out of range.
+    pub fn validate(&self) -> Result<(), SettingError> {
+        let (ms, secs) = (Duration::from_millis, Duration::from_secs);
+        let Self {
+            layout,
+            clock,
+            probes,
+            estimator,
+            adapter,
+            holdover,
+            failover,
+        } = self;
+        check("layout.degree", layout.degree.unwrap_or(1), 1..=1024)?;
+        check("layout.mesh_edges", layout.mesh_edges, 1..=32)?;
+
+        let (wander, ramp) = clock.assumed();
+        check("clock.wander_ppm", wander, 0.0..=500.0)?;
+        check("clock.ramp_ppb_per_s", ramp, 0.0..=10_000.0)?;
+        check("clock.steer_ppb_per_s", clock.steer_ppb_per_s, 0.0..=1000.0)?;
+        check("clock.max_steer_ppm", clock.max_steer_ppm, 0.0..=500.0)?;
+
+        let epoch = estimator.epoch;
+        check("estimator.epoch", epoch, ms(20)..=secs(10))?;
+        check("estimator.warm_up", estimator.warm_up, ms(0)..=secs(600))?;
+        check(
+            "estimator.longest_window",
+            estimator.longest_window,
+            2 * epoch..=1024 * epoch,
+        )?;
+
+        check(
+            "probes.rc_compensation_ns",
+            probes.rc_compensation_ns,
+            -100_000..=100_000,
+        )?;
+        check("probes.burst", probes.burst, 1..=MAX_BURST)?;
+        let least = self.least_rate(probes.burst);
+        check("probes.rate", probes.rate, least..=MAX_RATE)?;
+        check("probes.backup_rate", probes.backup_rate, least..=MAX_RATE)?;
+        let (rate, burst) = (self.kernel_rate(), probes.kernel_burst());
+        check("probes.kernel_burst", burst, 1..=MAX_BURST)?;
+        check(
+            "probes.kernel_rate",
+            rate,
+            self.least_rate(burst)..=MAX_RATE,
+        )?;
+        if probes.sweep_rate != 0 {
+            // A turn of the sweep must hold some bursts, however long an epoch is.
+            check(
+                "probes.sweep_rate",
+                probes.sweep_rate,
+                least.max(4 * probes.burst)..=MAX_RATE,
+            )?;
+        }
+        check(
+            "probes.hardware_slack_ns",
+            probes.hardware_slack_ns,
+            0..=10_000_000,
+        )?;
+        check(
+            "probes.kernel_slack_ns",
+            probes.kernel_slack_ns,
+            0..=10_000_000,
+        )?;
+        check("probes.user_slack_ns", probes.user_slack_ns, 0..=10_000_000)?;
+
+        check(
+            "adapter.read_interval",
+            adapter.read_interval,
+            Duration::from_micros(100)..=epoch / 8,
+        )?;
+        check("adapter.drop_widest", adapter.drop_widest, 0.0..=0.9)?;
+
+        if ![1, 3, 5].contains(&failover.candidates) {
+            let value = failover.candidates.to_string();
+            return Err(SettingError {
+                key: "failover.candidates".into(),
+                value,
+                expected: "1, 3 or 5".into(),
+            });
+        }
+        check(
+            "failover.lease",
+            failover.lease.unwrap_or(epoch),
+            epoch..=secs(60),
+        )?;
+        check(
+            "failover.election_timeout",
+            failover.election_timeout.unwrap_or(epoch),
+            epoch..=secs(60),
+        )?;
+        check(
+            "failover.allowance_ppm",
+            failover.allowance_ppm,
+            0.01..=1000.0,
+        )?;
+        check(
+            "failover.allowance_ppb_per_s",
+            failover.allowance_ppb_per_s,
+            1.0..=100_000.0,
+        )?;
+
+        // Further off than this, the ramp takes the rate past what a map can express.
+        let longest = secs((3e6 / ramp).min(3600.0) as u64);
+        check("holdover.after", holdover.after, epoch..=secs(3600))?;
+        check(
+            "holdover.max_age",
+            holdover.max_age,
+            holdover.after..=longest,
+        )?;
+        check(
+            "holdover.max_bound",
+            holdover.max_bound,
+            Duration::from_nanos(100)..=secs(10),
+        )
+    }
+}

@@ -1,0 +1,56 @@
+//! What the choice of a source, the root and telemetry all work from.
+
+use std::sync::Arc;
+
+use crate::base::host::HostId;
+use crate::base::promise::State;
+use crate::base::time::{Cpu, Time};
+use crate::clocks::{Clocks, View};
+use crate::link::Links;
+use crate::membership::roster::Roster;
+
+/// The lower layers of one host.
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub id: HostId,
+    pub roster: Arc<Roster>,
+    pub links: Links,
+    pub clocks: Clocks,
+}
+
+impl Context {
+    /// Cluster time as `peer` has relayed it, seen across the edge to it.
+    pub fn view_through(&self, peer: HostId) -> Option<View> {
+        let edge = self.links.edge(peer)?;
+        View::new(&edge.time()?, Some(peer), edge.ends.clock, &self.clocks)
+    }
+}
+
+/// The time that a host holds, and where it stands in the cluster.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing<'a> {
+    /// Without a mesh's correction.
+    pub view: Option<&'a View>,
+    /// Whether the view served at the last refresh.
+    pub is_serving: bool,
+    pub is_root: bool,
+    /// The host that it follows, or will once it has time.
+    pub parent: Option<HostId>,
+}
+
+impl Standing<'_> {
+    /// The peer that the view came from.
+    pub fn source(&self) -> Option<HostId> {
+        self.view?.parent
+    }
+
+    /// The root, as far as this host knows.
+    pub fn root(&self, roster: &Roster) -> HostId {
+        (self.view).map_or(roster.preferred_root(), |view| view.origin.root)
+    }
+
+    pub fn state(&self, roster: &Roster, now: Time<Cpu>) -> State {
+        let holdover = &roster.settings().holdover;
+        (self.view).map_or(State::Starting, |view| view.cpu.state(now, holdover))
+    }
+}

@@ -1,0 +1,30 @@
+//! The lease of an elected root.
+
+use crate::base::time::{Cpu, Time};
+
+/// An elected root's right to make promises. Each confirmation by a majority renews it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lease {
+    pub term: u64,
+    pub elected: Time<Cpu>,
+    /// A majority followed it at some time after this. The lease runs from here.
+    pub(super) confirmed: Option<Time<Cpu>>,
+    /// When its first confirmation came. Every earlier lease was over by then.
+    pub(super) first_answer: Time<Cpu>,
+    /// No majority had confirmed another root since this.
+    pub unrivaled_since: Time<Cpu>,
+}
+
+impl Lease {
+    /// When it was last renewed, if it still runs at `now`.
+    pub fn start(&self, now: Time<Cpu>, length: i64) -> Option<Time<Cpu>> {
+        self.confirmed.filter(|&confirmed| now < confirmed + length)
+    }
+
+    /// Whether the root asked for its last renewal after every earlier lease was over. Taking over
+    /// only then leaves a majority that can tell later roots that this one came between.
+    pub fn may_take_over(&self, now: Time<Cpu>, length: i64) -> bool {
+        self.start(now, length)
+            .is_some_and(|asked| asked > self.first_answer)
+    }
+}

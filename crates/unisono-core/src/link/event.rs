@@ -1,0 +1,109 @@
+//! What passes between links and the driver.
+
+use crate::base::host::HostId;
+use crate::base::route::{PortId, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Route};
+use crate::base::stamp::LocalStamp;
+use crate::base::time::{Local, Remote};
+use crate::estimator::{Constraint, Fit};
+
+/// How a packet came.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    /// The port that it came to.
+    pub port: PortId,
+    /// Whether it came over a reliable connection.
+    pub reliable: bool,
+    /// Its receive stamp, if it has one.
+    pub stamp: Option<LocalStamp>,
+}
+
+impl Arrival {
+    /// Not over a reliable connection.
+    pub fn datagram(port: PortId, stamp: Option<LocalStamp>) -> Self {
+        Self {
+            port,
+            reliable: false,
+            stamp,
+        }
+    }
+}
+
+/// Where a batch of packets must go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transmit {
+    /// The recipient.
+    pub to: HostId,
+    /// The port that must send them.
+    pub port: PortId,
+    /// Whether they go over the session's reliable connection.
+    pub reliable: bool,
+}
+
+impl Transmit {
+    pub(crate) fn datagrams(to: HostId, port: PortId) -> Self {
+        let reliable = false;
+        Self { to, port, reliable }
+    }
+}
+
+/// One step in the life of an edge. Replayed in order, the steps give the same fits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EdgeRecord {
+    /// A new estimator began, on this route.
+    Began(Route),
+    /// It took a probe's two stamps.
+    Probe(Constraint<Local, Remote>),
+    /// It was fitted, with this outcome.
+    Fit(Fit<Local, Remote>),
+}
+
+/// Something on the link to one peer that the driver must act on or should report.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LinkEvent {
+    /// The node is about to send to the peer, so its UDP address is needed.
+    Opened,
+    /// The node is done with the peer.
+    Closed,
+    /// Probes to the peer follow.
+    SessionBegan {
+        /// How they travel.
+        route: Route,
+        /// Where to, if over RDMA.
+        rdma_address: Option<[u8; RDMA_ADDRESS_LEN]>,
+        /// Whether the driver must open a new reliable connection, and pass its end to
+        /// [`Node::set_reliable_endpoint`](crate::Node::set_reliable_endpoint).
+        reliable: bool,
+    },
+    /// The driver must join the session's reliable connection to this end of the peer's.
+    ReliableOffered([u8; RELIABLE_ENDPOINT_LEN]),
+    /// The two hosts offer no transport in common.
+    NoCommonRoute,
+    /// The peer answers over UDP, but no probe came over RDMA.
+    RdmaSilent {
+        /// Whether the link moves to UDP.
+        falls_back: bool,
+    },
+    /// Two running daemons use the peer's name. The first one is kept.
+    DuplicateName,
+    /// The peer runs on another configuration.
+    ConfigDiffers,
+    /// The edge's constraints contradict each other, so an assumption broke. It is refilling.
+    Crossed {
+        /// By how much.
+        by_ns: i64,
+    },
+    /// The edge's offset stepped by less than its round trip, so that nothing crossed.
+    Shifted {
+        /// By how much.
+        by_ns: i64,
+    },
+    /// The shortest round trip changed for good.
+    PathChanged {
+        /// What it was.
+        from_ns: i64,
+        /// What it is.
+        to_ns: i64,
+    },
+    /// A step of the edge, while recording.
+    Recorded(EdgeRecord),
+}

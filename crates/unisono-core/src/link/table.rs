@@ -1,0 +1,283 @@
+//! All of a host's links, and the order in which they are due.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::boots::Boots;
+use super::edge::Edge;
+use super::endpoint::Endpoint;
+use super::event::{Arrival, LinkEvent, Transmit};
+use super::peer::Link;
+use super::session::{Payload, Session};
+use super::stamps::Stamped;
+use crate::base::host::HostId;
+use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
+use crate::base::settings::{Mode, Role};
+use crate::base::stamp::{ClockId, LocalStamp};
+use crate::base::time::{Cpu, Time};
+use crate::membership::roster::Roster;
+use crate::wire::{Batch, Header, Hello, ProbeRecord, Reader, Rejection};
+
+type WakeUps = BinaryHeap<Reverse<(Time<Cpu>, HostId)>>;
+
+#[derive(Debug)]
+struct Entry {
+    link: Link,
+    /// Its place among the wake-ups. Others under its name are out of date.
+    queued: Time<Cpu>,
+}
+
+impl Entry {
+    fn requeue(&mut self, peer: HostId, wake_ups: &mut WakeUps) {
+        let due = self.link.due();
+        if due < self.queued {
+            self.queued = due;
+            wake_ups.push(Reverse((due, peer)));
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Links {
+    pub own: Endpoint,
+    by_peer: BTreeMap<HostId, Box<Entry>>,
+    wake_ups: WakeUps,
+    boots: Boots,
+}
+
+impl Links {
+    /// `machine` is the hash of the machine's name. The host offers no port yet.
+    pub fn new(id: HostId, roster: Arc<Roster>, machine: u64, rng: &mut Rng) -> Self {
+        let hello = Hello {
+            boot: rng.u64(1..),
+            count: 0,
+            adapter: 0,
+            offer: Offer::default(),
+            mode: roster.settings().probes.mode,
+            config: roster.fingerprint(),
+            machine,
+            has_time: false,
+        };
+        Self {
+            own: Endpoint {
+                id,
+                roster,
+                hello,
+                is_recording: false,
+                has_namesake: false,
+                events: VecDeque::new(),
+            },
+            by_peer: BTreeMap::new(),
+            wake_ups: WakeUps::new(),
+            boots: Boots::default(),
+        }
+    }
+
+    pub fn get(&self, peer: HostId) -> Option<&Link> {
+        self.by_peer.get(&peer).map(|entry| &entry.link)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (HostId, &Link)> {
+        (self.by_peer.iter()).map(|(&peer, entry)| (peer, &entry.link))
+    }
+
+    pub fn edge(&self, peer: HostId) -> Option<&Edge> {
+        self.get(peer)?.edge.as_ref()
+    }
+
+    /// The links that have an edge.
+    pub fn edges(&self) -> impl Iterator<Item = (HostId, &Link, &Edge)> {
+        (self.iter()).filter_map(|(peer, link)| Some((peer, link, link.edge.as_ref()?)))
+    }
+
+    pub fn peers_with_time(&self) -> impl Iterator<Item = HostId> {
+        (self.iter()).filter_map(|(peer, link)| link.peer_has_time().then_some(peer))
+    }
+
+    /// How far this host's clock has fallen behind, if most of the followers that were heard after
+    /// `since` have said so.
+    pub fn told_behind(&self, since: Time<Cpu>) -> Option<i64> {
+        let sessions = || self.iter().filter_map(|(_, link)| link.session.as_ref());
+        let followers = || sessions().filter(|session| session.has_follower(since));
+        let told = || followers().filter_map(|it| it.told_behind.filter(|&(_, when)| when > since));
+        let least = told().map(|(by_ns, _)| by_ns).min();
+        least.filter(|_| 2 * told().count() > followers().count())
+    }
+
+    pub fn open(&mut self, peer: HostId, rng: &mut Rng, now: Time<Cpu>) -> &mut Link {
+        let entry = self.by_peer.entry(peer).or_insert_with(|| {
+            self.own.emit(peer, LinkEvent::Opened);
+            let (link, queued) = (Link::new(peer, rng, now), Time::MAX);
+            Box::new(Entry { link, queued })
+        });
+        &mut entry.link
+    }
+
+    /// Has the driver know the peer's address for a few seconds more, for packets outside any session.
+    pub fn keep_address(&mut self, peer: HostId, rng: &mut Rng, now: Time<Cpu>) {
+        self.open(peer, rng, now).last_needed = now;
+    }
+
+    /// Gives every open link the role in which this host follows its peer, if any.
+    pub fn set_roles(&mut self, role: impl Fn(HostId) -> Option<Role>) {
+        self.retain(|peer, link, own| {
+            link.set_role(role(peer), own.roster.settings());
+            true
+        });
+    }
+
+    /// Takes other ports. The adapter's counter is taken for another clock than before.
+    pub fn set_offer(&mut self, offer: Offer, rng: &mut Rng, now: Time<Cpu>) {
+        (self.own.hello.offer, self.own.hello.adapter) = (offer, rng.u64(1..));
+        self.retain(|_, link, _| {
+            link.edge.take_if(|edge| edge.ends.clock != ClockId::Cpu);
+            link.renegotiate(rng, now);
+            true
+        });
+    }
+
+    pub fn set_roster(&mut self, roster: Arc<Roster>, rng: &mut Rng, now: Time<Cpu>) {
+        (self.own.hello.config, self.own.roster) = (roster.fingerprint(), roster);
+        self.retain(|peer, link, own| {
+            link.renegotiate(rng, now);
+            own.roster.contains(peer)
+        });
+    }
+
+    /// Ends every session on `port`.
+    pub fn restart_port(&mut self, port: PortId, rng: &mut Rng, now: Time<Cpu>) {
+        self.retain(|_, link, _| {
+            if link.session.as_ref().is_some_and(|it| it.ends.port == port) {
+                link.renegotiate(rng, now);
+            }
+            true
+        });
+    }
+
+    pub fn restart_session(&mut self, peer: HostId, rng: &mut Rng, now: Time<Cpu>) {
+        self.update(peer, |link, _| link.renegotiate(rng, now));
+    }
+
+    /// Fits every edge, and closes the links that are of no more use.
+    pub fn refresh(&mut self, rng: &mut Rng, now: Time<Cpu>) {
+        self.retain(|_, link, own| link.refresh(own, rng, now));
+    }
+
+    pub fn receive_hello(
+        &mut self,
+        (header, records): (&Header, Reader<'_>),
+        rng: &mut Rng,
+        now: Time<Cpu>,
+    ) -> Result<(), Rejection> {
+        let (peer, hello) = (
+            header.sender,
+            Hello::read(&records).ok_or(Rejection::Malformed)?,
+        );
+        if !self.own.roster.contains(peer) {
+            return Err(Rejection::Stranger);
+        }
+        if !self.boots.admit(peer, hello.boot, hello.count) {
+            return Err(Rejection::Replayed);
+        }
+        self.open(peer, rng, now);
+        self.update(peer, |link, own| {
+            link.receive_hello((header, &hello), own, rng, now)
+        })
+        .ok_or(Rejection::NoSession)?
+    }
+
+    /// Takes a probe, and passes every record but its stamps on to `deliver`.
+    pub fn receive_probe(
+        &mut self,
+        probe: (&Header, Reader<'_>),
+        arrival: Arrival,
+        now: Time<Cpu>,
+        deliver: impl FnMut(ProbeRecord),
+    ) -> Result<(), Rejection> {
+        let peer = probe.0.sender;
+        self.update(peer, |link, own| {
+            link.receive_probe(probe, arrival, own, now, deliver)
+        })
+        .ok_or(Rejection::NoSession)?
+    }
+
+    /// Takes a stamp of one of this host's own probes.
+    pub fn stamped(&mut self, what: Stamped, header: &Header, stamp: LocalStamp) {
+        self.update(header.recipient, |link, _| {
+            link.stamped(what, header, stamp)
+        });
+    }
+
+    /// Sends a message at once. Without a session it is lost.
+    pub fn post(&mut self, peer: HostId, message: ProbeRecord) {
+        self.update_session(peer, |session| session.post(message));
+    }
+
+    /// Sends a large record when stamps leave room, in place of any that still waits.
+    pub fn attach(&mut self, peer: HostId, record: ProbeRecord) {
+        self.update_session(peer, |session| session.attachment = Some(record));
+    }
+
+    pub fn set_reliable_endpoint(&mut self, peer: HostId, endpoint: [u8; RELIABLE_ENDPOINT_LEN]) {
+        self.update_session(peer, |session| {
+            session.reliable.endpoint = (session.ends.mode != Mode::TwoWay).then_some(endpoint);
+        });
+    }
+
+    pub fn due(&self) -> Time<Cpu> {
+        (self.wake_ups.peek()).map_or(Time::MAX, |&Reverse((due, _))| due)
+    }
+
+    /// Appends the next hello or burst that is due to `out`.
+    pub fn transmit(
+        &mut self,
+        payload: &mut impl Payload,
+        rng: &mut Rng,
+        now: Time<Cpu>,
+        out: &mut Batch,
+    ) -> Option<Transmit> {
+        while self.due() <= now {
+            let Reverse((due, peer)) = self.wake_ups.pop()?;
+            if let Some(entry) = self.by_peer.get_mut(&peer).filter(|it| it.queued == due) {
+                entry.queued = Time::MAX;
+                let transmit = entry.link.transmit(&mut self.own, payload, rng, now, out);
+                entry.requeue(peer, &mut self.wake_ups);
+                if transmit.is_some() {
+                    return transmit;
+                }
+            }
+        }
+        None
+    }
+
+    /// Changes one link, and queues it again if it is now due sooner.
+    fn update<R>(
+        &mut self,
+        peer: HostId,
+        change: impl FnOnce(&mut Link, &mut Endpoint) -> R,
+    ) -> Option<R> {
+        let entry = self.by_peer.get_mut(&peer)?;
+        let result = change(&mut entry.link, &mut self.own);
+        entry.requeue(peer, &mut self.wake_ups);
+        Some(result)
+    }
+
+    fn update_session(&mut self, peer: HostId, change: impl FnOnce(&mut Session)) {
+        self.update(peer, |link, _| link.session.as_mut().map(change));
+    }
+
+    /// Changes every link, and closes those for which `keep` returns false.
+    fn retain(&mut self, mut keep: impl FnMut(HostId, &mut Link, &mut Endpoint) -> bool) {
+        self.by_peer.retain(|&peer, entry| {
+            let is_kept = keep(peer, &mut entry.link, &mut self.own);
+            entry.requeue(peer, &mut self.wake_ups);
+            if !is_kept {
+                self.own.emit(peer, LinkEvent::Closed);
+            }
+            is_kept
+        });
+    }
+}

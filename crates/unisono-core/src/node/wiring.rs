@@ -1,0 +1,426 @@
+//! The node: it passes the driver's inputs to the parts, and their outputs to each other.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::event::{Counters, Event};
+use super::payload::Outgoing;
+use crate::base::host::{HostId, hash_to_u64};
+use crate::base::promise::{Relay, State};
+use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
+use crate::base::stamp::{ClockId, LocalStamp};
+use crate::base::time::{Adapter, Cpu, Interval, System, Time};
+use crate::clocks::{Clocks, View};
+use crate::context::{Context, Standing};
+use crate::election::{Election, Vote};
+use crate::link::{Arrival, Link, Links, Stamped, Transmit};
+use crate::membership::roster::Roster;
+use crate::root::Root;
+use crate::selection::Selector;
+use crate::telemetry::{Collector, Diagnosis, OnDemand, Queries, Table};
+use crate::wire::{self, Batch, Header, Kind, ProbeRecord, Reader, Rejection, StampedEvent};
+
+/// What a node starts from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Startup<'a> {
+    /// What this host can probe with.
+    pub offer: Offer,
+    /// It must differ from every earlier start's.
+    pub seed: u64,
+    /// The kernel's name for this machine.
+    pub machine: Option<&'a str>,
+    /// The vote that an earlier daemon stored.
+    pub vote: Vote,
+    /// The `holdover.max_age` of a timeline that an earlier daemon had, if one did.
+    pub old_max_age: Option<i64>,
+}
+
+/// One host's state machine.
+///
+/// The driver passes in packets, stamps and clock reads. After that, and at
+/// [`next_wake_up`](Self::next_wake_up), it calls [`refresh`](Self::refresh), then drains
+/// [`poll_event`](Self::poll_event) and [`poll_transmit`](Self::poll_transmit).
+#[derive(Debug)]
+pub struct Node {
+    context: Context,
+    election: Election,
+    selector: Selector,
+    root: Root,
+    collector: Collector,
+    queries: Queries,
+    on_demand: OnDemand,
+    rng: Rng,
+    next_refresh: Time<Cpu>,
+    counters: Counters,
+}
+
+/// Starting and reconfiguring.
+impl Node {
+    /// The host `id`, which must be in the roster.
+    pub fn new(roster: Arc<Roster>, id: HostId, startup: Startup<'_>, now: Time<Cpu>) -> Self {
+        let mut rng = Rng::with_seed(startup.seed);
+        let hash = |name: &str| hash_to_u64(name.to_lowercase().as_bytes());
+        let links = Links::new(
+            id,
+            roster.clone(),
+            startup.machine.map_or(0, hash),
+            &mut rng,
+        );
+        let mut node = Self {
+            election: Election::new(&roster, id, startup.vote, now),
+            selector: Selector::default(),
+            root: Root::default(),
+            collector: Collector::new(links.own.hello.boot as u32, now),
+            queries: Queries::default(),
+            on_demand: OnDemand::default(),
+            context: Context {
+                id,
+                roster,
+                links,
+                clocks: Clocks::default(),
+            },
+            rng,
+            next_refresh: now,
+            counters: Counters::default(),
+        };
+        node.root.old_max_age = startup.old_max_age;
+        node.set_offer(startup.offer, now);
+        node.selector.replan(&node.context);
+        node.assign_roles(now);
+        node
+    }
+
+    /// This host's time, for its next daemon on the same counter and scale.
+    pub fn restart_state(&self) -> Option<Relay<Cpu>> {
+        self.standing().view?.relay(ClockId::Cpu)
+    }
+
+    /// Holds over on an earlier daemon's [`restart_state`](Self::restart_state), if that still serves.
+    /// Call it before the first packet.
+    pub fn resume(&mut self, last: &Relay<Cpu>, now: Time<Cpu>) {
+        self.selector.resume(last, &self.context, now);
+        self.assign_roles(now);
+    }
+
+    /// Reports every probe and fit as an event. Call it before the first packet.
+    pub fn start_recording(&mut self) {
+        self.context.links.own.is_recording = true;
+    }
+
+    /// Changes what this host can probe with. Call it too when the RDMA port was opened anew: the
+    /// adapter's counter is then taken for another clock.
+    pub fn set_offer(&mut self, offer: Offer, now: Time<Cpu>) {
+        let context = &mut self.context;
+        context.links.set_offer(offer, &mut self.rng, now);
+        context.clocks.reset(&offer, context.roster.settings());
+        self.selector.forget_adapter();
+        self.root.forget_adapter();
+    }
+
+    /// Takes other hosts, another layout or another key. This host must be in the roster, and the
+    /// other settings must be as before.
+    pub fn set_roster(&mut self, roster: Arc<Roster>, now: Time<Cpu>) {
+        if roster.election_id() != self.context.roster.election_id() {
+            self.election.restart(&roster, self.context.id, now);
+            self.root.step_down();
+        }
+        self.collector.set_roster(&roster);
+        (self.context.links).set_roster(roster.clone(), &mut self.rng, now);
+        self.context.roster = roster;
+        self.selector.replan(&self.context);
+        self.assign_roles(now);
+    }
+
+    /// Makes this node unsound: it confirms a new root, or takes over, while the old lease runs.
+    /// The simulator uses it to show that its judge would notice.
+    #[doc(hidden)]
+    pub fn skip_wait_for_old_lease(&mut self) {
+        self.root.skips_wait = true;
+        self.election.skip_wait_for_old_lease();
+    }
+}
+
+/// Inputs.
+impl Node {
+    /// Takes a packet from the network.
+    pub fn handle_packet(&mut self, packet: &[u8], arrival: Arrival, now: Time<Cpu>) {
+        match self.receive(packet, arrival, now) {
+            Ok(()) => self.counters.received += 1,
+            Err(cause) => *self.counters.rejected.entry(cause).or_default() += 1,
+        }
+    }
+
+    fn receive(
+        &mut self,
+        packet: &[u8],
+        arrival: Arrival,
+        now: Time<Cpu>,
+    ) -> Result<(), Rejection> {
+        let (context, rng) = (&mut self.context, &mut self.rng);
+        let (header, records) = wire::open(context.roster.key(), packet)?;
+        if header.recipient != context.id || header.sender == context.id {
+            return Err(Rejection::Misaddressed);
+        }
+        let packet = (&header, records);
+        match header.kind {
+            Kind::PROBE => self.receive_probe(packet, arrival, now),
+            Kind::HELLO => context.links.receive_hello(packet, rng, now),
+            Kind::QUERY => {
+                let standing = self.selector.standing(self.root.is_active());
+                (self.queries).receive_query(packet, context, standing, rng, now)
+            }
+            Kind::REPLY => self.queries.receive_reply(packet, rng, now),
+            _ => Ok(()),
+        }
+    }
+
+    fn receive_probe(
+        &mut self,
+        probe: (&Header, Reader<'_>),
+        arrival: Arrival,
+        now: Time<Cpu>,
+    ) -> Result<(), Rejection> {
+        let (peer, context) = (probe.0.sender, &mut self.context);
+        let (mut has_time, mut has_election) = (false, false);
+        (context.links).receive_probe(probe, arrival, now, |record| match record {
+            ProbeRecord::Relay(_) => has_time = true,
+            ProbeRecord::Election(message) => {
+                self.election.receive(peer, &message, now);
+                has_election = true;
+            }
+            ProbeRecord::Summary(summary) => {
+                (self.collector).receive(summary, [peer, context.id], &context.roster, now);
+            }
+            _ => {}
+        })?;
+        if has_time && !self.root.is_active() {
+            self.selector.relayed(peer, context);
+        }
+        if has_election {
+            self.flush_election();
+        }
+        Ok(())
+    }
+
+    /// Takes the send stamp of a probe from [`poll_transmit`](Self::poll_transmit).
+    pub fn handle_sent(&mut self, header: &Header, stamp: LocalStamp) {
+        let sent = Stamped::Reportable(StampedEvent::Sent);
+        self.context.links.stamped(sent, header, stamp);
+    }
+
+    /// Takes the stamp of a reliable probe's acknowledgement.
+    pub fn handle_acknowledged(&mut self, header: &Header, stamp: LocalStamp) {
+        (self.context.links).stamped(Stamped::Acknowledged, header, stamp);
+    }
+
+    /// Takes a read of the counter of the adapter behind an RDMA port, made between two reads of the CPU's.
+    pub fn handle_adapter_read(&mut self, port: u8, during: Interval<Cpu>, value: Time<Adapter>) {
+        self.context.clocks.add_read(port, during, value);
+    }
+
+    /// Takes this host's end of the reliable connection that a new session asked for.
+    pub fn set_reliable_endpoint(&mut self, peer: HostId, endpoint: [u8; RELIABLE_ENDPOINT_LEN]) {
+        self.context.links.set_reliable_endpoint(peer, endpoint);
+    }
+
+    /// Begins a new session with `peer`, as when their reliable connection has failed.
+    pub fn restart_session(&mut self, peer: HostId, now: Time<Cpu>) {
+        self.context.links.restart_session(peer, &mut self.rng, now);
+    }
+
+    /// Makes all probes in flight over `port` count for nothing, because their stamps cannot be trusted.
+    pub fn discard_probes(&mut self, port: PortId, now: Time<Cpu>) {
+        self.context.links.restart_port(port, &mut self.rng, now);
+    }
+
+    /// Says that a vote is on disk.
+    pub fn vote_stored(&mut self, vote: Vote) {
+        self.election.vote_stored(vote);
+        self.flush_election();
+    }
+
+    /// Has telemetry show this host as stale, because the driver refuses to serve the node's time.
+    pub fn set_withheld(&mut self, is_withheld: bool) {
+        self.collector.set_withheld(is_withheld);
+    }
+
+    /// Probes `peer` for the next two seconds at least, to measure the delays. That does not make it
+    /// a source of time. Returns false if too many others are being probed on demand.
+    pub fn probe_on_demand(&mut self, peer: HostId, now: Time<Cpu>) -> bool {
+        self.on_demand.request(peer, now)
+    }
+}
+
+/// Timers and outputs.
+impl Node {
+    /// When the driver must next call [`refresh`](Self::refresh) and poll.
+    pub fn next_wake_up(&self) -> Time<Cpu> {
+        let parts = self.context.links.due().min(self.queries.due());
+        self.next_refresh.min(parts)
+    }
+
+    /// Runs every layer once, from the lowest up, if a slice has passed. Returns whether it did.
+    /// `system` is what the system clock read at `now`.
+    pub fn refresh(&mut self, now: Time<Cpu>, system: Time<System>) -> bool {
+        if now < self.next_refresh {
+            return false;
+        }
+        let settings = self.context.roster.settings();
+        self.next_refresh = now + settings.estimator.slice();
+        if self.context.clocks.refresh(settings) {
+            self.set_offer(*self.offer(), now);
+        }
+        self.context.links.refresh(&mut self.rng, now);
+        self.election.tick(self.root.spent_term(), now);
+        self.flush_election();
+        self.take_time(now, system);
+        let standing = self.selector.standing(self.root.is_active());
+        (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
+        self.assign_roles(now);
+        true
+    }
+
+    /// From the best peer, or as the root from its own clock.
+    fn take_time(&mut self, now: Time<Cpu>, system: Time<System>) {
+        let (selector, root, rng) = (&mut self.selector, &mut self.root, &mut self.rng);
+        let (context, lease) = (&mut self.context, self.election.lease());
+        root.check_lease(lease, (now, system));
+        if selector.check_counter(root.is_active(), context, now) {
+            root.step_down();
+        }
+        if !root.is_active() {
+            selector.follow(context, now);
+            if let Some(lease) = &lease {
+                let followed = (selector.standing(false).view, &*selector.plan.sources);
+                root.try_to_take_over(lease, followed, context, rng, (now, system));
+            }
+        }
+        if let Some(lease) = lease.filter(|_| root.is_active()) {
+            selector.lead(root.promise(&lease, context, (now, system)));
+        }
+        context.links.own.hello.has_time = selector.judge(context, now);
+        if !context.links.own.hello.has_time {
+            root.abandon_handover();
+        }
+        selector.plan_ahead((lease.is_some(), root.is_active()), context, rng, now);
+        if let Some((peer, by_ns)) = selector.laggard() {
+            context.links.post(peer, ProbeRecord::FellBehind { by_ns });
+        }
+    }
+
+    /// Opens a link to every peer that this host wants to probe, and tells each link its role.
+    fn assign_roles(&mut self, now: Time<Cpu>) {
+        let standing = self.selector.standing(self.root.is_active());
+        self.on_demand.advance(&self.context, standing, now);
+        let (plan, links) = (&self.selector.plan, &mut self.context.links);
+        let followed = plan.sources.iter().chain(&plan.neighbors).copied();
+        for peer in followed.chain(self.on_demand.peers()) {
+            links.open(peer, &mut self.rng, now);
+        }
+        links.set_roles(|peer| self.selector.role(peer).or(self.on_demand.role(peer)));
+    }
+
+    fn flush_election(&mut self) {
+        for (peer, message) in self.election.flush() {
+            (self.context.links).post(peer, ProbeRecord::Election(message));
+        }
+    }
+
+    /// Fills `out` with the next packets that are due. Send them back to back.
+    pub fn poll_transmit(&mut self, now: Time<Cpu>, out: &mut Batch) -> Option<Transmit> {
+        out.clear();
+        let standing = self.selector.standing(self.root.is_active());
+        let (payload, rng) = (&mut Outgoing(standing, &mut self.collector), &mut self.rng);
+        let transmit = (self.context.links.transmit(payload, rng, now, out))
+            .or_else(|| (self.queries).transmit(&self.collector, &self.context, rng, now, out));
+        self.counters.sent += out.packets().len() as u64;
+        transmit
+    }
+
+    /// The next event. Each part's come in their order.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        let link = self.context.links.own.events.pop_front();
+        let event = (link.map(|(peer, event)| Event::Link(peer, event)))
+            .or_else(|| self.context.clocks.events.pop_front().map(Event::Clock))
+            .or_else(|| self.election.events.pop_front().map(Event::Election))
+            .or_else(|| self.selector.events.pop_front().map(Event::Selection))?;
+        self.counters.alarms += u64::from(event.is_alarm());
+        Some(event)
+    }
+
+    /// Begins to fetch the cluster's telemetry, or gives it. Call it after every
+    /// [`refresh`](Self::refresh) until it does. A silent root is given up after two seconds.
+    pub fn poll_telemetry(&mut self, now: Time<Cpu>) -> Option<Table> {
+        let standing = self.selector.standing(self.root.is_active());
+        (self.queries).poll(
+            &self.collector,
+            &mut self.context,
+            standing,
+            &mut self.rng,
+            now,
+        )
+    }
+}
+
+/// What it knows.
+impl Node {
+    fn standing(&self) -> Standing<'_> {
+        self.selector.standing(self.is_root())
+    }
+
+    /// Cluster time as this host knows it. Check the [`state`](Self::state) before serving it.
+    pub fn view(&self) -> Option<View> {
+        self.standing().view.map(|view| view.corrected())
+    }
+
+    /// The state at `now`.
+    pub fn state(&self, now: Time<Cpu>) -> State {
+        self.standing().state(&self.context.roster, now)
+    }
+
+    /// The host that this one follows, or will once it has time. The root has none.
+    pub fn parent(&self) -> Option<HostId> {
+        self.standing().parent
+    }
+
+    /// Whether this host is the root.
+    pub fn is_root(&self) -> bool {
+        self.root.is_active()
+    }
+
+    /// What this host can probe with.
+    pub fn offer(&self) -> &Offer {
+        &self.context.links.own.hello.offer
+    }
+
+    /// Whether a peer's machine has this one's name too, as clones of one image do.
+    pub fn has_namesake(&self) -> bool {
+        self.context.links.own.has_namesake
+    }
+
+    /// The link to `peer`.
+    pub fn link(&self, peer: HostId) -> Option<&Link> {
+        self.context.links.get(peer)
+    }
+
+    /// Every link, with its peer.
+    pub fn links(&self) -> impl Iterator<Item = (HostId, &Link)> {
+        self.context.links.iter()
+    }
+
+    /// The figures of this host and its links at `now`.
+    pub fn diagnosis(&self, now: Time<Cpu>) -> Diagnosis<'_> {
+        (self.collector).diagnosis(&self.context, self.standing(), now)
+    }
+
+    /// The telemetry that this host holds itself: the whole cluster's, if it is the root.
+    pub fn own_table(&self, now: Time<Cpu>) -> Table {
+        self.collector.table(&self.context, self.standing(), now)
+    }
+
+    /// Running totals.
+    pub fn counters(&self) -> &Counters {
+        &self.counters
+    }
+}

@@ -1,0 +1,155 @@
+//! When an elected host takes over, on which timeline, and when it steps down.
+
+use fastrand::Rng;
+
+use super::clock::RootClock;
+use super::term::{Now, Term};
+use crate::base::host::HostId;
+use crate::base::promise::Origin;
+use crate::base::stamp::ClockId;
+use crate::base::time::{MILLISECOND, SECOND, nanos};
+use crate::base::timeline;
+use crate::clocks::View;
+use crate::context::Context;
+use crate::election::Lease;
+
+/// How long past the warm-up an elected root waits for time that seems to survive somewhere.
+const PATIENCE: i64 = 2 * SECOND;
+/// The term of a cluster's first root.
+const FIRST_TERM: u64 = 2;
+
+#[derive(Debug, Default)]
+pub(crate) struct Root {
+    /// None unless this host is the root.
+    term: Option<Term>,
+    /// The last term in which it was. It takes over once a term at most, so that the confirmations
+    /// of a term stand for one clock.
+    last_term: Option<u64>,
+    /// The first refresh, from which the system clock's rate is measured.
+    first: Option<Now>,
+    /// The `holdover.max_age` of a timeline that an earlier daemon had, if one did.
+    pub old_max_age: Option<i64>,
+    /// Makes it unsound: it takes over while the old lease runs.
+    pub skips_wait: bool,
+}
+
+impl Root {
+    pub fn is_active(&self) -> bool {
+        self.term.is_some()
+    }
+
+    /// The term in which this host last stepped down, unless it is the root.
+    pub fn spent_term(&self) -> Option<u64> {
+        self.last_term.filter(|_| !self.is_active())
+    }
+
+    pub fn step_down(&mut self) {
+        self.term = None;
+    }
+
+    /// The adapter's counter is gone, and any cluster time that ran on it.
+    pub fn forget_adapter(&mut self) {
+        self.term.take_if(|term| term.counter != ClockId::Cpu);
+    }
+
+    /// Begins a refresh, and steps down unless this host is still elected in the same term.
+    pub fn check_lease(&mut self, lease: Option<Lease>, now: Now) {
+        self.first.get_or_insert(now);
+        (self.term).take_if(|term| lease.is_none_or(|lease| lease.term != term.origin.term));
+    }
+
+    /// Gives up a handover whose bound is too wide to serve. That timeline has not survived.
+    pub fn abandon_handover(&mut self) {
+        self.term.take_if(|term| term.is_in_handover());
+    }
+
+    /// Steers, and makes a new promise if the lease still runs.
+    pub fn promise(&mut self, lease: &Lease, context: &Context, now: Now) -> Option<View> {
+        self.term.as_mut()?.promise(lease, context, now)
+    }
+
+    /// Takes over, if it is time to. `held` is this host's time, and `sources` are the peers that it follows.
+    pub fn try_to_take_over(
+        &mut self,
+        lease: &Lease,
+        followed: (Option<&View>, &[HostId]),
+        context: &Context,
+        rng: &mut Rng,
+        now: Now,
+    ) {
+        self.term = self.next_term(lease, followed, context, rng, now);
+        if self.is_active() {
+            self.last_term = Some(lease.term);
+        }
+    }
+
+    /// Begins once every earlier lease is over: on the surviving timeline, else on a new one.
+    fn next_term(
+        &self,
+        lease: &Lease,
+        (held, sources): (Option<&View>, &[HostId]),
+        context: &Context,
+        rng: &mut Rng,
+        instant @ (now, system): Now,
+    ) -> Option<Term> {
+        let (roster, links) = (&context.roster, &context.links);
+        let settings = roster.settings();
+        let (length, warm_up) = (settings.lease(), nanos(settings.estimator.warm_up));
+        let waited = now - lease.elected;
+        // The old root timed its lease on its own counter, which may be the slower one.
+        let are_leases_over = waited > length + length / 32
+            && held.is_none_or(|view| now > view.cpu.lease_end + MILLISECOND);
+        let is_patient = waited < length + warm_up + PATIENCE;
+        if self.last_term == Some(lease.term)
+            || !lease.may_take_over(now, length)
+            || !(are_leases_over || self.skips_wait)
+            || is_patient && context.clocks.is_warming()
+        {
+            return None;
+        }
+
+        let origin = |timeline| Origin {
+            timeline,
+            root: context.id,
+            term: lease.term,
+            election: roster.election_id(),
+        };
+        let is_ours = |origin: &Origin| origin.election == roster.election_id();
+        let survives =
+            |it: &&View| is_ours(&it.origin) && it.cpu.serves_at(now, &settings.holdover);
+        if let Some(view) = held.filter(survives) {
+            let origin = origin(view.origin.timeline);
+            return Term::inherit(origin, lease, view, context, instant);
+        }
+
+        let first = self.first.filter(|first| now - first.0 >= warm_up.max(1))?;
+        let may_have_time = |&peer: &HostId| {
+            let edge = links.edge(peer);
+            let relay =
+                edge.and_then(|edge| edge.relay.filter(|_| now - edge.relay_heard < SECOND));
+            // After the first election there has been a timeline, and a silent host may still have it.
+            relay.is_some_and(|relay| is_ours(&relay.origin))
+                || lease.term > FIRST_TERM && edge.is_none_or(|edge| !edge.is_heard(now))
+        };
+        let has_just_met = |peer| links.edge(peer).is_none_or(|edge| edge.relay.is_none());
+        if is_patient
+            && (links.peers_with_time().any(has_just_met) || sources.iter().any(may_have_time))
+        {
+            return None;
+        }
+        let rate = RootClock::system_rate((first.0.rename(), first.1), (now.rename(), system), 0.0);
+        let old_max_age = self.old_max_age(lease, held, context);
+        let id = timeline::new_id(rng.u64(..), system.rename(), old_max_age);
+        Term::found(origin(id), rate.unwrap_or(0.0), context, instant)
+    }
+
+    /// How long other hosts may still hold over on an earlier timeline, if there may have been one.
+    fn old_max_age(&self, lease: &Lease, held: Option<&View>, context: &Context) -> Option<i64> {
+        let held = held.map(|view| view.cpu.expires - view.cpu.confirmed);
+        let known = held.max(self.old_max_age);
+        let suspected = lease.term > FIRST_TERM || context.links.peers_with_time().count() > 0;
+        let own = nanos(context.roster.settings().holdover.max_age);
+        ((known.is_some() || suspected) && context.roster.members().len() > 1)
+            .then(|| own.max(known.unwrap_or(0)))
+    }
+}

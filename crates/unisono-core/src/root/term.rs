@@ -1,0 +1,104 @@
+//! One term as the root.
+
+use super::clock::{RootClock, SystemRead};
+use super::handover::Handover;
+use crate::base::promise::{Origin, Promise, Relay};
+use crate::base::stamp::ClockId;
+use crate::base::time::{Cpu, Rate, System, Time, nanos};
+use crate::clocks::View;
+use crate::context::Context;
+use crate::election::Lease;
+
+/// The present instant, on the CPU counter and on the system clock.
+pub(super) type Now = (Time<Cpu>, Time<System>);
+
+#[derive(Debug)]
+pub(super) struct Term {
+    pub origin: Origin,
+    /// Cluster time runs on the counter that most links stamp on.
+    pub counter: ClockId,
+    clock: RootClock,
+    handover: Option<Handover>,
+}
+
+impl Term {
+    /// Starts a timeline at the system clock's time, and at `system_rate` against the CPU counter.
+    pub fn found(origin: Origin, system_rate: f64, context: &Context, now: Now) -> Option<Self> {
+        let counter = context.clocks.best();
+        let counter_rate = context.clocks.maps(counter).map_or(0.0, |maps| maps.0.rate);
+        let rate = Rate::from_ppm(((1.0 + system_rate) / (1.0 + counter_rate) - 1.0) * 1e6);
+        let (read, value) = (system_read(counter, context, now)?, now.1.rename());
+        Some(Self {
+            origin,
+            counter,
+            clock: RootClock::new(read, value, rate, context.roster.settings()),
+            handover: None,
+        })
+    }
+
+    /// Continues the timeline of `inherited`.
+    pub fn inherit(
+        origin: Origin,
+        lease: &Lease,
+        inherited: &View,
+        context: &Context,
+        now: Now,
+    ) -> Option<Self> {
+        let (counter, settings) = (context.clocks.best(), context.roster.settings());
+        let read = system_read(counter, context, now)?;
+        let direct = lease.unrivaled_since <= inherited.cpu.lease_end;
+        let (handover, value, rate) =
+            Handover::begin(&inherited.on(counter)?, direct, read.0, settings)?;
+        Some(Self {
+            origin,
+            counter,
+            clock: RootClock::new(read, value, rate, settings),
+            handover: Some(handover),
+        })
+    }
+
+    pub fn is_in_handover(&self) -> bool {
+        self.handover.is_some()
+    }
+
+    /// Steers, and makes a new promise if the lease still runs.
+    pub fn promise(&mut self, lease: &Lease, context: &Context, now: Now) -> Option<View> {
+        let settings = context.roster.settings();
+        let confirmed = lease.start(now.0, settings.lease())?;
+        self.clock.steer(system_read(self.counter, context, now)?);
+        let own = self.clock.map();
+        let widened = self.handover.as_ref().and_then(|it| it.widen(&own));
+        self.handover.take_if(|_| widened.is_none());
+        // Deadlines round to earlier.
+        let after = |span| match self.counter {
+            ClockId::Cpu => Some((confirmed + span).rename()),
+            adapter => {
+                let (to_adapter, _) = context.clocks.maps(adapter)?;
+                Some(to_adapter.bound_at(confirmed + span)?.earliest.rename())
+            }
+        };
+        let promise = Promise {
+            map: widened.unwrap_or(own).checked()?,
+            confirmed: after(0)?,
+            lease_end: after(settings.lease())?,
+            expires: after(nanos(settings.holdover.max_age))?,
+            allowance: settings.failover.allowance(),
+        };
+        let relay = Relay::new(self.origin, 0, promise);
+        View::new(&relay, None, self.counter, &context.clocks)
+    }
+}
+
+fn system_read(counter: ClockId, context: &Context, (now, system): Now) -> Option<SystemRead> {
+    let local = match counter {
+        ClockId::Cpu => now.rename(),
+        adapter => context
+            .clocks
+            .maps(adapter)?
+            .0
+            .estimate_at(now)
+            .rounded()
+            .rename(),
+    };
+    Some((local, system))
+}

@@ -1,0 +1,171 @@
+//! A host's summaries of itself and its links, and those that it passes on toward the root.
+
+use super::diagnosis::{Diagnosis, Measurements};
+use super::fetch::FIRST_SUBJECT;
+use super::meter::Meter;
+use super::store::{Held, Store};
+use super::table::Table;
+use crate::base::host::HostId;
+use crate::base::promise::State;
+use crate::base::time::{Cpu, Time};
+use crate::context::{Context, Standing};
+use crate::membership::roster::Roster;
+use crate::wire::{ProbeRecord, Summary};
+
+#[derive(Debug)]
+pub(crate) struct Collector {
+    pub(super) store: Store,
+    measured: Measurements,
+    /// As of the last refresh.
+    pub estimated_error: Option<i64>,
+    serial: u32,
+    next_round: Time<Cpu>,
+    next_tidy: Time<Cpu>,
+    /// The state and the parent in the last round. A change is sent at once.
+    last_sent: Option<(State, Option<HostId>)>,
+    /// When this host last had a parent, or started.
+    last_below: Time<Cpu>,
+}
+
+impl Collector {
+    pub fn new(first_serial: u32, now: Time<Cpu>) -> Self {
+        Self {
+            store: Store::default(),
+            measured: Measurements::default(),
+            estimated_error: None,
+            serial: first_serial,
+            next_round: now,
+            next_tidy: now,
+            last_sent: None,
+            last_below: now,
+        }
+    }
+
+    pub fn diagnosis<'a>(
+        &'a self,
+        context: &'a Context,
+        standing: Standing<'a>,
+        now: Time<Cpu>,
+    ) -> Diagnosis<'a> {
+        Diagnosis {
+            context,
+            standing,
+            measured: &self.measured,
+            now,
+        }
+    }
+
+    /// The summaries that this host holds: the whole cluster's, if it is the root.
+    pub fn table(&self, context: &Context, standing: Standing<'_>, now: Time<Cpu>) -> Table {
+        Table {
+            roster: context.roster.clone(),
+            source: context.id,
+            silent_root: standing.parent.map(|_| standing.root(&context.roster)),
+            is_filling: self.is_filling(&context.roster, now),
+            summaries: self.store.summaries(FIRST_SUBJECT, now).collect(),
+        }
+    }
+
+    /// Whether this host has been the root too briefly to call a missing host silent.
+    pub(super) fn is_filling(&self, roster: &Roster, now: Time<Cpu>) -> bool {
+        now - self.last_below <= roster.schedule().silence()
+    }
+
+    pub fn set_withheld(&mut self, is_withheld: bool) {
+        self.measured.is_withheld = is_withheld;
+    }
+
+    pub fn set_roster(&mut self, roster: &Roster) {
+        self.store.forget_unknown_hosts(roster);
+    }
+
+    /// Whether a summary waits to go to the parent.
+    pub fn has_unsent(&self) -> bool {
+        self.store.has_unsent()
+    }
+
+    pub fn next_unsent(&mut self, now: Time<Cpu>) -> Option<Summary> {
+        self.store.next_unsent(now)
+    }
+
+    /// Takes a summary that came in a probe from `sender` to `own`.
+    pub fn receive(
+        &mut self,
+        summary: Summary,
+        [sender, own]: [HostId; 2],
+        roster: &Roster,
+        now: Time<Cpu>,
+    ) {
+        if summary.subject() == (sender, own) {
+            self.measured.told.insert(sender, Held::new(summary, now));
+        }
+        if summary.subject().0 != own && !summary.is(Summary::FOR_PEER) {
+            self.store.take(summary, roster, now);
+        }
+    }
+
+    /// Measures every edge, and sends a round of summaries if one is due. `swept` is the sweep's peer.
+    pub fn refresh(
+        &mut self,
+        context: &mut Context,
+        standing: Standing<'_>,
+        swept: Option<HostId>,
+        now: Time<Cpu>,
+    ) {
+        let mut has_news = self.measure(context, standing, now);
+        let diagnosis = self.diagnosis(context, standing, now);
+        let present = Some((diagnosis.shown_state(), standing.parent));
+        self.estimated_error = diagnosis.estimated_error();
+        has_news |= std::mem::replace(&mut self.last_sent, present) != present;
+
+        let schedule = context.roster.schedule();
+        if standing.parent.is_some() {
+            self.last_below = now;
+        }
+        if now >= self.next_tidy {
+            self.next_tidy = now + schedule.silence() / 2;
+            self.store.tidy(schedule, standing.parent.is_none(), now);
+        }
+        if !has_news && now < self.next_round {
+            return;
+        }
+        self.next_round = now + schedule.period;
+        self.serial = self.serial.wrapping_add(1);
+        let diagnosis = self.diagnosis(context, standing, now);
+        let peers = self.measured.meters.keys();
+        let links =
+            Vec::from_iter(peers.filter_map(|&peer| diagnosis.link_summary(peer, self.serial)));
+        (self.store).take(diagnosis.host_summary(self.serial), &context.roster, now);
+        for mut summary in links {
+            let (_, peer) = summary.subject();
+            if swept == Some(peer) && !summary.is(Summary::SYNCHRONIZES) {
+                summary.flags |= Summary::SWEPT;
+            }
+            self.store.take(summary, &context.roster, now);
+            // The parent gets it anyway, on its way to the root.
+            if Some(peer) != standing.parent {
+                summary.flags |= Summary::FOR_PEER;
+                context.links.attach(peer, ProbeRecord::Summary(summary));
+            }
+        }
+    }
+
+    /// Returns whether some link has figures for the first time.
+    fn measure(&mut self, context: &Context, standing: Standing<'_>, now: Time<Cpu>) -> bool {
+        let (links, Measurements { meters, told, .. }) = (&context.links, &mut self.measured);
+        told.retain(|&peer, _| links.get(peer).is_some());
+        meters.retain(|&peer, meter| {
+            links
+                .edge(peer)
+                .is_some_and(|edge| edge.began == meter.began)
+        });
+        let view = standing.view.filter(|_| standing.is_serving);
+        let (view, mut has_news) = (view.map(|view| view.corrected()), false);
+        for (peer, link, edge) in links.edges() {
+            let meter = meters.entry(peer).or_insert_with(|| Meter::new(edge.began));
+            let shared = view.as_ref().filter(|_| Some(peer) != standing.source());
+            has_news |= meter.refresh(edge, link.loss(now), shared, now);
+        }
+        has_news
+    }
+}

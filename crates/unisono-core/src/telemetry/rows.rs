@@ -1,0 +1,161 @@
+//! Telemetry as its reader gets it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::promise::State;
+use crate::named_enum;
+
+/// Every host, and every probed link.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Telemetry {
+    /// The host whose table this is.
+    pub source: String,
+    /// False if the root gave no answer. Only the asked host and those below it are then known.
+    pub complete: bool,
+    /// Every host of the roster, in its order.
+    pub hosts: Vec<HostRow>,
+    /// One for each direction, in the roster's order of `from`, then of `to`.
+    pub links: Vec<LinkRow>,
+}
+
+named_enum! {
+    /// A host's [`State`], or that nothing is heard of it.
+    pub enum HostState {
+        /// It has had no time yet.
+        Starting = "starting",
+        /// Its evidence is fresh.
+        Synced = "synced",
+        /// Its evidence is old. The bound holds, and grows.
+        Holdover = "holdover",
+        /// Its reads fail.
+        Stale = "stale",
+        /// No recent summary has come from it.
+        Silent = "silent",
+        /// None could have been seen: the root is new, or gives no answer.
+        Unknown = "unknown",
+    }
+}
+
+impl From<State> for HostState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Starting => Self::Starting,
+            State::Synced => Self::Synced,
+            State::Holdover => Self::Holdover,
+            State::Stale => Self::Stale,
+        }
+    }
+}
+
+/// What the half-width is made of, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BoundParts {
+    /// The parent's own bound. At a root, what is left of a handover.
+    pub upstream_ns: i64,
+    /// Half the round trip to the parent, and the stamps' slack.
+    pub edge_ns: i64,
+    /// The map between the CPU's counter and the adapter's.
+    pub adapter_ns: i64,
+    /// Wander since the evidence was taken, and the allowance past a lease.
+    pub aging_ns: i64,
+}
+
+/// One host. Of a silent or unknown one, only the last known place in the layout and its age are given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HostRow {
+    /// Its name.
+    pub name: String,
+    /// How far its time can be relied on.
+    pub state: HostState,
+    /// The host that it follows. The root has none.
+    pub parent: Option<String>,
+    /// The root that its time comes from.
+    pub root: Option<String>,
+    /// The term in which that root was elected.
+    pub term: Option<u64>,
+    /// Its timeline.
+    pub timeline: Option<u64>,
+    /// Hops from the root.
+    pub depth: Option<u16>,
+    /// The half-width of its bound.
+    pub bound_ns: Option<i64>,
+    /// What that is made of.
+    pub bound_parts: Option<BoundParts>,
+    /// The likely size of its estimate's error, apart from fixed asymmetry. It is no bound.
+    pub estimated_error_ns: Option<i64>,
+    /// How fast its counter runs against cluster time.
+    pub drift_ppm: Option<f64>,
+    /// The age of its summary, if one ever came.
+    pub age_ns: Option<i64>,
+}
+
+impl HostRow {
+    /// A host of which nothing is known.
+    pub fn silent(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            state: HostState::Silent,
+            parent: None,
+            root: None,
+            term: None,
+            timeline: None,
+            depth: None,
+            bound_ns: None,
+            bound_parts: None,
+            estimated_error_ns: None,
+            drift_ppm: None,
+            age_ns: None,
+        }
+    }
+}
+
+/// One direction of one link.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LinkRow {
+    /// The sender.
+    pub from: String,
+    /// The recipient.
+    pub to: String,
+    /// What the probes met with.
+    #[serde(flatten)]
+    pub delay: Delay,
+}
+
+/// The one-way delay and the loss over ten seconds. The delays are absent if no probe was timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Delay {
+    /// The shortest.
+    pub min_ns: Option<i64>,
+    /// The median.
+    pub p50_ns: Option<i64>,
+    /// The 99th percentile.
+    pub p99_ns: Option<i64>,
+    /// The longest.
+    pub max_ns: Option<i64>,
+    /// The share of probes that never arrived, from 0 to 1, if the recipient counts them.
+    pub loss: Option<f64>,
+    /// The probes that were timed.
+    pub count: u64,
+    /// How far the clocks may have put each delay from the truth.
+    pub bound_ns: Option<i64>,
+    /// The link's last path change. Both directions give the same.
+    pub path_change: Option<PathChange>,
+    /// The time since these figures were taken.
+    pub age_ns: i64,
+}
+
+/// A lasting step in a link's shortest round trip.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PathChange {
+    /// The round trip before.
+    pub from_ns: i64,
+    /// The round trip after.
+    pub to_ns: i64,
+    /// The time since it was noticed.
+    pub age_ns: i64,
+}

@@ -1,0 +1,171 @@
+//! The records that a probe may carry.
+
+use zerocopy::little_endian::{I64, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
+
+use super::election::{ElectionMessage, RawElection};
+use super::packet::{FRAME_LEN, PROBE_LEN};
+use super::record::{
+    CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RELAY, Reader, STAMPS, SUMMARY, TALLY, Writer, prefix,
+};
+use super::relay::RawRelay;
+use super::summary::{Summary, Tally};
+use crate::base::promise::Relay;
+use crate::base::route::RELIABLE_ENDPOINT_LEN;
+use crate::base::time::{Remote, Time};
+
+const ROOM: usize = PROBE_LEN - FRAME_LEN - OVERHEAD;
+const REPORT_LEN: usize = size_of::<RawReport>();
+/// The most stamps in one probe.
+pub const MAX_REPORTS: usize = ROOM / REPORT_LEN;
+/// The most stamps in a probe that also holds a summary.
+pub(crate) const REPORTS_BESIDE_SUMMARY: usize =
+    (ROOM - size_of::<Summary>() - OVERHEAD) / REPORT_LEN;
+const _: () = assert!(size_of::<RawRelay>() <= ROOM);
+
+/// One thing that a probe carries. Times are on the sender's stamp clock, which is `Remote` to its reader.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProbeRecord {
+    /// The stamp of an earlier probe.
+    Stamp(Report),
+    /// Cluster time.
+    Relay(Relay<Remote>),
+    /// A message between root candidates.
+    Election(ElectionMessage),
+    /// Tells a followed host that its clock has fallen behind the sender's.
+    FellBehind {
+        /// By how much, at most.
+        by_ns: i64,
+    },
+    /// One end of the session's reliable connection.
+    Connect {
+        /// The sender's end.
+        endpoint: [u8; RELIABLE_ENDPOINT_LEN],
+        /// Whether the sender has the other end, and so can take reliable probes.
+        ready: bool,
+    },
+    /// How many of the recipient's probes have arrived.
+    Tally(Tally),
+    /// Telemetry of one host or link.
+    Summary(Summary),
+}
+
+/// What happened to a probe at the reporting host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StampedEvent {
+    /// Its own probe left.
+    Sent = 1,
+    /// The other host's probe arrived.
+    Received = 2,
+    /// The other host's reliable probe arrived.
+    ReceivedReliable = 3,
+}
+
+/// One stamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// What was stamped.
+    pub event: StampedEvent,
+    /// The probe's number. At most [`Report::MAX_SEQUENCE`].
+    pub sequence: u32,
+    /// The stamp.
+    pub time: Time<Remote>,
+    /// How far it may be wrong, in nanoseconds. At most [`Report::MAX_SLACK`].
+    pub slack: u32,
+}
+
+impl Report {
+    /// The largest slack that can be reported: 16 ms.
+    pub const MAX_SLACK: u32 = (1 << 24) - 1;
+    /// The largest probe number that can be reported.
+    pub const MAX_SEQUENCE: u32 = (1 << 30) - 1;
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct RawReport {
+    time: I64,
+    /// The event is in the two highest bits.
+    sequence_and_event: U32,
+    slack: [u8; 3],
+}
+
+impl RawReport {
+    fn encode(report: &Report) -> Self {
+        // A slack too large to state must not shrink. Event 0 voids the stamp instead.
+        let fits = report.slack <= Report::MAX_SLACK && report.sequence <= Report::MAX_SEQUENCE;
+        let stated = fits.then_some((report.event as u32) << 30 | report.sequence);
+        let [slack @ .., _] = report.slack.to_le_bytes();
+        Self {
+            time: report.time.nanos().into(),
+            sequence_and_event: stated.unwrap_or(0).into(),
+            slack,
+        }
+    }
+
+    fn decode(&self) -> Option<Report> {
+        use StampedEvent::{Received, ReceivedReliable, Sent};
+        let (word, [low, middle, high]) = (self.sequence_and_event.get(), self.slack);
+        Some(Report {
+            event: [None, Some(Sent), Some(Received), Some(ReceivedReliable)][word as usize >> 30]?,
+            sequence: word & Report::MAX_SEQUENCE,
+            time: Time::new(self.time.get()),
+            slack: u32::from_le_bytes([low, middle, high, 0]),
+        })
+    }
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct RawConnect {
+    endpoint: [u8; RELIABLE_ENDPOINT_LEN],
+    ready: u8,
+}
+
+impl ProbeRecord {
+    /// Appends it, and returns whether it fitted.
+    pub fn write(&self, out: &mut Writer<'_>) -> bool {
+        match self {
+            Self::Stamp(report) => out.put_entry(STAMPS, RawReport::encode(report).as_bytes()),
+            Self::Relay(relay) => out.put(RELAY, RawRelay::encode(relay).as_bytes()),
+            Self::Election(message) => out.put(ELECTION, RawElection::encode(message).as_bytes()),
+            Self::FellBehind { by_ns } => out.put(FELL_BEHIND, &by_ns.to_le_bytes()),
+            &Self::Connect { endpoint, ready } => {
+                let ready = ready.into();
+                out.put(CONNECT, RawConnect { endpoint, ready }.as_bytes())
+            }
+            Self::Tally(tally) => out.put(TALLY, tally.as_bytes()),
+            Self::Summary(summary) => out.put(SUMMARY, summary.as_bytes()),
+        }
+    }
+
+    /// Passes on each record that is known and well formed.
+    pub fn read_each(records: Reader<'_>, mut take: impl FnMut(Self)) {
+        for (kind, value) in records {
+            if kind == STAMPS {
+                let entries = value.chunks_exact(REPORT_LEN).filter_map(prefix);
+                (entries.filter_map(|raw: RawReport| raw.decode()))
+                    .for_each(|report| take(Self::Stamp(report)));
+            } else if let Some(record) = Self::decode(kind, value) {
+                take(record);
+            }
+        }
+    }
+
+    fn decode(kind: u8, value: &[u8]) -> Option<Self> {
+        match kind {
+            RELAY => prefix::<RawRelay>(value)?.decode().map(Self::Relay),
+            ELECTION => prefix::<RawElection>(value)?.decode().map(Self::Election),
+            FELL_BEHIND => Some(prefix::<I64>(value)?.get())
+                .filter(|&by_ns| by_ns > 0)
+                .map(|by_ns| Self::FellBehind { by_ns }),
+            CONNECT => prefix(value).map(|RawConnect { endpoint, ready }| Self::Connect {
+                endpoint,
+                ready: ready != 0,
+            }),
+            TALLY => prefix(value).map(Self::Tally),
+            SUMMARY => prefix(value).map(Self::Summary),
+            _ => None,
+        }
+    }
+}
