@@ -6,7 +6,7 @@ use unisono_core::Key;
 use unisono_core::roster::Roster;
 use unisono_core::time::{MILLISECOND, SECOND};
 use unisono_core::{Event, SelectionEvent, State};
-use unisono_sim::{Outcome, Scenario, Simulation};
+use unisono_sim::{Outcome, Scenario, Simulation, random};
 
 fn simulation(scenario: &str, faults: &str) -> Simulation {
     let text = format!(
@@ -214,4 +214,11 @@ fn a_follower_whose_counter_breaks_does_not_unseat_the_root() {
         assert_eq!((outcome.timelines, outcome.root), (1, Some(0)));
         assert!(outcome.synced_from_ns.is_some(), "{outcome:?}");
     }
+}
+
+/// In this schedule the only host with time is cut off just as a root without time is elected.
+#[test]
+fn a_new_root_waits_for_a_host_that_had_time_when_it_fell_silent() {
+    let outcome = Simulation::new(random::with_failures(474)).unwrap().run();
+    assert_eq!((outcome.timelines, outcome.violations), (1, 0));
 }

@@ -125,8 +125,8 @@ impl Root {
         let first = self.first.filter(|first| now - first.0 >= warm_up.max(1))?;
         let may_have_time = |&peer: &HostId| {
             let edge = links.edge(peer);
-            let relay =
-                edge.and_then(|edge| edge.relay.filter(|_| now - edge.relay_heard < SECOND));
+            // It had time when it was last heard, however long ago that was.
+            let relay = edge.and_then(|it| it.relay.filter(|_| it.heard - it.relay_heard < SECOND));
             // After the first election there has been a timeline, and a silent host may still have it.
             relay.is_some_and(|relay| is_ours(&relay.origin))
                 || lease.term > FIRST_TERM && edge.is_none_or(|edge| !edge.is_heard(now))
