@@ -25,7 +25,7 @@ pub use base::host::HostId;
 pub use base::key::Key;
 pub use base::promise::{Origin, Promise, Relay, State};
 pub use base::stamp::{ClockId, LocalStamp};
-pub use base::{map, route, settings, time, timeline};
+pub use base::{map, route, section, settings, time, timeline};
 pub use clocks::{ClockEvent, View};
 pub use election::{ElectionEvent, Vote};
 pub use membership::{layout, roster};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use unisono_core::named_enum;
-use unisono_core::settings::{SettingError, check};
+use unisono_core::section::{SettingError, check};
 use unisono_core::time::nanos;
 
 named_enum! {

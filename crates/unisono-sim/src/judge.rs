@@ -25,18 +25,11 @@ impl Spread {
     pub fn of(values: &mut [f32]) -> Option<Self> {
         let last = values.len().checked_sub(1)?;
         values.iter_mut().for_each(|value| *value = value.abs());
-        let rms = (values
-            .iter()
-            .map(|&value| f64::from(value).powi(2))
-            .sum::<f64>()
-            / values.len() as f64)
-            .sqrt();
+        let squares: f64 = values.iter().map(|&it| f64::from(it).powi(2)).sum();
+        let rms = (squares / values.len() as f64).sqrt();
         let mut percentile = |percent: usize| {
-            f64::from(
-                *values
-                    .select_nth_unstable_by(last * percent / 100, f32::total_cmp)
-                    .1,
-            )
+            let (_, value, _) = values.select_nth_unstable_by(last * percent / 100, f32::total_cmp);
+            f64::from(*value)
         };
         Some(Self {
             median: percentile(50),
@@ -94,35 +87,20 @@ pub struct Outcome {
 impl Outcome {
     /// The limits that were exceeded, each as its key, the figure and the limit.
     pub fn misses(&self, limits: &Limits) -> Vec<(&'static str, f64, f64)> {
-        let figure =
-            |spread: Option<Spread>, pick: fn(Spread) -> f64| spread.map_or(f64::INFINITY, pick);
+        let unknown = f64::INFINITY;
+        let (p99, rms) = self.error.map_or((unknown, unknown), |it| (it.p99, it.rms));
+        let bound = self.bound.map_or(unknown, |it| it.median);
+        let violations = (self.violations as f64, limits.violations as f64);
         let all = [
-            (
-                "violations",
-                self.violations as f64,
-                Some(limits.violations as f64),
-            ),
-            (
-                "p99_error_ns",
-                figure(self.error, |error| error.p99),
-                limits.p99_error_ns,
-            ),
-            (
-                "rms_error_ns",
-                figure(self.error, |error| error.rms),
-                limits.rms_error_ns,
-            ),
-            (
-                "median_bound_ns",
-                figure(self.bound, |bound| bound.median),
-                limits.median_bound_ns,
-            ),
+            ("violations", violations.0, Some(violations.1)),
+            ("p99_error_ns", p99, limits.p99_error_ns),
+            ("rms_error_ns", rms, limits.rms_error_ns),
+            ("median_bound_ns", bound, limits.median_bound_ns),
         ];
-        all.into_iter()
-            .filter_map(|(key, value, limit)| {
-                Some((key, value, limit.filter(|&limit| value > limit)?))
-            })
-            .collect()
+        let set = all
+            .into_iter()
+            .filter_map(|(key, value, limit)| Some((key, value, limit?)));
+        set.filter(|(_, value, limit)| value > limit).collect()
     }
 }
 
@@ -135,15 +113,10 @@ struct Reading {
 impl Reading {
     fn of<C: Clock>(promise: &Promise<C>, time: FineTime<C>) -> Option<Self> {
         // The instant lies between two whole nanoseconds of the clock.
-        let (before, after) = (
-            promise.bound_at(time.whole)?,
-            promise.bound_at(time.whole + 1)?,
-        );
+        let earliest = promise.bound_at(time.whole)?.earliest;
+        let latest = promise.bound_at(time.whole + 1)?.latest;
         Some(Self {
-            bound: Interval {
-                earliest: before.earliest,
-                latest: after.latest,
-            },
+            bound: Interval { earliest, latest },
             estimate: promise.map.estimate_at(time),
         })
     }
@@ -212,14 +185,14 @@ impl Judge {
             .zip(&*hosts)
             .filter(|(_, host)| host.node.is_some())
             .map(|(page, _)| page);
-        let standing = |page: &Option<Page>| {
+        let source = |page: &Option<Page>| {
             page.filter(|page| page.synced)
                 .map(|page| (page.timeline, page.root))
         };
         let agreed = running
             .next()
-            .and_then(standing)
-            .is_some_and(|first| running.all(|page| standing(page) == Some(first)));
+            .and_then(source)
+            .is_some_and(|first| running.all(|page| source(page) == Some(first)));
         self.outcome.synced_from_ns = self.outcome.synced_from_ns.or(Some(now)).filter(|_| agreed);
     }
 

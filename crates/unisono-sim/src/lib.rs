@@ -12,5 +12,5 @@ mod simulation;
 
 pub use fault::{Fault, FaultKind};
 pub use judge::{Outcome, Replacement, Spread};
-pub use scenario::{Scenario, ScenarioError};
+pub use scenario::Scenario;
 pub use simulation::{Passage, Simulation};

@@ -53,9 +53,10 @@ fn a_scenario_that_makes_no_sense_names_the_key() {
         ),
     ] {
         let error = Scenario::parse(text)
-            .and_then(|scenario| Ok(scenario.validate()?))
+            .map_err(|error| error.to_string())
+            .and_then(|scenario| scenario.validate().map_err(|error| error.to_string()))
             .unwrap_err();
-        assert!(error.to_string().contains(key), "{text}: {error}");
+        assert!(error.contains(key), "{text}: {error}");
     }
 }
 
@@ -92,6 +93,18 @@ fn a_mesh_cuts_independent_asymmetry_and_leaves_the_bound_alone() {
         "{mesh:?} {tree:?}"
     );
     assert!((mesh.bound.unwrap().median / tree.bound.unwrap().median - 1.0).abs() < 0.05);
+}
+
+#[test]
+fn the_default_kernel_rate_keeps_up_with_a_short_epoch() {
+    let outcome = run(
+        "nodes = 2\nstamps.kind = 'kernel'\nsettings.probes.backup_rate = 400\n\
+         settings.estimator = { epoch = '20ms', longest_window = '2s' }",
+    );
+    assert!(
+        (outcome.busiest_packet_rate / 2.0 / 800.0 - 1.0).abs() < 0.1,
+        "{outcome:?}"
+    );
 }
 
 #[test]

@@ -21,9 +21,10 @@ use unisono_core::Key;
 use unisono_core::layout::Member;
 use unisono_core::roster::Roster;
 use unisono_core::route::Stamps;
+use unisono_core::section::check;
 use unisono_core::settings::{
     AdapterSettings, ClockSettings, EstimatorSettings, FailoverSettings, HoldoverSettings,
-    LayoutSettings, ProbeSettings, Settings, check,
+    LayoutSettings, ProbeSettings, Settings,
 };
 use unisono_core::{named_enum, section};
 use unisono_output::text::line;

@@ -7,7 +7,7 @@ mod named;
 mod pace;
 pub mod promise;
 pub mod route;
-mod section;
+pub mod section;
 pub mod settings;
 pub mod stamp;
 pub mod time;

@@ -15,28 +15,36 @@ pub struct SettingError {
     pub expected: String,
 }
 
-/// Checks that the setting called `key` lies in `range`.
-pub fn check<V: PartialOrd + Debug>(
-    key: &str,
-    value: V,
-    range: RangeInclusive<V>,
-) -> Result<(), SettingError> {
-    if range.contains(&value) {
-        return Ok(());
+impl SettingError {
+    /// The same error, with the name of the table that holds the key.
+    pub fn within(self, table: &str) -> Self {
+        let key = format!("{table}.{}", self.key);
+        Self { key, ..self }
     }
-    let expected = format!("from {:?} to {:?}", range.start(), range.end());
-    Err(SettingError {
-        key: key.to_owned(),
-        value: format!("{value:?}"),
-        expected,
-    })
 }
 
-/// Defines a section of a strict settings file, with each key's default beside it.
+/// Checks that the setting called `key` lies in `range`, unless it is optional and not set.
+pub fn check<V: PartialOrd + Debug>(
+    key: &str,
+    value: impl Into<Option<V>>,
+    range: RangeInclusive<V>,
+) -> Result<(), SettingError> {
+    match value.into() {
+        Some(value) if !range.contains(&value) => Err(SettingError {
+            key: key.to_owned(),
+            value: format!("{value:?}"),
+            expected: format!("from {:?} to {:?}", range.start(), range.end()),
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Defines a section of a strict settings file, as `key: type = default => range`. The range is
+/// optional, and may name earlier keys of the section.
 #[macro_export]
 macro_rules! section {
     ($(#[$meta:meta])* $visibility:vis struct $name:ident {
-        $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr,)+
+        $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr $(=> $range:expr)?,)+
     }) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -44,6 +52,16 @@ macro_rules! section {
         #[non_exhaustive]
         $visibility struct $name {
             $($(#[$key_meta])* pub $key: $type,)+
+        }
+
+        impl $name {
+            /// Names the first key that is outside its range.
+            #[allow(unused_variables)]
+            pub fn check_ranges(&self) -> Result<(), $crate::section::SettingError> {
+                let Self { $($key,)+ } = self.clone();
+                $($($crate::section::check(stringify!($key), $key, $range)?;)?)+
+                Ok(())
+            }
         }
 
         impl Default for $name {

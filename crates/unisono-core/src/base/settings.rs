@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use super::pace::{Pace, Role};
-pub use super::section::{SettingError, check};
 
 use super::route::Stamps;
-use super::time::{Rate, nanos};
+use super::section::{SettingError, check};
+use super::time::{Rate, ms, nanos, secs};
 use crate::{named_enum, section};
 
 /// A host fits and publishes once a slice, which is this part of an epoch.
@@ -38,13 +38,13 @@ section! {
         /// Gives the next two their values, unless they are set.
         profile: Profile = Profile::Server,
         /// How far one clock's rate may change at once.
-        wander_ppm: Option<f64> = None,
+        wander_ppm: Option<f64> = None => 0.0..=500.0,
         /// How much further it may change per second.
-        ramp_ppb_per_s: Option<f64> = None,
+        ramp_ppb_per_s: Option<f64> = None => 0.0..=10_000.0,
         /// How fast the root may change the rate of cluster time.
-        steer_ppb_per_s: f64 = 10.0,
+        steer_ppb_per_s: f64 = 10.0 => 0.0..=1000.0,
         /// How much faster or slower than the root's system clock cluster time may run.
-        max_steer_ppm: f64 = 20.0,
+        max_steer_ppm: f64 = 20.0 => 0.0..=500.0,
     }
 }
 
@@ -108,21 +108,21 @@ section! {
         /// The same to one other host after another, to measure all pairs. 0 turns the sweep off.
         sweep_rate: u32 = 0,
         /// Probes sent back to back.
-        burst: u32 = 4,
+        burst: u32 = 4 => 1..=MAX_BURST,
         /// `rate` with kernel stamps. The default is 480, or two bursts an epoch if that is more.
         kernel_rate: Option<u32> = None,
         /// The burst at that rate. The default is 8.
-        kernel_burst: Option<u32> = None,
+        kernel_burst: Option<u32> = None => 1..=MAX_BURST,
         /// How RDMA links are probed.
         mode: Mode = Mode::TwoWay,
         /// How much longer an acknowledgement takes than a datagram. It moves only the estimate.
-        rc_compensation_ns: i32 = 0,
+        rc_compensation_ns: i32 = 0 => -100_000..=100_000,
         /// How far a hardware stamp may be on the wrong side of its event.
-        hardware_slack_ns: u32 = 50,
+        hardware_slack_ns: u32 = 50 => 0..=10_000_000,
         /// The same for a kernel stamp.
-        kernel_slack_ns: u32 = 50,
+        kernel_slack_ns: u32 = 50 => 0..=10_000_000,
         /// The same for a clock read by the daemon.
-        user_slack_ns: u32 = 0,
+        user_slack_ns: u32 = 0 => 0..=10_000_000,
     }
 }
 
@@ -148,13 +148,13 @@ section! {
     pub struct EstimatorSettings {
         /// The stretch of time that one hull covers.
         #[serde(with = "humantime_serde")]
-        epoch: Duration = Duration::from_millis(500),
+        epoch: Duration = ms(500) => ms(20)..=secs(10),
         /// How long an edge is probed before it is used.
         #[serde(with = "humantime_serde")]
-        warm_up: Duration = Duration::from_secs(1),
+        warm_up: Duration = secs(1) => ms(0)..=secs(600),
         /// The longest window. It is rounded down to a power of two of epochs.
         #[serde(with = "humantime_serde")]
-        longest_window: Duration = Duration::from_secs(16),
+        longest_window: Duration = secs(16) => 2 * epoch..=1024 * epoch,
     }
 }
 
@@ -170,9 +170,9 @@ section! {
     pub struct AdapterSettings {
         /// The time between reads of the adapter's counter.
         #[serde(with = "humantime_serde")]
-        read_interval: Duration = Duration::from_millis(1),
+        read_interval: Duration = ms(1),
         /// The share of reads that is dropped for taking longest.
-        drop_widest: f64 = 0.2,
+        drop_widest: f64 = 0.2 => 0.0..=0.9,
     }
 }
 
@@ -181,13 +181,13 @@ section! {
     pub struct HoldoverSettings {
         /// The age of its evidence at which a host reports holdover.
         #[serde(with = "humantime_serde")]
-        after: Duration = Duration::from_secs(2),
+        after: Duration = secs(2),
         /// The age at which reads fail.
         #[serde(with = "humantime_serde")]
-        max_age: Duration = Duration::from_secs(60),
+        max_age: Duration = secs(60),
         /// The half-width at which reads fail.
         #[serde(with = "humantime_serde")]
-        max_bound: Duration = Duration::from_millis(50),
+        max_bound: Duration = ms(50) => Duration::from_nanos(100)..=secs(10),
     }
 }
 
@@ -203,9 +203,9 @@ section! {
         #[serde(with = "humantime_serde")]
         election_timeout: Option<Duration> = None,
         /// How fast a successor may move cluster time, and so how fast bounds grow past a lease.
-        allowance_ppm: f64 = 2.0,
+        allowance_ppm: f64 = 2.0 => 0.01..=1000.0,
         /// How fast that rate may itself grow.
-        allowance_ppb_per_s: f64 = 1500.0,
+        allowance_ppb_per_s: f64 = 1500.0 => 1.0..=100_000.0,
     }
 }
 
@@ -248,9 +248,9 @@ section! {
         /// The shape.
         shape: Shape = Shape::Auto,
         /// Children per host. The default depends on the shape.
-        degree: Option<u32> = None,
+        degree: Option<u32> = None => 1..=1024,
         /// Extra neighbors per host in a mesh. Odd numbers are rounded up.
-        mesh_edges: u32 = 4,
+        mesh_edges: u32 = 4 => 1..=32,
     }
 }
 
@@ -301,127 +301,55 @@ impl Settings {
 
     /// The election timeout, in nanoseconds.
     pub fn election_timeout(&self) -> i64 {
-        nanos(
-            self.failover
-                .election_timeout
-                .unwrap_or(self.estimator.epoch * 3 / 2),
-        )
+        let default = self.estimator.epoch * 3 / 2;
+        nanos(self.failover.election_timeout.unwrap_or(default))
     }
 
     /// Names the first setting that is out of range.
     pub fn validate(&self) -> Result<(), SettingError> {
-        let (ms, secs) = (Duration::from_millis, Duration::from_secs);
-        let Self {
-            layout,
-            clock,
-            probes,
-            estimator,
-            adapter,
-            holdover,
-            failover,
-        } = self;
-        check("layout.degree", layout.degree.unwrap_or(1), 1..=1024)?;
-        check("layout.mesh_edges", layout.mesh_edges, 1..=32)?;
-
-        let (wander, ramp) = clock.assumed();
-        check("clock.wander_ppm", wander, 0.0..=500.0)?;
-        check("clock.ramp_ppb_per_s", ramp, 0.0..=10_000.0)?;
-        check("clock.steer_ppb_per_s", clock.steer_ppb_per_s, 0.0..=1000.0)?;
-        check("clock.max_steer_ppm", clock.max_steer_ppm, 0.0..=500.0)?;
-
-        let epoch = estimator.epoch;
-        check("estimator.epoch", epoch, ms(20)..=secs(10))?;
-        check("estimator.warm_up", estimator.warm_up, ms(0)..=secs(600))?;
-        check(
-            "estimator.longest_window",
-            estimator.longest_window,
-            2 * epoch..=1024 * epoch,
-        )?;
-
-        check(
-            "probes.rc_compensation_ns",
-            probes.rc_compensation_ns,
-            -100_000..=100_000,
-        )?;
-        check("probes.burst", probes.burst, 1..=MAX_BURST)?;
-        let least = self.least_rate(probes.burst);
-        check("probes.rate", probes.rate, least..=MAX_RATE)?;
-        check("probes.backup_rate", probes.backup_rate, least..=MAX_RATE)?;
-        let (rate, burst) = (self.kernel_rate(), probes.kernel_burst());
-        check("probes.kernel_burst", burst, 1..=MAX_BURST)?;
-        check(
-            "probes.kernel_rate",
-            rate,
-            self.least_rate(burst)..=MAX_RATE,
-        )?;
-        if probes.sweep_rate != 0 {
-            // A turn of the sweep must hold some bursts, however long an epoch is.
-            check(
-                "probes.sweep_rate",
-                probes.sweep_rate,
-                least.max(4 * probes.burst)..=MAX_RATE,
-            )?;
+        let (probes, holdover, failover) = (&self.probes, &self.holdover, &self.failover);
+        for (table, checked) in [
+            ("layout", self.layout.check_ranges()),
+            ("clock", self.clock.check_ranges()),
+            ("estimator", self.estimator.check_ranges()),
+            ("probes", probes.check_ranges()),
+            ("adapter", self.adapter.check_ranges()),
+            ("failover", failover.check_ranges()),
+            ("holdover", holdover.check_ranges()),
+        ] {
+            checked.map_err(|error| error.within(table))?;
         }
-        check(
-            "probes.hardware_slack_ns",
-            probes.hardware_slack_ns,
-            0..=10_000_000,
-        )?;
-        check(
-            "probes.kernel_slack_ns",
-            probes.kernel_slack_ns,
-            0..=10_000_000,
-        )?;
-        check("probes.user_slack_ns", probes.user_slack_ns, 0..=10_000_000)?;
-
-        check(
-            "adapter.read_interval",
-            adapter.read_interval,
-            Duration::from_micros(100)..=epoch / 8,
-        )?;
-        check("adapter.drop_widest", adapter.drop_widest, 0.0..=0.9)?;
-
         if ![1, 3, 5].contains(&failover.candidates) {
-            let value = failover.candidates.to_string();
             return Err(SettingError {
                 key: "failover.candidates".into(),
-                value,
+                value: failover.candidates.to_string(),
                 expected: "1, 3 or 5".into(),
             });
         }
-        check(
-            "failover.lease",
-            failover.lease.unwrap_or(epoch),
-            epoch..=secs(60),
-        )?;
-        check(
-            "failover.election_timeout",
-            failover.election_timeout.unwrap_or(epoch),
-            epoch..=secs(60),
-        )?;
-        check(
-            "failover.allowance_ppm",
-            failover.allowance_ppm,
-            0.01..=1000.0,
-        )?;
-        check(
-            "failover.allowance_ppb_per_s",
-            failover.allowance_ppb_per_s,
-            1.0..=100_000.0,
-        )?;
 
-        // Further off than this, the ramp takes the rate past what a map can express.
-        let longest = secs((3e6 / ramp).min(3600.0) as u64);
+        // The other ranges depend on the epoch.
+        let (epoch, least) = (self.estimator.epoch, self.least_rate(probes.burst));
+        check("probes.rate", probes.rate, least..=MAX_RATE)?;
+        check("probes.backup_rate", probes.backup_rate, least..=MAX_RATE)?;
+        let rates = self.least_rate(probes.kernel_burst())..=MAX_RATE;
+        check("probes.kernel_rate", probes.kernel_rate, rates)?;
+        if probes.sweep_rate != 0 {
+            // A turn of the sweep must hold some bursts, however long an epoch is.
+            let rates = least.max(4 * probes.burst)..=MAX_RATE;
+            check("probes.sweep_rate", probes.sweep_rate, rates)?;
+        }
+        let spans = Duration::from_micros(100)..=epoch / 8;
+        check("adapter.read_interval", self.adapter.read_interval, spans)?;
+        check("failover.lease", failover.lease, epoch..=secs(60))?;
+        let timeout = failover.election_timeout;
+        check("failover.election_timeout", timeout, epoch..=secs(60))?;
         check("holdover.after", holdover.after, epoch..=secs(3600))?;
+        // Further off than this, the ramp takes the rate past what a map can express.
+        let longest = secs((3e6 / self.clock.assumed().1).min(3600.0) as u64);
         check(
             "holdover.max_age",
             holdover.max_age,
             holdover.after..=longest,
-        )?;
-        check(
-            "holdover.max_bound",
-            holdover.max_bound,
-            Duration::from_nanos(100)..=secs(10),
         )
     }
 }

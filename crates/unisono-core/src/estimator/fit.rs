@@ -110,43 +110,26 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
     }
 
     /// Takes one constraint, in any order. Readings past [`READING_LIMIT`] are ignored.
-    pub fn add(
-        &mut self,
-        Constraint {
-            side,
-            here,
-            there,
-            slack,
-        }: Constraint<F, T>,
-    ) {
-        let (x, other) = (here.nanos(), there.nanos());
+    pub fn add(&mut self, constraint: Constraint<F, T>) {
+        let (side, here, slack) = (constraint.side, constraint.here, constraint.slack);
+        let (x, other) = (here.nanos(), constraint.there.nanos());
         if x.unsigned_abs().max(other.unsigned_abs()) >= READING_LIMIT as u64 {
             return;
         }
         // Part of the slack is in this clock's nanoseconds, which may be the longer ones.
         let slack = i64::from(slack) + i64::from(slack.div_ceil(32));
         for corridor in [self.history.corridor_at(x), &mut self.unseen] {
-            match side {
-                Side::Upper => corridor.upper.insert(Point {
-                    x,
-                    y: other - x,
-                    slack,
-                }),
-                Side::Lower => corridor.lower.insert(Point {
-                    x,
-                    y: x - other,
-                    slack,
-                }),
-            }
+            let (hull, y) = match side {
+                Side::Upper => (&mut corridor.upper, other - x),
+                Side::Lower => (&mut corridor.lower, x - other),
+            };
+            hull.insert(Point { x, y, slack });
         }
         let seen = self.seen[side as usize].get_or_insert(Interval {
             earliest: here,
             latest: here,
         });
-        *seen = Interval {
-            earliest: seen.earliest.min(here),
-            latest: seen.latest.max(here),
-        };
+        (seen.earliest, seen.latest) = (seen.earliest.min(here), seen.latest.max(here));
     }
 
     /// The last time by which both sides had been seen.

@@ -6,7 +6,8 @@ use super::layout::{Member, Seat, lay_out};
 use super::schedule::Schedule;
 use crate::base::host::{HostId, hash_to_u64};
 use crate::base::key::Key;
-use crate::base::settings::{SettingError, Settings};
+use crate::base::section::SettingError;
+use crate::base::settings::Settings;
 use crate::base::time::nanos;
 
 /// The most hosts in a cluster.

@@ -35,30 +35,16 @@ pub(super) struct RawRelay {
 }
 
 impl RawRelay {
-    pub fn encode(
-        &Relay {
-            origin,
-            depth,
-            promise,
-            correction,
-            root_correction,
-        }: &Relay<Remote>,
-    ) -> Self {
-        let Promise {
-            map,
-            confirmed,
-            lease_end,
-            expires,
-            allowance,
-        } = promise;
+    pub fn encode(relay: &Relay<Remote>) -> Self {
+        let (origin, promise, map) = (relay.origin, relay.promise, relay.promise.map);
         Self {
             timeline: origin.timeline.into(),
             root: origin.root.0.into(),
             term: origin.term.into(),
             election: origin.election.into(),
-            confirmed: confirmed.nanos().into(),
-            lease_end: lease_end.nanos().into(),
-            expires: expires.nanos().into(),
+            confirmed: promise.confirmed.nanos().into(),
+            lease_end: promise.lease_end.nanos().into(),
+            expires: promise.expires.nanos().into(),
             at: map.at.nanos().into(),
             earliest: map.bound.earliest.nanos().into(),
             latest: map.bound.latest.nanos().into(),
@@ -68,11 +54,11 @@ impl RawRelay {
             estimate: map.estimate.since(map.bound.earliest).into(),
             rate: map.rate.into(),
             // The settings' limits keep both far below 2^32.
-            allowed_rate: (allowance.rate.0 as u32).into(),
-            allowed_ramp: (allowance.ramp.0 as u32).into(),
-            correction: correction.into(),
-            root_correction: root_correction.into(),
-            depth: depth.into(),
+            allowed_rate: (promise.allowance.rate.0 as u32).into(),
+            allowed_ramp: (promise.allowance.ramp.0 as u32).into(),
+            correction: relay.correction.into(),
+            root_correction: relay.root_correction.into(),
+            depth: relay.depth.into(),
         }
     }
 
