@@ -113,6 +113,7 @@ fn kernel_stamps_have_their_own_pace() {
         ("hardware", "", 1000.0),
         ("kernel", "", 480.0),
         ("kernel", "rate = 700", 480.0),
+        ("kernel", "rate = 16, kernel_rate = 16", 16.0),
         ("hardware", "kernel_rate = 900", 1000.0),
         ("kernel", "kernel_rate = 900, kernel_burst = 3", 900.0),
     ] {

@@ -111,7 +111,7 @@ section! {
         burst: u32 = 4 => 1..=MAX_BURST,
         /// `rate` with kernel stamps. The default is 480, or two bursts an epoch if that is more.
         kernel_rate: Option<u32> = None,
-        /// The burst at that rate. The default is 8.
+        /// The burst at that rate. The default is 8, or less if that rate cannot fill two such bursts an epoch.
         kernel_burst: Option<u32> = None => 1..=MAX_BURST,
         /// How RDMA links are probed.
         mode: Mode = Mode::TwoWay,
@@ -127,12 +127,6 @@ section! {
 }
 
 impl ProbeSettings {
-    /// With kernel stamps each packet costs more, and the first of a burst meets cold caches and is
-    /// of little use. So fewer and longer bursts do better.
-    pub(crate) fn kernel_burst(&self) -> u32 {
-        self.kernel_burst.unwrap_or(8)
-    }
-
     /// The allowance for one stamp of this kind.
     pub fn slack(&self, stamps: Stamps) -> u32 {
         match stamps {
@@ -275,7 +269,7 @@ impl Settings {
         let probes = &self.probes;
         match role {
             Role::Primary if stamps == Some(Stamps::Kernel) => {
-                Pace::new(self.kernel_rate(), probes.kernel_burst())
+                Pace::new(self.kernel_rate(), self.kernel_burst())
             }
             Role::Primary => Pace::new(probes.rate, probes.burst),
             Role::Backup => Pace::new(probes.backup_rate, probes.burst),
@@ -285,8 +279,16 @@ impl Settings {
     }
 
     pub(crate) fn kernel_rate(&self) -> u32 {
-        let least = self.least_rate(self.probes.kernel_burst());
+        let least = self.least_rate(self.kernel_burst());
         self.probes.kernel_rate.unwrap_or(least.max(480))
+    }
+
+    /// With kernel stamps each packet costs more, and the first of a burst meets cold caches and is
+    /// of little use. So fewer and longer bursts do better.
+    fn kernel_burst(&self) -> u32 {
+        let rate = self.probes.kernel_rate.unwrap_or(MAX_RATE);
+        let longest = (2..=8).rfind(|&burst| self.least_rate(burst) <= rate);
+        self.probes.kernel_burst.or(longest).unwrap_or(1)
     }
 
     /// A link needs two bursts in every epoch to stay confirmed.
@@ -331,7 +333,7 @@ impl Settings {
         let (epoch, least) = (self.estimator.epoch, self.least_rate(probes.burst));
         check("probes.rate", probes.rate, least..=MAX_RATE)?;
         check("probes.backup_rate", probes.backup_rate, least..=MAX_RATE)?;
-        let rates = self.least_rate(probes.kernel_burst())..=MAX_RATE;
+        let rates = self.least_rate(self.kernel_burst())..=MAX_RATE;
         check("probes.kernel_rate", probes.kernel_rate, rates)?;
         if probes.sweep_rate != 0 {
             // A turn of the sweep must hold some bursts, however long an epoch is.
