@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use unisono_core::route::{Stamps, Transport};
 use unisono_core::settings::Mode;
-use unisono_core::telemetry::BoundParts;
-use unisono_core::telemetry::Delay;
+use unisono_core::telemetry::{BoundParts, Delay};
 use unisono_core::{Counters, State, named_enum};
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -7,27 +7,27 @@ pub fn parse_signed_duration(text: &str) -> Result<i64, String> {
     let (sign, size) = text
         .strip_prefix('-')
         .map_or((1, text.trim_start_matches('+')), |size| (-1, size));
-    let nanos = unisono_core::time::nanos(
-        humantime::parse_duration(size).map_err(|error| error.to_string())?,
-    );
-    if nanos > YEAR_NS {
-        Err("the limit is a year".into())
-    } else {
-        Ok(sign * nanos)
+    let size = humantime::parse_duration(size).map_err(|error| error.to_string())?;
+    match unisono_core::time::nanos(size) {
+        nanos @ ..=YEAR_NS => Ok(sign * nanos),
+        _ => Err("the limit is a year".into()),
     }
 }
 
 /// Parses the rate of a skew, in parts per million.
 pub fn parse_ppm(text: &str) -> Result<f64, String> {
     const LARGEST_SKEW_PPM: f64 = 2000.0;
-    let ppm = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|ppm: &f64| ppm.abs() <= LARGEST_SKEW_PPM);
-    ppm.ok_or(format!(
-        "give a number from -{LARGEST_SKEW_PPM} to {LARGEST_SKEW_PPM}"
-    ))
+    match text.trim().parse::<f64>() {
+        Ok(ppm) if ppm.abs() <= LARGEST_SKEW_PPM => Ok(ppm),
+        _ => Err(format!(
+            "give a number from -{LARGEST_SKEW_PPM} to {LARGEST_SKEW_PPM}"
+        )),
+    }
+}
+
+/// [`duration`] for whole nanoseconds.
+pub fn span(nanos: i64) -> String {
+    duration(nanos as f64)
 }
 
 /// Nanoseconds in the unit that suits them, to three figures.

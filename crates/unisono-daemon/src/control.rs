@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
-use std::thread;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,10 +15,10 @@ use unisono_api::control::{
     Echo, LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, TELEMETRY, with_socket_path,
 };
 use unisono_api::status::Status;
-use unisono_core::telemetry::MAX_ON_DEMAND;
-use unisono_core::telemetry::Table;
+use unisono_core::telemetry::{MAX_ON_DEMAND, Table};
 
 use crate::host::ThisHost;
+use crate::thread::spawn;
 
 /// How long a client may keep the server waiting. The probe loop never waits for either.
 const TIMEOUT: Duration = Duration::from_millis(250);
@@ -47,39 +47,28 @@ impl ControlServer {
     /// Listens in `run_dir`, whose page the caller must have locked.
     pub fn start(run_dir: &Path) -> Result<Self> {
         let path = run_dir.join(SOCKET);
+        let shown = path.display();
         ensure!(
             !path.is_file(),
-            "{} is in the way of the daemon's socket; pass a --run-dir of its own",
-            path.display()
+            "{shown} is in the way of the daemon's socket; pass a --run-dir of its own"
         );
         let _ = fs::remove_file(&path);
         let listener = with_socket_path(run_dir, UnixListener::bind).with_context(|| {
-            format!(
-                "cannot create {}; choose a --run-dir on a local file system",
-                path.display()
-            )
+            format!("cannot create {shown}; choose a --run-dir on a local file system")
         })?;
         // Whoever may read the page may ask for the status.
         fs::set_permissions(&path, Permissions::from_mode(0o666))?;
-        let ((ask, requests), (defer, deferred)) =
-            (mpsc::channel(), mpsc::sync_channel(MOST_WAITING));
-        let ask_for_telemetry = ask.clone();
-        thread::Builder::new()
-            .name("telemetry".into())
-            .spawn(move || serve_telemetry(&deferred, &ask_for_telemetry))?;
-        thread::Builder::new()
-            .name("control".into())
-            .spawn(move || {
-                for stream in listener.incoming() {
-                    if stream
-                        .map_err(Into::into)
-                        .and_then(|stream| serve(stream, &ask, &defer))
-                        .is_err()
-                    {
-                        thread::sleep(Duration::from_millis(1));
-                    }
+        let (ask, requests) = mpsc::channel();
+        let (defer, deferred) = mpsc::sync_channel(MOST_WAITING);
+        let ask_too = ask.clone();
+        spawn("telemetry", move || serve_telemetry(&deferred, &ask_too))?;
+        spawn("control", move || {
+            for stream in listener.incoming() {
+                if !stream.is_ok_and(|stream| serve(stream, &ask, &defer).is_ok()) {
+                    sleep(Duration::from_millis(1));
                 }
-            })?;
+            }
+        })?;
         Ok(Self {
             path,
             requests,

@@ -1,6 +1,6 @@
 //! Notices when the CPU counter breaks, which voids every promise that was made on it.
 
-use unisono_api::units::duration;
+use unisono_api::units::span;
 use unisono_net::clock::HostClock;
 use unisono_net::watch::{Break, Checkpoint};
 
@@ -16,5 +16,5 @@ pub fn check(clock: &HostClock, earlier: &Checkpoint) -> Result<Checkpoint, Stri
             nanos,
         ),
     };
-    Err(format!("{what} {}", duration(nanos as f64)))
+    Err(format!("{what} {}", span(nanos)))
 }

@@ -55,7 +55,6 @@ pub fn run(options: &Options, requests: &Requests) -> Result<()> {
 
 /// Fields are dropped in order. The publisher holds the run directory's lock, so all that the next
 /// daemon will open comes before it. The control socket might otherwise delete its successor.
-#[derive(Debug)]
 struct Daemon {
     host: ThisHost,
     network: Network,
@@ -159,7 +158,7 @@ impl Daemon {
             let status = |host: &ThisHost| self.outputs.status(host, &self.network);
             self.control.answer(&mut self.host, status);
             let alarm = self.outputs.step_alarm();
-            if self.network.sleep(&self.host, alarm.map(AsFd::as_fd)) {
+            if self.network.sleep(&self.host, alarm.map(|it| it.0.as_fd())) {
                 alarm.inspect(|alarm| alarm.clear());
             }
         }
@@ -210,7 +209,9 @@ impl Daemon {
                     recorder.take(peer, &host.config.roster, record);
                 }
                 _ => {
-                    self.network.handle(event, host);
+                    if let Event::Link(peer, event) = event {
+                        self.network.notify(Notice::Link(peer, event), host);
+                    }
                     self.outputs.note(event, host, &self.network);
                 }
             }

@@ -2,11 +2,10 @@
 
 use anyhow::{Result, ensure};
 use unisono_api::config::Config;
-use unisono_core::HostId;
-use unisono_core::Node;
 use unisono_core::link::Link;
 use unisono_core::settings::{Role, Settings};
 use unisono_core::time::{Cpu, Time};
+use unisono_core::{HostId, Node};
 use unisono_net::system::SystemClock;
 
 use crate::warnings::Warnings;
@@ -36,23 +35,18 @@ impl ThisHost {
     /// Whether the link to `peer` may be one of the sweep's, which probes each host in turn. It
     /// opens a link every few seconds, so the log and the metrics leave those out.
     pub fn may_be_swept(&self, peer: HostId) -> bool {
+        let role = self.node.link(peer).and_then(Link::role);
         self.settings().probes.sweep_rate > 0
-            && !self
-                .node
-                .link(peer)
-                .and_then(Link::role)
-                .is_some_and(Role::is_for_time)
+            && !role.is_some_and(Role::is_for_time)
             && !self.config.are_linked(self.id, peer)
     }
 
     /// Takes a changed configuration. One that is refused changes nothing.
     pub fn reload(&mut self, config: Config) -> Result<()> {
         let (old, own) = (&self.config, config.find(self.name())?);
+        let old_address = old.host(self.id).map(|was| &was.address);
         ensure!(
-            own.id() == self.id
-                && old
-                    .host(self.id)
-                    .is_some_and(|was| was.address == own.address),
+            own.id() == self.id && old_address == Some(&own.address),
             "this host's own name or address changed, which needs a restart"
         );
         let mut settings = config.roster.settings().clone();

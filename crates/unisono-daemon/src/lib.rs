@@ -16,6 +16,7 @@ mod ports;
 pub mod record;
 mod serving;
 mod state;
+mod thread;
 mod warnings;
 
 pub use daemon::{Requests, run};

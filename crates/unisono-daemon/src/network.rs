@@ -8,24 +8,22 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use unisono_api::config::Config;
 use unisono_api::config::hosts::Host;
 use unisono_api::status::RdmaLinkStatus;
-use unisono_api::units::duration;
-use unisono_core::HostId;
+use unisono_api::units::span;
 use unisono_core::link::{Arrival, Link, LinkEvent};
 use unisono_core::route::{Offer, PortId};
 use unisono_core::time::{Adapter, MILLISECOND};
 use unisono_core::wire::Batch;
-use unisono_core::{Event, Node};
+use unisono_core::{HostId, Node};
 use unisono_net::clock::{HostClock, Skew, TickScale};
 
 use crate::host::ThisHost;
-use crate::ports::{Availability, Context, Notice, Port, PortEvent, Rdma, Udp};
+use crate::ports::{Context, Notice, Port, PortEvent, Rdma, Udp};
 
 /// The loop wakes at least this often, to follow the system clock.
 const LONGEST_SLEEP: i64 = 26 * MILLISECOND;
 /// The most descriptors that a sleep watches: two for each port, and the caller's.
 const MOST_WATCHED: usize = 20;
 
-#[derive(Debug)]
 pub struct Network {
     ports: Vec<Box<dyn Port>>,
     batch: Batch,
@@ -67,7 +65,7 @@ impl Network {
         if let Some(step) = host.system.take_step() {
             let message = format_args!(
                 "the system clock was stepped by {}; cluster time is unaffected",
-                duration(step as f64)
+                span(step)
             );
             host.warnings.warn("step", None, message);
             self.notify(Notice::SystemClockStepped, host);
@@ -86,33 +84,10 @@ impl Network {
         }
     }
 
-    /// Tells the ports of an event of the node, if it concerns them.
-    pub fn handle(&mut self, event: Event, host: &mut ThisHost) {
-        let Event::Link(peer, event) = event else {
-            return;
-        };
-        let notice = match event {
-            LinkEvent::Opened => Notice::PeerAdded(peer),
-            LinkEvent::Closed => Notice::PeerRemoved(peer),
-            LinkEvent::ReliableOffered(endpoint) => Notice::ReliableOffered(peer, endpoint),
-            LinkEvent::SessionBegan {
-                rdma_address: address,
-                reliable,
-                ..
-            } => Notice::SessionBegan {
-                peer,
-                address,
-                reliable,
-            },
-            _ => return,
-        };
-        self.notify(notice, host);
-    }
-
     /// Has the ports look up every peer again, since a new configuration may have moved it.
     pub fn reload(&mut self, host: &mut ThisHost) {
         for peer in Vec::from_iter(host.node.links().map(|(peer, _)| peer)) {
-            self.notify(Notice::PeerAdded(peer), host);
+            self.notify(Notice::Link(peer, LinkEvent::Opened), host);
         }
     }
 
@@ -127,10 +102,8 @@ impl Network {
     /// Waits until the node or a port has work, or `also` is readable. Returns whether a descriptor woke it.
     pub fn sleep(&self, host: &ThisHost, also: Option<BorrowedFd<'_>>) -> bool {
         let wake_ups = self.ports.iter().map(|port| port.wake_up());
-        let (wake_up, now) = (
-            wake_ups.fold(host.node.next_wake_up(), Ord::min),
-            host.now(),
-        );
+        let wake_up = wake_ups.fold(host.node.next_wake_up(), Ord::min);
+        let now = host.now();
         if wake_up <= now {
             return false;
         }
@@ -146,10 +119,7 @@ impl Network {
             count += 1;
         }
         // A signal cuts the sleep short, which is all that an error here can mean.
-        matches!(
-            rustix::event::poll(&mut watched[..count], Some(&timeout)),
-            Ok(1..)
-        )
+        rustix::event::poll(&mut watched[..count], Some(&timeout)).is_ok_and(|ready| ready > 0)
     }
 
     pub fn adapter_scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
@@ -168,13 +138,10 @@ impl Network {
 
     /// What each port has to give on the link to `peer`, in words. The best stamps win.
     pub fn describe(&self, host: &ThisHost, peer: Option<HostId>) -> String {
-        let ports = self
-            .ports
-            .iter()
-            .sorted_by_key(|port| port.id().transport());
-        let describe =
-            |port: &dyn Port| format!("{}: {}", port.id().transport(), describe(port, host, peer));
-        ports.map(|port| describe(port.as_ref())).join("; ")
+        let ports = self.ports.iter().map(|port| (port.id().transport(), port));
+        (ports.sorted_by_key(|&(transport, _)| transport))
+            .map(|(transport, port)| format!("{transport}: {}", describe(&**port, host, peer)))
+            .join("; ")
     }
 }
 
@@ -195,20 +162,18 @@ fn call(
 }
 
 fn deliver(event: PortEvent<'_>, port: PortId, node: &mut Node, clock: &HostClock) {
+    let arrival = |stamp, reliable| Arrival {
+        port,
+        reliable,
+        stamp,
+    };
     match event {
-        PortEvent::Received {
-            packet,
-            stamp,
-            reliable,
-        } => node.handle_packet(
-            packet,
-            Arrival {
-                port,
-                reliable,
-                stamp,
-            },
-            clock.now(),
-        ),
+        PortEvent::Received(packet, stamp) => {
+            node.handle_packet(packet, arrival(stamp, false), clock.now())
+        }
+        PortEvent::ReceivedReliable(packet, stamp) => {
+            node.handle_packet(packet, arrival(stamp, true), clock.now())
+        }
         PortEvent::Sent(header, stamp) => node.handle_sent(&header, stamp),
         PortEvent::Acknowledged(header, stamp) => node.handle_acknowledged(&header, stamp),
         PortEvent::ClockRead(number, during, value) => {
@@ -234,24 +199,19 @@ fn describe(port: &dyn Port, host: &ThisHost, peer: Option<HostId>) -> String {
     if port.id() != PortId::Udp && link.is_some_and(Link::rdma_is_paused) {
         return "no probe came through".into();
     }
-    let (device, own, reason) = match port.availability() {
-        Availability::Absent(cause) => return cause.into(),
-        Availability::Present {
-            device,
-            stamps,
-            reason,
-        } => (device, stamps, reason),
+    let ability = match port.ability() {
+        Ok(ability) => ability,
+        Err(cause) => return cause.into(),
     };
-    let device = device.map_or(String::new(), |(name, port)| {
-        format!("{name} port {port}, ")
-    });
+    let device = ability
+        .device
+        .map(|(name, port)| format!("{name} port {port}, "));
+    let (device, own) = (device.unwrap_or_default(), ability.stamps);
     let theirs = |peer| {
-        Some((
-            host.config.roster.name(peer),
-            link?.peer_offer()?.stamps(port.id().transport()),
-        ))
+        let stamps = link?.peer_offer()?.stamps(port.id().transport());
+        Some((host.config.roster.name(peer), stamps))
     };
-    match (peer.and_then(theirs), reason) {
+    match (peer.and_then(theirs), ability.reason) {
         (Some((name, None)), _) => format!("{device}not offered by {name}"),
         (Some((name, Some(stamps))), _) if stamps < own => {
             format!("{device}{name} has only {stamps} stamps")

@@ -2,15 +2,16 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::HashMap;
+use std::fmt::Display;
 
 use itertools::Itertools;
-use unisono_api::units::duration;
+use unisono_api::units;
 use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, PathChange, Telemetry};
 use unisono_core::time::SECOND;
 use unisono_output::text::{line, shorten};
 
 /// Every state, the worst first.
-pub const STANDINGS: [HostState; 6] = [
+const STANDINGS: [HostState; 6] = [
     HostState::Silent,
     HostState::Stale,
     HostState::Starting,
@@ -79,9 +80,22 @@ pub fn has_time(host: &HostRow) -> bool {
     matches!(host.state, HostState::Synced | HostState::Holdover)
 }
 
-/// Whether the host is known not to be synced.
-pub fn is_unsynced(host: &HostRow) -> bool {
-    !matches!(host.state, HostState::Synced | HostState::Unknown)
+/// The hosts that are known not to be synced, the worst first.
+pub fn unsynced(hosts: &[HostRow]) -> Vec<&HostRow> {
+    let is_unsynced = |it: &&HostRow| !matches!(it.state, HostState::Synced | HostState::Unknown);
+    let unsynced = hosts.iter().filter(is_unsynced);
+    unsynced.sorted_by_key(|it| worst_host_first(it)).collect()
+}
+
+/// The first `most` names, and how many more there are.
+pub fn listed(names: impl ExactSizeIterator<Item = impl Display>, most: usize) -> String {
+    match (
+        names.len().saturating_sub(most),
+        names.take(most).join(", "),
+    ) {
+        (0, named) => named,
+        (more, named) => format!("{named} and {more} more"),
+    }
 }
 
 /// The bound of a host whose reads succeed.
@@ -105,7 +119,7 @@ pub fn is_lossy(link: &LinkRow) -> bool {
 }
 
 /// Sorts links by their loss if it is notable, then by their 99th percentile.
-pub fn worst_link_first(one: &LinkRow, other: &LinkRow) -> Ordering {
+pub fn worst_link_first(one: &&LinkRow, other: &&LinkRow) -> Ordering {
     let loss = |link: &LinkRow| link.delay.loss.filter(|_| is_lossy(link)).unwrap_or(0.0);
     (loss(other).total_cmp(&loss(one))).then(other.delay.p99_ns.cmp(&one.delay.p99_ns))
 }
@@ -137,16 +151,13 @@ pub fn bounds(hosts: &[HostRow]) -> Option<(i64, i64, &str)> {
 pub fn caveat(telemetry: &Telemetry) -> Option<String> {
     let timelines = telemetry.hosts.iter().filter(|host| has_time(host));
     let timelines = timelines.filter_map(|host| host.timeline).unique().count();
+    let is_unknown = |host: &HostRow| host.state == HostState::Unknown;
     if !telemetry.complete {
         let source = line(&telemetry.source);
         Some(format!(
             "The root does not answer; this is only what {source} knows."
         ))
-    } else if telemetry
-        .hosts
-        .iter()
-        .any(|host| host.state == HostState::Unknown)
-    {
+    } else if telemetry.hosts.iter().any(is_unknown) {
         Some("The root is new, and has not heard from every host yet.".into())
     } else {
         (timelines > 1)
@@ -159,12 +170,12 @@ pub fn shortened(name: &str, room: usize) -> String {
     shorten(&line(name), room)
 }
 
-pub fn span(nanos: Option<i64>) -> String {
-    nanos.map_or("-".into(), |nanos| duration(nanos as f64))
+pub fn span(nanos: impl Into<Option<i64>>) -> String {
+    nanos.into().map_or("-".into(), units::span)
 }
 
-pub fn half_width(nanos: Option<i64>) -> String {
-    nanos.map_or("-".into(), |nanos| format!("±{}", duration(nanos as f64)))
+pub fn half_width(nanos: impl Into<Option<i64>>) -> String {
+    (nanos.into()).map_or("-".into(), |nanos| format!("±{}", span(nanos)))
 }
 
 pub fn ppm(drift: Option<f64>) -> String {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use unisono_api::status::{RdmaLinkStatus, Status};
-use unisono_api::units::duration;
+use unisono_api::status::{LinkStatus, RdmaLinkStatus, Status};
+use unisono_api::units::span;
 use unisono_core::settings::Mode;
 use unisono_output::text::line;
 use unisono_rdma::rate::Rate;
@@ -19,7 +19,6 @@ impl fmt::Display for Text<'_> {
         let mut row = |label: &str, value: Option<String>| {
             value.map_or(Ok(()), |value| writeln!(out, "{label:<14}{}", line(value)))
         };
-        let span = |nanos: i64| duration(nanos as f64);
         row("name", Some(status.name.clone()))?;
         row("state", Some(status.state.to_string()))?;
         let root = &status.root;
@@ -49,33 +48,29 @@ impl fmt::Display for Text<'_> {
         row("alarms", (packets.alarms > 0).then_some(alarms))?;
         row("history", status.history_failure.clone())?;
         for link in &status.links {
-            let route = link
-                .transport
-                .zip(link.timestamps)
-                .map_or("silent".into(), |(via, stamps)| format!("{via}, {stamps}"));
-            let round_trip = link.round_trip_ns.map_or(String::new(), |nanos| {
-                format!(", round trip {}", span(nanos))
-            });
-            let differs = if link.config_differs {
-                ", another configuration"
-            } else {
-                ""
-            };
-            row(
-                "link",
-                Some(format!("{}: {route}{round_trip}{differs}", link.peer)),
-            )?;
+            row("link", Some(describe(link)))?;
             row("  out", link.outbound.as_ref().map(tables::brief))?;
             row("  in", link.inbound.as_ref().map(tables::brief))?;
             for (label, value) in link.rdma.iter().flat_map(rdma_rows) {
                 row(label, value)?;
             }
         }
-        status
-            .warnings
-            .iter()
-            .try_for_each(|warning| row("warning", Some(warning.clone())))
+        (status.warnings.iter()).try_for_each(|warning| row("warning", Some(warning.clone())))
     }
+}
+
+fn describe(link: &LinkStatus) -> String {
+    let mut text = match link.transport.zip(link.timestamps) {
+        Some((transport, stamps)) => format!("{}: {transport}, {stamps}", link.peer),
+        None => format!("{}: silent", link.peer),
+    };
+    if let Some(nanos) = link.round_trip_ns {
+        text += &format!(", round trip {}", span(nanos));
+    }
+    if link.config_differs {
+        text += ", another configuration";
+    }
+    text
 }
 
 /// The labels and values of the rows that go below the link's own.

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use unisono_api::control::Echo;
-use unisono_api::units::duration;
 use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, Telemetry};
 use unisono_output::text;
 
@@ -73,8 +72,7 @@ fn path_changes(telemetry: &Telemetry) -> String {
         if let Some(change) = link.delay.path_change
             && told.insert((from.min(to), from.max(to)))
         {
-            let [before, after, age] =
-                [change.from_ns, change.to_ns, change.age_ns].map(|nanos| duration(nanos as f64));
+            let [before, after, age] = [change.from_ns, change.to_ns, change.age_ns].map(span);
             lines += &format!(
                 "the path between {from} and {to} changed {age} ago: its shortest round trip went from {before} to {after}\n"
             );
@@ -148,22 +146,17 @@ fn table(headings: &[&str], words: usize, rows: impl Iterator<Item = Vec<String>
 pub fn those(telemetry: &Telemetry, state: HostState) -> Option<String> {
     let hosts = telemetry.hosts.iter().filter(|host| host.state == state);
     let names = Vec::from_iter(hosts.map(|host| host.name.as_str()));
-    let (named, others) = names.split_at(names.len().min(MOST_NAMED));
-    let more = match others.len() {
-        0 => String::new(),
-        count => format!(" and {count} more"),
-    };
-    (!names.is_empty()).then(|| format!("{state}: {}{more}", named.join(", ")))
+    (!names.is_empty()).then(|| format!("{state}: {}", digest::listed(names.iter(), MOST_NAMED)))
 }
 
-/// Why the telemetry leaves hosts out, if it does.
-pub fn shortfall(telemetry: &Telemetry) -> Option<String> {
-    (!telemetry.complete).then(|| {
-        format!(
-            "the root gives no telemetry, so only {} and the hosts below it are known; see that the root runs and can be reached",
-            telemetry.source
-        )
-    })
+/// Fails if the telemetry leaves hosts out.
+pub fn check_complete(telemetry: &Telemetry) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        telemetry.complete,
+        "the root gives no telemetry, so only {} and the hosts below it are known; see that the root runs and can be reached",
+        telemetry.source
+    );
+    Ok(())
 }
 
 fn seconds(nanos: i64) -> String {

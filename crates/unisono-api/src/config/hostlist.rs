@@ -1,7 +1,7 @@
 //! Slurm's host lists, such as `head,rack[1-2]gpu[001-004,009]`.
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use unisono_core::roster::MAX_HOSTS;
 
 pub(super) const LONGEST_NAME: usize = 253;
@@ -94,14 +94,12 @@ impl Range {
 
     fn spellings(self) -> impl Iterator<Item = String> {
         let Self { first, last, width } = self;
-        let number = move |step| {
-            if first <= last {
-                first + step
-            } else {
-                first - step
-            }
+        let ascending = first.min(last)..=first.max(last);
+        let numbers = match first <= last {
+            true => Either::Left(ascending),
+            false => Either::Right(ascending.rev()),
         };
-        (0..=first.abs_diff(last)).map(move |step| format!("{:0width$}", number(step)))
+        numbers.map(move |number| format!("{number:0width$}"))
     }
 }
 

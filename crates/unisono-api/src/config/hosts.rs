@@ -24,19 +24,15 @@ pub struct Address {
 impl Address {
     /// The address, unless it is a name.
     pub fn literal(&self) -> Option<SocketAddr> {
-        self.host
-            .parse::<IpAddr>()
-            .ok()
-            .map(|ip| (ip.to_canonical(), self.port).into())
+        let ip: IpAddr = self.host.parse().ok()?;
+        Some((ip.to_canonical(), self.port).into())
     }
 
     /// Every address that this stands for. It blocks while a name is looked up.
     pub fn look_up(&self) -> io::Result<Vec<SocketAddr>> {
         match self.literal() {
             Some(literal) => Ok(vec![literal]),
-            None => (self.host.as_str(), self.port)
-                .to_socket_addrs()
-                .map(Vec::from_iter),
+            None => Ok((&*self.host, self.port).to_socket_addrs()?.collect()),
         }
     }
 }
@@ -66,18 +62,12 @@ pub fn expand(entries: &[String], default_port: u16) -> Result<Vec<Host>> {
         expand_entry(entry, default_port, &mut hosts).with_context(|| format!("host {entry:?}"))?;
     }
     let mut taken = std::collections::HashMap::new();
-    for host in &hosts {
-        let address = host
-            .address
-            .literal()
-            .ok_or_else(|| (host.address.host.to_lowercase(), host.address.port));
-        if let Some(other) = taken
-            .insert(address, &host.name)
-            .filter(|other| !other.eq_ignore_ascii_case(&host.name))
-        {
-            bail!(
-                "hosts {other:?} and {:?} have the same address; give one another address or port",
-                host.name
+    for Host { name, address, .. } in &hosts {
+        let by_name = || (address.host.to_lowercase(), address.port);
+        if let Some(other) = taken.insert(address.literal().ok_or_else(by_name), name) {
+            ensure!(
+                other.eq_ignore_ascii_case(name),
+                "hosts {other:?} and {name:?} have the same address; give one another address or port"
             );
         }
     }
@@ -97,13 +87,8 @@ pub fn entries_of_file(text: &str) -> Vec<String> {
 
 /// Without spaces around `=` and `,`, and with single spaces elsewhere.
 pub fn tidy(entry: &str) -> String {
-    let spaced = entry.split_whitespace().collect::<Vec<_>>().join(" ");
-    ["=", ","].iter().fold(spaced, |text, mark| {
-        text.split(mark)
-            .map(str::trim)
-            .collect::<Vec<_>>()
-            .join(mark)
-    })
+    let tighten = |text: String, mark| text.split(mark).map(str::trim).join(mark);
+    tighten(tighten(entry.split_whitespace().join(" "), "="), ",")
 }
 
 fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result<()> {
@@ -167,37 +152,25 @@ fn parse_address(text: &str, default_port: u16) -> Result<Address> {
             .trim_end_matches(']')
             .to_owned()
     };
-    let address = match text
-        .rsplit_once(':')
-        .filter(|_| unbracketed(text).parse::<IpAddr>().is_err())
-    {
-        Some((host, port)) => {
+    let (host, port) = match text.rsplit_once(':') {
+        Some((host, port)) if unbracketed(text).parse::<IpAddr>().is_err() => {
             let port = port.parse().ok().filter(|&port| port != 0);
-            Address {
-                host: unbracketed(host),
-                port: port.context("the port must be a number from 1 to 65535")?,
-            }
+            let port = port.context("the port must be a number from 1 to 65535")?;
+            (unbracketed(host), port)
         }
-        None => Address {
-            host: unbracketed(text),
-            port: default_port,
-        },
+        _ => (unbracketed(text), default_port),
     };
+    let is_numeric = host.chars().all(|it| it.is_ascii_digit() || it == '.');
+    let address = Address { host, port };
     match address.literal().map(|address| address.ip()) {
         Some(ip) => ensure!(
             !ip.is_unspecified() && !ip.is_multicast(),
             "{ip} is not one host's address"
         ),
-        None => {
-            let numeric = address
-                .host
-                .chars()
-                .all(|character| character.is_ascii_digit() || character == '.');
-            ensure!(
-                !numeric && check_name(&address.host).is_ok(),
-                "{text:?} is not an address: write one like `10.0.0.1`, `[fd00::1]:7477` or `node1.example`"
-            );
-        }
+        None => ensure!(
+            !is_numeric && check_name(&address.host).is_ok(),
+            "{text:?} is not an address: write one like `10.0.0.1`, `[fd00::1]:7477` or `node1.example`"
+        ),
     }
     Ok(address)
 }

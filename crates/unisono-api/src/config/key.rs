@@ -31,13 +31,11 @@ pub fn read(path: &Path) -> Result<Vec<[u8; 32]>> {
 
 /// The secrets in the text of a key file.
 pub fn parse(text: &str) -> Option<Vec<[u8; 32]>> {
-    let secrets = super::hosts::entries_of_file(text)
-        .into_iter()
-        .map(FromHex::from_hex)
-        .collect::<Result<Vec<_>, _>>();
-    secrets
-        .ok()
-        .filter(|secrets| (1..=MOST_SECRETS).contains(&secrets.len()))
+    let lines = super::hosts::entries_of_file(text);
+    let secrets = lines.iter().map(|line| FromHex::from_hex(line).ok());
+    (1..=MOST_SECRETS)
+        .contains(&lines.len())
+        .then(|| secrets.collect())?
 }
 
 /// Writes a new secret, unless there is one already. Returns whether it did.

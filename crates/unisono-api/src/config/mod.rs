@@ -14,10 +14,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use unisono_core::HostId;
-use unisono_core::Key;
 use unisono_core::layout::Member;
 use unisono_core::roster::Roster;
 use unisono_core::route::Stamps;
@@ -26,7 +25,7 @@ use unisono_core::settings::{
     AdapterSettings, ClockSettings, EstimatorSettings, FailoverSettings, HoldoverSettings,
     LayoutSettings, ProbeSettings, Settings,
 };
-use unisono_core::{named_enum, section};
+use unisono_core::{HostId, Key, named_enum, section};
 use unisono_output::text::line;
 use unisono_rdma::rate::RateLimit;
 
@@ -247,19 +246,15 @@ impl Config {
     pub fn place_of(&self, name: &str) -> Result<usize> {
         let name = name.trim();
         let names = || self.hosts.iter().map(|host| host.name.as_str());
-        let shortens_to = |long: &str, short| {
+        let shortens_to = |long: &str, short: &str| {
             long.split_once('.')
                 .is_some_and(|(first, _)| first.eq_ignore_ascii_case(short))
         };
-        let alike = names()
-            .enumerate()
-            .filter(|(_, host)| shortens_to(host, name) || shortens_to(name, host));
-        let only_alike = <[_; 1]>::try_from(Vec::from_iter(alike))
-            .ok()
-            .map(|[(place, _)]| place);
-        names().position(|host| host.eq_ignore_ascii_case(name)).or(only_alike).with_context(|| {
+        let alike = names().positions(|host| shortens_to(host, name) || shortens_to(name, host));
+        let exact = names().position(|host| host.eq_ignore_ascii_case(name));
+        exact.or(alike.exactly_one().ok()).with_context(|| {
             let more = if self.hosts.len() > 8 { ", ..." } else { "" };
-            let listed = Vec::from_iter(names().take(8)).join(", ");
+            let listed = names().take(8).join(", ");
             format!("no host is called {name:?}; add it to `hosts`, or pass --name with one of: {listed}{more}")
         })
     }
@@ -267,10 +262,7 @@ impl Config {
 
 /// This machine's name.
 pub fn host_name() -> String {
-    rustix::system::uname()
-        .nodename()
-        .to_string_lossy()
-        .into_owned()
+    rustix::system::uname().nodename().to_string_lossy().into()
 }
 
 /// An error quotes the line at fault, and is itself one line.

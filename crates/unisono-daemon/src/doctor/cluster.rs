@@ -8,10 +8,10 @@ use itertools::Itertools;
 use unisono_api::config::Config;
 use unisono_api::control::request_status;
 use unisono_api::status::Status;
-use unisono_api::units::duration;
+use unisono_api::units::{duration, span};
 use unisono_core::{HostId, State};
 
-use super::findings::{Level, Loop, Report};
+use super::findings::{Loop, Report};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(125);
 
@@ -19,17 +19,15 @@ pub fn examine_addresses(config: &Config, own: HostId, report: &mut Report) {
     let seat = config.roster.seat(own).into_iter();
     let followed = seat.flat_map(|seat| [seat.parent, seat.backup]).flatten();
     let peers = config.roster.candidates().chain(followed).unique();
-    for host in peers
-        .filter(|&peer| peer != own)
-        .filter_map(|peer| config.host(peer))
-    {
+    let peers = peers.filter(|&peer| peer != own);
+    for host in peers.filter_map(|peer| config.host(peer)) {
         let (name, given) = (&host.name, &host.address.host);
         if let Ok([address, ..]) = host.address.look_up().as_deref() {
-            report.add("peer", Level::Ok, format!("{name} is at {address}"));
+            report.ok("peer", format!("{name} is at {address}"));
         } else {
             let text =
                 format!("{given} cannot be looked up; add it to DNS, or write `{name}=ADDRESS`");
-            report.add("peer", Level::Problem, text);
+            report.problem("peer", text);
         }
     }
 }
@@ -40,23 +38,21 @@ pub fn examine_daemon(run_dir: &Path, name: Option<&str>, watch: Duration, repor
         Ok(status) => status,
         Err(error) => {
             let text = format!("peers and bounds were not checked: {error}");
-            return report.add("daemon", Level::Note, text);
+            return report.note("daemon", text);
         }
     };
     if let Some(name) = name.filter(|name| !name.eq_ignore_ascii_case(&status.name)) {
-        let text = format!(
-            "the daemon in {} is {}, not {name}; check --name and --run-dir",
-            run_dir.display(),
-            status.name
-        );
-        return report.add("daemon", Level::Problem, text);
+        let (shown, found) = (run_dir.display(), &status.name);
+        let text =
+            format!("the daemon in {shown} is {found}, not {name}; check --name and --run-dir");
+        return report.problem("daemon", text);
     }
     let (began, mut sums) = (Instant::now(), BTreeMap::<String, Vec<f64>>::new());
     loop {
         for link in &status.links {
-            sums.entry(link.peer.clone())
-                .or_default()
-                .extend(link.loop_error_ns);
+            if let Some(sum) = link.loop_error_ns {
+                sums.entry(link.peer.clone()).or_default().push(sum);
+            }
         }
         if began.elapsed() >= watch {
             break;
@@ -65,22 +61,21 @@ pub fn examine_daemon(run_dir: &Path, name: Option<&str>, watch: Duration, repor
         match request_status(run_dir) {
             Ok(newer) => status = newer,
             Err(error) => {
-                let text = format!("the watch was cut short: {error}");
-                report.add("daemon", Level::Problem, text);
+                report.problem("daemon", format!("the watch was cut short: {error}"));
                 break;
             }
         }
     }
     examine_status(&status, report);
-    for (peer, sums) in sums.into_iter().filter(|(_, sums)| !sums.is_empty()) {
-        let mean_ns = sums.iter().sum::<f64>() / sums.len() as f64;
-        let deviation_ns = (sums.iter().map(|sum| (sum - mean_ns).powi(2)).sum::<f64>()
-            / sums.len() as f64)
-            .sqrt();
+    for (peer, sums) in sums {
+        let count = sums.len() as f64;
+        let mean_ns = sums.iter().sum::<f64>() / count;
+        let squares = sums.iter().map(|sum| (sum - mean_ns).powi(2));
+        let deviation_ns = (squares.sum::<f64>() / count).sqrt();
         let (mean, deviation) = (duration(mean_ns), duration(deviation_ns));
         let (root, name) = (&status.root, &status.name);
         let text = format!("offsets round {root}, {peer} and {name} sum to {mean} ± {deviation}");
-        report.add("loop", Level::Ok, text);
+        report.ok("loop", text);
         report.loops.push(Loop {
             peer,
             samples: sums.len(),
@@ -90,38 +85,33 @@ pub fn examine_daemon(run_dir: &Path, name: Option<&str>, watch: Duration, repor
     }
     report.crossed_bounds = Some(status.packets.alarms);
     match status.packets.alarms {
-        0 => report.add(
-            "crossed",
-            Level::Ok,
-            "no bounds have crossed since the daemon started",
-        ),
+        0 => report.ok("crossed", "no bounds have crossed since the daemon started"),
         count => {
             let text = format!(
                 "bounds crossed {count} times; if no clock was stepped, raise `clock.wander_ppm` or the stamps' slack, and send us a `--record`"
             );
-            report.add("crossed", Level::Problem, text);
+            report.problem("crossed", text);
         }
     }
 }
 
 fn examine_status(status: &Status, report: &mut Report) {
     let (name, state) = (&status.name, status.state);
-    let span = |nanos: i64| duration(nanos as f64);
     if state == State::Synced {
         let text = format!("{name} is synced to {}; {}", status.root, status.reason);
-        report.add("daemon", Level::Ok, text);
+        report.ok("daemon", text);
     } else {
         let text = format!("{name} is {state}; see that its parent and most root candidates run");
-        report.add("daemon", Level::Problem, text);
+        report.problem("daemon", text);
     }
     for link in &status.links {
         let peer = &link.peer;
         match link.transport.zip(link.timestamps) {
             Some((transport, stamps)) => {
                 let round_trip = link.round_trip_ns.map_or(String::new(), |nanos| format!(", round trip {}", span(nanos)));
-                report.add("peer", Level::Ok, format!("{peer} answers over {transport} with {stamps} stamps{round_trip}"));
+                report.ok("peer", format!("{peer} answers over {transport} with {stamps} stamps{round_trip}"));
             }
-            None => report.add("peer", Level::Problem, format!("{peer} is silent; see that its daemon runs with the same key, and that UDP passes both ways")),
+            None => report.problem("peer", format!("{peer} is silent; see that its daemon runs with the same key, and that UDP passes both ways")),
         }
     }
     if let Some((bound, parts)) = status.bound_ns.zip(status.bound_parts) {
@@ -130,10 +120,9 @@ fn examine_status(status: &Status, report: &mut Report) {
         let text = format!(
             "±{bound}: {upstream} from upstream, {edge} from the edge to the parent, {adapter} from reading the adapter, {aging} from aging"
         );
-        report.add("bound", Level::Ok, text);
+        report.ok("bound", text);
     }
-    status
-        .warnings
-        .iter()
-        .for_each(|warning| report.add("daemon", Level::Note, warning));
+    for warning in &status.warnings {
+        report.note("daemon", warning);
+    }
 }

@@ -1,17 +1,18 @@
 //! RDMA ports and network interfaces. Nothing here changes a device.
 
+use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
 use unisono_net::udp::{hardware_stamps, interface_exists};
 use unisono_rdma::rate::Rate;
 use unisono_rdma::verbs::{self, Description, Endpoint, Options};
 
-use super::findings::{Level, Report};
+use super::findings::Report;
 use crate::ports::verbs_options;
 
-/// Returns whether there is any RDMA port. `own` is a configuration, and this host's place in it.
-pub fn examine_rdma(own: Option<(&Config, usize)>, report: &mut Report) -> bool {
-    let options = own.map_or_else(Options::default, |(config, at)| {
-        verbs_options(config, &config.hosts[at])
+/// Returns whether there is any RDMA port. `own` is a configuration, and this host in it.
+pub fn examine_rdma(own: Option<(&Config, &Host)>, report: &mut Report) -> bool {
+    let options = own.map_or_else(Options::default, |(config, host)| {
+        verbs_options(config, host)
     });
     let required = options.device.is_some()
         || own.is_some_and(|(config, _)| config.network.transport == TransportChoice::Rdma);
@@ -20,10 +21,10 @@ pub fn examine_rdma(own: Option<(&Config, usize)>, report: &mut Report) -> bool 
         Ok(endpoint) => {
             let Description { device, port, .. } = endpoint.describe();
             let text = format!("the daemon would use {device} port {port}");
-            report.add("rdma", Level::Ok, text);
+            report.ok("rdma", text);
         }
-        Err(error) if required => report.add("rdma", Level::Problem, error),
-        Err(error) => report.add("rdma", Level::Note, error),
+        Err(error) if required => report.problem("rdma", error),
+        Err(error) => report.note("rdma", error),
     }
     let ports = verbs::list_ports(&options.library).unwrap_or_default();
     for listed in &ports {
@@ -36,7 +37,7 @@ pub fn examine_rdma(own: Option<(&Config, usize)>, report: &mut Report) -> bool 
             ..options.clone()
         }) {
             Ok(endpoint) => examine_port(endpoint.describe(), &listed.gids, report),
-            Err(error) => report.add("rdma", Level::Note, error),
+            Err(error) => report.note("rdma", error),
         }
     }
     !ports.is_empty()
@@ -53,41 +54,34 @@ fn examine_port(port: &Description, gids: &[String], report: &mut Report) {
         port.partition_key,
         gids.join(", ")
     );
-    report.add("rdma", Level::Ok, text);
+    report.ok("rdma", text);
     let khz = |figure: Option<u64>| figure.map_or("none".into(), |khz| format!("{khz} kHz"));
-    let clock = format!(
-        "clock claimed {}, measured {}",
-        khz(port.claimed_khz),
-        khz(port.measured_khz)
-    );
+    let [claimed, measured] = [port.claimed_khz, port.measured_khz].map(khz);
+    let clock = format!("clock claimed {claimed}, measured {measured}");
+    let advice = "update its firmware and driver, or probe over UDP";
     match &port.no_clock_reason {
-        None => report.add(
+        None => report.ok("stamps", format!("{name}: hardware stamps; {clock}")),
+        Some(reason) => report.note(
             "stamps",
-            Level::Ok,
-            format!("{name}: hardware stamps; {clock}"),
+            format!("{name}: user stamps only: {reason}; {clock}; {advice}"),
         ),
-        Some(reason) => {
-            let text = format!(
-                "{name}: user stamps only: {reason}; {clock}; update its firmware and driver, or probe over UDP"
-            );
-            report.add("stamps", Level::Note, text);
-        }
     }
 }
 
-pub fn examine_interfaces(own: Option<(&Config, usize)>, report: &mut Report) {
+pub fn examine_interfaces(own: Option<(&Config, &Host)>, report: &mut Report) {
     if std::fs::read_to_string("/proc/sys/net/core/tstamp_allow_data")
         .is_ok_and(|allowed| allowed.trim() == "0")
     {
         let text = "the kernel withholds transmit stamps from ordinary users; run `sysctl net.core.tstamp_allow_data=1`";
-        report.add("stamps", Level::Note, text);
+        report.note("stamps", text);
     }
-    let findings = if let Some((config, place)) = own {
-        let addresses = |place: usize| config.hosts[place].address.look_up().unwrap_or_default();
+    let findings = if let Some((config, own)) = own {
+        let addresses = |host: &Host| host.address.look_up().unwrap_or_default();
         let device = config.network.device.clone();
         let interface = device.filter(|name| interface_exists(name));
-        let ips = Vec::from_iter(addresses(place).iter().map(|address| address.ip()));
-        let peer = addresses((place + 1) % config.hosts.len()).first().copied();
+        let ips = Vec::from_iter(addresses(own).iter().map(|address| address.ip()));
+        let next = config.hosts.iter().skip_while(|&host| host != own).nth(1);
+        let peer = addresses(next.unwrap_or(&config.hosts[0])).first().copied();
         vec![hardware_stamps(interface, ips, peer)]
     } else {
         let entries = std::fs::read_dir("/sys/class/net").into_iter().flatten();
@@ -97,20 +91,11 @@ pub fn examine_interfaces(own: Option<(&Config, usize)>, report: &mut Report) {
         let names = physical.map(|entry| entry.file_name().into_string().ok());
         Vec::from_iter(names.map(|name| hardware_stamps(name, Vec::new(), None)))
     };
+    let advice = "see docs/guides/ethernet.md for hardware stamps";
     for finding in findings {
         match finding {
-            Ok(source) => report.add(
-                "stamps",
-                Level::Ok,
-                format!("UDP has hardware stamps: {source}"),
-            ),
-            Err(reason) => report.add(
-                "stamps",
-                Level::Note,
-                format!(
-                    "UDP has kernel stamps: {reason}; see docs/guides/ethernet.md for hardware stamps"
-                ),
-            ),
+            Ok(source) => report.ok("stamps", format!("UDP has hardware stamps: {source}")),
+            Err(why) => report.note("stamps", format!("UDP has kernel stamps: {why}; {advice}")),
         }
     }
 }

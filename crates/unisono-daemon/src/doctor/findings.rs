@@ -7,7 +7,7 @@ use unisono_core::named_enum;
 use unisono_output::text::line;
 
 named_enum! {
-    pub enum Level {
+    enum Level {
         Ok = "ok",
         /// It works, and could work better.
         Note = "note",
@@ -16,7 +16,7 @@ named_enum! {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+struct Finding {
     topic: &'static str,
     level: Level,
     text: String,
@@ -51,7 +51,19 @@ impl Report {
         }
     }
 
-    pub(super) fn add(&mut self, topic: &'static str, level: Level, text: impl Display) {
+    pub(super) fn ok(&mut self, topic: &'static str, text: impl Display) {
+        self.add(topic, Level::Ok, text);
+    }
+
+    pub(super) fn note(&mut self, topic: &'static str, text: impl Display) {
+        self.add(topic, Level::Note, text);
+    }
+
+    pub(super) fn problem(&mut self, topic: &'static str, text: impl Display) {
+        self.add(topic, Level::Problem, text);
+    }
+
+    fn add(&mut self, topic: &'static str, level: Level, text: impl Display) {
         let text = line(text);
         self.findings.push(Finding { topic, level, text });
     }

@@ -2,16 +2,17 @@
 
 use std::fs;
 
+use bytesize::ByteSize;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use unisono_client::counter::Counter;
 use unisono_net::clock::Calibration;
 
-use super::findings::{Level, Report};
+use super::findings::Report;
 
 const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-/// Locked memory, in bytes, that holds even a root's RDMA queues and buffers.
-const ENOUGH_LOCKED: u64 = 8 << 20;
+/// Locked memory that holds even a root's RDMA queues and buffers.
+const ENOUGH_LOCKED: ByteSize = ByteSize::mib(8);
 
 pub fn examine_counter(report: &mut Report) {
     let counter = Counter::detect();
@@ -21,18 +22,14 @@ pub fn examine_counter(report: &mut Report) {
             "the kernel's clock source is {}, not an invariant CPU counter, so reads are slower; `dmesg | grep -i tsc` says why",
             source.trim()
         );
-        return report.add("counter", Level::Note, text);
+        return report.note("counter", text);
     }
     let (name, megahertz) = (counter.name(), Calibration::measure(counter).hertz() / 1e6);
     // On a thread of its own, so that the rest of the program stays free to move.
     match std::thread::spawn(move || backward_hops(counter)).join().ok().flatten() {
-        Some((cpus, 0)) => report.add("counter", Level::Ok, format!("{name} at {megahertz:.3} MHz, trusted by the kernel, in order across {cpus} CPUs")),
-        Some((_, hops)) => report.add(
-            "counter",
-            Level::Problem,
-            format!("{name} went backward in {hops} moves between CPUs; update the firmware, or boot with `tsc=unstable`"),
-        ),
-        None => report.add("counter", Level::Note, format!("{name} at {megahertz:.3} MHz; to compare CPUs, run where affinity may be set")),
+        Some((cpus, 0)) => report.ok("counter", format!("{name} at {megahertz:.3} MHz, trusted by the kernel, in order across {cpus} CPUs")),
+        Some((_, hops)) => report.problem("counter", format!("{name} went backward in {hops} moves between CPUs; update the firmware, or boot with `tsc=unstable`")),
+        None => report.note("counter", format!("{name} at {megahertz:.3} MHz; to compare CPUs, run where affinity may be set")),
     }
 }
 
@@ -52,17 +49,14 @@ fn backward_hops(counter: Counter) -> Option<(usize, usize)> {
 }
 
 pub fn examine_locked_memory(has_rdma: bool, report: &mut Report) {
-    match getrlimit(Resource::Memlock).current {
-        None => report.add("memlock", Level::Ok, "unlimited"),
-        Some(limit) if limit >= ENOUGH_LOCKED || !has_rdma => {
-            report.add("memlock", Level::Ok, bytesize::ByteSize(limit))
-        }
+    match getrlimit(Resource::Memlock).current.map(ByteSize) {
+        None => report.ok("memlock", "unlimited"),
+        Some(limit) if limit >= ENOUGH_LOCKED || !has_rdma => report.ok("memlock", limit),
         Some(limit) => {
             let text = format!(
-                "{} may be too little for RDMA queues; raise it with `ulimit -l unlimited`, or LimitMEMLOCK under systemd",
-                bytesize::ByteSize(limit)
+                "{limit} may be too little for RDMA queues; raise it with `ulimit -l unlimited`, or LimitMEMLOCK under systemd"
             );
-            report.add("memlock", Level::Note, text);
+            report.note("memlock", text);
         }
     }
 }

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use unisono_api::config::{self, Config};
 
-use findings::Level;
 pub use findings::Report;
 
 /// Runs every check for the host called `name` in `config`, and watches the daemon in `run_dir`.
@@ -21,25 +20,25 @@ pub fn examine(
     watch: Duration,
 ) -> Report {
     let mut report = Report::new();
-    let loaded = config.map(|path| {
-        let config = Config::load(path)?;
-        let place = config.place_of(&name.unwrap_or_else(config::host_name))?;
-        anyhow::Ok((config, place))
-    });
-    if let Some(Err(error)) = &loaded {
-        report.add("config", Level::Problem, format!("{error:#}"));
-    }
-    let loaded = loaded.and_then(Result::ok);
-    let own = loaded.as_ref().map(|(config, place)| (config, *place));
+    let config = config.and_then(|path| reported(Config::load(path), &mut report));
+    let name = name.unwrap_or_else(config::host_name);
+    let own = (config.as_ref())
+        .and_then(|config| Some((config, reported(config.find(&name), &mut report)?)));
 
     machine::examine_counter(&mut report);
     let has_rdma = devices::examine_rdma(own, &mut report);
     machine::examine_locked_memory(has_rdma, &mut report);
     devices::examine_interfaces(own, &mut report);
-    if let Some((config, place)) = own {
-        cluster::examine_addresses(config, config.hosts[place].id(), &mut report);
+    if let Some((config, host)) = own {
+        cluster::examine_addresses(config, host.id(), &mut report);
     }
-    let name = own.map(|(config, place)| config.hosts[place].name.as_str());
+    let name = own.map(|(_, host)| host.name.as_str());
     cluster::examine_daemon(run_dir, name, watch, &mut report);
     report
+}
+
+fn reported<T>(result: anyhow::Result<T>, report: &mut Report) -> Option<T> {
+    result
+        .map_err(|error| report.problem("config", format!("{error:#}")))
+        .ok()
 }

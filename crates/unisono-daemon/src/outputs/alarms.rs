@@ -1,6 +1,6 @@
 //! The words for events that only need reporting.
 
-use unisono_api::units::duration;
+use unisono_api::units::span;
 use unisono_core::link::LinkEvent;
 use unisono_core::roster::Roster;
 use unisono_core::{ClockEvent, Event, SelectionEvent};
@@ -46,10 +46,9 @@ fn describe(event: LinkEvent, name: &str) -> Option<(&'static str, String)> {
             "silent",
             format!(
                 "{name} answers over UDP but not over RDMA; check the fabric and its partitions; {}",
-                if falls_back {
-                    "moving to UDP"
-                } else {
-                    "trying again"
+                match falls_back {
+                    true => "moving to UDP",
+                    false => "trying again",
                 }
             ),
         ),
@@ -89,8 +88,4 @@ fn describe(event: LinkEvent, name: &str) -> Option<(&'static str, String)> {
         ),
         _ => return None,
     })
-}
-
-fn span(nanos: i64) -> String {
-    duration(nanos as f64)
 }

@@ -36,11 +36,9 @@ pub struct Chrony {
 
 impl Chrony {
     pub fn new(path: &Path) -> Result<Self> {
+        let shown = path.display();
         SocketAddr::from_pathname(path).with_context(|| {
-            format!(
-                "no socket can be at {}; pass a shorter --chrony-sock",
-                path.display()
-            )
+            format!("no socket can be at {shown}; pass a shorter --chrony-sock")
         })?;
         let socket = UnixDatagram::unbound().context("cannot make a socket for --chrony-sock")?;
         socket.set_nonblocking(true)?;
@@ -115,10 +113,8 @@ impl Chrony {
 /// `offset_ns` is cluster time less system time. The flags for a pulse and a leap second stay zero.
 fn sample(system_ns: i64, offset_ns: f64) -> [u8; 40] {
     // Rounded down, because chrony drops a sample from the future.
-    let (seconds, micros) = (
-        system_ns.div_euclid(SECOND),
-        system_ns.rem_euclid(SECOND) / 1000,
-    );
+    let seconds = system_ns.div_euclid(SECOND);
+    let micros = system_ns.rem_euclid(SECOND) / 1000;
     let mut sample = [0; 40];
     sample[..8].copy_from_slice(&seconds.to_ne_bytes());
     sample[8..16].copy_from_slice(&micros.to_ne_bytes());

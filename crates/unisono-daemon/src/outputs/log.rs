@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use unisono_core::HostId;
 use unisono_core::link::{Link, LinkEvent};
 use unisono_core::route::{Route, Stamps, Transport};
 use unisono_core::settings::Mode;
 use unisono_core::wire::Rejection;
-use unisono_core::{Event, Origin, State};
+use unisono_core::{Event, HostId, Origin, State};
 
 use super::alarms;
 use crate::host::ThisHost;
@@ -43,14 +42,14 @@ impl Log {
 
     pub fn note(&mut self, event: Event, host: &ThisHost, network: &Network) {
         let name = |peer| host.config.roster.name(peer);
-        match event {
-            Event::Link(peer, LinkEvent::Closed) => drop(self.routes.remove(&peer)),
-            Event::Link(
-                peer,
-                LinkEvent::SessionBegan {
-                    route, reliable, ..
-                },
-            ) => {
+        let Event::Link(peer, on_link) = event else {
+            return alarms::warn(event, &host.config.roster, &host.warnings);
+        };
+        match on_link {
+            LinkEvent::Closed => drop(self.routes.remove(&peer)),
+            LinkEvent::SessionBegan {
+                route, reliable, ..
+            } => {
                 if !reliable {
                     warn_of_two_way(peer, route, host);
                 }
@@ -62,14 +61,14 @@ impl Log {
                     );
                 }
             }
-            Event::Link(peer, LinkEvent::NoCommonRoute) => {
+            LinkEvent::NoCommonRoute => {
                 let (name, reason) = (name(peer), network.describe(host, Some(peer)));
                 let message = format_args!(
                     "no transport in common with {name}; use the same --transport on both ({reason})"
                 );
                 host.warnings.warn("route", Some(peer), message);
             }
-            other => alarms::warn(other, &host.config.roster, &host.warnings),
+            _ => alarms::warn(event, &host.config.roster, &host.warnings),
         }
     }
 

@@ -64,16 +64,12 @@ impl Outputs {
         totals: Totals,
     ) -> Result<Self> {
         let ceiling = file::path(state_dir, host.name(), "clockbound");
-        let counter = host.system.host().counter();
+        let (counter, socket) = (host.system.host().counter(), options.chrony_sock.as_deref());
         let clockbound = |dir| ClockBound::open(dir, ceiling, counter, options.clockbound_slew_ppm);
         Ok(Self {
             decision: Decision::STARTING,
             clockbound: claim.map(clockbound).transpose()?,
-            chrony: options
-                .chrony_sock
-                .as_deref()
-                .map(Chrony::new)
-                .transpose()?,
+            chrony: socket.map(Chrony::new).transpose()?,
             history: HistoryWriter::open(state_dir, host)?,
             log: Log::new(host),
             metrics: options.metrics.map(Metrics::open).transpose()?,
@@ -94,9 +90,8 @@ impl Outputs {
                 chrony.feed(&decision, host);
             }
             if let Some(history) = &mut self.history {
-                self.totals
-                    .lost_history
-                    .add(history.take_loss(&host.warnings));
+                let loss = history.take_loss(&host.warnings);
+                self.totals.lost_history.add(loss);
                 history.feed(&decision, host);
             }
         }
@@ -112,10 +107,9 @@ impl Outputs {
 
     /// Reports an event of the node.
     pub fn note(&mut self, event: Event, host: &ThisHost, network: &Network) {
-        self.totals.counts.path += u64::from(matches!(
-            event,
-            Event::Link(_, LinkEvent::PathChanged { .. })
-        ));
+        if let Event::Link(_, LinkEvent::PathChanged { .. }) = event {
+            self.totals.counts.path += 1;
+        }
         self.log.note(event, host, network);
     }
 

@@ -14,7 +14,8 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
     let (roster, node) = (&host.config.roster, &host.node);
     let (now, (system_at, system)) = (host.now(), host.system.last());
     let (view, name) = (node.view(), |id| roster.name(id).to_owned());
-    let map = view.map(|view| view.cpu.map);
+    let bound = view.and_then(|view| view.cpu.bound_at(now));
+    let estimate = view.map(|view| view.cpu.map.estimate_at(system_at).rounded());
     let diagnosis = node.diagnosis(now);
     // The root has no parent, so its best link is shown.
     let best = || Some(node.links().max_by_key(|(_, link)| link.route())?.0);
@@ -47,20 +48,14 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
         transport: route.transport,
         timestamps: route.stamps,
         reason: network.describe(host, main_peer),
-        bound_ns: view
-            .and_then(|view| view.cpu.bound_at(now))
-            .map(|bound| bound.half_width()),
+        bound_ns: bound.map(|bound| bound.half_width()),
         bound_parts: diagnosis.bound_parts(),
         estimated_error_ns: diagnosis.estimated_error(),
         timeline: view.map(|view| view.origin.timeline),
         term: view.map(|view| view.origin.term),
         depth: view.map(|view| view.depth),
         drift_ppm: view.map(|view| view.drift_ppm()),
-        system_offset_ns: map.map(|map| {
-            system
-                .nanos()
-                .saturating_sub(map.estimate_at(system_at).rounded().nanos())
-        }),
+        system_offset_ns: estimate.map(|time| system.nanos().saturating_sub(time.nanos())),
         age_ns: view.map(|view| now - view.cpu.confirmed),
         counter: host.system.host().counter().name().into(),
         state_dir: None,

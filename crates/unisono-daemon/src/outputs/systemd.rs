@@ -4,11 +4,12 @@
 //! neither a boot nor an upgrade should wait for those.
 
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use sd_notify::NotifyState;
 use unisono_core::State;
+
+use crate::thread::spawn;
 
 /// systemd advises two pings in each watchdog period. Ours wait for a refresh, so we send more.
 const PINGS_PER_PERIOD: u32 = 4;
@@ -20,18 +21,11 @@ type Message = Vec<NotifyState<'static>>;
 #[derive(Debug)]
 pub struct Systemd {
     /// A send blocks while the manager is busy, so a thread of its own does the sending.
-    outbox: SyncSender<(Message, Option<Summary>)>,
+    outbox: SyncSender<(Message, Option<String>)>,
     ping_interval: Option<Duration>,
     last_ping: Instant,
-    /// None while the manager waits to hear that the service is ready.
-    told: Option<Summary>,
-    reload_refused: bool,
-}
-
-/// What `systemctl status` shows.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Summary {
-    state: State,
+    /// The state and `reload_refused`. None while the manager waits to hear that the service is ready.
+    told: Option<(State, bool)>,
     reload_refused: bool,
 }
 
@@ -40,13 +34,10 @@ impl Systemd {
     pub fn connect() -> Option<Self> {
         std::env::var_os("NOTIFY_SOCKET")?;
         let (outbox, queue) = mpsc::sync_channel(QUEUE_LENGTH);
-        thread::Builder::new()
-            .name("systemd".into())
-            .spawn(|| deliver(queue))
-            .inspect_err(|error| {
-                tracing::error!("cannot start the thread that notifies systemd: {error}");
-            })
-            .ok()?;
+        if let Err(error) = spawn("systemd", || deliver(queue)) {
+            tracing::error!("cannot start the thread that notifies systemd: {error}");
+            return None;
+        }
         Some(Self {
             outbox,
             ping_interval: sd_notify::watchdog_enabled().map(|period| period / PINGS_PER_PERIOD),
@@ -59,14 +50,12 @@ impl Systemd {
     /// Runs at every refresh, with or without time, so the watchdog notices a probe loop that hangs.
     /// What finds the queue full is tried again at the next call.
     pub fn feed(&mut self, state: State) {
-        let summary = Summary {
-            state,
-            reload_refused: self.reload_refused,
-        };
-        let news = (self.told != Some(summary)).then_some(summary);
-        let ping_is_due = self
-            .ping_interval
-            .is_some_and(|interval| self.last_ping.elapsed() >= interval);
+        let summary = (state, self.reload_refused);
+        let news = (self.told != Some(summary)).then(|| match self.reload_refused {
+            true => format!("{state}; the last reload was refused: see the log"),
+            false => state.to_string(),
+        });
+        let ping_is_due = (self.ping_interval).is_some_and(|it| self.last_ping.elapsed() >= it);
         if news.is_none() && !ping_is_due {
             return;
         }
@@ -91,20 +80,9 @@ impl Systemd {
     }
 }
 
-impl Summary {
-    fn text(self) -> String {
-        if self.reload_refused {
-            format!("{}; the last reload was refused: see the log", self.state)
-        } else {
-            self.state.to_string()
-        }
-    }
-}
-
-fn deliver(queue: Receiver<(Message, Option<Summary>)>) {
+fn deliver(queue: Receiver<(Message, Option<String>)>) {
     let mut failing = false;
-    for (message, summary) in queue {
-        let status = summary.map(Summary::text);
+    for (message, status) in queue {
         let status = status.as_deref().map(NotifyState::Status);
         let outcome = sd_notify::notify(&Vec::from_iter(message.into_iter().chain(status)));
         if let (Err(error), false) = (&outcome, failing) {

@@ -1,23 +1,21 @@
 //! What every port does, and what it reports.
 
-use std::fmt::Debug;
 use std::os::fd::BorrowedFd;
 
 use unisono_api::config::Config;
 use unisono_api::status::RdmaLinkStatus;
-use unisono_core::HostId;
-use unisono_core::LocalStamp;
-use unisono_core::link::Transmit;
-use unisono_core::route::{Offer, PortId, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Stamps};
+use unisono_core::link::{LinkEvent, Transmit};
+use unisono_core::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN, Stamps};
 use unisono_core::time::{Adapter, Cpu, Interval, Time};
 use unisono_core::wire::{Batch, Header};
+use unisono_core::{HostId, LocalStamp};
 use unisono_net::clock::TickScale;
 use unisono_net::system::SystemClock;
 
 use crate::warnings::Warnings;
 
 /// A way to reach peers. No method may block, and none may allocate for a probe.
-pub trait Port: Debug {
+pub trait Port {
     fn id(&self) -> PortId;
 
     /// Adds what it can probe with.
@@ -37,7 +35,8 @@ pub trait Port: Debug {
     /// When it must be polled at the latest.
     fn wake_up(&self) -> Time<Cpu>;
 
-    fn availability(&self) -> Availability<'_>;
+    /// The error says why it cannot probe.
+    fn ability(&self) -> Result<Ability<'_>, &str>;
 
     /// What it knows of its link to `peer`, if it keeps links.
     fn link_status(&self, _peer: HostId) -> Option<RdmaLinkStatus> {
@@ -60,12 +59,9 @@ pub struct Context<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum PortEvent<'a> {
-    Received {
-        packet: &'a [u8],
-        stamp: Option<LocalStamp>,
-        /// Whether it came over a reliable connection.
-        reliable: bool,
-    },
+    Received(&'a [u8], Option<LocalStamp>),
+    /// A packet that came over a reliable connection.
+    ReceivedReliable(&'a [u8], Option<LocalStamp>),
     Sent(Header, LocalStamp),
     /// The peer's adapter acknowledged a reliable probe.
     Acknowledged(Header, LocalStamp),
@@ -84,32 +80,18 @@ pub enum PortEvent<'a> {
 /// What every port is told. Each ignores what does not concern it.
 #[derive(Clone, Copy, Debug)]
 pub enum Notice {
-    /// Packets to this peer follow, or its address may have changed.
-    PeerAdded(HostId),
-    PeerRemoved(HostId),
-    SessionBegan {
-        peer: HostId,
-        /// The peer's, if the session runs over RDMA.
-        address: Option<[u8; RDMA_ADDRESS_LEN]>,
-        reliable: bool,
-    },
-    /// The peer's end of the session's reliable connection.
-    ReliableOffered(HostId, [u8; RELIABLE_ENDPOINT_LEN]),
+    /// An event of the link to this peer. `Opened` comes again when its address may have changed.
+    Link(HostId, LinkEvent),
     SystemClockStepped,
     /// The node was refreshed. That happens a few times a second, which suits slow upkeep.
     Refreshed,
 }
 
-/// Whether a port can probe.
-#[derive(Debug)]
-pub enum Availability<'a> {
-    /// Why not.
-    Absent(&'a str),
-    Present {
-        /// The adapter and the number of its port.
-        device: Option<(&'a str, u8)>,
-        stamps: Stamps,
-        /// Why the stamps are no better, or where they come from.
-        reason: Option<&'a str>,
-    },
+/// What a port probes with.
+pub struct Ability<'a> {
+    /// The adapter and the number of its port.
+    pub device: Option<(&'a str, u8)>,
+    pub stamps: Stamps,
+    /// Why the stamps are no better, or where they come from.
+    pub reason: Option<&'a str>,
 }

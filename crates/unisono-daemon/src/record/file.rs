@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use super::format::{End, Header, Line, Step};
+use super::format::{End, Header, NewLine, Step};
 
 /// Room under the limit that is kept for the last line.
 const END_ROOM: u64 = 128;
@@ -61,26 +61,19 @@ impl RecordFile {
 
     /// Writes until the steps end or the limit is reached, and closes the record.
     pub fn fill(mut self, steps: impl IntoIterator<Item = Step>, losses: &Losses) {
-        let mut cause = "stopped";
+        let (path, limit) = (self.path.display().to_string(), self.limit);
+        let (mut cause, room) = ("stopped", limit.as_u64().saturating_sub(END_ROOM));
         for step in steps {
-            let line = Line {
-                step: Some(step),
-                end: None,
-            };
-            match self.append(&line, self.limit.as_u64().saturating_sub(END_ROOM)) {
+            match self.append(&NewLine::Step(step), room) {
                 Ok(true) => {}
                 Ok(false) => {
-                    let (path, limit) = (self.path.display(), self.limit);
                     tracing::warn!(
                         "{path} reached its --record-limit of {limit}; recording has stopped"
                     );
                     cause = "limit";
                     break;
                 }
-                Err(error) => losses.add(format_args!(
-                    "cannot write {}: {error}",
-                    self.path.display()
-                )),
+                Err(error) => losses.add(format_args!("cannot write {path}: {error}")),
             }
         }
         let end = End {
@@ -88,13 +81,7 @@ impl RecordFile {
             lost_steps: losses.0.load(Ordering::Relaxed),
         };
         // Without this line the record reads as cut off, which it then is.
-        let _ = self.append(
-            &Line {
-                step: None,
-                end: Some(end),
-            },
-            u64::MAX,
-        );
+        let _ = self.append(&NewLine::End(end), u64::MAX);
     }
 
     /// Returns whether the line fitted within `limit`.

@@ -63,12 +63,18 @@ fn keep_known(value: &mut Value, known: &Value, prefix: &str, unknown: &mut Vec<
 }
 
 /// Every later line. One with neither key is of a kind that a later release added.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Line {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
+}
+
+/// A [`Line`] as it is written, with one key.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum NewLine {
+    Step(Step),
+    End(End),
 }
 
 /// One fit of one edge, with the probes that came since the fit before.
@@ -113,12 +119,8 @@ impl From<Constraint<Local, Remote>> for Probe {
             Side::Upper => Direction::Ab,
             Side::Lower => Direction::Ba,
         };
-        Self(
-            direction,
-            probe.here.nanos(),
-            probe.there.nanos(),
-            probe.slack,
-        )
+        let (here, there) = (probe.here.nanos(), probe.there.nanos());
+        Self(direction, here, there, probe.slack)
     }
 }
 

@@ -15,6 +15,7 @@ use unisono_core::time::nanos;
 use super::file::{Losses, RecordFile};
 use super::format::{Header, Step};
 use crate::options::Options;
+use crate::thread::spawn;
 
 /// Sixteen seconds of a parent and a backup, at the default settings.
 const QUEUED_STEPS: usize = 256;
@@ -41,21 +42,16 @@ impl Recorder {
         // Past `ulimit -f`, a write must fail rather than end the daemon.
         signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
         let header = Header::new(host, settings)?;
-        Self::writing_to(RecordFile::create(path, options.record_limit, &header)?).map(Some)
-    }
-
-    fn writing_to(file: RecordFile) -> Result<Self> {
+        let file = RecordFile::create(path, options.record_limit, &header)?;
         let (queue, steps) = mpsc::sync_channel(QUEUED_STEPS);
         let (closing, closed) = mpsc::channel();
         let recorder = Self::new(queue, closed);
         let losses = Arc::clone(&recorder.losses);
-        std::thread::Builder::new()
-            .name("record".into())
-            .spawn(move || {
-                file.fill(steps, &losses);
-                drop(closing);
-            })?;
-        Ok(recorder)
+        spawn("record", move || {
+            file.fill(steps, &losses);
+            drop(closing);
+        })?;
+        Ok(Some(recorder))
     }
 
     fn new(queue: SyncSender<Step>, closed: Receiver<()>) -> Self {

@@ -6,12 +6,12 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf, absolute};
 use std::thread;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{FlockOperation, flock};
 use unisono_api::config::Config;
 use unisono_api::state::{default_state_dirs, state_home};
@@ -29,15 +29,7 @@ pub struct StateDir {
     _lock: Option<File>,
 }
 
-enum Refusal {
-    InUse,
-    OtherCluster,
-    CannotCreate(io::Error),
-}
-
 type Marks = BTreeSet<String>;
-/// The lock, if the disk gives one.
-type Taken = Result<Option<File>, Refusal>;
 
 impl StateDir {
     pub fn open(options: &Options, config: &Config, host: &str) -> Result<Self> {
@@ -45,24 +37,11 @@ impl StateDir {
         let mut marks = key_marks(config);
         marks.insert(format!("file-{:.16}{MARK}", file.to_hex()));
 
-        let (path, taken) = match &options.state_dir {
-            Some(path) => (absolute(path)?, take(path, host, &marks)),
-            None => take_default(host, &marks)?,
+        let path = match &options.state_dir {
+            Some(path) => absolute(path)?,
+            None => return take_default(host, &marks),
         };
-        let shown = path.display();
-        let lock = taken.map_err(|refusal| match refusal {
-            Refusal::InUse => anyhow!(
-                "another daemon of {host} is using {shown}; stop it, or pass another --state-dir"
-            ),
-            Refusal::OtherCluster => anyhow!(
-                "{shown} belongs to a cluster with another key and another configuration file; \
-                 pass another --state-dir, or delete its *{MARK} files if that cluster is gone"
-            ),
-            Refusal::CannotCreate(error) => {
-                anyhow!(error).context(format!("cannot create {shown}; pass another --state-dir"))
-            }
-        })?;
-        Ok(Self { path, _lock: lock })
+        take(create(path)?, host, &marks)
     }
 
     /// Marks it for the keys of a reloaded configuration too, without waiting for the disk.
@@ -79,17 +58,19 @@ fn key_marks(config: &Config) -> Marks {
 }
 
 /// The directory that this cluster had before, else the first of `HOST`, `HOST@2` and so on that is free.
-fn take_default(host: &str, marks: &Marks) -> Result<(PathBuf, Taken)> {
+fn take_default(host: &str, marks: &Marks) -> Result<StateDir> {
     let home = state_home().context("this user has no home directory; pass --state-dir")?;
     let home = absolute(home)?;
     let is_own = |path: &PathBuf| !marks_in(path).is_disjoint(marks);
-    let own = default_state_dirs(&home, host).into_iter().find(is_own);
-    let (mut path, mut number) = (own.clone().unwrap_or_else(|| home.join(host)), 1);
+    if let Some(own) = default_state_dirs(&home, host).into_iter().find(is_own) {
+        return take(create(own)?, host, marks);
+    }
+    let (mut path, mut number) = (home.join(host), 1);
     loop {
-        match take(&path, host, marks) {
-            Err(Refusal::InUse | Refusal::OtherCluster) if own.is_none() => number += 1,
-            taken => return Ok((path, taken)),
+        if let Ok(taken) = take(create(path)?, host, marks) {
+            return Ok(taken);
         }
+        number += 1;
         path = home.join(format!("{host}@{number}"));
     }
 }
@@ -100,38 +81,46 @@ fn marks_in(directory: &Path) -> Marks {
     Marks::from_iter(names.filter(|name| name.ends_with(MARK)))
 }
 
-/// Locks and marks the directory. Time is kept without a disk, so one that takes no file or no lock
-/// is used as it is.
-fn take(directory: &Path, host: &str, marks: &Marks) -> Taken {
-    match fs::create_dir_all(directory) {
-        // It is tried again when there is something to store.
-        Err(error)
-            if [ErrorKind::StorageFull, ErrorKind::QuotaExceeded].contains(&error.kind()) => {}
-        made => made.map_err(Refusal::CannotCreate)?,
+/// A full disk is no error: the directory is tried again when there is something to store.
+fn create(path: PathBuf) -> Result<PathBuf> {
+    let full = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
+    match fs::create_dir_all(&path) {
+        Err(error) if !full.contains(&error.kind()) => Err(error)
+            .with_context(|| format!("cannot create {}; pass another --state-dir", path.display())),
+        _ => Ok(path),
     }
-    let found = marks_in(directory);
-    if !found.is_empty() && found.is_disjoint(marks) {
-        return Err(Refusal::OtherCluster);
-    }
+}
+
+/// Locks and marks the directory, unless it is another daemon's or another cluster's. Time is kept
+/// without a disk, so one that takes no file or no lock is used as it is.
+fn take(path: PathBuf, host: &str, marks: &Marks) -> Result<StateDir> {
+    let (found, shown) = (marks_in(&path), path.display());
+    ensure!(
+        found.is_empty() || !found.is_disjoint(marks),
+        "{shown} belongs to a cluster with another key and another configuration file; \
+         pass another --state-dir, or delete its *{MARK} files if that cluster is gone"
+    );
     // Hosts of one cluster may share a directory, since each has files of its own.
-    let lock = File::create(file::path(directory, host, "lock"));
+    let lock = File::create(file::path(&path, host, "lock"));
     let lock = lock.and_then(|file| {
         flock(&file, FlockOperation::NonBlockingLockExclusive)?;
         Ok(file)
     });
     let lock = match lock {
         Ok(file) => Some(file),
-        Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(Refusal::InUse),
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {
+            bail!("another daemon of {host} is using {shown}; stop it, or pass another --state-dir")
+        }
         Err(error) => {
-            tracing::warn!("cannot lock {}: {error}", directory.display());
+            tracing::warn!("cannot lock {shown}: {error}");
             None
         }
     };
-    let create = |mark| File::create(directory.join(mark)).map(drop);
-    let remove = |mark| fs::remove_file(directory.join(mark));
+    let create = |mark| File::create(path.join(mark)).map(drop);
+    let remove = |mark| fs::remove_file(path.join(mark));
     // The old marks stay until the new ones are there. A disk that fails here fails the history too,
     // which reports it.
     let _ = (marks.difference(&found).try_for_each(create))
         .and_then(|()| found.difference(marks).try_for_each(remove));
-    Ok(lock)
+    Ok(StateDir { path, _lock: lock })
 }

@@ -5,12 +5,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::thread::spawn;
 
 const VERSION: u32 = 1;
 /// A file never changes its length, so a rewrite needs no new block and touches one sector.
@@ -60,10 +61,9 @@ pub fn write(path: &Path, value: impl Serialize) -> io::Result<()> {
     file.write_all_at(format!("{json:<0$}\n", LENGTH - 1).as_bytes(), 0)?;
     file.sync_data()?;
     if is_new {
-        File::open(directory)?.sync_all()
-    } else {
-        Ok(())
+        File::open(directory)?.sync_all()?;
     }
+    Ok(())
 }
 
 /// Writes one file on a thread of its own, so that a slow or full disk never delays a probe.
@@ -89,9 +89,7 @@ impl<T: Copy + Send + Serialize + 'static> Writer<T> {
             failed = written.is_err().then_some(value);
             let _ = done.send(written.map(|()| value));
         };
-        thread::Builder::new()
-            .name(thread_name.into())
-            .spawn(work)?;
+        spawn(thread_name, work)?;
         Ok(Self { requests, outcomes })
     }
 

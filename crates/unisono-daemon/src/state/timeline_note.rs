@@ -2,13 +2,13 @@
 //! timeline when the candidate comes back from a reboot.
 
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use unisono_core::time::nanos;
 
 use super::file;
+use crate::thread::spawn;
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -39,7 +39,7 @@ impl TimelineNote {
                 );
             }
         };
-        if let Err(error) = thread::Builder::new().name("timeline".into()).spawn(write) {
+        if let Err(error) = spawn("timeline", write) {
             tracing::warn!("cannot start the thread that notes the timeline: {error}");
         }
     }

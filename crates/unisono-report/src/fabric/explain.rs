@@ -5,7 +5,7 @@ use std::time::Duration;
 use unisono_rdma::rate::{Link, Rate, RateLimit};
 use unisono_rdma::sa::TimeCode;
 
-use super::report::{Report, gbps};
+use super::report::{Report, gbps, nominal_gbps};
 
 /// A rate as the user gave it.
 #[derive(Clone, Copy, Debug)]
@@ -14,15 +14,6 @@ pub struct GivenRate {
     pub rate: Rate,
     /// The link, if it was given as one.
     pub link: Option<Link>,
-}
-
-/// Explains one rate, with the inter-packet delay of a `local` port that sends into it.
-pub fn rate(given: GivenRate, local: Option<Rate>, limit: RateLimit) -> Report {
-    let mut report = one_rate(given, limit);
-    if let Some(local) = local {
-        report.inter_packet_delay(local, limit.apply(given.rate));
-    }
-    report
 }
 
 /// Explains a response time code.
@@ -48,7 +39,8 @@ pub fn covering_code(duration: Duration) -> Report {
     report
 }
 
-fn one_rate(GivenRate { rate, link }: GivenRate, limit: RateLimit) -> Report {
+/// Explains one rate, with the inter-packet delay of a `local` port that sends into it.
+pub fn rate(GivenRate { rate, link }: GivenRate, local: Option<Rate>, limit: RateLimit) -> Report {
     // Links with one code can differ in their lanes' speed, so a given link's own figures come first.
     let signaling = link.map(Link::signaling_gbps).or(rate.signaling_gbps());
     let data = link.map(Link::data_gbps).or(rate.data_gbps());
@@ -64,6 +56,9 @@ fn one_rate(GivenRate { rate, link }: GivenRate, limit: RateLimit) -> Report {
     report.key("limited_rate_enum", limit.apply(rate).code());
     if limit.max_rate_enum().is_some() {
         report.line("after the limit", limit.apply(rate));
+    }
+    if let Some(local) = local {
+        report.inter_packet_delay(local, limit.apply(rate));
     }
     report
 }
@@ -86,13 +81,13 @@ pub fn all_rates(limit: RateLimit) -> Report {
         report.row(row([
             rate.code().to_string(),
             limit.apply(rate).code().to_string(),
-            gbps(rate.nominal_mbps().map(|mbps| f64::from(mbps) / 1000.0)),
+            gbps(nominal_gbps(rate)),
             gbps(rate.signaling_gbps()),
             gbps(rate.data_gbps()),
             links(rate).join(", "),
         ]));
     }
-    let as_json = |rate| one_rate(GivenRate { rate, link: None }, limit).keys;
+    let as_json = |rate| self::rate(GivenRate { rate, link: None }, None, limit).keys;
     report.key("rates", rates.into_iter().map(as_json).collect::<Vec<_>>());
     report
 }

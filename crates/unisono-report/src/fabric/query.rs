@@ -10,7 +10,7 @@ pub fn path(options: &Options, dlid: u16) -> anyhow::Result<Report> {
     // The response time sets the timeouts of the queries that follow.
     client.response_time()?;
     let path = client.path(dlid)?;
-    let local = client.local_rate()?;
+    let (local, lifetime) = (client.local_rate()?, path.packet_lifetime);
 
     let mut report = about(client.port());
     report.key("dlid", dlid).line("to", format!("LID {dlid}"));
@@ -27,12 +27,9 @@ pub fn path(options: &Options, dlid: u16) -> anyhow::Result<Report> {
         .line("service level", path.service_level)
         .key("pkey", path.pkey)
         .line("partition key", format!("{:#06x}", path.pkey))
-        .key("packet_lifetime_value", path.packet_lifetime.exponent())
-        .key(
-            "packet_lifetime_ns",
-            nanoseconds(path.packet_lifetime.duration()),
-        )
-        .line("packet lifetime", path.packet_lifetime)
+        .key("packet_lifetime_value", lifetime.exponent())
+        .key("packet_lifetime_ns", nanoseconds(lifetime.duration()))
+        .line("packet lifetime", lifetime)
         .key("rc_timeout_value", path.rc_timeout)
         .line("RC timeout", format!("code {}", path.rc_timeout));
     Ok(report)

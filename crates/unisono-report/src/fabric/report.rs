@@ -32,10 +32,7 @@ impl Report {
     /// The figures of a code that is not known are null.
     pub(super) fn rate(&mut self, rate: Rate, data_gbps: Option<f64>) -> &mut Self {
         self.key("rate_enum", rate.code())
-            .key(
-                "nominal_gbps",
-                rate.nominal_mbps().map(|mbps| f64::from(mbps) / 1000.0),
-            )
+            .key("nominal_gbps", nominal_gbps(rate))
             .key("data_gbps", data_gbps)
             .line("rate", rate)
             .line("data rate", gbps(data_gbps))
@@ -53,18 +50,15 @@ impl Report {
     }
 
     pub(super) fn response_time(&mut self, code: TimeCode) -> &mut Self {
-        let RetryPolicy {
-            timeout, attempts, ..
-        } = RetryPolicy::for_response_time(code);
+        let policy = RetryPolicy::for_response_time(code);
+        let (timeout, attempts) = (policy.timeout, policy.attempts);
+        let queries = format!("{attempts} attempts of {timeout:.0?} each");
         self.key("resp_time_value", code.exponent())
             .key("resp_time_ns", nanoseconds(code.duration()))
             .key("query_timeout_ns", nanoseconds(timeout))
             .key("query_attempts", attempts)
             .line("response time", code)
-            .line(
-                "queries",
-                format!("{attempts} attempts of {timeout:.0?} each"),
-            )
+            .line("queries", queries)
     }
 }
 
@@ -77,6 +71,10 @@ impl Display for Report {
 /// Saturates at 584 years, which the longest packet lifetimes exceed.
 pub fn nanoseconds(duration: std::time::Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+pub fn nominal_gbps(rate: Rate) -> Option<f64> {
+    rate.nominal_mbps().map(|mbps| f64::from(mbps) / 1000.0)
 }
 
 pub fn gbps(rate: Option<f64>) -> String {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use maud::{Markup, PreEscaped, html};
 use plotters::prelude::*;
-use unisono_api::units::duration;
+use unisono_api::units::{duration, span};
 use unisono_core::time::{MILLISECOND, SECOND};
 use unisono_output::text::line;
 
@@ -60,7 +60,7 @@ pub fn section(series: &TimeSeries) -> Result<Markup> {
         // The drawing holds numbers alone.
         figure role="img" aria-label="The bound over time" { (PreEscaped(svg)) }
         p.quiet {
-            "The widest half-width in each " (duration(grid.step_ns as f64)) ", on a log scale"
+            "The widest half-width in each " (span(grid.step_ns)) ", on a log scale"
             @if series.base == TimeBase::Utc {
                 ", from " (moment(series.base, grid.start_ns))
             }
@@ -89,16 +89,13 @@ fn curves(grid: &Grid) -> Vec<Curve> {
     if hosts.len() <= COLORS.len() {
         return Vec::from_iter(hosts.map(|(name, bounds)| (line(name), bounds.clone())));
     }
-    let (median, widest) = (0..grid.columns)
-        .map(|column| {
-            let bounds = hosts.clone().filter_map(|(_, bounds)| bounds[column]);
-            let bounds = bounds.sorted().collect_vec();
-            (
-                bounds.get(bounds.len() / 2).copied(),
-                bounds.last().copied(),
-            )
-        })
-        .unzip();
+    let (mut median, mut widest) = (Vec::new(), Vec::new());
+    for column in 0..grid.columns {
+        let bounds = hosts.clone().filter_map(|(_, bounds)| bounds[column]);
+        let bounds = bounds.sorted().collect_vec();
+        median.push(bounds.get(bounds.len() / 2).copied());
+        widest.push(bounds.last().copied());
+    }
     vec![
         (format!("median of {} hosts", hosts.len()), median),
         ("widest".into(), widest),

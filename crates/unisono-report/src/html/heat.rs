@@ -117,9 +117,9 @@ impl Scale {
     fn legend(&self) -> Markup {
         html! {
             p.legend {
-                span { i.shade0 {} "under " (span(Some(self.0[0]))) }
+                span { i.shade0 {} "under " (span(self.0[0])) }
                 @for (shade, &least) in (1..).zip(&self.0) {
-                    span { i.{ "shade" (shade) } {} "from " (span(Some(least))) }
+                    span { i.{ "shade" (shade) } {} "from " (span(least)) }
                 }
                 span { i.lossy {} "loses 1% or more" }
             }
@@ -127,9 +127,9 @@ impl Scale {
     }
 
     fn cell(&self, links: Option<&Vec<&LinkRow>>, is_written: bool) -> Markup {
-        let links = links.into_iter().flatten();
+        let links = links.into_iter().flatten().copied();
         let slowest = links.clone().max_by_key(|link| link.delay.p99_ns);
-        let worst = links.min_by(|one, other| digest::worst_link_first(one, other));
+        let worst = links.min_by(digest::worst_link_first);
         let Some((slowest, worst)) = slowest.zip(worst) else {
             return html! { td {} };
         };
@@ -137,7 +137,7 @@ impl Scale {
         let shade = p99_ns.map(|delay| self.0.partition_point(|&least| least <= delay));
         let shade = shade.map_or("untimed".into(), |shade| format!("shade{shade}"));
         let told = [slowest, worst].into_iter().dedup();
-        let told = told.map(|link| describe(link)).join("\n");
+        let told = told.map(describe).join("\n");
         html! {
             td.(shade).lossy[digest::is_lossy(worst)] title=(told) {
                 @if is_written { (span(p99_ns)) }
@@ -146,11 +146,7 @@ impl Scale {
     }
 }
 
-fn describe(
-    LinkRow {
-        from, to, delay, ..
-    }: &LinkRow,
-) -> String {
-    let [from, to] = [from, to].map(line);
-    format!("{from} → {to}: {}", tables::brief(delay))
+fn describe(link: &LinkRow) -> String {
+    let [from, to] = [&link.from, &link.to].map(line);
+    format!("{from} → {to}: {}", tables::brief(&link.delay))
 }

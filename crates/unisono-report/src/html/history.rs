@@ -22,10 +22,8 @@ const SILENCE: i64 = 5 * SECOND;
 pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Result<Subject> {
     let found = directories.iter().map(|directory| History::find(directory));
     let histories: Vec<History> = found.flatten_ok().try_collect()?;
-    let (mut series, mut ends) = (
-        TimeSeries::new(TimeBase::Utc),
-        BTreeMap::<&str, Span>::new(),
-    );
+    let mut series = TimeSeries::new(TimeBase::Utc);
+    let mut ends = BTreeMap::<&str, Span>::new();
     for history in histories.iter().progress() {
         let name = history.host();
         let mut track = series.tracks.remove(name).unwrap_or_default();
@@ -59,20 +57,15 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
         Some(last) => row(name, last, end_ns),
         None => HostRow::silent(name),
     }));
+    let end = moment(TimeBase::Utc, end_ns);
+    let files = histories.iter().flat_map(History::paths);
     Ok(Subject {
         title: "History",
-        origin: format!(
-            "Measured, and read from the hosts' histories up to {}.",
-            moment(TimeBase::Utc, end_ns)
-        ),
+        origin: format!("Measured, and read from the hosts' histories up to {end}."),
         telemetry,
         series,
         notes: vec!["History holds no delays; a report of the live cluster has them.".into()],
-        files: histories
-            .iter()
-            .flat_map(History::paths)
-            .map(Into::into)
-            .collect(),
+        files: files.map(Into::into).collect(),
     })
 }
 

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use unisono_core::telemetry::BoundParts;
-use unisono_core::telemetry::{HostRow, HostState, LinkRow, Telemetry};
+use unisono_core::telemetry::{BoundParts, HostRow, HostState, LinkRow, Telemetry};
 use unisono_output::text::line;
 use unisono_output::{Kind, head};
 
@@ -102,16 +101,11 @@ pub fn render(subject: &Subject) -> Result<String> {
 }
 
 fn trouble(hosts: &[HostRow]) -> Markup {
-    let unsynced = hosts.iter().filter(|host| digest::is_unsynced(host));
-    let unsynced = unsynced.sorted_by_key(|host| digest::worst_host_first(host));
-    let describe = |host: &HostRow| format!("{} ({})", line(&host.name), host.state);
-    let count = unsynced.len();
+    let unsynced = digest::unsynced(hosts);
+    let describe = |host: &&HostRow| format!("{} ({})", line(&host.name), host.state);
     html! {
-        @if count > 0 {
-            p.warning {
-                "Not synced: " (unsynced.take(LISTED).map(describe).join(", "))
-                @if count > LISTED { " and " (count - LISTED) " more" }
-            }
+        @if !unsynced.is_empty() {
+            p.warning { "Not synced: " (digest::listed(unsynced.iter().map(describe), LISTED)) }
         }
     }
 }
@@ -125,10 +119,10 @@ fn headlines(hosts: &[HostRow]) -> Markup {
                 div { dt { "Root, in term " (term) } dd { (digest::shortened(root, 32)) } }
             }
             @if let Some((median, widest, whose)) = digest::bounds(hosts) {
-                div { dt { "Median bound" } dd { (half_width(Some(median))) } }
+                div { dt { "Median bound" } dd { (half_width(median)) } }
                 div {
                     dt { "Widest, on " (digest::shortened(whose, 20)) }
-                    dd { (half_width(Some(widest))) }
+                    dd { (half_width(widest)) }
                 }
             }
         }
@@ -136,14 +130,7 @@ fn headlines(hosts: &[HostRow]) -> Markup {
 }
 
 fn parts(hosts: &[HostRow]) -> Markup {
-    let sizes = |parts: BoundParts| {
-        [
-            parts.upstream_ns,
-            parts.edge_ns,
-            parts.adapter_ns,
-            parts.aging_ns,
-        ]
-    };
+    let sizes = |it: BoundParts| [it.upstream_ns, it.edge_ns, it.adapter_ns, it.aging_ns];
     let total = |sizes: &[i64; 4]| sizes.iter().map(|&size| size as f64).sum::<f64>();
     let known = hosts.iter().filter(|host| digest::has_time(host));
     let known = known.filter_map(|host| Some((host, sizes(host.bound_parts?))));
@@ -167,7 +154,7 @@ fn parts(hosts: &[HostRow]) -> Markup {
                                 i.(part) style=(format!("width:{:.2}%", 99.0 * size as f64 / widest)) {}
                             }
                         }
-                        @for &size in sizes { td { (span(Some(size))) } }
+                        @for &size in sizes { td { (span(size)) } }
                     }
                 }
             }
@@ -177,8 +164,7 @@ fn parts(hosts: &[HostRow]) -> Markup {
 }
 
 fn links(links: &[LinkRow]) -> Markup {
-    let worst = links.iter();
-    let worst = worst.sorted_by(|one, other| digest::worst_link_first(one, other));
+    let worst = links.iter().sorted_by(digest::worst_link_first);
     html! {
         div.scrolls {
             table.figures {

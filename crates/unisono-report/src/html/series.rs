@@ -34,19 +34,10 @@ pub struct Failover<'a> {
 }
 
 /// The widest bound in each column. A column is 2^`shift` nanoseconds wide.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Track {
     shift: u32,
     widest: BTreeMap<i64, i64>,
-}
-
-impl Default for Track {
-    fn default() -> Self {
-        Self {
-            shift: FINEST,
-            widest: BTreeMap::new(),
-        }
-    }
 }
 
 impl Track {

@@ -136,23 +136,17 @@ impl Columns {
 
 /// Quotes that follow a space are still in the field.
 fn unquoted(field: &[u8]) -> &[u8] {
-    let inner = field
-        .strip_prefix(b"\"")
-        .and_then(|rest| rest.strip_suffix(b"\""));
-    inner.unwrap_or(field)
+    match field {
+        [b'"', inner @ .., b'"'] => inner,
+        _ => field,
+    }
 }
 
 fn stamp(column: &str, field: &[u8]) -> Result<i64> {
-    let stamp: i128 = String::from_utf8_lossy(field)
-        .trim()
-        .parse()
-        .ok()
-        .with_context(|| {
-            format!(
-                "{column} is {:?}; write whole nanoseconds, in digits only",
-                String::from_utf8_lossy(field)
-            )
-        })?;
+    let text = String::from_utf8_lossy(field);
+    let Ok(stamp) = text.trim().parse::<i128>() else {
+        bail!("{column} is {text:?}; write whole nanoseconds, in digits only");
+    };
     ensure!(
         stamp.unsigned_abs() < READING_LIMIT as u128,
         "{column} is {stamp}, past the limit of 2^61; subtract one constant from all of that clock's stamps"

@@ -1,14 +1,26 @@
 //! Runs steps through one estimator per edge.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
+use anyhow::{Result, bail};
+use itertools::Itertools;
 use unisono_core::estimator::{Estimator, Fit};
 use unisono_core::settings::Settings;
 use unisono_core::time::{Local, Remote};
 use unisono_daemon::record::format::Step;
 
-use super::summary::EdgeSummary;
+use super::sketch::seconds;
+use super::summary::{EdgeSummary, RecordSummary, Summary, VERSION};
+
+/// The fits that a replay reports.
+#[derive(Debug)]
+pub struct Selection {
+    /// Only those of the edges to this peer.
+    pub peer: Option<String>,
+    /// In nanoseconds from the input's start.
+    pub range: RangeInclusive<u64>,
+}
 
 /// The edge that a peer is on now.
 struct Running {
@@ -23,26 +35,62 @@ struct Running {
 
 pub struct Replay<'a> {
     settings: &'a Settings,
-    range: RangeInclusive<u64>,
+    selection: &'a Selection,
     running: HashMap<String, Running>,
-    pub edges: Vec<EdgeSummary>,
+    edges: Vec<EdgeSummary>,
+    other_peers: BTreeSet<String>,
+    /// The seconds of the selected peer's first and last step.
+    span: Option<(f64, f64)>,
 }
 
 impl<'a> Replay<'a> {
-    /// Steps before `range` feed the estimator, so that those inside it give the same fits.
-    pub fn new(settings: &'a Settings, range: RangeInclusive<u64>) -> Self {
+    pub fn new(settings: &'a Settings, selection: &'a Selection) -> Self {
         Self {
             settings,
-            range,
+            selection,
             running: HashMap::new(),
             edges: Vec::new(),
+            other_peers: BTreeSet::new(),
+            span: None,
         }
     }
 
-    pub fn take(&mut self, step: &Step) {
-        if step.elapsed_ns > *self.range.end() {
+    pub fn take(&mut self, step: Step) {
+        let peer = self.selection.peer.as_ref();
+        if peer.is_some_and(|peer| !peer.trim().eq_ignore_ascii_case(&step.peer)) {
+            self.other_peers.insert(step.peer);
             return;
         }
+        let at = seconds(&step);
+        self.span.get_or_insert((at, at)).1 = at;
+        // Steps before the range feed the estimator, so that those inside it give the same fits.
+        if step.elapsed_ns <= *self.selection.range.end() {
+            self.fit(&step);
+        }
+    }
+
+    /// The error says why no step was selected.
+    pub fn finish(self, record: Option<RecordSummary>) -> Result<Summary> {
+        match (self.span, &self.selection.peer) {
+            _ if !self.edges.is_empty() => Ok(Summary {
+                version: VERSION,
+                record,
+                edges: self.edges,
+            }),
+            (Some((first, last)), _) => bail!(
+                "no fit lies between --from and --to; the fits run from {first:.3} s to {last:.3} s"
+            ),
+            (None, Some(peer)) if !self.other_peers.is_empty() => bail!(
+                "there is no edge to {peer:?}; pass --peer with one of: {}",
+                self.other_peers.iter().join(", ")
+            ),
+            _ => bail!(
+                "the record holds no probes; record on a host that follows another, since the root follows none"
+            ),
+        }
+    }
+
+    fn fit(&mut self, step: &Step) {
         let begin = || Running {
             edge: step.edge,
             next_step: 0,
@@ -65,7 +113,7 @@ impl<'a> Replay<'a> {
             .iter()
             .for_each(|&probe| running.estimator.add(probe.into()));
         let fit = running.estimator.fit();
-        if !self.range.contains(&step.elapsed_ns) {
+        if !self.selection.range.contains(&step.elapsed_ns) {
             return;
         }
 
@@ -75,11 +123,12 @@ impl<'a> Replay<'a> {
         });
         let summary = &mut self.edges[place];
         if follows_gap {
-            summary.add_gap(step);
+            summary.gaps.add(step);
         }
         summary.add(step, &fit);
         if let (Fit::Ready(_), Some(margin)) = (fit, running.estimator.margin()) {
-            summary.add_round_trip(2.0 * margin);
+            let least = summary.round_trip_ns.get_or_insert(2.0 * margin);
+            *least = least.min(2.0 * margin);
         }
         if running.whole {
             summary.compare(step, fit.into());

@@ -36,27 +36,29 @@ type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64
 
 pub fn draw(edges: &[&EdgeSummary]) -> Result<String> {
     let mut svg = String::new();
-    {
-        let size = (WIDTH, EDGE_HEIGHT * edges.len() as u32);
-        let root = SVGBackend::with_string(&mut svg, size).into_drawing_area();
-        root.fill(&WHITE)?;
-        for (edge, area) in edges.iter().zip(root.split_evenly((edges.len(), 1))) {
-            let (heading, panels) = area.split_vertically(56);
-            let (probes, estimate) = panels.split_vertically(300);
-            heading.draw(&Text::new(edge.title(), (80, 10), (FONT, 20)))?;
-            draw_legend(&heading)?;
-            let times = edge.sketch.columns().flat_map(|column| {
-                let probes = [column.upper, column.lower].map(|point| point.map(|point| point.0));
-                probes
-                    .into_iter()
-                    .chain([column.fitted.map(|fitted| fitted.at_s), column.crossed_s])
-            });
-            let times = padded(times.flatten(), 0.01, 0.001);
-            draw_probes(&probes, &edge.sketch, times.clone())?;
-            draw_estimate(&estimate, &edge.sketch, times)?;
-        }
-        root.present()?;
+    let size = (WIDTH, EDGE_HEIGHT * edges.len() as u32);
+    let root = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+    root.fill(&WHITE)?;
+    for (edge, area) in edges.iter().zip(root.split_evenly((edges.len(), 1))) {
+        let (heading, panels) = area.split_vertically(56);
+        let (probes, estimate) = panels.split_vertically(300);
+        heading.draw(&Text::new(edge.title(), (80, 10), (FONT, 20)))?;
+        draw_legend(&heading)?;
+        let times = edge.sketch.columns().flat_map(|column| {
+            let [upper, lower] = [column.upper, column.lower].map(|point| Some(point?.0));
+            [
+                upper,
+                lower,
+                column.fitted.map(|it| it.at_s),
+                column.crossed_s,
+            ]
+        });
+        let times = padded(times.flatten(), 0.01, 0.001);
+        draw_probes(&probes, &edge.sketch, times.clone())?;
+        draw_estimate(&estimate, &edge.sketch, times)?;
     }
+    root.present()?;
+    drop(root);
     Ok(svg)
 }
 
@@ -72,10 +74,8 @@ fn draw_legend(area: &Area) -> Result<()> {
         if is_point {
             area.draw(&Circle::new((x + 12, 44), 3, color.filled()))?;
         } else {
-            area.draw(&PathElement::new(
-                [(x, 44), (x + 18, 44)],
-                color.stroke_width(2),
-            ))?;
+            let ends = [(x, 44), (x + 18, 44)];
+            area.draw(&PathElement::new(ends, color.stroke_width(2)))?;
         }
         area.draw(&Text::new(label, (x + 24, 39), (FONT, 15)))?;
     }
@@ -88,55 +88,33 @@ fn draw_probes(area: &Area, sketch: &Sketch, times: Range<f64>) -> Result<()> {
     let uppers = Vec::from_iter(sketch.columns().filter_map(|column| column.upper));
     let lowers = Vec::from_iter(sketch.columns().filter_map(|column| column.lower));
     // A few probes that queued for milliseconds must not flatten the rest.
-    let median = |points: &[Point]| {
-        points
-            .iter()
-            .map(|point| point.1)
-            .sorted_by(f64::total_cmp)
-            .nth(points.len() / 2)
-    };
-    let usual = [median(&uppers), median(&lowers)]
-        .into_iter()
-        .flatten()
-        .map(|nanos| 1.5 * nanos);
-    let bounds = sketch
-        .columns()
-        .filter_map(|column| column.fitted)
-        .flat_map(|fitted| [earliest(&fitted), latest(&fitted)]);
+    let usual = [&uppers, &lowers].into_iter().filter_map(|points| {
+        let mut offsets = points.iter().map(|point| point.1).sorted_by(f64::total_cmp);
+        Some(1.5 * offsets.nth(points.len() / 2)?)
+    });
+    let bounds = sketch.fits().flat_map(|it| [earliest(&it), latest(&it)]);
     let offsets = padded(usual.chain(bounds), 0.05, 1.0);
+    let (low, high) = (offsets.start, offsets.end);
 
     let mut chart = axes(area, times, offsets.clone(), "from the estimate")?;
     for (points, color) in [(uppers, UPPER), (lowers, LOWER)] {
-        let (inside, outside): (Vec<_>, Vec<_>) = points
-            .into_iter()
-            .partition(|point| offsets.contains(&point.1));
-        chart.draw_series(
-            inside
-                .into_iter()
-                .map(|point| Circle::new(point, 2, color.filled())),
-        )?;
-        chart.draw_series(
-            outside
-                .into_iter()
-                .map(|(x, y)| Circle::new((x, y.clamp(offsets.start, offsets.end)), 2, color)),
-        )?;
+        let is_inside = |point: &&Point| offsets.contains(&point.1);
+        let filled = |&point| Circle::new(point, 2, color.filled());
+        chart.draw_series(points.iter().filter(is_inside).map(filled))?;
+        let at_the_rim = |&(x, y): &Point| Circle::new((x, y.clamp(low, high)), 2, color);
+        chart.draw_series(points.iter().filter(|it| !is_inside(it)).map(at_the_rim))?;
     }
     draw_fits(&mut chart, sketch, BOUND, earliest)?;
     draw_fits(&mut chart, sketch, BOUND, latest)?;
     draw_fits(&mut chart, sketch, BLACK, |_| 0.0)?;
     let crossings = sketch.columns().filter_map(|column| column.crossed_s);
-    chart.draw_series(crossings.map(|x| {
-        PathElement::new(
-            [(x, offsets.start), (x, offsets.end)],
-            CROSSING.stroke_width(2),
-        )
-    }))?;
+    let upright = |x| PathElement::new([(x, low), (x, high)], CROSSING.stroke_width(2));
+    chart.draw_series(crossings.map(upright))?;
     Ok(())
 }
 
 fn draw_estimate(area: &Area, sketch: &Sketch, times: Range<f64>) -> Result<()> {
-    let fits = Vec::from_iter(sketch.columns().filter_map(|column| column.fitted));
-    let Some(first) = fits.first().map(|fitted| fitted.map) else {
+    let Some(first) = sketch.fits().next().map(|fitted| fitted.map) else {
         return Ok(area.draw(&Text::new("No fit was ready.", (80, 20), (FONT, 15)))?);
     };
     // Differences from the first fit are small enough for floats to keep their nanoseconds.
@@ -145,14 +123,8 @@ fn draw_estimate(area: &Area, sketch: &Sketch, times: Range<f64>) -> Result<()> 
         (span, fitted.map.estimate.since(first.estimate) - span)
     };
     let columns = Vec::from_iter(sketch.columns());
-    let runs = columns
-        .split(|column| column.crossed_s.is_some())
-        .map(|run| {
-            Vec::from_iter(
-                run.iter()
-                    .filter_map(|column| column.fitted.as_ref().map(gained)),
-            )
-        });
+    let runs = columns.split(|column| column.crossed_s.is_some());
+    let runs = runs.map(|run| Vec::from_iter(run.iter().flat_map(|it| &it.fitted).map(gained)));
     let (intercept, slope) = steady_line(&Vec::from_iter(runs));
     let residual = |fitted: &Fitted| {
         let (span, gain) = gained(fitted);
@@ -164,13 +136,9 @@ fn draw_estimate(area: &Area, sketch: &Sketch, times: Range<f64>) -> Result<()> 
         slope * 1e6
     );
     heading.draw(&Text::new(caption, (80, 6), (FONT, 15)))?;
-    let offsets = padded(fits.iter().map(residual), 0.1, 1.0);
-    draw_fits(
-        &mut axes(&area, times, offsets, "from steady drift")?,
-        sketch,
-        BLACK,
-        residual,
-    )
+    let offsets = padded(sketch.fits().map(|it| residual(&it)), 0.1, 1.0);
+    let mut chart = axes(&area, times, offsets, "from steady drift")?;
+    draw_fits(&mut chart, sketch, BLACK, residual)
 }
 
 /// Draws `value` of every ready fit, as a line that breaks where none was ready.
@@ -182,11 +150,8 @@ fn draw_fits(
 ) -> Result<()> {
     let columns = Vec::from_iter(sketch.columns());
     for run in columns.split_inclusive(|column| column.lapsed) {
-        let points = Vec::from_iter(
-            run.iter()
-                .filter_map(|column| column.fitted)
-                .map(|fitted| (fitted.at_s, value(&fitted))),
-        );
+        let fits = run.iter().filter_map(|column| column.fitted);
+        let points = Vec::from_iter(fits.map(|fitted| (fitted.at_s, value(&fitted))));
         match points[..] {
             [] => continue,
             [point] => chart.draw_series([Circle::new(point, 1, color.filled())])?,

@@ -63,8 +63,12 @@ pub struct Sketch {
 }
 
 impl Sketch {
-    pub fn columns(&self) -> impl Iterator<Item = &Column> + Clone {
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.values()
+    }
+
+    pub fn fits(&self) -> impl Iterator<Item = Fitted> {
+        self.columns().filter_map(|column| column.fitted)
     }
 
     pub fn add(&mut self, step: &Step, fit: &Fit<Local, Remote>) {
@@ -95,20 +99,15 @@ impl Sketch {
         let Some(newest) = probes.clone().map(|probe| probe.here).max() else {
             return;
         };
-        for Constraint {
-            side, here, there, ..
-        } in probes
-        {
-            let point = (
-                at_s - (newest - here) as f64 / 1e9,
-                -map.estimate_at(here).since(there),
-            );
-            let column = Column {
-                upper: (side == Side::Upper).then_some(point),
-                lower: (side == Side::Lower).then_some(point),
-                ..Column::default()
-            };
-            self.insert(point.0, column);
+        for probe in probes {
+            let at_s = at_s - (newest - probe.here) as f64 / 1e9;
+            let point = Some((at_s, -map.estimate_at(probe.here).since(probe.there)));
+            let mut column = Column::default();
+            match probe.side {
+                Side::Upper => column.upper = point,
+                Side::Lower => column.lower = point,
+            }
+            self.insert(at_s, column);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use serde::Serialize;
-use unisono_api::units::duration;
+use unisono_api::units::{duration, span};
 use unisono_core::estimator::Fit;
 use unisono_core::time::{Local, Remote};
 use unisono_daemon::record::format::{Direction, Outcome, Step};
@@ -12,26 +12,16 @@ use unisono_output::text::line;
 use super::sketch::{Sketch, seconds};
 
 /// The version of the JSON.
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 /// Gaps and crossings past this many are counted but not listed.
 const LISTED: usize = 20;
 
 /// What a replay found.
 #[derive(Serialize)]
 pub struct Summary {
-    version: u32,
-    record: Option<RecordSummary>,
+    pub(super) version: u32,
+    pub(super) record: Option<RecordSummary>,
     pub(super) edges: Vec<EdgeSummary>,
-}
-
-impl Summary {
-    pub(super) fn new(record: Option<RecordSummary>, edges: Vec<EdgeSummary>) -> Self {
-        Self {
-            version: VERSION,
-            record,
-            edges,
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -59,16 +49,16 @@ pub struct EdgeSummary {
     drift_ppm: Option<f64>,
     bound_ns: Option<i64>,
     widest_bound_ns: Option<i64>,
-    round_trip_ns: Option<f64>,
+    pub round_trip_ns: Option<f64>,
     crossings: Occurrences,
-    gaps: Occurrences,
+    pub gaps: Occurrences,
     agreement: Option<Agreement>,
     #[serde(skip)]
     pub sketch: Sketch,
 }
 
 #[derive(Default, Serialize)]
-struct Occurrences {
+pub struct Occurrences {
     count: u64,
     at_s: Vec<f64>,
 }
@@ -80,7 +70,7 @@ struct Agreement {
 }
 
 impl Occurrences {
-    fn add(&mut self, step: &Step) {
+    pub fn add(&mut self, step: &Step) {
         self.count += 1;
         if self.at_s.len() < LISTED {
             self.at_s.push(seconds(step));
@@ -124,14 +114,6 @@ impl EdgeSummary {
         }
     }
 
-    pub fn add_round_trip(&mut self, nanos: f64) {
-        self.round_trip_ns = Some(self.round_trip_ns.map_or(nanos, |least| least.min(nanos)));
-    }
-
-    pub fn add_gap(&mut self, step: &Step) {
-        self.gaps.add(step);
-    }
-
     pub fn compare(&mut self, step: &Step, replayed: Outcome) {
         if let (Some(agreement), Some(recorded)) = (&mut self.agreement, step.fit) {
             agreement.compared += 1;
@@ -173,13 +155,10 @@ impl Display for EdgeSummary {
         writeln!(out, "  probes      {sent} out, {back} back")?;
         let (fits, ready) = (self.fits, self.ready_fits);
         writeln!(out, "  fits        {fits}, of which {ready} ready")?;
-        if let (Some(offset), Some(drift), Some(bound), Some(widest)) = (
-            self.offset_ns,
-            self.drift_ppm,
-            self.bound_ns,
-            self.widest_bound_ns,
-        ) {
-            let [bound, widest] = [bound, widest].map(|nanos| duration(nanos as f64));
+        if let Some((offset, drift)) = self.offset_ns.zip(self.drift_ppm)
+            && let Some((bound, widest)) = self.bound_ns.zip(self.widest_bound_ns)
+        {
+            let [bound, widest] = [bound, widest].map(span);
             writeln!(out, "  offset      {offset:+} ns")?;
             writeln!(out, "  drift       {drift:+.4} ppm")?;
             writeln!(out, "  bound       ±{bound}, at widest ±{widest}")?;
@@ -196,25 +175,17 @@ impl Display for EdgeSummary {
         if self.gaps.count > 0 {
             writeln!(out, "  gaps        {}", self.gaps)?;
         }
-        let Some(Agreement {
-            compared,
-            differing,
-        }) = &self.agreement
-        else {
+        let Some(agreement) = &self.agreement else {
             return Ok(());
         };
-        match (compared, differing.count) {
-            (0, _) => write!(out, "  replay      no fit compared")?,
-            (_, 0) => write!(
-                out,
-                "  replay      agrees with the record in all {compared} fits"
-            )?,
-            _ => write!(
-                out,
-                "  replay      of {compared} fits, differs from the record in {differing}"
-            )?,
-        }
-        if *compared < self.fits {
+        let (compared, differing) = (agreement.compared, &agreement.differing);
+        let verdict = match (compared, differing.count) {
+            (0, _) => "no fit compared".into(),
+            (_, 0) => format!("agrees with the record in all {compared} fits"),
+            _ => format!("of {compared} fits, differs from the record in {differing}"),
+        };
+        write!(out, "  replay      {verdict}")?;
+        if compared < fits {
             write!(out, "; those after a gap cannot be compared")?;
         }
         writeln!(out)

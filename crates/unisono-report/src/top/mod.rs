@@ -14,7 +14,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
 use unisono_api::control::request_telemetry;
 use unisono_core::telemetry::Telemetry;
@@ -37,9 +36,7 @@ pub fn run(
     let mut session = Session::new(has_color);
     session.take(Ok(first));
     let answers = keep_asking(run_dir, interval);
-    let outcome = ratatui::try_init()
-        .map_err(Into::into)
-        .and_then(|mut terminal| watch(&mut terminal, session, &answers, interval, stop));
+    let outcome = watch(session, &answers, interval, stop);
     outcome.and(ratatui::try_restore().map_err(Into::into))
 }
 
@@ -60,12 +57,12 @@ fn keep_asking(run_dir: PathBuf, interval: Duration) -> Receiver<Result<Telemetr
 }
 
 fn watch(
-    terminal: &mut DefaultTerminal,
     mut session: Session,
     answers: &Receiver<Result<Telemetry>>,
     interval: Duration,
     stop: &AtomicBool,
 ) -> Result<()> {
+    let mut terminal = ratatui::try_init()?;
     let (mut changed, mut updated) = (true, Instant::now());
     while !session.is_over && !stop.load(Ordering::Relaxed) {
         if changed {

@@ -65,7 +65,7 @@ fn draw_telemetry(
     let hosts = chosen_hosts(telemetry, session);
     let links = telemetry.links.iter();
     let links = links.filter(|link| session.shows(&link.from) || session.shows(&link.to));
-    let links = Vec::from_iter(links.sorted_by(|one, other| digest::worst_link_first(one, other)));
+    let links = Vec::from_iter(links.sorted_by(digest::worst_link_first));
 
     let summary = summary(telemetry);
     let [top, tables] = Layout::vertical([Length(summary.height() as u16), Fill(1)]).areas(area);
@@ -100,12 +100,8 @@ fn chosen_hosts<'a>(telemetry: &'a Telemetry, session: &Session) -> Vec<(String,
         let rows = digest::layout(&telemetry.hosts).into_iter();
         return rows.map(|row| (row.branch, row.host)).collect();
     }
-    let mut hosts = Vec::from_iter(
-        telemetry
-            .hosts
-            .iter()
-            .filter(|host| session.shows(&host.name)),
-    );
+    let mut hosts = Vec::from_iter(&telemetry.hosts);
+    hosts.retain(|host| session.shows(&host.name));
     let speed = |host| digest::drift(host).map_or(-1.0, f64::abs);
     match session.order {
         Order::Layout => {}
@@ -126,26 +122,17 @@ fn summary(telemetry: &Telemetry) -> Text<'static> {
     if let Some(((root, term), (median, widest, whose))) =
         digest::current_root(hosts).zip(digest::bounds(hosts))
     {
-        let [median, widest] = [median, widest].map(|bound| half_width(Some(bound)));
+        let [median, widest] = [median, widest].map(half_width);
         let [root, whose] = [root, whose].map(|name| shortened(name, BRIEF_NAME));
         text.push_line(format!(
             "root {root}, term {term}; median {median}, widest {widest} on {whose}"
         ));
     }
     // Among a thousand hosts, these may be far off the screen.
-    let unsynced = hosts.iter().filter(|host| digest::is_unsynced(host));
-    let unsynced = unsynced.sorted_by_key(|host| digest::worst_host_first(host));
-    let unsynced = Vec::from_iter(unsynced);
+    let unsynced = digest::unsynced(hosts);
     if let Some(worst) = unsynced.first() {
-        let names = unsynced.iter().take(3);
-        let names = names
-            .map(|host| shortened(&host.name, BRIEF_NAME))
-            .join(", ");
-        let more = match unsynced.len().saturating_sub(3) {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        let line = format!("not synced: {names}{more}");
+        let names = unsynced.iter().map(|it| shortened(&it.name, BRIEF_NAME));
+        let line = format!("not synced: {}", digest::listed(names, 3));
         text.push_line(Line::styled(line, style_of(worst.state)));
     }
     text.extend(digest::caveat(telemetry).map(|caveat| caveat.red().bold()));
@@ -239,9 +226,7 @@ fn host_table(
 
 fn link_table(all: &[&LinkRow], shown: &[&LinkRow], width: u16) -> Table<'static> {
     let extreme = if width >= WIDE { 8 } else { 0 };
-    let any_old = all
-        .iter()
-        .any(|link| digest::old_age(&link.delay).is_some());
+    let any_old = all.iter().any(|it| digest::old_age(&it.delay).is_some());
     let figures = vec![
         Right("MIN", extreme),
         Right("P50", 8),

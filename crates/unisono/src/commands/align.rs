@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use unisono_api::units::duration;
+use unisono_api::units::span;
 use unisono_output::text::line;
 use unisono_trace::align::{Missing, Request, Subject, Summary, align};
 
@@ -90,13 +90,11 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn list(missing: &[Missing]) -> String {
-    let named = missing
-        .iter()
-        .take(MOST_MISSING_NAMED)
-        .map(|it| match &it.host {
-            Some(host) => format!("{} on {}", it.rank, line(host)),
-            None => it.rank.to_string(),
-        });
+    let name = |it: &Missing| match &it.host {
+        Some(host) => format!("{} on {}", it.rank, line(host)),
+        None => it.rank.to_string(),
+    };
+    let named = missing.iter().take(MOST_MISSING_NAMED).map(name);
     let more = missing.len().saturating_sub(MOST_MISSING_NAMED);
     let more = (more > 0).then(|| format!("and {more} more, which --json lists"));
     named.chain(more).join(", ")
@@ -118,8 +116,8 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
         row([
             &trace.rank.to_string(),
             &line(&trace.host),
-            &format!("{sign}{}", duration(trace.shift_ns as f64)),
-            &format!("±{}", duration(trace.bound_ns as f64)),
+            &format!("{sign}{}", span(trace.shift_ns)),
+            &format!("±{}", span(trace.bound_ns)),
             &line(&trace.file),
         ])?;
     }
@@ -147,14 +145,10 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
     if collectives.is_partial {
         text += "The traces have more collectives than were checked.\n";
     }
+    let out = line(request.out.display());
     match summary.outputs.as_slice() {
         [only] => writeln!(text, "Wrote {}.", line(only.display()))?,
-        all => writeln!(
-            text,
-            "Wrote {} files in {}.",
-            all.len(),
-            line(request.out.display())
-        )?,
+        all => writeln!(text, "Wrote {} files in {out}.", all.len())?,
     }
     Ok(text)
 }

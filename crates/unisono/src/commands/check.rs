@@ -17,24 +17,16 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let config = Config::load(&args.config)?;
     let name = |id: Option<_>| id.map_or("-", |id| config.roster.name(id));
-    let row = |cells: [&str; 5]| {
-        let [host, address, port, parent, backup] = cells;
+    let row = |[host, address, port, parent, backup]: [&str; 5]| {
         print(format_args!(
             "{host:<15} {address:<15} {port:<5} {parent:<15} {backup}\n"
         ))
     };
     row(["HOST", "ADDRESS", "PORT", "PARENT", "BACKUP"])?;
-    config
-        .hosts
-        .iter()
-        .zip(config.roster.seats())
-        .try_for_each(|(host, (_, follows))| {
-            row([
-                &host.name,
-                &host.address.host,
-                &host.address.port.to_string(),
-                name(follows.parent),
-                name(follows.backup),
-            ])
-        })
+    for (host, (_, seat)) in config.hosts.iter().zip(config.roster.seats()) {
+        let (address, port) = (&host.address.host, host.address.port.to_string());
+        let [parent, backup] = [seat.parent, seat.backup].map(name);
+        row([&host.name, address, &port, parent, backup])?;
+    }
+    Ok(())
 }

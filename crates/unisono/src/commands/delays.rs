@@ -1,6 +1,6 @@
 //! `unisono delays`
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use unisono_core::telemetry::HostState;
 use unisono_output::text::say;
 use unisono_report::tables;
@@ -26,9 +26,7 @@ pub fn run(args: Args) -> Result<()> {
         true => print(tables::csv(&telemetry))?,
         false => print_as(args.json, &telemetry, tables::links(&telemetry))?,
     }
-    if let Some(shortfall) = tables::shortfall(&telemetry) {
-        bail!(shortfall);
-    }
+    tables::check_complete(&telemetry)?;
     let unheard = [HostState::Silent, HostState::Unknown].into_iter();
     for hosts in unheard.filter_map(|state| tables::those(&telemetry, state)) {
         say(format_args!(

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use unisono_api::units::duration;
+use unisono_api::units::{duration, span};
 use unisono_job::demo::{Demo, HOSTS};
 
 use super::shared::flag_on;
@@ -19,7 +19,7 @@ pub struct Args {
 
 fn percentile(values: &mut [i64], percent: usize) -> String {
     let (_, value, _) = values.select_nth_unstable((values.len() - 1) * percent / 100);
-    duration(*value as f64)
+    span(*value)
 }
 
 pub fn run(Args { seconds }: Args) -> Result<()> {
@@ -40,12 +40,8 @@ pub fn run(Args { seconds }: Args) -> Result<()> {
             "{host:<6}{before:>14}{drift:>10}{median:>16}{p99:>10}{bound:>12}\n"
         ))
     };
-    row(
-        "host",
-        "error before",
-        "drift",
-        ["error after", "p99", "bound"],
-    )?;
+    let after = ["error after", "p99", "bound"];
+    row("host", "error before", "drift", after)?;
     for ((name, ahead_ns, ppm), tally) in HOSTS[1..].iter().zip(&mut tallies) {
         let (before, drift) = (duration(*ahead_ns), format!("{ppm:+} ppm"));
         let [median, p99] = [50, 99].map(|percent| percentile(&mut tally.errors, percent));

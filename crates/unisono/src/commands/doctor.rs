@@ -28,10 +28,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (run_dir, watch) = (
-        args.run_dir.path(),
-        Duration::from_secs(args.seconds.into()),
-    );
+    let run_dir = args.run_dir.path();
+    let watch = Duration::from_secs(args.seconds.into());
     let report = examine(args.config.as_deref(), args.name, &run_dir, watch);
     print_as(args.json, &report, &report)?;
     let problems = report.problems();

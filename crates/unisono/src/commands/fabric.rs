@@ -23,13 +23,37 @@ pub struct Args {
 #[derive(Subcommand, Debug)]
 enum Command {
     /// Show the path from this host to a LID: rate, MTU, inter-packet delay and lifetime
-    Path(PathArgs),
+    Path {
+        /// The destination's LID, in decimal or after 0x
+        #[arg(long, value_name = "LID", value_parser = unicast_lid)]
+        dlid: u16,
+        /// The partition to find the path in [default: the administrator's choice]
+        #[arg(long, value_name = "KEY", value_parser = partition_key)]
+        pkey: Option<u16>,
+        #[command(flatten)]
+        limit: LimitArgs,
+        #[command(flatten)]
+        port: PortArgs,
+    },
     /// Show the administrator's response time, and the timeouts that follow from it
     Sa(PortArgs),
     /// Explain a rate code or a link, or list every code; needs no hardware
-    Rate(RateArgs),
+    Rate {
+        /// A code such as 17, saquery's rate byte such as 0x91, or a link such as 4xNDR
+        #[arg(value_name = "RATE", value_parser = given_rate)]
+        rate: Option<GivenRate>,
+        /// The sending port's code or link, to find the inter-packet delay into RATE
+        #[arg(long, value_name = "RATE", value_parser = given_rate, requires = "rate")]
+        local: Option<GivenRate>,
+        #[command(flatten)]
+        limit: LimitArgs,
+    },
     /// Convert between a response time code and a duration; needs no hardware
-    RespTime(RespTimeArgs),
+    RespTime {
+        /// A code from 0 to 31, or a duration such as 200ms
+        #[arg(value_name = "VALUE", value_parser = given_time)]
+        value: GivenTime,
+    },
 }
 
 #[derive(clap::Args, Debug)]
@@ -43,39 +67,6 @@ struct PortArgs {
     /// The name or path of libibumad
     #[arg(long, value_name = "PATH", default_value = Options::DEFAULT_LIBRARY)]
     umad_library: PathBuf,
-}
-
-#[derive(clap::Args, Debug)]
-struct PathArgs {
-    /// The destination's LID, in decimal or after 0x
-    #[arg(long, value_name = "LID", value_parser = unicast_lid)]
-    dlid: u16,
-    /// The partition to find the path in [default: the administrator's choice]
-    #[arg(long, value_name = "KEY", value_parser = partition_key)]
-    pkey: Option<u16>,
-    #[command(flatten)]
-    limit: LimitArgs,
-    #[command(flatten)]
-    port: PortArgs,
-}
-
-#[derive(clap::Args, Debug)]
-struct RateArgs {
-    /// A code such as 17, saquery's rate byte such as 0x91, or a link such as 4xNDR
-    #[arg(value_name = "RATE", value_parser = given_rate)]
-    rate: Option<GivenRate>,
-    /// The sending port's code or link, to find the inter-packet delay into RATE
-    #[arg(long, value_name = "RATE", value_parser = given_rate, requires = "rate")]
-    local: Option<GivenRate>,
-    #[command(flatten)]
-    limit: LimitArgs,
-}
-
-#[derive(clap::Args, Debug)]
-struct RespTimeArgs {
-    /// A code from 0 to 31, or a duration such as 200ms
-    #[arg(value_name = "VALUE", value_parser = given_time)]
-    value: GivenTime,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -102,17 +93,22 @@ impl LimitArgs {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let report = match args.command {
-        Command::Path(args) => {
-            let mut options = options(args.port);
-            (options.pkey, options.limit) = (args.pkey, args.limit.limit()?);
-            fabric::path(&options, args.dlid)?
+        Command::Path {
+            dlid,
+            pkey,
+            limit,
+            port,
+        } => {
+            let mut options = options(port);
+            (options.pkey, options.limit) = (pkey, limit.limit()?);
+            fabric::path(&options, dlid)?
         }
         Command::Sa(args) => fabric::sa(&options(args))?,
-        Command::Rate(RateArgs { rate, local, limit }) => match rate {
+        Command::Rate { rate, local, limit } => match rate {
             Some(rate) => fabric::rate(rate, local.map(|local| local.rate), limit.limit()?),
             None => fabric::all_rates(limit.limit()?),
         },
-        Command::RespTime(args) => match args.value {
+        Command::RespTime { value } => match value {
             GivenTime::Code(code) => fabric::time_code(code),
             GivenTime::Duration(duration) => fabric::covering_code(duration),
         },
@@ -139,14 +135,12 @@ fn partition_key(text: &str) -> Result<u16, &'static str> {
 }
 
 fn given_rate(text: &str) -> Result<GivenRate, String> {
-    if let Some(byte) = number(text, 0..=u8::MAX) {
-        // saquery prints the selector with the code. In decimal, 100 would more likely mean Gb/s.
-        if byte < 64 || text.starts_with("0x") {
-            return Ok(GivenRate {
-                rate: Rate::from_code(byte & 0x3f),
-                link: None,
-            });
-        }
+    // saquery prints the selector with the code. In decimal, 100 would more likely mean Gb/s.
+    if let Some(byte) = number(text, 0..=u8::MAX)
+        && (byte < 64 || text.starts_with("0x"))
+    {
+        let rate = Rate::from_code(byte & 0x3f);
+        return Ok(GivenRate { rate, link: None });
     }
     let squeeze = |text: &str| text.replace(' ', "").to_ascii_lowercase();
     let link = Link::all()
@@ -160,14 +154,10 @@ fn given_rate(text: &str) -> Result<GivenRate, String> {
 }
 
 fn given_time(text: &str) -> Result<GivenTime, &'static str> {
-    number(text, 0..=TimeCode::MAX_FIVE_BITS.exponent())
-        .and_then(TimeCode::new)
-        .map(GivenTime::Code)
-        .or_else(|| {
-            humantime::parse_duration(text)
-                .ok()
-                .map(GivenTime::Duration)
-        })
+    let code = number(text, 0..=TimeCode::MAX_FIVE_BITS.exponent()).and_then(TimeCode::new);
+    let duration = humantime::parse_duration(text).ok();
+    (code.map(GivenTime::Code))
+        .or(duration.map(GivenTime::Duration))
         .ok_or("give a code from 0 to 31, or a duration with its unit, such as 200ms")
 }
 

@@ -4,10 +4,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use unisono_api::units::duration;
-use unisono_client::{Clock, Time};
+use unisono_client::Clock;
 
 use super::shared::RunDir;
-use crate::output::{print, print_json};
+use crate::output::print_as;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,28 +19,23 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Time {
-        earliest_ns,
-        estimate_ns,
-        latest_ns,
-        timeline,
-    } = Clock::open(args.run_dir.path())?.now()?;
-    if args.json {
-        return print_json(&serde_json::json!({
-            "earliest_ns": earliest_ns,
-            "estimate_ns": estimate_ns,
-            "latest_ns": latest_ns,
-            "timeline": timeline,
-        }));
-    }
+    let time = Clock::open(args.run_dir.path())?.now()?;
+    let json = serde_json::json!({
+        "earliest_ns": time.earliest_ns,
+        "estimate_ns": time.estimate_ns,
+        "latest_ns": time.latest_ns,
+        "timeline": time.timeline,
+    });
     let date = |nanos: i64| {
         humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(nanos.max(0) as u64))
     };
-    print(format_args!(
-        "earliest  {}\nestimate  {}\nlatest    {}\nbound     ±{}\ntimeline  {timeline}\n",
-        date(earliest_ns),
-        date(estimate_ns),
-        date(latest_ns),
-        duration(latest_ns.abs_diff(earliest_ns) as f64 / 2.0),
-    ))
+    let text = format!(
+        "earliest  {}\nestimate  {}\nlatest    {}\nbound     ±{}\ntimeline  {}\n",
+        date(time.earliest_ns),
+        date(time.estimate_ns),
+        date(time.latest_ns),
+        duration(time.latest_ns.abs_diff(time.earliest_ns) as f64 / 2.0),
+        time.timeline,
+    );
+    print_as(args.json, &json, text)
 }

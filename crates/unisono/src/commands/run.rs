@@ -86,12 +86,10 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn parse_limit(text: &str) -> Result<ByteSize, &'static str> {
-    let limit = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|&limit| limit >= SMALLEST_LIMIT);
-    limit.ok_or("give a size of at least 10kB, such as 500MB or 2GiB")
+    match text.trim().parse() {
+        Ok(limit) if limit >= SMALLEST_LIMIT => Ok(limit),
+        _ => Err("give a size of at least 10kB, such as 500MB or 2GiB"),
+    }
 }
 
 pub fn run(args: Args) -> Result<()> {

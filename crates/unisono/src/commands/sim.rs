@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use unisono_api::config;
-use unisono_api::units::duration;
+use unisono_api::units::{duration, span};
 use unisono_core::settings::Shape;
 use unisono_core::time::{MILLISECOND, nanos};
 use unisono_output::text::say;
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 
-use crate::output::{print, print_json};
+use crate::output::{print, print_as};
 
 const PROGRESS_STEP: i64 = 20 * MILLISECOND;
 /// Where there is no terminal to draw on, progress is a line this often.
@@ -53,7 +54,7 @@ pub struct Overrides {
 }
 
 fn built_in_names() -> String {
-    Vec::from_iter(BUILT_IN.iter().map(|(name, _)| *name)).join(", ")
+    BUILT_IN.iter().map(|(name, _)| name).join(", ")
 }
 
 /// The built-in scenario or the file called `name`.
@@ -122,45 +123,28 @@ fn table(scenario: &Scenario, outcome: &Outcome) -> String {
     let row = |label: &str, [median, p99, max, rms]: [String; 4]| {
         format!("{label:<18}{median:>10}{p99:>10}{max:>10}{rms:>10}\n")
     };
-    let cells = |spread: Option<Spread>| {
-        spread.map_or(
-            ["-"; 4].map(String::from),
-            |Spread {
-                 median,
-                 p99,
-                 max,
-                 rms,
-             }| [median, p99, max, rms].map(duration),
-        )
+    let cells = |spread: Option<Spread>| match spread {
+        Some(it) => [it.median, it.p99, it.max, it.rms].map(duration),
+        None => ["-"; 4].map(String::from),
     };
-    let Outcome {
-        violations,
-        failed_reads,
-        alarms,
-        timelines,
-        busiest_packet_rate,
-        ..
-    } = outcome;
-    let (nodes, shape, seed) = (
-        scenario.nodes,
-        scenario.settings.layout.shape,
-        scenario.seed,
+    let synced = match outcome.synced_from_ns {
+        Some(time) => format!("all synced from {}", span(time)),
+        None => "not all synced at the end".into(),
+    };
+    let mut text = format!(
+        "Simulated {} hosts for {:?}, layout {}, seed {}.\n\n",
+        scenario.nodes, scenario.duration, scenario.settings.layout.shape, scenario.seed
     );
-    let synced = outcome
-        .synced_from_ns
-        .map_or("not all synced at the end".into(), |time| {
-            format!("all synced from {}", duration(time as f64))
-        });
-    [
-        format!("Simulated {nodes} hosts for {:?}, layout {shape}, seed {seed}.\n\n", scenario.duration),
-        row("", ["median", "p99", "max", "rms"].map(String::from)),
-        row("stamp clock error", cells(outcome.error)),
-        row("CPU error", cells(outcome.cpu_error)),
-        row("bound", cells(outcome.bound)),
-        format!("\nviolations {violations}, failed reads {failed_reads}, alarms {alarms}, timelines {timelines}\n"),
-        format!("{synced}; the busiest host handles {busiest_packet_rate:.0} packets a second\n"),
-    ]
-    .concat()
+    text += &row("", ["median", "p99", "max", "rms"].map(String::from));
+    text += &row("stamp clock error", cells(outcome.error));
+    text += &row("CPU error", cells(outcome.cpu_error));
+    text += &row("bound", cells(outcome.bound));
+    text += &format!(
+        "\nviolations {}, failed reads {}, alarms {}, timelines {}\n",
+        outcome.violations, outcome.failed_reads, outcome.alarms, outcome.timelines
+    );
+    let rate = outcome.busiest_packet_rate;
+    text + &format!("{synced}; the busiest host handles {rate:.0} packets a second\n")
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -169,16 +153,14 @@ pub fn run(args: Args) -> Result<()> {
         return print(toml::to_string(&scenario)?);
     }
     let outcome = simulate(&scenario)?;
-    if args.json {
-        print_json(&json(&scenario, &outcome))?
-    } else {
-        print(table(&scenario, &outcome))?
-    }
-    let misses = outcome.misses(&scenario.limits).into_iter();
-    let misses =
-        Vec::from_iter(misses.map(|(key, value, limit)| {
-            format!("{key} is {value:.1}, over `limits.{key}` = {limit}")
-        }));
-    ensure!(misses.is_empty(), "{}", misses.join("; "));
+    let text = table(&scenario, &outcome);
+    print_as(args.json, &json(&scenario, &outcome), text)?;
+    let describe =
+        |(key, value, limit)| format!("{key} is {value:.1}, over `limits.{key}` = {limit}");
+    let misses = outcome.misses(&scenario.limits);
+    ensure!(
+        misses.is_empty(),
+        misses.into_iter().map(describe).join("; ")
+    );
     Ok(())
 }

@@ -27,25 +27,18 @@ pub fn run(args: Args) -> Result<()> {
     }
     let status = unisono_api::control::request_status(&args.run_dir.path())?;
     print_as(args.json, &status, Text(&status))?;
+    let (name, advice) = (&status.name, "see that its parent runs and can be reached");
     match status.state {
         State::Synced | State::Holdover => Ok(()),
-        State::Starting => bail!(
-            "{} has no time yet; if this lasts, see that its parent runs and can be reached",
-            status.name
-        ),
-        State::Stale => bail!(
-            "{} is stale, and reads fail; see that its parent runs and can be reached",
-            status.name
-        ),
+        State::Starting => bail!("{name} has no time yet; if this lasts, {advice}"),
+        State::Stale => bail!("{name} is stale, and reads fail; {advice}"),
     }
 }
 
 fn list_all(args: &Args) -> Result<()> {
     let telemetry = unisono_api::control::request_telemetry(&args.run_dir.path())?;
     print_as(args.json, &telemetry, tables::hosts(&telemetry))?;
-    if let Some(shortfall) = tables::shortfall(&telemetry) {
-        bail!(shortfall);
-    }
+    tables::check_complete(&telemetry)?;
     let failing = [HostState::Starting, HostState::Stale, HostState::Silent].into_iter();
     let failing = Vec::from_iter(failing.filter_map(|state| tables::those(&telemetry, state)));
     ensure!(

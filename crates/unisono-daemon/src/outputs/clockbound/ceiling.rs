@@ -3,7 +3,7 @@
 //!
 //! It is stored ahead of need, on a thread of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,14 @@ pub struct CeilingStore {
 impl CeilingStore {
     /// With `forget`, what an earlier daemon stored does not count.
     pub fn open(path: PathBuf, forget: bool) -> Result<Self> {
-        let stored = if forget { None } else { read(&path)? };
+        let advice = || {
+            let shown = path.display();
+            format!("cannot use {shown}; delete it, which lets ClockBound's time go back once")
+        };
+        let stored = match forget {
+            true => None,
+            false => file::read(&path).with_context(advice)?,
+        };
         Ok(Self {
             stored,
             is_writing: false,
@@ -62,23 +69,12 @@ impl CeilingStore {
         let own = self.stored.filter(|stored| stored.timeline == timeline);
         let room = own.map(|stored| stored.ceiling_ns);
         if !self.is_writing && room < Some(needed_ns.saturating_add(LEAD / 2)) {
-            let ceiling_ns = needed_ns.saturating_add(LEAD);
-            let ceiling = Ceiling {
+            self.writer.store(Ceiling {
                 timeline,
-                ceiling_ns,
-            };
-            self.writer.store(ceiling);
+                ceiling_ns: needed_ns.saturating_add(LEAD),
+            });
             self.is_writing = true;
         }
         room
     }
-}
-
-fn read(path: &Path) -> Result<Option<Ceiling>> {
-    file::read(path).with_context(|| {
-        format!(
-            "cannot use {}; delete it, which lets ClockBound's time go back once",
-            path.display()
-        )
-    })
 }

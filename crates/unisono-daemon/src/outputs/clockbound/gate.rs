@@ -4,7 +4,7 @@
 //! record of it is void, and until its time is past all that this host gave, on any boot.
 
 use anyhow::Result;
-use unisono_api::units::duration;
+use unisono_api::units::span;
 use unisono_core::time::{MILLISECOND, Time};
 use unisono_core::timeline;
 
@@ -115,7 +115,7 @@ impl TimelineGate {
         };
         format!(
             "a new timeline began, so ClockBound's status is unknown for {}, until {until}",
-            duration(here_ns.max(elsewhere_ns) as f64)
+            span(here_ns.max(elsewhere_ns))
         )
     }
 

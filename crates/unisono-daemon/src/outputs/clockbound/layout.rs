@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::atomic::{Ordering, fence};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use unisono_client::writer::SLOPE_SHIFT;
 use unisono_core::time::SECOND;
 
@@ -104,7 +104,7 @@ pub(super) fn period(slope: u64) -> (u64, u8) {
 #[derive(Debug)]
 pub struct Segment {
     file: SharedFile,
-    version: Version,
+    pub version: Version,
     /// Odd if the last daemon died while it wrote.
     generation: u16,
 }
@@ -112,22 +112,13 @@ pub struct Segment {
 impl Segment {
     pub fn open(dir: &Path, version: Version) -> Result<Self> {
         let (name, size, _) = version.traits();
-        Ok(Self::new(
-            SharedFile::open(dir.join(name), size / 8)?,
-            version,
-        ))
-    }
-
-    fn new(file: SharedFile, version: Version) -> Self {
-        Self {
-            generation: generation_in(&file),
+        let file = SharedFile::open(dir.join(name), size / 8)?;
+        let generation = generation_in(&file);
+        Ok(Self {
             file,
             version,
-        }
-    }
-
-    pub fn version(&self) -> Version {
-        self.version
+            generation,
+        })
     }
 
     /// Whether a client can open it.
@@ -158,20 +149,19 @@ impl Segment {
     /// Readies the file for the next write, and says what had happened to it.
     pub fn mend(&mut self) -> Result<()> {
         if self.file.check()? {
-            let fresh = Self::new(self.file.reopened()?, self.version);
+            let fresh = Self::open(&self.file.path.with_file_name(""), self.version)?;
             // Clients that have the deleted file open would miss a later withdrawal.
             std::mem::replace(self, fresh).write(&Record::UNKNOWN);
             bail!(
                 "{} was deleted, and is made again; restart the ClockBound clients that had it open",
-                self.file.path().display()
+                self.file.path.display()
             );
         }
-        if ![0, self.generation].contains(&generation_in(&self.file)) {
-            bail!(
-                "another program writes {}; stop the ClockBound daemon",
-                self.file.path().display()
-            );
-        }
+        ensure!(
+            [0, self.generation].contains(&generation_in(&self.file)),
+            "another program writes {}; stop the ClockBound daemon",
+            self.file.path.display()
+        );
         Ok(())
     }
 }

@@ -22,7 +22,6 @@ use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_getres};
 use unisono_client::counter::Counter;
 use unisono_client::time_namespace;
-use unisono_core::View;
 use unisono_core::time::SECOND;
 use unisono_net::clock::{Bracket, HostClock, kernel_ns};
 
@@ -64,25 +63,20 @@ struct SystemVersions {
 impl ClockBound {
     /// `ceiling` is a file that outlasts a reboot.
     pub fn open(
-        directory: Directory,
+        mut directory: Directory,
         ceiling: PathBuf,
         counter: Counter,
         slew_ppm: Option<u32>,
     ) -> Result<Self> {
-        let Directory {
-            mut segments,
-            served,
-            was_reset,
-        } = directory;
-        if slew_ppm.is_none() {
-            let on_system = |segment: &&mut Segment| segment.version() != Version::V3;
-            for segment in segments.iter_mut().filter(on_system) {
+        for segment in &mut directory.segments {
+            if slew_ppm.is_none() && segment.version != Version::V3 {
                 segment.write(&Record::UNKNOWN);
             }
         }
+        let ceiling = CeilingStore::open(ceiling, directory.was_reset)?;
         let this = Self {
-            segments,
-            gate: TimelineGate::new(served, CeilingStore::open(ceiling, was_reset)?),
+            segments: directory.segments,
+            gate: TimelineGate::new(directory.served, ceiling),
             has_cpu_counter: counter != Counter::MONOTONIC_RAW,
             namespace_offset_ns: time_namespace::offset_ns().unwrap_or(0),
             system: (slew_ppm.map(|ppm| SystemVersions::new(counter, ppm))).transpose()?,
@@ -125,13 +119,11 @@ impl ClockBound {
             warnings.hold(TOPIC, format!("{error:#}"));
         }
         let scale = clock.scale_ago(PUBLICATION_LEAD);
-        let mut admit = |view: View| {
-            let linear = LinearBound::new(&view.cpu, scale, holdover)?;
-            let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
-            (self.gate).admit(view.origin.timeline, linear, monotonic_ns, warnings)
-        };
         let linear = match decision.served {
-            Served::Time(view) => admit(view),
+            Served::Time(view) => LinearBound::new(&view.cpu, scale, holdover).and_then(|linear| {
+                let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
+                (self.gate).admit(view.origin.timeline, linear, monotonic_ns, warnings)
+            }),
             _ => None,
         };
         let on_counter = linear
@@ -139,7 +131,7 @@ impl ClockBound {
             .map(|linear| linear.record());
         let on_system = (self.system.as_mut()).and_then(|system| system.record(linear, clock));
         for segment in &mut self.segments {
-            let record = match segment.version() {
+            let record = match segment.version {
                 Version::V3 => &on_counter,
                 Version::V2 | Version::V1 => &on_system,
             };

@@ -47,7 +47,7 @@ impl ServedFile {
     }
 
     pub fn path(&self) -> &Path {
-        self.file.path()
+        &self.file.path
     }
 
     pub fn get(&self) -> Option<Served> {

@@ -16,7 +16,7 @@ const MODE: u32 = 0o644;
 
 #[derive(Debug)]
 pub struct SharedFile {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Holds the lock.
     file: File,
     mapping: MmapRaw,
@@ -53,10 +53,6 @@ impl SharedFile {
         });
         self.is_whole = deleted.is_ok();
         deleted.map_err(|error| explain(&self.path, &error))
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     /// The contents, or nothing after a [`check`](Self::check) that failed.

@@ -1,7 +1,7 @@
 //! Wakes the daemon when the system clock is set.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
@@ -10,7 +10,7 @@ use rustix::time::{
 
 /// A timer that is not running. The kernel still cancels it at each step, which makes it readable.
 #[derive(Debug)]
-pub struct StepAlarm(OwnedFd);
+pub struct StepAlarm(pub OwnedFd);
 
 impl StepAlarm {
     pub fn new() -> io::Result<Self> {
@@ -28,11 +28,5 @@ impl StepAlarm {
     pub fn clear(&self) {
         // It fails either way: with ECANCELED after a step, and else with EAGAIN.
         let _ = rustix::io::read(&self.0, &mut [0; 8]);
-    }
-}
-
-impl AsFd for StepAlarm {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
     }
 }

@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
-use std::{io, mem, thread};
+use std::{io, mem};
 
 use unisono_trace::history::{DIRECTORY, Owner, Span, Writer};
+
+use crate::thread::spawn;
 
 /// The spans that may wait for a slow disk: several minutes of them.
 const BACKLOG: usize = 512;
@@ -17,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Loss {
     length_ns: i64,
     /// The last one.
-    cause: Option<String>,
+    pub cause: Option<String>,
 }
 
 impl Loss {
@@ -31,12 +33,8 @@ impl Loss {
         self.cause = later.cause.or(self.cause.take());
     }
 
-    pub fn cause(&self) -> Option<&str> {
-        self.cause.as_deref()
-    }
-
     pub fn describe(&self) -> Option<String> {
-        let (cause, seconds) = (self.cause()?, self.length_ns as f64 / 1e9);
+        let (cause, seconds) = (self.cause.as_ref()?, self.length_ns as f64 / 1e9);
         Some(match self.length_ns {
             0 => format!("its end may be lost: {cause}"),
             _ => format!("{seconds:.3} s are lost: {cause}"),
@@ -79,7 +77,7 @@ impl Disk {
                 let _ = lost.send(Loss::new(0, &format!("{directory}: {error}")));
             }
         };
-        thread::Builder::new().name("history".into()).spawn(write)?;
+        spawn("history", write)?;
         Ok(Self {
             spans,
             losses,
@@ -109,11 +107,10 @@ impl Disk {
             match self.losses.recv_timeout(TIMEOUT) {
                 Ok(loss) => self.overflow.add(loss),
                 Err(RecvTimeoutError::Disconnected) => return self.overflow,
-                Err(RecvTimeoutError::Timeout) => {
-                    self.overflow.add(Loss::new(0, &self.too_slow));
-                    return self.overflow;
-                }
+                Err(RecvTimeoutError::Timeout) => break,
             }
         }
+        self.overflow.add(Loss::new(0, &self.too_slow));
+        self.overflow
     }
 }

@@ -9,10 +9,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use unisono_api::config::host_name;
-use unisono_core::HostId;
 use unisono_core::settings::HoldoverSettings;
 use unisono_core::time::{Cluster, Cpu, Interval, SECOND};
-use unisono_core::{Origin, Promise, State};
+use unisono_core::{HostId, Origin, Promise, State};
 use unisono_net::clock::{Bracket, HostClock};
 use unisono_net::system::SystemClock;
 use unisono_trace::history::{
@@ -71,7 +70,7 @@ impl HistoryWriter {
     /// What has been lost since the last call.
     pub fn take_loss(&mut self, warnings: &Warnings) -> Loss {
         let loss = self.disk.take_loss();
-        if let Some(cause) = loss.cause() {
+        if let Some(cause) = &loss.cause {
             let message = format_args!("the history has a gap until this is mended: {cause}");
             warnings.warn("history", None, message);
         }
@@ -84,10 +83,8 @@ impl HistoryWriter {
             return self.interrupt();
         };
         let now = host.now();
-        let (state, has_namesake) = (
-            view.cpu.state(now, &self.holdover),
-            host.node.has_namesake(),
-        );
+        let state = view.cpu.state(now, &self.holdover);
+        let has_namesake = host.node.has_namesake();
         let source = (view.origin, view.parent, state, has_namesake);
         let name = |id| host.config.roster.name(id).to_owned();
         let provenance = match &self.last {
@@ -106,11 +103,8 @@ impl HistoryWriter {
             provenance,
             source,
         };
-        self.sample(
-            knowledge,
-            &host.system,
-            host.node.diagnosis(now).bound_parts(),
-        );
+        let parts = host.node.diagnosis(now).bound_parts();
+        self.sample(knowledge, &host.system, parts);
     }
 
     /// Records up to this moment, waits for the disk, and gives what was lost since [`Self::take_loss`].

@@ -115,26 +115,17 @@ fn time(out: &mut Out, status: &Status) -> fmt::Result {
             ("aging", parts.aging_ns),
         ]
     });
-    out.gauges(
-        "bound_part_seconds",
-        "What the bound is made of.",
-        parts.map(|(part, nanos)| (vec![("part", part.into())], Some(seconds(nanos)))),
-    )?;
-    out.gauge(
-        "estimated_error_seconds",
-        "The likely size of the estimate's error, apart from fixed asymmetry. It is no bound.",
-        status.estimated_error_ns.map(seconds),
-    )?;
-    out.gauge(
-        "drift_ratio",
-        "How fast the host's counter runs against cluster time. One ppm is 1e-6.",
-        status.drift_ppm.map(|ppm| ppm / 1e6),
-    )?;
-    out.gauge(
-        "system_offset_seconds",
-        "How far the system clock is ahead of cluster time.",
-        status.system_offset_ns.map(seconds),
-    )?;
+    let parts = parts.map(|(part, nanos)| (vec![("part", part.into())], Some(seconds(nanos))));
+    out.gauges("bound_part_seconds", "What the bound is made of.", parts)?;
+    let help =
+        "The likely size of the estimate's error, apart from fixed asymmetry. It is no bound.";
+    let error = status.estimated_error_ns.map(seconds);
+    out.gauge("estimated_error_seconds", help, error)?;
+    let help = "How fast the host's counter runs against cluster time. One ppm is 1e-6.";
+    out.gauge("drift_ratio", help, status.drift_ppm.map(|ppm| ppm / 1e6))?;
+    let help = "How far the system clock is ahead of cluster time.";
+    let offset = status.system_offset_ns.map(seconds);
+    out.gauge("system_offset_seconds", help, offset)?;
     out.gauge("depth", "Hops from the root.", status.depth.map(f64::from))
 }
 
@@ -143,16 +134,11 @@ fn links(out: &mut Out, status: &Status) -> fmt::Result {
         let sample = move |link: &LinkStatus| (vec![("peer", link.peer.clone())], figure(link));
         status.links.iter().map(sample)
     };
-    out.gauges(
-        "link_up",
-        "1 if the peer answers.",
-        by_peer(|link| Some(link.transport.is_some().into())),
-    )?;
-    out.gauges(
-        "link_round_trip_seconds",
-        "The shortest recent round trip to a peer that the host follows.",
-        by_peer(|link| link.transport.and(link.round_trip_ns).map(seconds)),
-    )?;
+    let answers = by_peer(|link| Some(link.transport.is_some().into()));
+    out.gauges("link_up", "1 if the peer answers.", answers)?;
+    let help = "The shortest recent round trip to a peer that the host follows.";
+    let round_trips = by_peer(|link| link.transport.and(link.round_trip_ns).map(seconds));
+    out.gauges("link_round_trip_seconds", help, round_trips)?;
 
     let directions = status.links.iter().flat_map(|link| {
         let (own, peer) = (&status.name, &link.peer);
@@ -175,16 +161,12 @@ fn links(out: &mut Out, status: &Status) -> fmt::Result {
     });
     let help = "The one-way delay over the last ten seconds.";
     out.gauges("link_delay_seconds", help, delays)?;
-    out.gauges(
-        "link_delay_bound_seconds",
-        "How far the clocks may have put each delay from the truth.",
-        (directions.clone()).map(|(ends, delay)| (ends, delay.bound_ns.map(seconds))),
-    )?;
-    out.gauges(
-        "link_loss_ratio",
-        "The share of probes that were lost over the last ten seconds.",
-        directions.map(|(ends, delay)| (ends, delay.loss)),
-    )
+    let help = "How far the clocks may have put each delay from the truth.";
+    let bounds = (directions.clone()).map(|(ends, delay)| (ends, delay.bound_ns.map(seconds)));
+    out.gauges("link_delay_bound_seconds", help, bounds)?;
+    let help = "The share of probes that were lost over the last ten seconds.";
+    let losses = directions.map(|(ends, delay)| (ends, delay.loss));
+    out.gauges("link_loss_ratio", help, losses)
 }
 
 fn totals(out: &mut Out, Figures { status, counts }: &Figures) -> fmt::Result {

@@ -24,7 +24,7 @@ impl Metrics {
         let server = Server::start(address, Figures::into_text).with_context(|| {
             format!("cannot serve metrics on {address}; pass another --metrics")
         })?;
-        tracing::info!("metrics are at http://{}/metrics", server.address());
+        tracing::info!("metrics are at http://{}/metrics", server.address);
         Ok(Self(server))
     }
 

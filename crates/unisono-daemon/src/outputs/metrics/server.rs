@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::http::{self, Request};
+use crate::thread::spawn;
 
 /// One more connection closes the oldest.
 const MOST_CLIENTS: usize = 64;
@@ -27,7 +28,7 @@ const REST: Duration = Duration::from_millis(20);
 /// The probe loop's end. Dropping it frees the port.
 #[derive(Debug)]
 pub struct Server<T> {
-    address: SocketAddr,
+    pub address: SocketAddr,
     wanted: Arc<AtomicBool>,
     answers: Sender<(Instant, T)>,
     /// A byte tells the thread of an answer, and the end of the stream stops it.
@@ -51,18 +52,13 @@ impl<T: Send + 'static> Server<T> {
             inbox,
             encode,
         };
-        let thread = thread::Builder::new().name("metrics".into());
         Ok(Self {
             address,
             wanted,
             answers,
             waker,
-            thread: Some(thread.spawn(move || responder.serve())?),
+            thread: Some(spawn("metrics", move || responder.serve())?),
         })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
     }
 
     /// Answers all waiting scrapes at once, if there are any.
@@ -217,7 +213,7 @@ mod tests {
     }
 
     fn ask(server: &Server<String>) -> TcpStream {
-        let mut stream = TcpStream::connect(server.address()).unwrap();
+        let mut stream = TcpStream::connect(server.address).unwrap();
         stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
         stream
     }

@@ -4,11 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
 use unisono_api::status::PathSource;
-use unisono_core::HostId;
-use unisono_core::LocalStamp;
-use unisono_core::link::Transmit;
+use unisono_core::link::{LinkEvent, Transmit};
 use unisono_core::route::RdmaOffer;
 use unisono_core::wire::{Batch, Header};
+use unisono_core::{HostId, LocalStamp};
 use unisono_net::clock::Skew;
 use unisono_rdma::rate::Rate;
 use unisono_rdma::verbs::{Completion, Endpoint, Error, Options};
@@ -90,10 +89,8 @@ impl Device {
     pub fn poll(&mut self, context: &mut Context<'_>) -> Result<bool, Error> {
         let (host, emit, mut changed) = (context.system.host(), &mut context.emit, false);
         let mut on_adapter = |ticks: Option<u64>| {
-            Some(LocalStamp::Adapter(
-                self.number,
-                self.clock.as_mut()?.time(ticks?),
-            ))
+            let time = self.clock.as_mut()?.time(ticks?);
+            Some(LocalStamp::Adapter(self.number, time))
         };
         self.endpoint.poll(|completion| match completion {
             Completion::Sent { payload, ticks } => {
@@ -108,10 +105,10 @@ impl Device {
             }
             Completion::Received { payload, ticks } => {
                 let stamp = on_adapter(ticks).unwrap_or_else(|| host.user_stamp());
-                emit(received(payload, Some(stamp), false));
+                emit(PortEvent::Received(payload, Some(stamp)));
             }
             Completion::ReceivedReliable { payload, ticks } => {
-                emit(received(payload, on_adapter(ticks), true));
+                emit(PortEvent::ReceivedReliable(payload, on_adapter(ticks)));
             }
             Completion::ReliableFailed { connection } => {
                 if let Some(link) = self.links.values_mut().find(|link| link.uses(connection)) {
@@ -132,14 +129,17 @@ impl Device {
     pub fn notify(&mut self, notice: Notice, paths: &Paths, context: &mut Context<'_>) {
         let (endpoint, now) = (&mut self.endpoint, context.system.host().now());
         match notice {
-            Notice::PeerRemoved(peer) => drop(self.links.remove(&peer)),
-            Notice::SessionBegan {
+            Notice::Link(peer, LinkEvent::Closed) => drop(self.links.remove(&peer)),
+            Notice::Link(
                 peer,
-                address,
-                reliable,
-            } => {
+                LinkEvent::SessionBegan {
+                    rdma_address,
+                    reliable,
+                    ..
+                },
+            ) => {
                 let known = self.links.remove(&peer);
-                let Some(address) = address else { return };
+                let Some(address) = rdma_address else { return };
                 let known = known.filter(|link| link.address == address);
                 let mut link = match known.map_or_else(|| Link::new(address, paths), Ok) {
                     Ok(link) => link,
@@ -151,14 +151,14 @@ impl Device {
                 link.follow_path(endpoint, paths, now);
                 self.links.insert(peer, link);
             }
-            Notice::ReliableOffered(peer, end) => {
+            Notice::Link(peer, LinkEvent::ReliableOffered(end)) => {
                 if let Some(link) = self.links.get_mut(&peer) {
                     link.take_peer_end(end);
                     link.follow_path(endpoint, paths, now);
                 }
             }
             Notice::Refreshed => self.maintain(paths, context),
-            Notice::PeerAdded(_) | Notice::SystemClockStepped => {}
+            Notice::Link(..) | Notice::SystemClockStepped => {}
         }
     }
 
@@ -181,10 +181,8 @@ impl Device {
             }
             let (source, failure) = (link.path.source, paths.failure(link.lid));
             if source == PathSource::Administrator || failure.is_some() {
-                say_once(format!(
-                    "paths come {}",
-                    source.describe(failure.as_deref())
-                ));
+                let origin = source.describe(failure.as_deref());
+                say_once(format!("paths come {origin}"));
             }
             if let Some(rate) = link.refused_rate().map(Rate::from_code) {
                 say_once(format!(
@@ -192,14 +190,6 @@ impl Device {
                 ));
             }
         }
-    }
-}
-
-fn received(packet: &[u8], stamp: Option<LocalStamp>, reliable: bool) -> PortEvent<'_> {
-    PortEvent::Received {
-        packet,
-        stamp,
-        reliable,
     }
 }
 

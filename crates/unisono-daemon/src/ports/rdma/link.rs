@@ -1,7 +1,7 @@
 //! The address handle and the reliable connection that lead to one peer.
 
 use std::fmt::Display;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use unisono_api::status::{PathSource, RdmaLinkStatus};
 use unisono_core::route::{RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN};
@@ -10,6 +10,7 @@ use unisono_net::clock::HostClock;
 use unisono_rdma::verbs::{Address, Endpoint, Error, PathHints, Peer, Reliable, ReliableId};
 
 use super::paths::{Path, Paths};
+use crate::thread::spawn;
 
 /// The least time between two tries at a handle, and between two restarts of a session.
 const RETRY: i64 = SECOND;
@@ -137,8 +138,7 @@ impl Link {
         let current = self.handle.as_ref().is_some_and(|made| made.1 == hints);
         if !current && self.making.is_none() && now >= self.next_handle {
             let (connector, address) = (endpoint.connector(), self.address);
-            let thread = thread::Builder::new().name("unisono-route".into());
-            match thread.spawn(move || connector.connect(&address, &hints)) {
+            match spawn("unisono-route", move || connector.connect(&address, &hints)) {
                 Ok(thread) => self.making = Some((thread, hints)),
                 Err(error) => self.trouble = Some(format!("cannot start a thread: {error}")),
             }

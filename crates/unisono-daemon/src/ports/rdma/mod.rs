@@ -23,12 +23,11 @@ use unisono_rdma::verbs::{Error, LARGEST_ROOM, Options};
 
 use self::device::Device;
 use self::paths::Paths;
-use super::port::{Availability, Context, Notice, Port, PortEvent};
+use super::port::{Ability, Context, Notice, Port, PortEvent};
 
 /// The wait between two attempts to open a lost port.
 const REOPEN: i64 = SECOND;
 
-#[derive(Debug)]
 pub struct Rdma {
     /// Tells this host's RDMA ports apart.
     number: u8,
@@ -86,10 +85,7 @@ impl Rdma {
             port.device = Err(error.to_string());
         }
         let mode = config.roster.settings().probes.mode;
-        let no_stamps = match port.availability() {
-            Availability::Absent(cause) => Some(cause),
-            Availability::Present { reason, .. } => reason,
-        };
+        let no_stamps = port.ability().map_or_else(Some, |ability| ability.reason);
         if let Some(cause) = no_stamps.filter(|_| mode != Mode::TwoWay) {
             bail!(
                 "`probes.mode` is {mode}, which needs hardware stamps on RDMA; mend that, or use two-way: {cause}"
@@ -158,17 +154,14 @@ impl Port for Rdma {
         clock.map_or(Time::MAX, |clock| clock.next_read)
     }
 
-    fn availability(&self) -> Availability<'_> {
-        let device = match &self.device {
-            Ok(device) => device,
-            Err(cause) => return Availability::Absent(cause),
-        };
+    fn ability(&self) -> Result<Ability<'_>, &str> {
+        let device = self.device.as_ref().map_err(String::as_str)?;
         let port = device.endpoint.describe();
-        Availability::Present {
+        Ok(Ability {
             device: Some((&port.device, port.port)),
             stamps: (device.clock.as_ref()).map_or(Stamps::User, |_| Stamps::Hardware),
             reason: port.no_clock_reason.as_deref(),
-        }
+        })
     }
 
     fn link_status(&self, peer: HostId) -> Option<RdmaLinkStatus> {

@@ -92,9 +92,3 @@ impl Paths {
         }
     }
 }
-
-impl std::fmt::Debug for Paths {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.debug_tuple("Paths").field(&self.asking_from).finish()
-    }
-}

@@ -11,9 +11,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use anyhow::{Context as _, Result, ensure};
 use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
-use unisono_api::units::duration;
+use unisono_api::units::span;
 use unisono_core::HostId;
-use unisono_core::link::Transmit;
+use unisono_core::link::{LinkEvent, Transmit};
 use unisono_core::route::{Offer, PortId, Stamps};
 use unisono_core::time::{Cpu, Time};
 use unisono_core::wire::Batch;
@@ -21,7 +21,7 @@ use unisono_net::udp::{Traffic, UdpOptions, UdpPort, interface_exists};
 
 use self::pace::DrainPace;
 use self::resolver::{Answer, Resolver};
-use super::port::{Availability, Context, Notice, Port, PortEvent};
+use super::port::{Ability, Context, Notice, Port, PortEvent};
 
 #[derive(Debug)]
 pub struct Udp {
@@ -47,11 +47,10 @@ impl Udp {
         let ip = address.literal().map(|address| address.ip());
         let known_as = address.look_up().unwrap_or_default();
         let carries_probes = network.transport != TransportChoice::Rdma;
-        // Without probes, the adapter is not asked for stamps.
-        let best = if carries_probes {
-            Stamps::Hardware
-        } else {
-            Stamps::Kernel
+        let best = match carries_probes {
+            true => Stamps::Hardware,
+            // Without probes, the adapter is not asked for stamps.
+            false => Stamps::Kernel,
         };
         let options = UdpOptions {
             ip,
@@ -95,14 +94,20 @@ impl Udp {
             return;
         };
         let (name, warnings) = (context.config.roster.name(peer), context.warnings);
-        match found.map(|addresses| addresses.into_iter().find_map(|address| self.port.reachable(address))) {
+        let reachable = |all: Vec<_>| all.into_iter().find_map(|it| self.port.reachable(it));
+        let warn = |topic, message: String| warnings.warn(topic, Some(peer), message);
+        match found.map(reachable) {
             Ok(Some(address)) => *known = Some(address),
-            Ok(None) => warnings.warn(
+            Ok(None) => warn(
                 "family",
-                Some(peer),
-                format_args!("{name} and this host use different IP versions; give both addresses of one version"),
+                format!(
+                    "{name} and this host use different IP versions; give both addresses of one version"
+                ),
             ),
-            Err(error) => warnings.warn("lookup", Some(peer), format_args!("cannot look up {name}, will retry: {error}")),
+            Err(error) => warn(
+                "lookup",
+                format!("cannot look up {name}, will retry: {error}"),
+            ),
         }
     }
 }
@@ -133,7 +138,7 @@ impl Port for Udp {
         if let Some(step) = self.port.take_step() {
             let message = format_args!(
                 "the adapter's PTP clock was stepped by {}; cluster time is unaffected",
-                duration(step as f64)
+                span(step)
             );
             context.warnings.warn("ptp step", None, message);
             (context.emit)(PortEvent::StampsUntrusted);
@@ -154,8 +159,8 @@ impl Port for Udp {
 
     fn notify(&mut self, notice: Notice, context: &mut Context<'_>) {
         match notice {
-            Notice::PeerAdded(peer) => self.add_peer(peer, context),
-            Notice::PeerRemoved(peer) => {
+            Notice::Link(peer, LinkEvent::Opened) => self.add_peer(peer, context),
+            Notice::Link(peer, LinkEvent::Closed) => {
                 self.peers.remove(&peer);
                 self.resolver.watch(peer, None);
             }
@@ -174,25 +179,21 @@ impl Port for Udp {
         self.pace.wake_up()
     }
 
-    fn availability(&self) -> Availability<'_> {
+    fn ability(&self) -> Result<Ability<'_>, &str> {
         if !self.carries_probes {
-            return Availability::Absent("the transport is set to rdma");
+            return Err("the transport is set to rdma");
         }
-        Availability::Present {
+        Ok(Ability {
             device: None,
             stamps: self.port.stamps(),
             reason: self.port.stamps_reason(),
-        }
+        })
     }
 }
 
 fn event(traffic: Traffic<'_>) -> PortEvent<'_> {
     match traffic {
         Traffic::Sent(header, stamp) => PortEvent::Sent(header, stamp),
-        Traffic::Received(packet, stamp) => PortEvent::Received {
-            packet,
-            stamp,
-            reliable: false,
-        },
+        Traffic::Received(packet, stamp) => PortEvent::Received(packet, stamp),
     }
 }

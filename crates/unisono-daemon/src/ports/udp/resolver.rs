@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use unisono_api::config::hosts::Address;
 use unisono_core::HostId;
+
+use crate::thread::spawn;
 
 const RETRY: Duration = Duration::from_secs(1);
 /// Addresses do change, as when a pod is scheduled anew.
@@ -25,9 +26,7 @@ pub struct Resolver {
 impl Resolver {
     pub fn start() -> io::Result<Self> {
         let ((requests, requested), (answer, answers)) = (mpsc::channel(), mpsc::channel());
-        thread::Builder::new()
-            .name("resolver".into())
-            .spawn(move || work(&requested, &answer))?;
+        spawn("resolver", move || work(&requested, &answer))?;
         Ok(Self { requests, answers })
     }
 
@@ -44,18 +43,16 @@ impl Resolver {
 fn work(requests: &Receiver<(HostId, Option<Address>)>, answers: &Sender<Answer>) {
     let mut watched: HashMap<HostId, (Address, Instant)> = HashMap::new();
     loop {
-        let next = watched
-            .values()
-            .map(|(_, due)| due.saturating_duration_since(Instant::now()))
-            .min();
-        match requests.recv_timeout(next.unwrap_or(Duration::MAX)) {
+        let next = watched.iter_mut().min_by_key(|(_, (_, due))| *due);
+        let wait = next
+            .as_ref()
+            .map(|(_, (_, due))| due.saturating_duration_since(Instant::now()));
+        match requests.recv_timeout(wait.unwrap_or(Duration::MAX)) {
             Ok((peer, Some(address))) => drop(watched.insert(peer, (address, Instant::now()))),
             Ok((peer, None)) => drop(watched.remove(&peer)),
             Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {
-                let Some((&peer, (address, due))) =
-                    watched.iter_mut().min_by_key(|(_, (_, due))| *due)
-                else {
+                let Some((&peer, (address, due))) = next else {
                     continue;
                 };
                 let found = address.look_up();
