@@ -18,7 +18,7 @@ use crate::notes::{Activity, Notes};
 use crate::options::Options;
 use crate::processes::system_ns;
 use crate::rendezvous::Members;
-use crate::source::{Run, Setup, set_up};
+use crate::source::{Setup, set_up};
 
 /// How often the clock is looked at, before the tasks start and after.
 const STARTING_INTERVAL: Duration = Duration::from_millis(10);
@@ -34,16 +34,12 @@ enum Event {
     AllHostsDone,
 }
 
-struct Task {
-    /// None once it has left.
-    stream: Option<UnixStream>,
-    activity: Activity,
-}
-
 struct Agent {
     job: Job,
     options: Options,
-    tasks: BTreeMap<usize, Task>,
+    tasks: BTreeMap<usize, Activity>,
+    /// Those of the tasks that are still connected.
+    streams: BTreeMap<usize, UnixStream>,
     notes: Option<Notes>,
     clock: Option<Monitor>,
     /// Held until this host is done.
@@ -65,6 +61,10 @@ pub fn run(directory: &Path, stop: &AtomicBool) -> Result<()> {
     let (sender, events) = mpsc::channel();
     let from_tasks = sender.clone();
     thread::Builder::new().spawn(move || accept(&listener, &from_tasks))?;
+    // Warnings need a task to print them, and the first is connected already.
+    let Ok(first_task) = events.recv_timeout(FIRST_TASK_TIMEOUT) else {
+        return local::leave(directory);
+    };
     thread::Builder::new().spawn({
         let (job, options, sender) = (job.clone(), options.clone(), sender.clone());
         let directory = directory.to_owned();
@@ -75,6 +75,7 @@ pub fn run(directory: &Path, stop: &AtomicBool) -> Result<()> {
         job,
         options,
         tasks: BTreeMap::new(),
+        streams: BTreeMap::new(),
         notes: None,
         clock: None,
         members: None,
@@ -84,6 +85,7 @@ pub fn run(directory: &Path, stop: &AtomicBool) -> Result<()> {
         ended: Instant::now(),
         failure: None,
     };
+    agent.handle(first_task);
     agent.serve(&events, &sender, stop);
     agent.close();
     let left = local::leave(directory);
@@ -101,7 +103,7 @@ fn accept(listener: &UnixListener, events: &Sender<Event>) {
             messages.peek()?;
             events.send(Event::Joined(id, stream)).ok()?;
             let said = messages.map(|message| Event::Said(id, message));
-            said.chain([Event::Left(id)])
+            said.chain([Event::Left(id), Event::Said(id, FromTask::Done)])
                 .try_for_each(|event| events.send(event).ok())
         });
     }
@@ -109,16 +111,6 @@ fn accept(listener: &UnixListener, events: &Sender<Event>) {
 
 impl Agent {
     fn serve(&mut self, events: &Receiver<Event>, sender: &Sender<Event>, stop: &AtomicBool) {
-        // Warnings need a task to print them, and the first is connected already.
-        let (mut early, deadline) = (Vec::new(), self.began + FIRST_TASK_TIMEOUT);
-        while self.tasks.is_empty() {
-            match events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(event @ Event::Joined(..)) => self.handle(event),
-                Ok(event) => early.push(event),
-                Err(_) => return,
-            }
-        }
-        early.into_iter().for_each(|event| self.handle(event));
         loop {
             let interval = match self.is_released {
                 true => RUNNING_INTERVAL,
@@ -148,9 +140,7 @@ impl Agent {
     }
 
     fn has_running_tasks(&self) -> bool {
-        self.tasks
-            .values()
-            .any(|task| task.activity.ended_ns.is_none())
+        self.tasks.values().any(|task| task.ended_ns.is_none())
     }
 
     fn expects_tasks(&self) -> bool {
@@ -162,31 +152,27 @@ impl Agent {
         self.notes.iter_mut().for_each(Notes::mark_stale);
         match event {
             Event::Joined(id, stream) => {
-                let failure = self.failure.clone();
-                let failure = failure.map(|cause| FromAgent::NoClock { cause, warn: false });
-                for message in failure
-                    .into_iter()
-                    .chain(self.is_released.then(|| self.start()))
-                {
-                    let _ = local::send(&stream, &message);
+                if let Some(cause) = self.failure.clone() {
+                    let _ = local::send(&stream, &FromAgent::NoClock { cause, warn: false });
                 }
-                let task = Task {
-                    stream: Some(stream),
-                    activity: Activity::default(),
-                };
-                self.tasks.insert(id, task);
+                if self.is_released {
+                    let _ = local::send(&stream, &self.start());
+                }
+                self.tasks.insert(id, Activity::default());
+                self.streams.insert(id, stream);
             }
-            Event::Said(id, FromTask::Identity(identity)) => {
-                (self.tasks.entry(id)).and_modify(|task| task.activity.identity = identity);
+            Event::Said(id, message) => {
+                let task = self.tasks.entry(id).or_default();
+                match message {
+                    FromTask::Identity(identity) => task.identity = identity,
+                    FromTask::Processes(processes) => task.processes = processes,
+                    FromTask::Done if task.ended_ns.is_some() => {}
+                    FromTask::Done => {
+                        (task.ended_ns, self.ended) = (Some(system_ns()), Instant::now())
+                    }
+                }
             }
-            Event::Said(id, FromTask::Processes(processes)) => {
-                (self.tasks.entry(id)).and_modify(|task| task.activity.processes = processes);
-            }
-            Event::Said(id, FromTask::Done) => self.end_task(id),
-            Event::Left(id) => {
-                self.end_task(id);
-                self.tasks.entry(id).and_modify(|task| task.stream = None);
-            }
+            Event::Left(id) => drop(self.streams.remove(&id)),
             Event::SetUp(setup) => {
                 let outcome = self.open(*setup);
                 self.check(outcome);
@@ -195,20 +181,15 @@ impl Agent {
         }
     }
 
-    fn end_task(&mut self, id: usize) {
-        let task = self.tasks.get_mut(&id).map(|task| &mut task.activity);
-        if let Some(task) = task.filter(|task| task.ended_ns.is_none()) {
-            (task.ended_ns, self.ended) = (Some(system_ns()), Instant::now());
-        }
-    }
-
-    fn open(&mut self, setup: Setup) -> Result<()> {
-        self.members = setup.members;
-        setup.warning.iter().for_each(|text| self.warn(text));
+    fn open(&mut self, (agreement, source): Setup) -> Result<()> {
         let (job, options) = (&self.job, &self.options);
-        let run = (setup.run).map_or_else(|| Run::alone(job, options), Ok)?;
-        let notes = self.notes.insert(Notes::new(options, run, &job.host)?);
-        self.clock = Some(Monitor::start(setup.source?, job, options, notes)?);
+        let notes = Notes::new(job, options, agreement.as_ref().map(|it| &it.plan));
+        if let Some(agreement) = agreement {
+            agreement.warning.iter().for_each(|text| self.warn(text));
+            self.members = Some(agreement.members);
+        }
+        let notes = self.notes.insert(notes?);
+        self.clock = Some(Monitor::start(source?, job, options, notes)?);
         Ok(())
     }
 
@@ -222,13 +203,13 @@ impl Agent {
 
     /// A run with no clock is noted too, so that its traces are not taken for another run's.
     fn take_notes(&mut self, is_over: bool) -> Result<()> {
-        let tasks = Vec::from_iter(self.tasks.values().map(|task| &task.activity));
+        let tasks = Vec::from_iter(self.tasks.values());
         let has_begun = self.clock.as_ref().is_some_and(Monitor::has_had_time)
             || tasks.iter().any(|task| !task.processes.is_empty());
-        let notes = self.notes.as_mut().filter(|_| has_begun);
-        notes.map_or(Ok(()), |it| {
-            it.update(&tasks, self.failure.as_deref(), is_over)
-        })
+        match &mut self.notes {
+            Some(notes) if has_begun => notes.update(&tasks, self.failure.as_deref(), is_over),
+            _ => Ok(()),
+        }
     }
 
     /// Completes this host's files.
@@ -244,7 +225,7 @@ impl Agent {
     }
 
     fn start(&self) -> FromAgent {
-        FromAgent::Start(self.clock.as_ref().map(|clock| clock.run_dir().into()))
+        FromAgent::Start(self.clock.as_ref().map(|clock| clock.run_dir.clone()))
     }
 
     fn release(&mut self) {
@@ -258,7 +239,7 @@ impl Agent {
         let Err(error) = outcome else { return };
         if self.failure.is_none() {
             let cause = format!("{}: {error:#}", self.job.host);
-            for (index, stream) in self.streams().enumerate() {
+            for (index, stream) in self.streams.values().enumerate() {
                 let (cause, warn) = (cause.clone(), index == 0);
                 let _ = local::send(stream, &FromAgent::NoClock { cause, warn });
             }
@@ -269,16 +250,12 @@ impl Agent {
 
     fn warn(&self, text: &str) {
         let warning = FromAgent::Warning(format!("{}: {text}", self.job.host));
-        let _ = (self.streams()).find(|stream| local::send(stream, &warning).is_ok());
+        let _ = (self.streams.values()).find(|stream| local::send(stream, &warning).is_ok());
     }
 
     fn broadcast(&self, message: &FromAgent) {
-        for stream in self.streams() {
+        for stream in self.streams.values() {
             let _ = local::send(stream, message);
         }
-    }
-
-    fn streams(&self) -> impl Iterator<Item = &UnixStream> {
-        self.tasks.values().filter_map(|task| task.stream.as_ref())
     }
 }

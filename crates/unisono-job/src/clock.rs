@@ -17,8 +17,7 @@ use unisono_output::Target;
 use crate::options::Options;
 use crate::rendezvous::Plan;
 use crate::secret::{self, Secret};
-use crate::signals;
-use crate::signals::END_OF_JOB;
+use crate::signals::{self, END_OF_JOB};
 
 /// A daemon takes up to five seconds to finish writing its history.
 const STOP_TIMEOUT: Duration = Duration::from_secs(8);

@@ -1,7 +1,7 @@
 //! Daemons with wrong clocks on this machine, and their true errors.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, UdpSocket};
+use std::net::UdpSocket;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -71,8 +71,8 @@ impl Host {
 
     fn await_clock(&mut self, began: Instant, stop: &AtomicBool) -> Result<Clock> {
         loop {
-            if let Ok(clock) =
-                Clock::open(&self.directory).and_then(|clock| clock.now().map(|_| clock))
+            if let Ok(clock) = Clock::open(&self.directory)
+                && clock.now().is_ok()
             {
                 return Ok(clock);
             }
@@ -122,17 +122,15 @@ impl Tally {
 }
 
 fn write_config(directory: &Path) -> Result<PathBuf> {
-    let free = HOSTS
-        .iter()
-        .map(|_| UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)))
-        .collect::<Result<Vec<_>, _>>();
-    let free = free.context("cannot open a UDP port on loopback")?;
-    let entries = HOSTS
-        .iter()
-        .zip(&free)
-        .map(|((name, ..), socket)| Ok(format!("{name}={}", socket.local_addr()?)));
+    // Each port is held until all are chosen, so that they differ.
+    let (mut sockets, mut entries) = (Vec::new(), Vec::new());
+    for (name, ..) in HOSTS {
+        let socket =
+            UdpSocket::bind("127.0.0.1:0").context("cannot open a UDP port on loopback")?;
+        entries.push(format!("{name}={}", socket.local_addr()?));
+        sockets.push(socket);
+    }
     let path = directory.join("demo.toml");
-    let entries = entries.collect::<Result<Vec<_>>>()?;
     write(&path, &entries, Some(Shape::Star), None, false)?;
     Ok(path)
 }

@@ -1,6 +1,6 @@
 //! Watches that a host's clock has the time, stays on one timeline, and keeps its history.
 
-use std::path::{Path, PathBuf};
+use std::path::{PathBuf, absolute};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -15,7 +15,7 @@ use crate::source::Source;
 const HISTORY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Monitor {
-    run_dir: PathBuf,
+    pub run_dir: PathBuf,
     /// None if it is borrowed, which means that it ran before the job, or if it has failed.
     daemon: Option<Daemon>,
     is_borrowed: bool,
@@ -30,13 +30,17 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn start(source: Source, job: &Job, options: &Options, notes: &Notes) -> Result<Self> {
-        let run_dir = std::path::absolute(source.run_dir)?;
-        let start = |config: PathBuf| {
-            Daemon::start(&config, &job.host, &run_dir, notes.directory()?, options)
+        let (run_dir, daemon) = match source {
+            Source::Borrowed(run_dir) => (absolute(run_dir)?, None),
+            Source::Own(config) => {
+                let (run_dir, state_dir) = (config.with_file_name("run"), notes.directory()?);
+                let daemon = Daemon::start(&config, &job.host, &run_dir, state_dir, options)?;
+                (run_dir, Some(daemon))
+            }
         };
         Ok(Self {
-            is_borrowed: source.config.is_none(),
-            daemon: source.config.map(start).transpose()?,
+            is_borrowed: daemon.is_none(),
+            daemon,
             run_dir,
             timeout: options.timeout,
             since: Instant::now(),
@@ -44,10 +48,6 @@ impl Monitor {
             earlier_loss: None,
             asked: Instant::now(),
         })
-    }
-
-    pub fn run_dir(&self) -> &Path {
-        &self.run_dir
     }
 
     pub fn has_had_time(&self) -> bool {

@@ -15,10 +15,10 @@ use unisono_trace::notes::{
 };
 
 use crate::clock;
-use crate::job::Identity;
+use crate::job::{Identity, Job};
 use crate::options::Options;
 use crate::processes::{SeenProcess, system_ns};
-use crate::source::Run;
+use crate::rendezvous::{Plan, run_name};
 
 /// A daemon writes its history about twice a second.
 const HISTORY_LAG: Duration = Duration::from_millis(1200);
@@ -42,12 +42,7 @@ pub struct Activity {
 /// One host's directory of one run of a job.
 pub struct Notes {
     directory: PathBuf,
-    job: String,
-    members: Members,
-    host: String,
-    boot: String,
-    /// The state directory of a daemon that was running already.
-    borrowed: Option<PathBuf>,
+    run: RunNote,
     /// How far the daemon's system clock is ahead of the kernel's, as a skew makes it.
     ahead_ns: i64,
     written: BTreeMap<u64, RankNote>,
@@ -60,15 +55,29 @@ pub struct Notes {
 }
 
 impl Notes {
-    /// Writes nothing yet.
-    pub fn new(options: &Options, run: Run, host: &str) -> Result<Self> {
+    /// Writes nothing yet. There is no `plan` if this host has had no rendezvous.
+    pub fn new(job: &Job, options: &Options, plan: Option<&Plan>) -> Result<Self> {
+        let name = plan.map_or_else(|| run_name(job), |plan| Ok(plan.name.clone()))?;
+        let (id, count) = match (plan, &options.run_dir, &job.refusal) {
+            (Some(plan), ..) => (name.clone(), plan.ports.len()),
+            // With --run-dir each host names the run by itself, and only the job's id joins them.
+            (None, Some(_), None) => (hex::encode(&job.id[..8]), job.hosts()?.len()),
+            (None, ..) => (name.clone(), 1),
+        };
         Ok(Self {
-            directory: std::path::absolute(options.state_dir.join(&run.name).join(host))?,
-            job: run.name,
-            members: run.members,
-            host: host.into(),
-            boot: history::boot(),
-            borrowed: None,
+            directory: std::path::absolute(options.state_dir.join(&name).join(&job.host))?,
+            run: RunNote {
+                version: VERSION,
+                host: job.host.clone(),
+                job: name,
+                members: Members {
+                    id,
+                    count,
+                    machines_differ: plan.map_or(count == 1, |plan| plan.machines_differ),
+                },
+                boot: history::boot(),
+                ..RunNote::default()
+            },
             ahead_ns: options.skew_offset.unwrap_or(0),
             written: BTreeMap::new(),
             began: None,
@@ -95,8 +104,8 @@ impl Notes {
     ) -> Result<()> {
         let offset_ns = status.system_offset_ns.context("the daemon has no time")?;
         self.ahead_ns = clock::now(run_dir)?.estimate_ns.saturating_add(offset_ns) - system_ns();
-        self.host.clone_from(&status.name);
-        self.borrowed = status.state_dir.clone().filter(|_| is_borrowed);
+        self.run.host.clone_from(&status.name);
+        self.run.history = status.state_dir.clone().filter(|_| is_borrowed);
         self.mark_stale();
         Ok(())
     }
@@ -118,14 +127,14 @@ impl Notes {
             let starts = processes.map(|it| it.process.life.from_ns);
             (Instant::now(), starts.fold(system_ns(), i64::min))
         });
-        let began_ns = began_ns + self.ahead_ns;
+        self.run.began_ns = began_ns + self.ahead_ns;
         if is_over || Instant::now() >= self.due {
             self.due = Instant::now() + (began.elapsed() / 32).clamp(REFRESH.0, REFRESH.1);
-            let note = self.run_note(tasks, began_ns, failure, is_over);
-            write(&self.directory()?.join(RUN), &note)?;
+            (self.run.failure, self.run.is_over) = (failure.map(Into::into), is_over);
+            self.write_run(tasks)?;
         }
         if std::mem::take(&mut self.is_stale) {
-            self.write_ranks(self.rank_notes(tasks, began_ns))?;
+            self.write_ranks(self.rank_notes(tasks))?;
         }
         Ok(())
     }
@@ -138,51 +147,35 @@ impl Notes {
         }
     }
 
-    fn run_note(
-        &self,
-        tasks: &[&Activity],
-        began_ns: i64,
-        failure: Option<&str>,
-        is_over: bool,
-    ) -> RunNote {
+    fn write_run(&mut self, tasks: &[&Activity]) -> Result<()> {
         let processes = tasks.iter().flat_map(|task| {
             (task.processes.iter()).map(|&SeenProcess { process, .. }| Process {
                 life: self.life(process.life, task),
                 ..process
             })
         });
+        self.run.processes = processes.collect();
         let ended_ns = tasks.iter().flat_map(|task| task.ended_ns).max();
         let left = self.due.saturating_duration_since(Instant::now()) + REFRESH_SLACK;
-        let ended_ns = (ended_ns.filter(|_| is_over)).unwrap_or(system_ns() + nanos(left));
+        let ended_ns = ended_ns.filter(|_| self.run.is_over);
+        self.run.ended_ns = ended_ns.unwrap_or(system_ns() + nanos(left)) + self.ahead_ns;
         let machines = tasks.iter().map(|task| task.identity.machine.clone());
-        RunNote {
-            version: VERSION,
-            host: self.host.clone(),
-            job: self.job.clone(),
-            members: self.members.clone(),
-            machines: machines.filter(|name| !name.is_empty()).collect(),
-            boot: self.boot.clone(),
-            began_ns,
-            ended_ns: ended_ns + self.ahead_ns,
-            is_over,
-            history: self.borrowed.clone(),
-            failure: failure.map(Into::into),
-            processes: processes.collect(),
-        }
+        self.run.machines = machines.filter(|name| !name.is_empty()).collect();
+        write(&self.directory()?.join(RUN), &self.run)
     }
 
     /// A task stands for the ranks that its launcher gave it, unless it starts workers.
-    fn rank_notes(&self, tasks: &[&Activity], began_ns: i64) -> BTreeMap<u64, RankNote> {
+    fn rank_notes(&self, tasks: &[&Activity]) -> BTreeMap<u64, RankNote> {
         let mut notes = BTreeMap::new();
         let mut add = |rank, assumed_size, period| {
             let note = notes.entry(rank).or_insert_with(|| RankNote {
                 version: VERSION,
                 rank,
                 world_size: assumed_size,
-                host: self.host.clone(),
-                job: self.job.clone(),
-                began_ns,
-                history: self.borrowed.clone(),
+                host: self.run.host.clone(),
+                job: self.run.job.clone(),
+                began_ns: self.run.began_ns,
+                history: self.run.history.clone(),
                 periods: Vec::new(),
             });
             note.periods.push(period);
@@ -191,7 +184,7 @@ impl Notes {
             let workers = (task.processes.iter()).flat_map(|it| Some((it.worker?, it.process)));
             let mut workers = workers.peekable();
             if workers.peek().is_none() {
-                let (from_ns, to_ns) = (began_ns - self.ahead_ns, None);
+                let (from_ns, to_ns) = (self.run.began_ns - self.ahead_ns, None);
                 let life = self.life(Life { from_ns, to_ns }, task);
                 let world_size = task.identity.world_size;
                 for &rank in &task.identity.ranks {
@@ -226,23 +219,17 @@ impl Notes {
     /// Copies what a borrowed daemon recorded until `ended`. A history that this user may not
     /// read still exists, so that gives only a warning.
     pub fn collect_history(&self, ended: Instant) -> Result<Option<String>> {
-        let (Some(state_dir), Some((began, _))) = (&self.borrowed, self.began) else {
+        let (Some(state_dir), Some((began, _))) = (&self.run.history, self.began) else {
             return Ok(None);
         };
         std::thread::sleep(HISTORY_LAG.saturating_sub(ended.elapsed()));
         let paths = History::find(state_dir).and_then(|found| {
-            let mut paths = Vec::new();
-            for history in found.iter().filter(|it| it.host() == self.host) {
-                paths.extend(
-                    history
-                        .last_paths(began.elapsed() + MARGIN)?
-                        .map(Path::to_owned),
-                );
-            }
-            Ok(paths)
+            let own = found.iter().filter(|it| it.host() == self.run.host);
+            let paths = own.map(|it| it.last_paths(began.elapsed() + MARGIN));
+            paths.collect::<Result<Vec<_>>>()
         });
         let paths = match paths {
-            Ok(paths) => paths,
+            Ok(paths) => paths.concat(),
             Err(error) => {
                 return Ok(Some(format!(
                     "cannot copy the daemon's history ({error}); get a copy from its owner, for `unisono align --history`"

@@ -6,70 +6,30 @@ use anyhow::{Context, Result, anyhow};
 use socket2::Type;
 use unisono_api::config;
 use unisono_api::control::request_status;
-use unisono_trace::notes;
 
 use crate::job::Job;
 use crate::options::Options;
-use crate::rendezvous::{self, Agreement, Hello, Members, Rendezvous};
+use crate::rendezvous::{self, Agreement, Hello, Rendezvous};
 use crate::{clock, secret};
 
-/// The outcome of the rendezvous on this host.
-pub struct Setup {
-    /// None if there was no rendezvous, or it failed.
-    pub run: Option<Run>,
-    pub source: Result<Source>,
-    pub members: Option<Members>,
-    pub warning: Option<String>,
+pub enum Source {
+    /// The run directory of a daemon that runs already.
+    Borrowed(PathBuf),
+    /// The configuration of a daemon to start.
+    Own(PathBuf),
 }
 
-/// One run of a job.
-pub struct Run {
-    pub name: String,
-    pub members: notes::Members,
-}
-
-impl Run {
-    /// The run of a host that has had no rendezvous.
-    pub fn alone(job: &Job, options: &Options) -> Result<Self> {
-        let name = rendezvous::run_name(job)?;
-        // With --run-dir each host names the run by itself, and only the job's id joins them.
-        let (id, count) = match (&options.run_dir, &job.refusal) {
-            (Some(_), None) => (hex::encode(&job.id[..8]), job.hosts()?.len()),
-            _ => (name.clone(), 1),
-        };
-        let members = notes::Members {
-            id,
-            count,
-            machines_differ: count == 1,
-        };
-        Ok(Self { name, members })
-    }
-}
-
-/// Where the time comes from.
-pub struct Source {
-    pub run_dir: PathBuf,
-    /// The configuration of the daemon to start. None if one runs already.
-    pub config: Option<PathBuf>,
-}
+/// What the hosts agreed on, unless there was no rendezvous or it failed, and this host's source.
+pub type Setup = (Option<Agreement>, Result<Source>);
 
 /// Blocks until the other hosts have joined, or until the timeout. A new daemon's files go in `directory`.
 ///
 /// A host whose rendezvous fails has no clock, since a daemon of its own might be on another timeline.
 pub fn set_up(job: &Job, options: &Options, directory: &Path) -> Setup {
-    let alone = |source| Setup {
-        run: None,
-        source,
-        members: None,
-        warning: None,
-    };
-    match (&job.refusal, options.run_dir.clone()) {
-        (Some(cause), _) => alone(Err(anyhow!("{cause}"))),
-        (None, Some(run_dir)) => alone(Ok(Source {
-            run_dir,
-            config: None,
-        })),
-        (None, None) => join(job, options, directory).unwrap_or_else(|error| alone(Err(error))),
+    match (&job.refusal, &options.run_dir) {
+        (Some(cause), _) => (None, Err(anyhow!("{cause}"))),
+        (None, Some(run_dir)) => (None, Ok(Source::Borrowed(run_dir.clone()))),
+        (None, None) => join(job, options, directory).unwrap_or_else(|error| (None, Err(error))),
     }
 }
 
@@ -85,11 +45,7 @@ fn join(job: &Job, options: &Options, directory: &Path) -> Result<Setup> {
         let address = &own.address.host;
         format!("cannot open a UDP port at {address}; check --name, --hosts and --port")
     })?;
-    let port = reserved
-        .local_addr()?
-        .as_socket()
-        .context("no port")?
-        .port();
+    let address = reserved.local_addr()?.as_socket().context("no port")?;
     let rendezvous = Rendezvous {
         job,
         hosts: &hosts,
@@ -98,36 +54,18 @@ fn join(job: &Job, options: &Options, directory: &Path) -> Result<Setup> {
     };
     let hello = Hello {
         place: job.place,
-        port,
+        port: address.port(),
         tasks: job.local_tasks,
         machine: config::host_name(),
         timeline: time.map(|time| time.timeline),
     };
-    let Agreement {
-        plan,
-        members,
-        warning,
-    } = match job.place {
+    let agreement = match job.place {
         0 => rendezvous::serve(rendezvous, hello),
         _ => rendezvous::connect(rendezvous, hello),
     }?;
-    let source = if plan.use_running {
-        Ok((running, None))
-    } else {
-        let config = clock::configure(directory, &hosts, &plan, &secret);
-        config.map(|config| (directory.join("run"), Some(config)))
+    let source = match agreement.plan.use_running {
+        true => Ok(Source::Borrowed(running)),
+        false => clock::configure(directory, &hosts, &agreement.plan, &secret).map(Source::Own),
     };
-    Ok(Setup {
-        run: Some(Run {
-            members: notes::Members {
-                id: plan.name.clone(),
-                count: plan.ports.len(),
-                machines_differ: plan.machines_differ,
-            },
-            name: plan.name,
-        }),
-        source: source.map(|(run_dir, config)| Source { run_dir, config }),
-        members: Some(members),
-        warning,
-    })
+    Ok((Some(agreement), source))
 }

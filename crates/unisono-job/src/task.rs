@@ -103,12 +103,10 @@ pub fn run(
     match (lost, task.fatal_failure()) {
         (Some(cause), _) => bail!("the clock was lost, so the command was ended: {cause}"),
         (None, Some(cause)) if status.success() => bail!("the clock was lost: {cause}"),
-        (None, Some(cause)) => {
-            say(format_args!("warning: no clock: {cause}"));
-            end_as(status)
-        }
-        (None, None) => end_as(status),
+        (None, Some(cause)) => say(format_args!("warning: no clock: {cause}")),
+        (None, None) => {}
     }
+    end_as(status)
 }
 
 impl Task<'_> {

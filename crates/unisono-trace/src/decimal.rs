@@ -3,15 +3,17 @@
 /// Larger numbers are refused, so that sums of two cannot overflow. As a date it is in 2116.
 const LIMIT: u64 = 1 << 62;
 
-/// The number in `text` times ten to the `power`, rounded to the nearest integer.
-#[inline]
-pub fn parse(text: &[u8], power: u32) -> Option<i64> {
-    parse_with_digit(text, power).map(|(value, _)| value)
+/// A time as it was written.
+#[derive(Clone, Copy, Debug)]
+pub struct Number {
+    pub ns: i64,
+    /// One unit of its last digit, and at least one.
+    pub digit_ns: i64,
 }
 
-/// The same, and what one unit of its last digit is worth, which is at least one.
+/// The number in `text` times ten to the `power`, rounded to the nearest integer.
 #[inline]
-pub fn parse_with_digit(text: &[u8], power: u32) -> Option<(i64, i64)> {
+pub fn parse(text: &[u8], power: u32) -> Option<Number> {
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
     let (whole, rest) = split_digits(text);
     let (fraction, rest) = rest
@@ -28,7 +30,7 @@ pub fn parse_with_digit(text: &[u8], power: u32) -> Option<(i64, i64)> {
     // The digits that stand before the point once it has been moved.
     let Ok(kept) = usize::try_from(whole.len() as i64 + i64::from(exponent) + i64::from(power))
     else {
-        return Some((0, 1));
+        return Some(Number { ns: 0, digit_ns: 1 });
     };
     let mut digits = whole.iter().chain(fraction).map(|digit| digit - b'0');
     let mut value: u64 = 0;
@@ -38,7 +40,10 @@ pub fn parse_with_digit(text: &[u8], power: u32) -> Option<(i64, i64)> {
     }
     value = value.checked_add(digits.next().is_some_and(|digit| digit >= 5).into())?;
     let zeros = kept.saturating_sub(whole.len() + fraction.len());
-    (value < LIMIT).then(|| (sign * value as i64, 10_i64.saturating_pow(zeros as u32)))
+    (value < LIMIT).then(|| Number {
+        ns: sign * value as i64,
+        digit_ns: 10_i64.saturating_pow(zeros as u32),
+    })
 }
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
@@ -84,7 +89,7 @@ mod tests {
             ("5e-4", 1),
             ("5e-300", 0),
         ] {
-            assert_eq!(parse(text.as_bytes(), 3), Some(ns), "{text}");
+            assert_eq!(parse(text.as_bytes(), 3).unwrap().ns, ns, "{text}");
         }
         for text in [
             "",
@@ -96,7 +101,7 @@ mod tests {
             "1.2.3",
             "9007199254740993",
         ] {
-            assert_eq!(parse(text.as_bytes(), 3), None, "{text}");
+            assert!(parse(text.as_bytes(), 3).is_none(), "{text}");
         }
     }
 
@@ -109,11 +114,7 @@ mod tests {
             ("1.75e3", 10_000),
             ("0.00001", 1),
         ] {
-            assert_eq!(
-                parse_with_digit(text.as_bytes(), 3).unwrap().1,
-                digit,
-                "{text}"
-            );
+            assert_eq!(parse(text.as_bytes(), 3).unwrap().digit_ns, digit, "{text}");
         }
     }
 
@@ -124,7 +125,7 @@ mod tests {
             let (value, power) = (random.i64(..) >> random.u32(2..64), random.u32(..10));
             let mut text = Vec::new();
             push(&mut text, value, power);
-            assert_eq!(parse(&text, power), Some(value));
+            assert_eq!(parse(&text, power).unwrap().ns, value);
         }
     }
 }

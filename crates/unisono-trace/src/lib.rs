@@ -3,6 +3,6 @@
 pub mod align;
 pub mod attribution;
 pub mod convert;
-pub mod decimal;
+mod decimal;
 pub mod history;
 pub mod notes;

@@ -8,6 +8,7 @@ use std::io::{self, BufReader, Read};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use unisono_core::time::MILLISECOND;
@@ -79,7 +80,7 @@ impl Life {
 }
 
 /// That a host took part in a run, with a clock or without.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunNote {
     /// [`VERSION`].
     pub version: u32,
@@ -110,7 +111,7 @@ pub struct RunNote {
 }
 
 /// What tells whether some hosts of a run are missing, and what they could be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Members {
     /// The same on each of them.
     pub id: String,
@@ -140,19 +141,8 @@ pub(crate) struct Notes {
     pub ranks: Vec<RankNote>,
 }
 
-/// Why notes cannot be read.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A file cannot be read.
-    #[error("cannot read {}: {}", .0.display(), .1)]
-    Io(PathBuf, io::Error),
-    /// A file has a later format.
-    #[error("{} has version {}, but this release of unisono reads version {VERSION}; use a later one", .0.display(), .1)]
-    Version(PathBuf, u32),
-}
-
 /// The notes below `directory`, by their host's directory and their run's name.
-pub(crate) fn find(directory: &Path) -> Result<BTreeMap<(PathBuf, String), Notes>, Error> {
+pub(crate) fn find(directory: &Path) -> Result<BTreeMap<(PathBuf, String), Notes>> {
     let mut found = BTreeMap::<_, Notes>::new();
     let walk = WalkDir::new(directory).max_depth(DEPTH).follow_links(true);
     let entries = walk.sort_by_file_name().into_iter().flatten();
@@ -175,14 +165,18 @@ pub(crate) fn find(directory: &Path) -> Result<BTreeMap<(PathBuf, String), Notes
 }
 
 /// Gives nothing for some other program's file.
-fn read<T: DeserializeOwned>(path: &Path, version: fn(&T) -> u32) -> Result<Option<T>, Error> {
+fn read<T: DeserializeOwned>(path: &Path, version: fn(&T) -> u32) -> Result<Option<T>> {
     let file = match File::open(path) {
         // A running job has withdrawn it.
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        opened => opened.map_err(|error| Error::Io(path.into(), error))?,
+        opened => opened.map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?,
     };
     match serde_json::from_reader(BufReader::new(file.take(LARGEST))).ok() {
-        Some(note) if version(&note) != VERSION => Err(Error::Version(path.into(), version(&note))),
+        Some(note) if version(&note) != VERSION => bail!(
+            "{} has version {}, but this release of unisono reads version {VERSION}; use a later one",
+            path.display(),
+            version(&note)
+        ),
         note => Ok(note),
     }
 }

@@ -28,10 +28,7 @@ struct Client {
 }
 
 pub fn serve(rendezvous: Rendezvous, own: Hello) -> Result<Agreement> {
-    let mut clients = BTreeMap::new();
-    if !is_complete(rendezvous, &own, &clients) {
-        accept(rendezvous, &own, &mut clients)?;
-    }
+    let clients = accept(rendezvous, &own)?;
     let warning = (!is_complete(rendezvous, &own, &clients)).then(|| absence(rendezvous, &clients));
     if let Some(absence) = warning.as_ref().filter(|_| clients.is_empty()) {
         bail!("{absence}");
@@ -69,15 +66,11 @@ fn is_complete(rendezvous: Rendezvous, own: &Hello, clients: &BTreeMap<usize, Cl
 fn absence(rendezvous: Rendezvous, clients: &BTreeMap<usize, Client>) -> String {
     let hosts = rendezvous.hosts.iter().enumerate().skip(1);
     let absent = Vec::from_iter(hosts.filter(|(place, _)| !clients.contains_key(place)));
-    let mut names = absent.iter().take(MOST_NAMED).map(|(_, host)| &host.name);
-    let more = if absent.len() > MOST_NAMED {
-        ", ..."
-    } else {
-        ""
-    };
+    let names = absent.iter().take(MOST_NAMED).map(|(_, host)| &*host.name);
+    let more = (absent.len() > MOST_NAMED).then_some("...");
     format!(
-        "{}{more} did not join within {}; see the warnings there, or pass a longer --timeout",
-        names.join(", "),
+        "{} did not join within {}; see the warnings there, or pass a longer --timeout",
+        names.chain(more).join(", "),
         humantime::format_duration(rendezvous.timeout)
     )
 }
@@ -99,15 +92,16 @@ fn listen(rendezvous: Rendezvous) -> Result<TcpListener> {
         .with_context(|| format!("cannot listen on TCP ports {ports:?}; pass another --port"))
 }
 
-fn accept(
-    rendezvous: Rendezvous,
-    own: &Hello,
-    clients: &mut BTreeMap<usize, Client>,
-) -> Result<()> {
+/// The clients by their places, once all have joined or the time is up.
+fn accept(rendezvous: Rendezvous, own: &Hello) -> Result<BTreeMap<usize, Client>> {
+    let mut clients = BTreeMap::new();
+    if is_complete(rendezvous, own, &clients) {
+        return Ok(clients);
+    }
     let (listener, began) = (listen(rendezvous)?, Instant::now());
     let (greeted, arrivals) = mpsc::channel();
     let mut handshakes = 0;
-    while !is_complete(rendezvous, own, clients) && began.elapsed() < rendezvous.timeout {
+    while !is_complete(rendezvous, own, &clients) && began.elapsed() < rendezvous.timeout {
         let incoming = listener.incoming().take(MOST_HANDSHAKES - handshakes);
         for stream in incoming.map_while(Result::ok) {
             let greeting = wire::greeting(rendezvous.job) + &wire::challenge()?;
@@ -125,7 +119,7 @@ fn accept(
             }
         }
     }
-    Ok(())
+    Ok(clients)
 }
 
 fn greet(stream: TcpStream, greeting: &str, secret: &Secret) -> Option<Client> {

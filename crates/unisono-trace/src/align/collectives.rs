@@ -1,9 +1,9 @@
 //! Finds collectives that end on one rank before they start on another, which cannot be.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use anyhow::{Result, bail};
 use serde::Serialize;
 use unisono_core::time::MILLISECOND;
 
@@ -28,7 +28,6 @@ const MUTUAL: [&str; 5] = [
 
 /// The check of causality.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Collectives {
     /// Those that the traces of at least two ranks identify.
     pub matched: u64,
@@ -127,27 +126,6 @@ struct Collective {
     traces: [usize; 2],
 }
 
-/// A collective that proves one of two traces to be on a wrong clock.
-#[derive(Debug)]
-pub struct Contradiction<'a> {
-    starts: &'a Aligned,
-    ends: &'a Aligned,
-    gap_ns: i64,
-}
-
-impl fmt::Display for Contradiction<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [starts, ends] =
-            [self.starts, self.ends].map(|it| format!("{} on {}", it.file, it.host));
-        write!(
-            out,
-            "a collective would end in {ends} {:.3} ms before it starts in {starts}, far outside the bounds, so one of those hosts is wrong; \
-             pass --host FILE=NAME, or --ignore-collectives if the profiler is wrong or the traces are of different runs",
-            self.gap_ns as f64 / 1e6
-        )
-    }
-}
-
 /// The collectives of all traces.
 #[derive(Debug, Default)]
 pub struct Table {
@@ -204,22 +182,26 @@ impl Table {
         }
     }
 
-    /// The worst that neither the bounds nor a profiler's own error explain.
-    pub fn contradiction(&self) -> Option<Contradiction<'_>> {
+    /// Fails if a collective proves a trace to be on a wrong clock: it has a gap that neither the
+    /// bounds nor a profiler's own error explain.
+    pub fn check(&self) -> Result<()> {
         let sound = self.by_identity.values().filter(|it| !it.is_reused);
         let found = sound.filter_map(|collective| {
             let [before_ns, gap_ns] = collective.overlaps.map(|[start, end]| start - end);
             let [starts, ends] = collective.traces.map(|index| &self.traces[index]);
             let profiler_ns = PROFILER_ERROR_NS + before_ns.clamp(0, LARGEST_PROFILER_ERROR_NS);
-            (gap_ns - profiler_ns > starts.bound_ns.saturating_add(ends.bound_ns)).then_some(
-                Contradiction {
-                    starts,
-                    ends,
-                    gap_ns,
-                },
-            )
+            let bounds_ns = starts.bound_ns.saturating_add(ends.bound_ns);
+            (gap_ns - profiler_ns > bounds_ns).then_some((gap_ns, [starts, ends]))
         });
-        found.max_by_key(|it| it.gap_ns)
+        let Some((gap_ns, traces)) = found.max_by_key(|&(gap_ns, _)| gap_ns) else {
+            return Ok(());
+        };
+        let [starts, ends] = traces.map(|it| format!("{} on {}", it.file, it.host));
+        bail!(
+            "a collective would end in {ends} {:.3} ms before it starts in {starts}, far outside the bounds, so one of those hosts is wrong; \
+             pass --host FILE=NAME, or --ignore-collectives if the profiler is wrong or the traces are of different runs",
+            gap_ns as f64 / 1e6
+        )
     }
 
     pub fn count(&self) -> Collectives {

@@ -1,81 +1,28 @@
-//! Why traces are refused.
+//! How a failure comes to name its file.
 
+use std::fmt::Display;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// Why nothing was written. It names the file and the cause.
+use anyhow::{Error, anyhow};
+
+/// A failure that is not the fault of the trace being read.
 #[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    message: String,
-    is_interruption: bool,
-}
-
-impl Error {
-    pub(super) fn new(message: impl ToString) -> Self {
-        Self {
-            message: message.to_string(),
-            is_interruption: false,
-        }
-    }
-
-    pub(super) fn about(path: &Path, cause: impl std::fmt::Display) -> Self {
-        Self::new(format_args!("{}: {cause}", path.display()))
-    }
-
-    pub(super) fn writing(path: &Path, cause: io::Error) -> Self {
-        Self::new(format_args!("cannot write {}: {cause}", path.display()))
-    }
-
-    pub(super) fn is_interruption(&self) -> bool {
-        self.is_interruption
-    }
-}
-
-/// What went wrong with a trace whose name is not at hand.
-#[derive(Debug)]
-pub enum Cause {
-    Refused(String),
+pub enum Abort {
+    #[error("interrupted; nothing was written")]
     Interrupted,
-    /// It names its own file.
-    Output(Error),
+    #[error("cannot write {}: {}", .0.display(), .1)]
+    Writing(PathBuf, io::Error),
 }
 
-impl Cause {
-    /// Says in which field of the trace it was.
-    pub fn within(self, field: &str) -> Self {
-        match self {
-            Self::Refused(cause) => Self::Refused(format!("in {field}, {cause}")),
-            other => other,
-        }
-    }
-
-    pub fn about(self, path: &Path) -> Error {
-        match self {
-            Self::Refused(cause) => Error::about(path, cause),
-            Self::Interrupted => Error {
-                message: "interrupted; nothing was written".into(),
-                is_interruption: true,
-            },
-            Self::Output(error) => error,
-        }
-    }
+pub fn about(path: &Path, cause: impl Display) -> Error {
+    anyhow!("{}: {cause}", path.display())
 }
 
-impl From<String> for Cause {
-    fn from(cause: String) -> Self {
-        Self::Refused(cause)
-    }
-}
-
-impl From<&str> for Cause {
-    fn from(cause: &str) -> Self {
-        Self::Refused(cause.into())
-    }
-}
-
-impl From<Error> for Cause {
-    fn from(error: Error) -> Self {
-        Self::Output(error)
+/// Adds the name of the trace being read, unless the failure is an [`Abort`].
+pub fn while_reading(path: &Path, error: Error) -> Error {
+    match error.is::<Abort>() {
+        true => error,
+        false => about(path, error),
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::error::Cause;
+use anyhow::{Context, Result};
+
 use super::json::{self, Stop};
-use crate::decimal;
+use crate::decimal::{self, Number};
 
 /// Traces count in microseconds: ten to this power of nanoseconds.
 pub const MICROSECOND_POWER: u32 = 3;
@@ -87,15 +88,15 @@ impl Event<'_> {
     }
 
     #[inline]
-    pub fn times(&self) -> Result<Option<Times>, Cause> {
-        let Some((start_ns, digit_ns)) = self.number(&self.fields.ts, "ts")? else {
+    pub fn times(&self) -> Result<Option<Times>> {
+        let Some(start) = self.number(&self.fields.ts, "ts")? else {
             return Ok(None);
         };
-        let duration = (self.number(&self.fields.dur, "dur")?).filter(|(ns, _)| *ns >= 0);
+        let duration = (self.number(&self.fields.dur, "dur")?).filter(|it| it.ns >= 0);
         Ok(Some(Times {
-            start_ns,
-            end_ns: duration.map(|(ns, _)| start_ns + ns),
-            digit_ns: digit_ns.saturating_add(duration.map_or(0, |(_, digit_ns)| digit_ns)),
+            start_ns: start.ns,
+            end_ns: duration.map(|it| start.ns + it.ns),
+            digit_ns: (start.digit_ns).saturating_add(duration.map_or(0, |it| it.digit_ns)),
         }))
     }
 
@@ -111,12 +112,12 @@ impl Event<'_> {
     }
 
     #[inline]
-    fn number(&self, field: &Range<usize>, key: &str) -> Result<Option<(i64, i64)>, Cause> {
+    fn number(&self, field: &Range<usize>, key: &str) -> Result<Option<Number>> {
         let text = self.text(field);
         if field.is_empty() || text == b"null" {
             return Ok(None);
         }
-        let number = decimal::parse_with_digit(text, MICROSECOND_POWER).ok_or_else(|| {
+        let number = decimal::parse(text, MICROSECOND_POWER).with_context(|| {
             format!(
                 "`{key}` at byte {} is {:?}, but must be microseconds, and before the year 2116",
                 self.offset + field.start as u64,

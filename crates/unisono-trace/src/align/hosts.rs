@@ -4,8 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::path::Path;
 
-use super::{Error, Request, Subject, TraceInfo};
-use crate::attribution::{self, Attribution, Catalog, Evidence, Rank};
+use anyhow::{Result, bail};
+
+use super::error::about;
+use super::{Request, Subject, TraceInfo};
+use crate::attribution::{Attribution, Catalog, Evidence, Rank};
 use crate::history::are_alike;
 
 /// No more ranks are looked for, whatever a trace gives as its `world_size`.
@@ -13,7 +16,6 @@ const MOST_RANKS: u64 = 1 << 20;
 
 /// A rank that has no trace.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
 pub struct Missing {
     /// The rank.
     pub rank: u64,
@@ -22,31 +24,22 @@ pub struct Missing {
 }
 
 /// The hosts that the user gave. A file is kept by its name, which no two traces share.
-pub struct Given<'a>(HashMap<Subject, &'a str>);
-
-impl<'a> Given<'a> {
-    pub fn new(request: &'a Request) -> Result<Self, Error> {
-        let mut hosts = HashMap::new();
-        for (subject, host) in &request.hosts {
-            let (subject, shown) = match subject {
-                Subject::Rank(rank) => (subject.clone(), format!("rank {rank}")),
-                Subject::File(file) => {
-                    let is_it = |path: &Path| path.file_name() == file.file_name();
-                    if !request.traces.iter().any(|path| is_it(path)) {
-                        let cause = "--host names it, but it is not among the traces";
-                        return Err(Error::about(file, cause));
-                    }
-                    (by_name(file), file.display().to_string())
-                }
-            };
-            let other = hosts.insert(subject, &**host);
-            if let Some(other) = other.filter(|other| !are_alike(other, host)) {
-                let cause = format!("--host puts {shown} on both {other} and {host}");
-                return Err(Error::new(cause));
+pub fn given(request: &Request) -> Result<HashMap<Subject, &str>> {
+    let mut hosts = HashMap::new();
+    for (subject, host) in &request.hosts {
+        let (subject, shown) = match subject {
+            Subject::Rank(rank) => (subject.clone(), format!("rank {rank}")),
+            Subject::File(file) => {
+                request.check_is_trace(file, "--host")?;
+                (by_name(file), file.display().to_string())
             }
+        };
+        let other = hosts.insert(subject, &**host);
+        if let Some(other) = other.filter(|other| !are_alike(other, host)) {
+            bail!("--host puts {shown} on both {other} and {host}");
         }
-        Ok(Self(hosts))
     }
+    Ok(hosts)
 }
 
 fn by_name(path: &Path) -> Subject {
@@ -56,9 +49,9 @@ fn by_name(path: &Path) -> Subject {
 /// The clock of each trace. `infos` are sorted by rank, and then by time.
 pub fn attribute(
     catalog: &mut Catalog,
-    given: &Given,
+    given: &HashMap<Subject, &str>,
     infos: &[TraceInfo],
-) -> Result<Vec<Attribution>, Error> {
+) -> Result<Vec<Attribution>> {
     let stated = infos.iter().filter(|info| info.states_rank);
     let highest_rank = stated.map(|info| info.rank).fold(0, u64::max);
     let mut files = Vec::new();
@@ -67,17 +60,18 @@ pub fn attribute(
         for info in of_rank {
             check_one_host(catalog, info)?;
             let file = info.path.file_name().unwrap_or_default().display();
-            let by_file = given.0.get(&by_name(&info.path));
-            let by_rank = given.0.get(&Subject::Rank(info.rank));
+            let by_file = given.get(&by_name(&info.path));
+            let by_rank = given.get(&Subject::Rank(info.rank));
             if let (None, Some(_), Some([one, other])) = (by_file, by_rank, replicas) {
                 let (one, other, rank) = (one.path.display(), other.path.display(), info.rank);
                 let cause = format!(
                     "--host {rank}=NAME is ambiguous, since {one} and {other} are different processes that are both rank {rank}; pass --host {file}=NAME"
                 );
-                return Err(Error::about(&info.path, cause));
+                return Err(about(&info.path, cause));
             }
             let least = highest_rank.saturating_add(1);
             files.push(Evidence {
+                path: info.path.clone(),
                 readings: info.extent(),
                 given_host: by_file.or(by_rank).map(|&host| host.into()),
                 host_flag: match replicas {
@@ -93,10 +87,7 @@ pub fn attribute(
             });
         }
     }
-    catalog.attribute(&files).map_err(|error| match error {
-        attribution::Error::Refused(file, cause) => Error::about(&infos[file].path, cause),
-        other => Error::new(other),
-    })
+    catalog.attribute(&files)
 }
 
 /// Two traces of one rank that may be of different hosts, as those of a server's replicas are.
@@ -114,26 +105,25 @@ fn replicas(of_rank: &[TraceInfo]) -> Option<[&TraceInfo; 2]> {
 }
 
 /// Ray, for one, writes all hosts into one trace, each as a `pid`.
-fn check_one_host(catalog: &Catalog, info: &TraceInfo) -> Result<(), Error> {
+fn check_one_host(catalog: &Catalog, info: &TraceInfo) -> Result<()> {
     let names = &info.process_names;
     let is_host = |name: &&String| name.parse::<IpAddr>().is_ok() || catalog.knows(name);
     let host = names.iter().find(is_host);
-    match host.and_then(|host| Some((host, names.iter().find(|it| *it != host)?))) {
-        Some((host, other)) => {
-            let cause = format!(
-                "its `pid`s are hosts, {host:?} and {other:?}, and one clock cannot serve both; split it by `pid`, and pass --host FILE=NAME for each part"
-            );
-            Err(Error::about(&info.path, cause))
-        }
-        None => Ok(()),
+    let other = names.iter().find(|&name| Some(name) != host);
+    if let Some((host, other)) = host.zip(other) {
+        bail!(
+            "{}: its `pid`s are hosts, {host:?} and {other:?}, and one clock cannot serve both; split it by `pid`, and pass --host FILE=NAME for each part",
+            info.path.display()
+        );
     }
+    Ok(())
 }
 
 /// The ranks of the first trace's job that have no trace.
 pub fn missing(catalog: &Catalog, first: &Attribution, infos: &[TraceInfo]) -> Vec<Missing> {
     let present = BTreeSet::from_iter(infos.iter().map(|info| info.rank));
     let world_size = infos.iter().flat_map(|info| info.world_size).max();
-    let hosts = catalog.ranks_beside(first, &infos[0].extent(), world_size);
+    let hosts = catalog.ranks_of_run(first, &infos[0].extent(), world_size);
     let stated = 0..world_size.unwrap_or(0).min(MOST_RANKS);
     let ranks = BTreeSet::from_iter(stated.chain(hosts.keys().copied()));
     let missing = |&rank| Missing {

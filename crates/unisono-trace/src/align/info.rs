@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, bail};
+
 use super::event::Event;
 use super::processes::Processes;
 use super::scanner::{Item, Scanner};
-use super::{Cause, Progress, Request, json, samples};
+use super::{Progress, Request, json, samples};
 use crate::decimal;
 
 pub const BASE_KEY: &[u8] = b"baseTimeNanoseconds";
@@ -42,7 +44,7 @@ pub struct TraceInfo {
 }
 
 impl TraceInfo {
-    pub fn read(path: &Path, request: &Request, progress: Progress) -> Result<Self, Cause> {
+    pub fn read(path: &Path, request: &Request, progress: Progress) -> Result<Self> {
         let scanner = Scanner::open(path, progress)?;
         let mut info = Self {
             path: path.into(),
@@ -77,7 +79,7 @@ impl TraceInfo {
             Ok(())
         })?;
         if info.first_ns > info.last_ns {
-            return Err("it has no event with a time; leave it out".into());
+            bail!("it has no event with a time; leave it out");
         }
         info.first_ns = info.base_ns.saturating_add(info.first_ns);
         info.last_ns = info.base_ns.saturating_add(info.last_ns);
@@ -88,11 +90,9 @@ impl TraceInfo {
         info.states_rank = rank.is_some();
         info.rank = match (rank, given.map(|(_, rank)| *rank)) {
             (Some(own), Some(given)) if own != given => {
-                return Err(
-                    format!("it says that it is rank {own}, but --rank says {given}").into(),
-                );
+                bail!("it says that it is rank {own}, but --rank says {given}")
             }
-            (own, given) => own.or(given).ok_or_else(|| {
+            (own, given) => own.or(given).with_context(|| {
                 let name = path.file_name().unwrap_or_default().display();
                 format!("it has no rank in `distributedInfo`; pass --rank {name}=RANK")
             })?,
@@ -101,7 +101,7 @@ impl TraceInfo {
     }
 
     #[inline]
-    fn note_times(&mut self, event: &Event) -> Result<(), Cause> {
+    fn note_times(&mut self, event: &Event) -> Result<()> {
         if let Some(times) = event.times()?.filter(|_| !event.is_metadata()) {
             self.first_ns = self.first_ns.min(times.start_ns);
             self.last_ns = self.last_ns.max(times.end_ns.unwrap_or(times.start_ns));
@@ -127,18 +127,19 @@ impl TraceInfo {
         }
     }
 
-    fn note_field(&mut self, key: &[u8], value: &[u8]) -> Result<(), Cause> {
+    fn note_field(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         match key {
             BASE_KEY => {
-                self.base_ns = decimal::parse(json::unquoted(value), 0)
-                    .ok_or("`baseTimeNanoseconds` is not a time in nanoseconds")?;
+                let base = decimal::parse(json::unquoted(value), 0)
+                    .context("`baseTimeNanoseconds` is not a time in nanoseconds")?;
+                self.base_ns = base.ns;
             }
             b"host_name" => {
                 let name = serde_json::from_slice::<String>(value).ok();
                 self.host_name = name.filter(|name| !name.trim().is_empty());
             }
             samples::KEY => drop(samples::visit(value, |_, sample| self.note_times(&sample))?),
-            b"unisono" => return Err("it is in cluster time already; pass the original".into()),
+            b"unisono" => bail!("it is in cluster time already; pass the original"),
             _ => {}
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! All traces in one file. Ranks have process ids and flow ids in common, so each gets its own.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, Read, Seek, Write};
+use std::io::Write;
 
+use anyhow::Result;
 use tempfile::SpooledTempFile;
 use unisono_output::Whole;
 
@@ -12,7 +13,7 @@ use super::output::Output;
 use super::processes::{Processes, process_metadata};
 use super::rewrite::{Edit, Edits, Layout, Rewriter, describe};
 use super::scanner::Item;
-use super::{Error, Progress, Trace, json};
+use super::{Progress, Trace, json};
 
 /// Above any id that Linux gives a thread, since a viewer takes a thread with its process's id for
 /// the main thread.
@@ -68,7 +69,7 @@ impl Share<'_> {
 }
 
 impl Layout for Share<'_> {
-    fn frame(&mut self, item: Item, out: &mut Output) -> Result<(), Error> {
+    fn frame(&mut self, item: Item, out: &mut Output) -> Result<()> {
         match item {
             Item::Field { key, value } if key != BASE_KEY => {
                 let comma: &[u8] = if self.has_field { b", " } else { b"" };
@@ -114,7 +115,7 @@ pub fn merge(
     traces: &[Trace],
     mut out: Output,
     progress: Progress,
-) -> Result<Whole, Error> {
+) -> Result<Whole> {
     let record = |trace: &Trace| format!("\n    {{{}}}", describe(&trace.aligned));
     let records = Vec::from_iter(traces.iter().map(record)).join(",");
     out.push(rewriter.head(&format!("\"traces\": [{records}]")));
@@ -140,16 +141,7 @@ pub fn merge(
         first_pid += trace.info.processes.list.len() as i64;
     }
     out.push("\n  ],\n  \"traceFields\": [");
-    append(fields, &mut out)?;
+    out.append(fields)?;
     out.push("}\n  ]\n}\n");
     out.finish()
-}
-
-fn append(mut spool: SpooledTempFile, out: &mut Output) -> Result<(), Error> {
-    let mut read: io::Result<usize> = spool.rewind().map(|()| 1);
-    while read.map_err(|error| out.failure(error))? > 0 {
-        out.spill()?;
-        read = (Read::by_ref(&mut spool).take(SPOOL_BYTES as u64)).read_to_end(&mut out.pending);
-    }
-    Ok(())
 }

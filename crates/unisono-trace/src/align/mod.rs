@@ -22,13 +22,12 @@ mod trace;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use anyhow::Result;
 use serde::Serialize;
 use unisono_core::time::SECOND;
 
 use crate::attribution::Catalog;
 pub use collectives::Collectives;
-use error::Cause;
-pub use error::Error;
 pub use hosts::Missing;
 use info::TraceInfo;
 use output::Outputs;
@@ -39,7 +38,6 @@ use trace::Trace;
 
 /// What was done.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Summary {
     /// The timeline of all outputs.
     pub timeline: u64,
@@ -61,12 +59,13 @@ fn serialize_paths<S: serde::Serializer>(paths: &[PathBuf], to: S) -> Result<S::
 }
 
 /// Aligns the traces. If any is refused, nothing is written.
-pub fn align(request: &Request, progress: Progress) -> Result<Summary, Error> {
+pub fn align(request: &Request, progress: Progress) -> Result<Summary> {
+    request.check()?;
     let mut outputs = Outputs::plan(request)?;
-    let mut catalog = Catalog::open(&request.histories).map_err(Error::new)?;
-    let given = hosts::Given::new(request)?;
+    let mut catalog = Catalog::open(&request.histories)?;
+    let given = hosts::given(request)?;
     let mut infos = parallel::map(&request.traces, request.jobs, progress, |path, progress| {
-        TraceInfo::read(path, request, progress).map_err(|cause| cause.about(path))
+        TraceInfo::read(path, request, progress).map_err(|cause| error::while_reading(path, cause))
     })?;
     infos.sort_by_key(|info| (info.rank, info.first_ns));
     let clocks = hosts::attribute(&mut catalog, &given, &infos)?;
@@ -77,11 +76,10 @@ pub fn align(request: &Request, progress: Progress) -> Result<Summary, Error> {
     let base_ns = starts.min().unwrap_or(0).div_euclid(SECOND) * SECOND;
     let timeline = traces[0].clock.run.timeline();
     let ranks = traces.iter().map(|trace| trace.info.rank);
-    let table = Mutex::new(collectives::Table::new(ranks));
     let rewriter = Rewriter {
         timeline,
         base_ns,
-        collectives: &table,
+        collectives: Mutex::new(collectives::Table::new(ranks)),
     };
     let written = if request.merge {
         let out = outputs.create_merged(&traces)?;
@@ -92,12 +90,9 @@ pub fn align(request: &Request, progress: Progress) -> Result<Summary, Error> {
             rewriter.rewrite(trace, outputs.create(&trace.info)?, progress)
         })?
     };
-    let table = table.into_inner().expect("no worker panicked");
-    if let Some(found) = table
-        .contradiction()
-        .filter(|_| !request.ignore_collectives)
-    {
-        return Err(Error::new(found));
+    let table = rewriter.collectives.lock().expect("no worker panicked");
+    if !request.ignore_collectives {
+        table.check()?;
     }
     Ok(Summary {
         timeline,

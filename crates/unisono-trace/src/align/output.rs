@@ -1,17 +1,19 @@
 //! Output files, which get their names only once all are whole.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use anyhow::{Error, Result, bail};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use unisono_output::{Draft, Inputs, Kind, TEMPORARY_PREFIX, Target, Whole, head};
 
+use super::error::{Abort, about};
 use super::scanner::GZIP_MAGIC;
-use super::{Error, Request, Trace, TraceInfo};
+use super::{Request, Trace, TraceInfo};
 
 const CHUNK: usize = 256 << 10;
 /// The fastest level whose output is near the usual size.
@@ -41,45 +43,19 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Refuses at once what is plain from the names.
-    pub fn plan(request: &Request) -> Result<Self, Error> {
+    /// Refuses outputs that cannot be written, before any trace is read.
+    pub fn plan(request: &Request) -> Result<Self> {
         let outputs = Self {
             directory: request.out.clone(),
             is_provisional: false,
         };
-        let mut names = HashMap::new();
-        for path in &request.traces {
-            let metadata = fs::metadata(path).map_err(|error| Error::about(path, error))?;
-            let Some(name) = path.file_name().filter(|_| metadata.is_file()) else {
-                let cause = "it is not a regular file; name each trace's file";
-                return Err(Error::about(path, cause));
-            };
-            if let Some(other) = names.insert(name, path) {
-                let other = other.display();
-                let cause = format!("{other} has the same file name; rename one of them");
-                return Err(Error::about(path, cause));
-            }
-        }
-        let is_unknown =
-            |file: &&PathBuf| file.file_name().is_none_or(|it| !names.contains_key(it));
-        if let Some(file) = request.ranks.iter().map(|(file, _)| file).find(is_unknown) {
-            return Err(Error::about(
-                file,
-                "--rank names it, but it is not among the traces",
-            ));
-        }
-        if names.is_empty() {
-            return Err(Error::new("there is no trace to align"));
-        }
         if !request.merge {
             let (mut paths, mut files) = (HashSet::new(), HashSet::new());
             for trace in &request.traces {
                 let path = outputs.target_for(trace)?.path().to_owned();
                 if path.canonicalize().is_ok_and(|file| !files.insert(file)) {
-                    return Err(refusal(
-                        &path,
-                        "a link makes it one file with another output",
-                    ));
+                    let cause = "a link makes it one file with another output";
+                    return Err(refusal(&path, cause));
                 }
                 paths.insert(path);
             }
@@ -89,13 +65,13 @@ impl Outputs {
     }
 
     /// The other traces are safe too, since an aligned one is refused as an input.
-    fn target_for(&self, trace: &Path) -> Result<Target, Error> {
+    fn target_for(&self, trace: &Path) -> Result<Target> {
         let name = trace.file_name().unwrap_or_default();
         target(&self.directory.join(name), Inputs::of([trace]))
     }
 
     /// Viewers take every trace in a directory for a rank of one job, on one base.
-    fn refuse_leftovers(&self, replaced: &HashSet<PathBuf>) -> Result<(), Error> {
+    fn refuse_leftovers(&self, replaced: &HashSet<PathBuf>) -> Result<()> {
         let is_leftover = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             !replaced.contains(path)
@@ -103,10 +79,7 @@ impl Outputs {
                 && path.is_file()
                 && File::open(path).is_ok_and(is_aligned)
         };
-        let entries = fs::read_dir(&self.directory)
-            .into_iter()
-            .flatten()
-            .flatten();
+        let entries = self.directory.read_dir().into_iter().flatten().flatten();
         let leftovers = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_leftover));
         let Some(first) = leftovers.iter().min() else {
             return Ok(());
@@ -115,29 +88,26 @@ impl Outputs {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        Err(Error::new(format_args!(
+        bail!(
             "an earlier run of `align` left {}{more}, which would not be replaced, and would load as part of this job; \
              delete what it left, or pass another --out",
             first.display()
-        )))
+        )
     }
 
-    pub fn make_directory(&mut self) -> Result<(), Error> {
+    pub fn make_directory(&mut self) -> Result<()> {
         self.is_provisional = !self.directory.exists();
-        fs::create_dir_all(&self.directory).map_err(|error| Error::writing(&self.directory, error))
+        fs::create_dir_all(&self.directory).map_err(failure(&self.directory))
     }
 
-    pub fn create(&self, info: &TraceInfo) -> Result<Output, Error> {
+    pub fn create(&self, info: &TraceInfo) -> Result<Output> {
         Output::open(self.target_for(&info.path)?, info.is_gzip)
     }
 
-    pub fn create_merged(&mut self, traces: &[Trace]) -> Result<Output, Error> {
+    pub fn create_merged(&mut self, traces: &[Trace]) -> Result<Output> {
         let is_gzip = traces.iter().any(|trace| trace.info.is_gzip);
-        let path = (self.directory).join(if is_gzip {
-            "merged.json.gz"
-        } else {
-            "merged.json"
-        });
+        let suffix = if is_gzip { ".gz" } else { "" };
+        let path = self.directory.join(format!("merged.json{suffix}"));
         let inputs = Inputs::of(traces.iter().map(|trace| &trace.info.path));
         let target = target(&path, inputs)?;
         self.refuse_leftovers(&[path].into())?;
@@ -145,27 +115,30 @@ impl Outputs {
         Output::open(target, is_gzip)
     }
 
-    pub fn commit(mut self, files: Vec<Whole>) -> Result<Vec<PathBuf>, Error> {
+    pub fn commit(mut self, files: Vec<Whole>) -> Result<Vec<PathBuf>> {
         for file in &files {
             file.check().map_err(|error| refusal(file.path(), error))?;
         }
         self.is_provisional = false;
         let rename = |file: Whole| {
             let path = file.path().to_owned();
-            file.commit()
-                .map_err(|error| Error::writing(&path, error))?;
+            file.commit().map_err(failure(&path))?;
             Ok(path)
         };
         files.into_iter().map(rename).collect()
     }
 }
 
-fn target(path: &Path, inputs: Inputs) -> Result<Target, Error> {
+fn target(path: &Path, inputs: Inputs) -> Result<Target> {
     Target::new(path, ALIGNED, inputs).map_err(|error| refusal(path, error))
 }
 
 fn refusal(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::about(path, format_args!("{cause}; pass another --out"))
+    about(path, format_args!("{cause}; pass another --out"))
+}
+
+fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Abort::Writing(path.into(), cause).into()
 }
 
 impl Drop for Outputs {
@@ -190,11 +163,9 @@ pub struct Output {
 }
 
 impl Output {
-    fn open(target: Target, is_gzip: bool) -> Result<Self, Error> {
+    fn open(target: Target, is_gzip: bool) -> Result<Self> {
         let path = target.path().to_owned();
-        let draft = target
-            .create()
-            .map_err(|error| Error::writing(&path, error))?;
+        let draft = target.create().map_err(failure(&path))?;
         Ok(Self {
             pending: Vec::with_capacity(2 * CHUNK),
             sink: match is_gzip {
@@ -211,23 +182,33 @@ impl Output {
 
     /// Writes what is pending, if it is much.
     #[inline]
-    pub fn spill(&mut self) -> Result<(), Error> {
+    pub fn spill(&mut self) -> Result<()> {
         if self.pending.len() < CHUNK {
             return Ok(());
         }
-        self.write_pending().map_err(|error| self.failure(error))
+        self.write_pending().map_err(failure(&self.path))
     }
 
-    pub fn finish(mut self) -> Result<Whole, Error> {
+    /// Adds all of a file, from its start.
+    pub fn append(&mut self, mut file: impl Read + Seek) -> Result<()> {
+        let mut read = file.rewind().map(|()| 1);
+        while read.map_err(failure(&self.path))? > 0 {
+            self.spill()?;
+            read = (file.by_ref().take(CHUNK as u64)).read_to_end(&mut self.pending);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Whole> {
         let draft = self.write_pending().and_then(|()| match self.sink {
             Sink::Plain(draft) => Ok(draft),
             Sink::Gzip(encoder) => encoder.finish(),
         });
-        (draft.and_then(Draft::finish)).map_err(|error| Error::writing(&self.path, error))
+        draft.and_then(Draft::finish).map_err(failure(&self.path))
     }
 
     pub fn failure(&self, error: io::Error) -> Error {
-        Error::writing(&self.path, error)
+        failure(&self.path)(error)
     }
 
     fn write_pending(&mut self) -> io::Result<()> {

@@ -4,7 +4,10 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use super::{Error, Progress};
+use anyhow::{Error, Result};
+
+use super::Progress;
+use super::error::Abort;
 
 /// The most threads by default. More would wait for the disk, and a login node is shared.
 const MOST_BY_DEFAULT: usize = 16;
@@ -14,8 +17,8 @@ pub fn map<T: Sync, R: Send>(
     items: &[T],
     jobs: Option<NonZeroUsize>,
     progress: Progress,
-    work: impl Fn(&T, Progress) -> Result<R, Error> + Sync,
-) -> Result<Vec<R>, Error> {
+    work: impl Fn(&T, Progress) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     let cpus = || thread::available_parallelism().map_or(1, usize::from);
     let jobs = jobs.map_or_else(|| cpus().min(MOST_BY_DEFAULT), usize::from);
     let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
@@ -39,8 +42,7 @@ pub fn map<T: Sync, R: Send>(
         }
         results
     });
-    results.sort_by_key(|(index, result)| {
-        (result.as_ref().is_err_and(Error::is_interruption), *index)
-    });
+    let is_interruption = |error: &Error| matches!(error.downcast_ref(), Some(Abort::Interrupted));
+    results.sort_by_key(|(index, result)| (result.as_ref().is_err_and(is_interruption), *index));
     results.into_iter().map(|(_, result)| result).collect()
 }

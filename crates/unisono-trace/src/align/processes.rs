@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::Cause;
+use anyhow::{Result, bail};
+
 use super::event::Event;
 
 const MOST_PROCESSES: usize = 10_000;
@@ -26,16 +27,13 @@ pub struct Process {
 }
 
 impl Processes {
-    pub fn note(&mut self, event: &Event) -> Result<(), Cause> {
+    pub fn note(&mut self, event: &Event) -> Result<()> {
         let pid = event.text(&event.fields.pid);
         self.last = match self.find(pid, self.last) {
             Some(index) => index,
-            None if self.list.len() == MOST_PROCESSES || pid.len() > LONGEST_PID => {
-                return Err(format!(
-                    "--merge takes at most {MOST_PROCESSES} processes to a trace, with ids of at most {LONGEST_PID} bytes"
-                )
-                .into());
-            }
+            None if self.list.len() == MOST_PROCESSES || pid.len() > LONGEST_PID => bail!(
+                "--merge takes at most {MOST_PROCESSES} processes to a trace, with ids of at most {LONGEST_PID} bytes"
+            ),
             None => {
                 self.indexes.insert(pid.into(), self.list.len());
                 self.list.push(Process {

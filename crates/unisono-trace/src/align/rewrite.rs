@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use anyhow::{Result, bail};
 use unisono_output::Whole;
 
 use super::collectives::{Found, Table};
+use super::error::{about, while_reading};
 use super::event::{Event, MICROSECOND_POWER};
 use super::info::{BASE_KEY, DISTRIBUTED_KEY};
 use super::output::Output;
 use super::scanner::{Item, Scanner};
-use super::{Aligned, Cause, Error, Progress, Trace, json, samples};
+use super::{Aligned, Progress, Trace, json, samples};
 use crate::decimal;
 
 /// The version of the `unisono` field that each output gets.
@@ -27,16 +29,16 @@ pub enum Edit {
 pub type Edits = Vec<(Range<usize>, Edit)>;
 
 /// What all outputs share.
-pub struct Rewriter<'a> {
+pub struct Rewriter {
     pub timeline: u64,
     pub base_ns: i64,
-    pub collectives: &'a Mutex<Table>,
+    pub collectives: Mutex<Table>,
 }
 
 /// Where a trace's parts go.
 pub trait Layout {
     /// Takes any item but an event.
-    fn frame(&mut self, item: Item, out: &mut Output) -> Result<(), Error>;
+    fn frame(&mut self, item: Item, out: &mut Output) -> Result<()>;
 
     /// Adds to the changes of an event's times.
     fn edit(&mut self, _: &Event, _: &mut Edits) {}
@@ -46,7 +48,7 @@ pub trait Layout {
 struct Alone;
 
 impl Layout for Alone {
-    fn frame(&mut self, item: Item, out: &mut Output) -> Result<(), Error> {
+    fn frame(&mut self, item: Item, out: &mut Output) -> Result<()> {
         match item {
             Item::Field { key, .. } if key == BASE_KEY => {}
             Item::Field { key, value } => {
@@ -67,13 +69,8 @@ impl Layout for Alone {
     }
 }
 
-impl Rewriter<'_> {
-    pub fn rewrite(
-        &self,
-        trace: &Trace,
-        mut out: Output,
-        progress: Progress,
-    ) -> Result<Whole, Error> {
+impl Rewriter {
+    pub fn rewrite(&self, trace: &Trace, mut out: Output, progress: Progress) -> Result<Whole> {
         out.push(self.head(&describe(&trace.aligned)));
         if !trace.info.has_distributed_info {
             let rank = trace.info.rank;
@@ -98,7 +95,7 @@ impl Rewriter<'_> {
         layout: &mut impl Layout,
         out: &mut Output,
         progress: Progress,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let (path, mut events) = (&trace.info.path, 0);
         let (mut edits, mut found) = (Edits::new(), Found::default());
         let visit = |item: Item| {
@@ -125,12 +122,12 @@ impl Rewriter<'_> {
                 }
                 _ => layout.frame(item, out)?,
             }
-            Ok(out.spill()?)
+            out.spill()
         };
         (Scanner::open(path, progress).and_then(|scanner| scanner.scan(visit)))
-            .map_err(|cause| cause.about(path))?;
+            .map_err(|cause| while_reading(path, cause))?;
         if events != trace.info.events {
-            return Err(Error::about(path, CHANGED));
+            return Err(about(path, CHANGED));
         }
         let mut table = self.collectives.lock().expect("no worker panicked");
         table.add(&trace.aligned, found);
@@ -144,7 +141,7 @@ impl Rewriter<'_> {
         event: &Event,
         edits: &mut Edits,
         collectives: &mut Found,
-    ) -> Result<(), Cause> {
+    ) -> Result<()> {
         let Some(times) = event.times()? else {
             return Ok(());
         };
@@ -158,15 +155,13 @@ impl Rewriter<'_> {
             let near_ns = before[0].clamp(info.first_ns, info.last_ns);
             let shift_ns = clock.run.estimate_ns(near_ns) - near_ns;
             if before[0] != 0 {
-                set(
-                    &event.fields.ts,
-                    before[0].saturating_add(shift_ns - self.base_ns),
-                );
+                let after_ns = before[0].saturating_add(shift_ns - self.base_ns);
+                set(&event.fields.ts, after_ns);
             }
             return Ok(());
         }
         if before[0] < info.first_ns || before[1] > info.last_ns {
-            return Err(CHANGED.into());
+            bail!(CHANGED);
         }
         // The map never decreases, so what was nested stays nested.
         let after = before.map(|ns| clock.run.estimate_ns(ns));

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::Path;
 
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use flate2::bufread::MultiGzDecoder;
 
+use super::Progress;
+use super::error::Abort;
 use super::event::{Event, Fields};
 use super::json::{self, DEEPEST, Stop};
-use super::{Cause, Progress};
 
 /// The size of reads. It is small enough to stay in the CPU's cache.
 const CHUNK: usize = 256 << 10;
@@ -55,7 +57,7 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn open(path: &Path, progress: Progress<'a>) -> Result<Self, Cause> {
+    pub fn open(path: &Path, progress: Progress<'a>) -> Result<Self> {
         let file = File::open(path).map_err(read_failure)?;
         let mut reader = BufReader::with_capacity(CHUNK / 4, Watched { file, progress });
         let is_gzip = (reader.fill_buf().map_err(read_failure)?).starts_with(&GZIP_MAGIC);
@@ -73,15 +75,13 @@ impl<'a> Scanner<'a> {
     }
 
     /// Visits every item in order, and checks that the trace is whole.
-    pub fn scan(mut self, mut visit: impl FnMut(Item) -> Result<(), Cause>) -> Result<(), Cause> {
-        if !self.refill()? {
-            return Err("it is empty".into());
-        }
+    pub fn scan(mut self, mut visit: impl FnMut(Item) -> Result<()>) -> Result<()> {
+        ensure!(self.refill()?, "it is empty");
         self.start = unisono_output::text::bom_len(&self.buffer);
         match self.peek()? {
             b'[' => self.events(&mut visit)?,
             b'{' => self.fields(&mut visit)?,
-            _ => return Err("it is not a Chrome-format trace: JSON, plain or gzipped".into()),
+            _ => bail!("it is not a Chrome-format trace: JSON, plain or gzipped"),
         }
         // Reading to the very end also checks a gzip's checksum.
         loop {
@@ -95,7 +95,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn fields(&mut self, visit: &mut impl FnMut(Item) -> Result<(), Cause>) -> Result<(), Cause> {
+    fn fields(&mut self, visit: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
         let mut arrays = 0;
         let mut more = self.opens(b'{', b'}')?;
         while more {
@@ -116,13 +116,13 @@ impl<'a> Scanner<'a> {
             more = self.continues(b'}')?;
         }
         match arrays {
-            0 => Err("it is not a Chrome-format trace: it has no `traceEvents`".into()),
+            0 => bail!("it is not a Chrome-format trace: it has no `traceEvents`"),
             1 => Ok(()),
-            _ => Err("it has `traceEvents` more than once".into()),
+            _ => bail!("it has `traceEvents` more than once"),
         }
     }
 
-    fn events(&mut self, visit: &mut impl FnMut(Item) -> Result<(), Cause>) -> Result<(), Cause> {
+    fn events(&mut self, visit: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
         let mut more = self.opens(b'[', b']')?;
         visit(Item::EventsBegin)?;
         while more {
@@ -138,19 +138,19 @@ impl<'a> Scanner<'a> {
         visit(Item::EventsEnd)
     }
 
-    fn peek(&mut self) -> Result<u8, Cause> {
+    fn peek(&mut self) -> Result<u8> {
         Ok(self.parse(|bytes| json::token(bytes, 0))?.0)
     }
 
     /// Enters a container, and returns whether anything is in it. If not, leaves it again.
-    fn opens(&mut self, opening: u8, closing: u8) -> Result<bool, Cause> {
+    fn opens(&mut self, opening: u8, closing: u8) -> Result<bool> {
         self.start += self.parse(|bytes| json::expect(bytes, 0, opening))?;
         Ok(self.peek()? != closing || self.continues(closing)?)
     }
 
     /// Passes a comma or the end of a container, and returns whether it was a comma.
     #[inline]
-    fn continues(&mut self, closing: u8) -> Result<bool, Cause> {
+    fn continues(&mut self, closing: u8) -> Result<bool> {
         let (byte, at) = self.parse(|bytes| json::token(bytes, 0))?;
         if byte != b',' && byte != closing {
             return Err(self.unexpected(at));
@@ -166,7 +166,7 @@ impl<'a> Scanner<'a> {
 
     /// Calls `parse` on the bytes that are yet to be scanned, with more of them until it has enough.
     #[inline(always)]
-    fn parse<T>(&mut self, parse: impl Fn(&[u8]) -> Result<T, Stop>) -> Result<T, Cause> {
+    fn parse<T>(&mut self, parse: impl Fn(&[u8]) -> Result<T, Stop>) -> Result<T> {
         loop {
             match parse(self.rest()) {
                 Ok(parsed) => return Ok(parsed),
@@ -176,26 +176,24 @@ impl<'a> Scanner<'a> {
     }
 
     #[cold]
-    fn recover(&mut self, stop: Stop) -> Result<(), Cause> {
+    fn recover(&mut self, stop: Stop) -> Result<()> {
         match stop {
             Stop::More if self.refill()? => Ok(()),
-            Stop::More => Err(format!(
+            Stop::More => bail!(
                 "it is truncated: it ends after {} bytes, in the middle of its JSON; copy or record it again",
                 self.offset + self.end as u64
-            )
-            .into()),
+            ),
             Stop::Unexpected(at) => Err(self.unexpected(at)),
-            Stop::TooDeep(at) => Err(format!(
+            Stop::TooDeep(at) => bail!(
                 "at byte {} it nests deeper than the limit of {DEEPEST} levels",
                 self.position(at)
-            )
-            .into()),
+            ),
         }
     }
 
-    fn unexpected(&self, at: usize) -> Cause {
+    fn unexpected(&self, at: usize) -> Error {
         let (byte, position) = (self.rest()[at].escape_ascii(), self.position(at));
-        format!("it is not a valid trace: `{byte}` cannot stand at byte {position}").into()
+        anyhow!("it is not a valid trace: `{byte}` cannot stand at byte {position}")
     }
 
     fn position(&self, at: usize) -> u64 {
@@ -203,17 +201,16 @@ impl<'a> Scanner<'a> {
     }
 
     /// Returns whether there was more to read.
-    fn refill(&mut self) -> Result<bool, Cause> {
+    fn refill(&mut self) -> Result<bool> {
         self.buffer.copy_within(self.start..self.end, 0);
         self.offset += self.start as u64;
         (self.start, self.end) = (0, self.end - self.start);
         if self.end >= LARGEST {
-            return Err(format!(
+            bail!(
                 "the event or field at byte {} is larger than the limit of {} MiB",
                 self.offset,
                 LARGEST >> 20
-            )
-            .into());
+            );
         }
         if self.end == self.buffer.len() {
             self.buffer.resize(2 * self.end, 0);
@@ -231,12 +228,12 @@ impl<'a> Scanner<'a> {
     }
 }
 
-fn read_failure(error: io::Error) -> Cause {
+fn read_failure(error: io::Error) -> Error {
     match error.kind() {
-        ErrorKind::ConnectionAborted => Cause::Interrupted,
+        ErrorKind::ConnectionAborted => Abort::Interrupted.into(),
         ErrorKind::UnexpectedEof => {
-            "it is truncated: its gzip stream ends early; copy or record it again".into()
+            anyhow!("it is truncated: its gzip stream ends early; copy or record it again")
         }
-        _ => format!("cannot read it: {error}").into(),
+        _ => anyhow!("cannot read it: {error}"),
     }
 }

@@ -7,7 +7,6 @@ use crate::attribution::Attribution;
 
 /// What was done to one trace.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Aligned {
     /// Its rank.
     pub rank: u64,

@@ -23,7 +23,7 @@ pub struct Boot {
 pub fn of<'a>(maps: impl Iterator<Item = (&'a History, &'a Map)>) -> Vec<Boot> {
     let by_id = maps.into_group_map_by(|&(history, _)| history.boot());
     let boot = |(id, maps): (&str, Vec<(&History, &Map)>)| {
-        let ends = maps.iter().filter_map(|(_, map)| map.ends()).flatten();
+        let ends = maps.iter().filter_map(|(_, map)| map.ends).flatten();
         let (first, last) = ends.minmax_by_key(|knot| knot.monotonic_ns).into_option()?;
         Some(Boot {
             id: id.into(),
@@ -50,13 +50,9 @@ pub fn list<'a>(boots: impl IntoIterator<Item = &'a Boot>) -> String {
         format!("{} (from {since})", boot.id)
     };
     let boots = Vec::from_iter(boots);
-    let more = if boots.len() > MOST_LISTED {
-        "..., "
-    } else {
-        ""
-    };
-    let listed = boots.into_iter().tail(MOST_LISTED).map(describe).join(", ");
-    format!("{more}{listed}")
+    let cut = (boots.len() > MOST_LISTED).then(|| "...".to_owned());
+    let newest = boots.into_iter().tail(MOST_LISTED).map(describe);
+    cut.into_iter().chain(newest).join(", ")
 }
 
 impl Boot {

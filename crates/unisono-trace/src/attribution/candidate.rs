@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use unisono_core::time::SECOND;
 
-use crate::history::{self, Clock, History, are_alike};
+use crate::history::{Clock, History, are_alike};
 use crate::notes::{Life, Notes, Period, Process};
 
 /// A history may end this long before its daemon did.
@@ -33,9 +33,11 @@ pub struct Candidate {
 
 /// What one pass over a history gives.
 #[derive(Clone, Debug)]
-struct Outline {
-    extent: Option<RangeInclusive<i64>>,
-    has_namesake: bool,
+pub struct Outline {
+    /// The lowest and the highest reading of the system clock.
+    pub extent: Option<RangeInclusive<i64>>,
+    /// Whether the daemon met a peer on a machine of the same name.
+    pub has_namesake: bool,
 }
 
 /// What `unisono exec` noted of a host.
@@ -113,17 +115,7 @@ impl Candidate {
             && !self.machines.is_disjoint(&other.machines)
     }
 
-    /// The lowest and the highest reading of the system clock that its history has.
-    pub fn extent(&self) -> Option<RangeInclusive<i64>> {
-        self.outline().extent.clone()
-    }
-
-    /// Whether its daemon met a peer on a machine of the same name.
-    pub fn has_namesake(&self) -> bool {
-        self.outline().has_namesake
-    }
-
-    fn outline(&self) -> &Outline {
+    pub fn outline(&self) -> &Outline {
         self.outline.get_or_init(|| {
             let (mut low, mut high, mut has_namesake) = (i64::MAX, i64::MIN, false);
             for span in self.history.iter().flat_map(History::spans).flatten() {
@@ -139,7 +131,7 @@ impl Candidate {
     }
 
     /// Waits a moment if its daemon is about to record `reading_ns`.
-    pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> Result<(), history::Error> {
+    pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> anyhow::Result<()> {
         if let Some(history) = &mut self.history
             && history.catch_up(clock, reading_ns)?
         {
@@ -152,7 +144,7 @@ impl Candidate {
     /// not cover them: a clock with a gap must still keep a file from going to another.
     pub fn was_running(&self, readings: &RangeInclusive<i64>) -> bool {
         let by_history = |beyond_ns| {
-            self.extent().is_none_or(|extent| {
+            self.outline().extent.as_ref().is_none_or(|extent| {
                 let to_ns = Some(extent.end().saturating_add(beyond_ns));
                 let from_ns = *extent.start();
                 Life { from_ns, to_ns }.meets(readings)

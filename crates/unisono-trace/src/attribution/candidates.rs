@@ -1,11 +1,13 @@
 //! Joins histories and notes into the clocks that a file may have come from.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use anyhow::Result;
+use itertools::Itertools;
+
 use super::candidate::{Candidate, Noted};
-use crate::history::{self, History, are_alike};
+use crate::history::{History, are_alike};
 use crate::notes::{self, Members, Notes};
 
 /// All that lies in the directories that were given.
@@ -25,25 +27,21 @@ pub struct Incomplete {
 }
 
 impl Candidates {
-    pub fn read(directories: &[PathBuf]) -> Result<Self, Error> {
+    pub fn read(directories: &[PathBuf]) -> Result<Self> {
         let (mut histories, mut notes) = (Vec::new(), BTreeMap::new());
         for directory in directories {
             let found = notes::find(directory)?;
-            match History::find(directory) {
-                Err(history::Error::Absent(_)) if !found.is_empty() => {}
-                own => histories.extend(own?.into_iter().flat_map(History::by_boot)),
-            }
+            let own = match found.is_empty() {
+                true => History::find(directory)?,
+                false => History::find_any(directory)?,
+            };
+            histories.extend(own.into_iter().flat_map(History::by_boot));
             notes.extend(found);
         }
-        let mut beside = HashMap::<&Path, Vec<&History>>::new();
         let noted = BTreeSet::from_iter(notes.keys().map(|(directory, _)| &**directory));
-        let mut permanent = Vec::new();
-        for history in &histories {
-            match noted.contains(history.state_dir()) {
-                true => beside.entry(history.state_dir()).or_default().push(history),
-                false => permanent.push(history),
-            }
-        }
+        let is_noted = |history: &&History| noted.contains(history.state_dir());
+        let (of_jobs, permanent): (Vec<_>, Vec<_>) = histories.iter().partition(is_noted);
+        let beside = of_jobs.into_iter().into_group_map_by(|it| it.state_dir());
 
         let mut found = Self::default();
         let mut runs = BTreeMap::<_, (Vec<usize>, Option<&Members>)>::new();

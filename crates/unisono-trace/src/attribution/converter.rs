@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, anyhow, bail};
 use itertools::Itertools;
 
 use super::boots::{self, Boot};
 use super::candidate::Candidate;
 use super::candidates::Candidates;
-use super::error::{Error, refuse};
 use super::refusal::{hosts, list};
 use super::rule;
 use crate::history::{Clock, Converted, Map};
@@ -36,23 +36,17 @@ impl Converter {
         clock: Clock,
         host: Option<&str>,
         boot: Option<&str>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let all = &Candidates::read(directories)?.all;
         let hosts = hosts(all);
         let indexes = host.map_or_else(|| (0..all.len()).collect(), |it| rule::called(all, it));
         let names = indexes.iter().map(|&index| all[index].host.to_lowercase());
         match (names.unique().count(), host) {
             (1, _) => {}
-            (0, Some(host)) => {
-                return refuse(format!(
-                    "there is no history of {host:?}; add its directory to --history, or pass --host with one of: {hosts}"
-                ));
-            }
-            _ => {
-                return refuse(format!(
-                    "there are histories of several hosts; pass --host with one of: {hosts}"
-                ));
-            }
+            (0, Some(host)) => bail!(
+                "there is no history of {host:?}; add its directory to --history, or pass --host with one of: {hosts}"
+            ),
+            _ => bail!("there are histories of several hosts; pass --host with one of: {hosts}"),
         }
         let mut converter = Self {
             clock,
@@ -66,16 +60,14 @@ impl Converter {
             (converter.candidates).retain(|(it, _)| boots::is_id(&it.boot, given));
             converter.boots.retain(|it| boots::is_id(&it.id, given));
             if converter.boots.is_empty() {
-                return refuse(format!(
-                    "there is no history of boot {given:?}; pass --boot with one of: {listed}"
-                ));
+                bail!("there is no history of boot {given:?}; pass --boot with one of: {listed}");
             }
         }
         Ok(converter)
     }
 
     /// Cluster time at a reading, with a bound for all within `margin_ns` of it.
-    pub fn convert(&mut self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Error> {
+    pub fn convert(&mut self, reading_ns: i64, margin_ns: i64) -> Result<Converted> {
         if Instant::now() < self.fresh_until
             && let Ok(time) = self.look_up(reading_ns, margin_ns)
         {
@@ -94,7 +86,7 @@ impl Converter {
         self.clock == Clock::System && self.boots.iter().all(is_far_below)
     }
 
-    fn read(&mut self) -> Result<(), Error> {
+    fn read(&mut self) -> Result<()> {
         let began = Instant::now();
         for (candidate, map) in &mut self.candidates {
             let history = candidate.history.as_ref();
@@ -107,48 +99,37 @@ impl Converter {
         Ok(())
     }
 
-    fn look_up(&self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Error> {
+    fn look_up(&self, reading_ns: i64, margin_ns: i64) -> Result<Converted> {
         let (mut recorded, mut others, mut refusal) = (Vec::new(), Vec::new(), None);
         for (candidate, map) in &self.candidates {
-            match map
-                .as_ref()
-                .map(|it| it.convert_within(reading_ns, margin_ns))
-            {
-                Some(Err(cause)) if !cause.is_recorded() => refusal = Some((candidate, cause)),
-                Some(time) => {
-                    recorded.push((candidate, time));
-                    continue;
+            match map.as_ref().map(|it| it.convert(reading_ns, margin_ns)) {
+                Some(Err(cause)) if !cause.is_recorded => {
+                    refusal = Some((candidate.directory.display(), cause));
+                    others.push(candidate);
                 }
-                None => {}
+                Some(time) => recorded.push((candidate, time)),
+                None => others.push(candidate),
             }
-            others.push(candidate);
         }
         let Some(&(first, _)) = recorded.first() else {
-            return refuse(refusal.map_or_else(
-                || others[0].no_history(),
-                |(candidate, cause)| {
-                    let directory = candidate.directory.display();
-                    format!(
-                        "{directory} does not cover {reading_ns} ns: {cause}; check --unit and --clock"
-                    )
-                },
-            ));
+            let (directory, cause) = refusal.ok_or_else(|| anyhow!(others[0].no_history()))?;
+            bail!("{directory} does not cover {reading_ns} ns: {cause}; check --unit and --clock");
         };
         let fits = |boot: &&Boot| {
             recorded.iter().any(|(it, _)| it.boot == boot.id)
                 || (self.clock == Clock::Monotonic && boot.may_have_read(reading_ns, &self.boots))
         };
         if self.boots.iter().filter(fits).count() > 1 {
-            return refuse(format!(
+            bail!(
                 "the clock may have read {reading_ns} ns in more than one boot; pass --boot with one of: {}",
                 boots::list(self.boots.iter().filter(fits))
-            ));
+            );
         }
         let doubt = |other: &Candidate| {
             let both = list([first, other], " and ");
-            refuse(format!(
+            bail!(
                 "{both} may both have read {reading_ns} ns, and disagree; pass --history with one of them"
-            ))
+            )
         };
         let is_rival = |other: &&Candidate| {
             self.clock == Clock::System
@@ -161,9 +142,8 @@ impl Converter {
         let mut best = None::<Converted>;
         for (candidate, time) in recorded {
             let directory = candidate.directory.display();
-            let time = time.or_else(|it| {
-                refuse(format!("{directory} cannot convert {reading_ns} ns: {it}"))
-            })?;
+            let time =
+                time.map_err(|it| anyhow!("{directory} cannot convert {reading_ns} ns: {it}"))?;
             if best.is_some_and(|best| !agree(&time, &best)) {
                 return doubt(candidate);
             }

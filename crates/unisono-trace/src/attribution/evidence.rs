@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
-/// What is known of a file.
 #[derive(Clone, Debug)]
 pub struct Evidence {
+    pub path: PathBuf,
     /// Its first time and its last.
     pub readings: RangeInclusive<i64>,
     /// The host, as the user says.
@@ -14,16 +15,18 @@ pub struct Evidence {
     pub host_flag: String,
     /// Its machine's name, as the file says.
     pub host_name: Option<String>,
-    /// Its rank.
     pub rank: Option<Rank>,
-    /// The ids of its processes.
     pub pids: BTreeSet<u32>,
 }
 
-/// A file's rank in its job.
+impl Evidence {
+    pub(super) fn refuse<T>(&self, cause: String) -> anyhow::Result<T> {
+        anyhow::bail!("{}: {cause}", self.path.display())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Rank {
-    /// The rank.
     pub number: u64,
     /// How many ranks the job may have.
     pub world_sizes: RangeInclusive<u64>,

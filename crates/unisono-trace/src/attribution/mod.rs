@@ -4,7 +4,6 @@ mod boots;
 mod candidate;
 mod candidates;
 mod converter;
-mod error;
 mod evidence;
 mod refusal;
 mod rule;
@@ -13,14 +12,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use anyhow::Result;
+use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use crate::history::{Clock, Map, Run, are_alike};
 use candidates::Candidates;
 pub use converter::Converter;
-pub use error::Error;
-use error::refuse;
-pub use evidence::{Evidence, Rank};
+pub(crate) use evidence::{Evidence, Rank};
 use rule::Doubt;
 
 /// A history is read this far past each end of a file. A host's other files cover nearly the same
@@ -29,8 +28,7 @@ const MARGIN_NS: i64 = 60 * SECOND;
 
 /// A clock that may have stamped a file.
 #[derive(Clone, Debug)]
-pub struct Attribution {
-    /// Its host.
+pub(crate) struct Attribution {
     pub host: String,
     /// The part of its history that covers the file.
     pub run: Run,
@@ -39,7 +37,7 @@ pub struct Attribution {
 
 /// The clocks in some directories.
 #[derive(Debug)]
-pub struct Catalog {
+pub(crate) struct Catalog {
     candidates: Candidates,
     /// The last map that was read of each, and the readings that it is for.
     maps: HashMap<usize, (RangeInclusive<i64>, Map)>,
@@ -47,7 +45,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// Finds the histories and the notes. A directory with neither is an error.
-    pub fn open(directories: &[PathBuf]) -> Result<Self, Error> {
+    pub fn open(directories: &[PathBuf]) -> Result<Self> {
         Ok(Self {
             candidates: Candidates::read(directories)?,
             maps: HashMap::new(),
@@ -61,20 +59,14 @@ impl Catalog {
     }
 
     /// The one clock of each file. All are on one timeline.
-    pub fn attribute(&mut self, files: &[Evidence]) -> Result<Vec<Attribution>, Error> {
-        let mut choices = Vec::new();
-        for (file, evidence) in files.iter().enumerate() {
-            choices.push(self.choices(evidence).map_err(|error| match error {
-                Error::Refused(_, cause) => Error::Refused(file, cause),
-                other => other,
-            })?);
-        }
+    pub fn attribute(&mut self, files: &[Evidence]) -> Result<Vec<Attribution>> {
+        let choices: Vec<_> = files.iter().map(|file| self.choices(file)).try_collect()?;
         let all = &self.candidates.all;
         let timelines = |own: &Vec<Attribution>| {
             BTreeSet::from_iter(own.iter().map(|choice| choice.run.timeline()))
         };
         let mut shared = choices.first().map(timelines).unwrap_or_default();
-        for (file, own) in choices.iter().enumerate() {
+        for (file, own) in files.iter().zip(&choices) {
             let so_far = shared.clone();
             shared = &shared & &timelines(own);
             if shared.is_empty() {
@@ -82,10 +74,10 @@ impl Catalog {
                 let first = firsts.find(|it| so_far.contains(&it.run.timeline()));
                 let clocks = [&own[0], first.unwrap_or(&own[0])];
                 let clocks = clocks.map(|it| (&all[it.index], it.run.timeline()));
-                return Err(Error::Refused(file, refusal::different_timelines(clocks)));
+                return file.refuse(refusal::different_timelines(clocks));
             }
         }
-        let choose = |(file, own): (usize, &Vec<Attribution>)| {
+        let choose = |(file, own): (&Evidence, &Vec<Attribution>)| {
             let mut common = own.iter().filter(|it| shared.contains(&it.run.timeline()));
             // Of two jobs on one system clock, the one that has the other files too counts.
             let is_same = |one: usize, other: usize| all[one].shares_kernel_with(&all[other]);
@@ -97,17 +89,16 @@ impl Catalog {
                 }
                 _ => {
                     let indexes = Vec::from_iter(own.iter().map(|choice| choice.index));
-                    let cause = refusal::several(all, &files[file], &indexes);
-                    Err(Error::Refused(file, cause))
+                    file.refuse(refusal::several(all, file, &indexes))
                 }
             }
         };
-        choices.iter().enumerate().map(choose).collect()
+        files.iter().zip(&choices).map(choose).collect()
     }
 
     /// The host of each rank that ran during `readings`, in the run of this clock and in a world
     /// of this size.
-    pub fn ranks_beside(
+    pub fn ranks_of_run(
         &self,
         clock: &Attribution,
         readings: &RangeInclusive<i64>,
@@ -116,8 +107,8 @@ impl Catalog {
         let own = self.candidates.all[clock.index].noted.as_ref();
         let mut ranks = BTreeMap::new();
         for candidate in &self.candidates.all {
-            let is_beside = |noted: &&candidate::Noted| own.is_some_and(|it| it.run == noted.run);
-            if let Some(noted) = candidate.noted.as_ref().filter(is_beside) {
+            let is_of_run = |noted: &&candidate::Noted| own.is_some_and(|it| it.run == noted.run);
+            if let Some(noted) = candidate.noted.as_ref().filter(is_of_run) {
                 let fits = |size: Option<u64>| size.zip(world_size).is_none_or(|(a, b)| a == b);
                 let during = noted.ranks_during(readings).filter(|(_, size)| fits(*size));
                 ranks.extend(during.map(|(rank, _)| (rank, &*candidate.host)));
@@ -127,14 +118,16 @@ impl Catalog {
     }
 
     /// The clocks that the rule leaves, if all of them cover the file.
-    fn choices(&mut self, evidence: &Evidence) -> Result<Vec<Attribution>, Error> {
+    fn choices(&mut self, evidence: &Evidence) -> Result<Vec<Attribution>> {
         let left = self.apply(evidence)?;
         let (mut choices, mut uncovered) = (Vec::<Attribution>::new(), Vec::new());
         for &index in &left {
             let host = self.candidates.all[index].host.clone();
+            let has_name = |it: &&Attribution| it.host.eq_ignore_ascii_case(&host);
+            let mut same_name = choices.iter().filter(has_name);
             match self.cover(index, evidence)? {
                 // On one timeline a name is one daemon's, so this is a copy of its history.
-                Ok(run) if choices.iter().any(|it| it.is_copy(&host, &run)) => {}
+                Ok(run) if same_name.any(|it| it.run.timeline() == run.timeline()) => {}
                 Ok(run) => choices.push(Attribution { host, run, index }),
                 Err(cause) => uncovered.push((index, cause)),
             }
@@ -150,13 +143,13 @@ impl Catalog {
         };
         match uncovered.into_iter().rfind(is_rival) {
             None => Ok(choices),
-            Some((_, cause)) if choices.is_empty() => refuse(cause),
-            Some(_) => refuse(refusal::several(all, evidence, &left)),
+            Some((_, cause)) if choices.is_empty() => evidence.refuse(cause),
+            Some(_) => evidence.refuse(refusal::several(all, evidence, &left)),
         }
     }
 
     /// The clocks that the rule leaves.
-    fn apply(&mut self, evidence: &Evidence) -> Result<Vec<usize>, Error> {
+    fn apply(&mut self, evidence: &Evidence) -> Result<Vec<usize>> {
         let mut outcome = rule::apply(&self.candidates, evidence, evidence.readings.clone());
         // If only the file's times rule a clock out, its history can say why. Or its daemon has
         // just recorded those times, and the rule now finds it.
@@ -167,17 +160,18 @@ impl Catalog {
             if let Err(cause) = self.cover(last, evidence)? {
                 let is_guess = evidence.given_host.is_none() && evidence.host_name.is_none();
                 let flag = &evidence.host_flag;
-                return refuse(match is_guess {
+                return evidence.refuse(match is_guess {
                     true => format!("{cause}; if it is of another job or host, pass {flag}"),
                     false => cause,
                 });
             }
             outcome = rule::apply(&self.candidates, evidence, evidence.readings.clone());
         }
-        outcome.or_else(|doubt| refuse(refusal::describe(&self.candidates.all, evidence, &doubt)))
+        let all = &self.candidates.all;
+        outcome.or_else(|doubt| evidence.refuse(refusal::describe(all, evidence, &doubt)))
     }
 
-    fn cover(&mut self, index: usize, evidence: &Evidence) -> Result<Result<Run, String>, Error> {
+    fn cover(&mut self, index: usize, evidence: &Evidence) -> Result<Result<Run, String>> {
         let readings = &evidence.readings;
         let serves = self.maps.get(&index).is_some_and(|(read, map)| {
             read.contains(readings.start()) && map.run(readings.clone()).is_ok()
@@ -195,11 +189,5 @@ impl Catalog {
         }
         let run = self.maps[&index].1.run(readings.clone()).cloned();
         Ok(run.map_err(|cause| refusal::uncovered(candidate, evidence, &cause)))
-    }
-}
-
-impl Attribution {
-    fn is_copy(&self, host: &str, run: &Run) -> bool {
-        self.run.timeline() == run.timeline() && self.host.eq_ignore_ascii_case(host)
     }
 }

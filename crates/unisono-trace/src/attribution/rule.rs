@@ -66,10 +66,15 @@ pub fn called(all: &[Candidate], name: &str) -> Vec<usize> {
     let tests: [&dyn Fn(&Candidate) -> bool; 3] = [
         &|it| it.host.eq_ignore_ascii_case(name.trim()),
         &|it| are_alike(&it.host, name),
-        &|it| it.is_on_machine(name) && !it.has_namesake(),
+        &|it| it.is_on_machine(name) && !it.outline().has_namesake,
     ];
     let mut found = (tests.into_iter()).map(|test| Vec::from_iter(all.iter().positions(test)));
     found.find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+fn at_least_one(left: impl IntoIterator<Item = usize>, none: Doubt) -> Result<Vec<usize>, Doubt> {
+    let left = Vec::from_iter(left);
+    if left.is_empty() { Err(none) } else { Ok(left) }
 }
 
 struct Case<'a> {
@@ -81,9 +86,7 @@ struct Case<'a> {
 impl Case<'_> {
     /// `--host` decides. The other evidence only chooses among the hosts of that name.
     fn narrow(&self, name: &str) -> Result<Vec<usize>, Doubt> {
-        let called = Some(called(self.all, name)).filter(|found| !found.is_empty());
-        let called = called.ok_or(Doubt::UnknownFlag)?;
-        let running = self.running(called)?;
+        let running = self.running(at_least_one(called(self.all, name), Doubt::UnknownFlag)?)?;
         let mut left = running.clone();
         left.retain(|&index| self.has_machine_name(index));
         if left.is_empty() {
@@ -105,31 +108,27 @@ impl Case<'_> {
         }
     }
 
-    fn those(&self, test: impl Fn(&Candidate) -> bool) -> Vec<usize> {
-        self.all.iter().positions(test).collect()
-    }
-
-    fn running(&self, mut indexes: Vec<usize>) -> Result<Vec<usize>, Doubt> {
-        indexes.retain(|&index| self.all[index].was_running(&self.readings));
-        (Some(indexes).filter(|indexes| !indexes.is_empty())).ok_or(Doubt::NoneRunning)
+    fn running(&self, indexes: Vec<usize>) -> Result<Vec<usize>, Doubt> {
+        let was_running = |&index: &usize| self.all[index].was_running(&self.readings);
+        at_least_one(indexes.into_iter().filter(was_running), Doubt::NoneRunning)
     }
 
     /// Those that the file's `host_name` leaves.
     fn named(&self) -> Result<Vec<usize>, Doubt> {
         let Some(name) = &self.evidence.host_name else {
             // Only a name could point to a daemon outside any job.
-            let noted = Some(self.those(|it| it.noted.is_some()));
-            return (noted.filter(|it| !it.is_empty())).ok_or(Doubt::NoEvidence(Vec::new()));
+            let noted = self.all.iter().positions(|it| it.noted.is_some());
+            return at_least_one(noted, Doubt::NoEvidence(Vec::new()));
         };
         let is_machine = self.all.iter().any(|it| it.is_on_machine(name));
-        let found = self.those(|it| {
+        let found = self.all.iter().positions(|it| {
             let by_host = (!is_machine || it.machines.is_empty()) && are_alike(&it.host, name);
             let mut renamed = it.processes(&self.readings).filter(|it| it.is_renamed);
             by_host
                 || it.is_on_machine(name)
                 || renamed.any(|process| self.evidence.pids.contains(&process.pid))
         });
-        (Some(found).filter(|found| !found.is_empty())).ok_or(Doubt::UnknownName)
+        at_least_one(found, Doubt::UnknownName)
     }
 
     /// Those that the file's rank and process ids leave. Neither goes first: where they point to
@@ -193,13 +192,9 @@ impl Case<'_> {
     }
 
     fn any_rank(&self, index: usize, test: impl Fn(&Rank, u64, Option<u64>) -> bool) -> bool {
-        let both = self.all[index]
-            .noted
-            .as_ref()
-            .zip(self.evidence.rank.as_ref());
-        both.is_some_and(|(noted, own)| {
-            (noted.ranks_during(&self.readings)).any(|(rank, size)| test(own, rank, size))
-        })
+        let noted = self.all[index].noted.iter();
+        let mut ranks = noted.flat_map(|noted| noted.ranks_during(&self.readings));
+        (self.evidence.rank.iter()).any(|own| ranks.any(|(rank, size)| test(own, rank, size)))
     }
 
     fn ran_rank(&self, index: usize) -> bool {
@@ -246,11 +241,11 @@ impl Case<'_> {
         let is_namesake = |other: &Candidate| {
             other.is_on_machine(name)
                 && !are_alike(&other.host, &own.host)
-                && own.extent().is_some_and(|it| other.was_running(&it))
+                && own.outline().extent.iter().any(|it| other.was_running(it))
         };
         let is_unnamed = UNNAMED.iter().any(|unnamed| are_alike(unnamed, name));
         (!is_unnamed || are_alike(&own.host, name))
-            && !own.has_namesake()
+            && !own.outline().has_namesake
             && !self.all.iter().any(is_namesake)
     }
 }

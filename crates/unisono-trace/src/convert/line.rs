@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::time::UNIX_EPOCH;
 
-use crate::decimal;
+use crate::decimal::{self, Number};
 
 pub const LONGEST_LINE: usize = 1 << 20;
 
@@ -75,20 +75,12 @@ pub enum Comma {
     Column,
 }
 
-/// A timestamp as it was written.
-#[derive(Clone, Copy, Debug)]
-pub struct Stamp {
-    pub reading_ns: i64,
-    /// One unit of its last digit.
-    pub digit_ns: i64,
-}
-
 /// The timestamp that a line starts with, if any, and all that follows it.
 pub fn split(
     line: &[u8],
     unit: Unit,
     comma: Option<Comma>,
-) -> Result<Option<(Stamp, &[u8])>, String> {
+) -> Result<Option<(Number, &[u8])>, String> {
     let line = line.trim_ascii_start();
     let (mut word, mut rest) = first_word(line);
     let joined;
@@ -98,7 +90,7 @@ pub fn split(
         joined = [word, b".", fraction].concat();
         (word, rest) = (&joined, after);
     }
-    match number(word, unit).or_else(|| date(word)) {
+    match decimal::parse(word, unit as u32).or_else(|| date(word)) {
         Some(stamp) => Ok(Some((stamp, rest))),
         // If a time in an unknown form were passed on as text, it would be taken for cluster time.
         None if word.get(..4).is_some_and(are_digits) => Err(no_timestamp(line)),
@@ -148,26 +140,14 @@ fn is_fraction(
     Ok(comma == Some(Comma::Decimal))
 }
 
-fn number(word: &[u8], unit: Unit) -> Option<Stamp> {
-    let (reading_ns, digit_ns) = decimal::parse_with_digit(word, unit as u32)?;
-    Some(Stamp {
-        reading_ns,
-        digit_ns,
-    })
-}
-
-fn date(word: &[u8]) -> Option<Stamp> {
+fn date(word: &[u8]) -> Option<Number> {
     let text = str::from_utf8(word).ok()?.to_uppercase();
     let date = humantime::parse_rfc3339(&text).ok()?;
+    let since_epoch = date.duration_since(UNIX_EPOCH).ok()?;
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
     let decimals = fraction.bytes().take_while(u8::is_ascii_digit).count();
-    Some(Stamp {
-        reading_ns: date
-            .duration_since(UNIX_EPOCH)
-            .ok()?
-            .as_nanos()
-            .try_into()
-            .ok()?,
+    Some(Number {
+        ns: since_epoch.as_nanos().try_into().ok()?,
         digit_ns: 10_i64.pow(9_usize.saturating_sub(decimals) as u32),
     })
 }

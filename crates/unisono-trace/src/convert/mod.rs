@@ -52,8 +52,8 @@ pub fn convert(
         }
         let line = &line[bom_len(&line)..];
         let split = line::split(line, unit, comma).map_err(at(number))?;
-        if let Some((stamp, rest)) = split.filter(|(it, _)| !converter.is_no_date(it.reading_ns)) {
-            let time = (converter.convert(stamp.reading_ns, stamp.digit_ns)).map_err(at(number))?;
+        if let Some((stamp, rest)) = split.filter(|(it, _)| !converter.is_no_date(it.ns)) {
+            let time = (converter.convert(stamp.ns, stamp.digit_ns)).map_err(at(number))?;
             if json {
                 text.extend(if converted == 0 { JSON_START } else { "," }.bytes());
                 serde_json::to_writer(&mut text, &Entry { line: number, time })?;
@@ -80,7 +80,7 @@ pub fn convert(
     if let Some((number, refusal)) = first_untimed.as_ref().filter(|_| converted == 0) {
         // If every number was too small to be a date, the converter's error names the flag to change.
         if let Some((number, stamp)) = first_small {
-            (converter.convert(stamp.reading_ns, stamp.digit_ns)).map_err(at(number))?;
+            (converter.convert(stamp.ns, stamp.digit_ns)).map_err(at(number))?;
         }
         return Err(at(*number)(refusal));
     }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
+
 use super::format::{self, Context, Decoder, VERSION};
 use super::{Owner, Span};
 
@@ -11,21 +13,6 @@ use super::{Owner, Span};
 const HEAD_BYTES: u64 = 2048;
 /// No daemon writes a file of even a tenth of this.
 const FILE_BYTES: u64 = 16 << 20;
-
-/// Why a history cannot be read.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A file or a directory cannot be read.
-    #[error("cannot read {}: {}", .0.display(), .1)]
-    Io(PathBuf, std::io::Error),
-    /// A file has a later format.
-    #[error("{} has format {}, but this release of unisono reads format {VERSION}; use a later one", .0.display(), .1)]
-    Version(PathBuf, u32),
-    /// A directory holds no history.
-    #[error("{} holds no history; give a daemon's state directory, or a directory of them", .0.display())]
-    Absent(PathBuf),
-}
 
 /// The start of a file.
 #[derive(Clone, Debug)]
@@ -38,7 +25,7 @@ pub struct Head {
 
 impl Head {
     /// Gives nothing for a file that holds nothing yet, or that its daemon has just deleted.
-    pub fn read(path: PathBuf) -> Result<Option<Self>, Error> {
+    pub fn read(path: PathBuf) -> Result<Option<Self>> {
         let head = |(owner, context, mut spans): (_, _, Decoder)| Self {
             path: path.clone(),
             owner,
@@ -54,7 +41,7 @@ impl Head {
     }
 
     /// Every span, up to where the file is cut off or damaged.
-    pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> + use<> {
+    pub fn spans(&self) -> impl Iterator<Item = Result<Span>> + use<> {
         let (opened, error) = match open(&self.path, FILE_BYTES) {
             Ok(opened) => (opened, None),
             Err(error) => (None, Some(Err(error))),
@@ -64,17 +51,18 @@ impl Head {
     }
 }
 
-fn open(path: &Path, limit: u64) -> Result<Option<(Owner, Option<Context>, Decoder)>, Error> {
+fn open(path: &Path, limit: u64) -> Result<Option<(Owner, Option<Context>, Decoder)>> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            return Err(Error::Io(path.into(), error));
-        }
-        _ => {}
+    let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+    if let Some(error) = read.err().filter(|it| it.kind() != ErrorKind::NotFound) {
+        bail!("cannot read {}: {error}", path.display());
     }
     match format::version(&bytes) {
         Some(VERSION) => Ok(Decoder::open(bytes)),
-        Some(other) => Err(Error::Version(path.into(), other)),
+        Some(other) => bail!(
+            "{} has format {other}, but this release of unisono reads format {VERSION}; use a later one",
+            path.display()
+        ),
         None => Ok(None),
     }
 }

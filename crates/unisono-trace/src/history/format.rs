@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BoundParts, Knot, Owner, Promise, Provenance, Span};
 
-pub const MAGIC: &[u8; 8] = b"unisonoH";
+const MAGIC: &[u8; 8] = b"unisonoH";
 pub const VERSION: u32 = 1;
 pub const EXTENSION: &str = "history";
 
@@ -41,55 +41,36 @@ struct Advance {
     parts: Option<[i64; 4]>,
 }
 
-/// Turns the spans of one file into its bytes.
-#[derive(Debug)]
-pub struct Encoder {
-    context: Context,
-    last: Option<(Knot, Arc<Provenance>)>,
+/// The bytes that a file begins with.
+pub fn header(owner: &Owner, context: Context) -> Vec<u8> {
+    let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+    push_record(&mut bytes, OWNER, &(owner, context));
+    bytes
 }
 
-impl Encoder {
-    pub fn new(context: Context) -> Self {
-        let last = None;
-        Self { context, last }
+/// Adds the records of `span`. What it has in common with the file's `last` span is left out.
+pub fn push_span(bytes: &mut Vec<u8>, span: &Span, last: Option<&Span>) {
+    if last.is_none_or(|last| last.provenance != span.provenance) {
+        let body = (&*span.provenance, span.provenance.has_namesake);
+        push_record(bytes, PROVENANCE, &body);
     }
-
-    /// What to append for `span`, the file's header included if it is the first.
-    pub fn encode(&self, owner: &Owner, span: &Span) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        if self.last.is_none() {
-            bytes.extend(MAGIC.iter().chain(&VERSION.to_le_bytes()));
-            push_record(&mut bytes, OWNER, &(owner, self.context));
-        }
-        let (end, provenance) = self.last.clone().unzip();
-        if provenance.as_ref() != Some(&span.provenance) {
-            let body = (&*span.provenance, span.provenance.has_namesake);
-            push_record(&mut bytes, PROVENANCE, &body);
-        }
-        if end != Some(span.start) {
-            push_record(&mut bytes, ANCHOR, &span.start);
-        }
-        let monotonic_ns = span.length_ns();
-        let advance = Advance {
-            monotonic_ns,
-            cluster_gain_ns: span.end.cluster_ns - span.start.cluster_ns - monotonic_ns,
-            system_gain_ns: span.end.lead_ns() - span.start.lead_ns(),
-            below_ns: span.below_ns,
-            above_ns: span.above_ns,
-            jitter_ns: span.jitter_ns,
-            stepped: span.stepped,
-            parts: (span.parts).map(|of| [of.upstream_ns, of.edge_ns, of.adapter_ns, of.aging_ns]),
-        };
-        match span.promise {
-            Some(promise) => push_record(&mut bytes, SPAN, &(advance, promise)),
-            None => push_record(&mut bytes, SPAN, &advance),
-        }
-        bytes
+    if last.is_none_or(|last| last.end != span.start) {
+        push_record(bytes, ANCHOR, &span.start);
     }
-
-    /// Notes that the bytes of `span` are in the file.
-    pub fn appended(&mut self, span: &Span) {
-        self.last = Some((span.end, span.provenance.clone()));
+    let monotonic_ns = span.length_ns();
+    let advance = Advance {
+        monotonic_ns,
+        cluster_gain_ns: span.end.cluster_ns - span.start.cluster_ns - monotonic_ns,
+        system_gain_ns: span.end.lead_ns() - span.start.lead_ns(),
+        below_ns: span.below_ns,
+        above_ns: span.above_ns,
+        jitter_ns: span.jitter_ns,
+        stepped: span.stepped,
+        parts: (span.parts).map(|of| [of.upstream_ns, of.edge_ns, of.adapter_ns, of.aging_ns]),
+    };
+    match span.promise {
+        Some(promise) => push_record(bytes, SPAN, &(advance, promise)),
+        None => push_record(bytes, SPAN, &advance),
     }
 }
 

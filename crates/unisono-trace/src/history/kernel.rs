@@ -1,8 +1,8 @@
 //! What the running kernel says of its clocks.
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 use unisono_client::time_namespace;
-use unisono_core::time::SECOND;
+use unisono_net::clock::kernel_ns;
 
 /// The two clocks are compared this many times, and the quickest comparison counts.
 const TRIES: usize = 3;
@@ -11,16 +11,11 @@ const TRIES: usize = 3;
 pub fn read_lead() -> (i64, i64) {
     let compare = |_| {
         let [before, system, after] =
-            [ClockId::Monotonic, ClockId::Realtime, ClockId::Monotonic].map(read);
+            [ClockId::Monotonic, ClockId::Realtime, ClockId::Monotonic].map(kernel_ns);
         ((after - before) / 2 + 1, system - before.midpoint(after))
     };
     let (error_ns, lead_ns) = (1..TRIES).map(compare).fold(compare(0), Ord::min);
     (lead_ns, error_ns)
-}
-
-pub fn read(clock: ClockId) -> i64 {
-    let time = clock_gettime(clock);
-    time.tv_sec * SECOND + time.tv_nsec
 }
 
 /// The id of this boot.

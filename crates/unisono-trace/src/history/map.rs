@@ -17,15 +17,9 @@ const LONGEST_OVERHANG_NS: i64 = SECOND;
 #[error("{cause}")]
 pub struct Unmapped {
     cause: String,
-    is_recorded: bool,
-}
-
-impl Unmapped {
     /// Whether the history has the readings, or some of them. They may then well be of this clock,
     /// even if another history converts them.
-    pub fn is_recorded(&self) -> bool {
-        self.is_recorded
-    }
+    pub(crate) is_recorded: bool,
 }
 
 /// The map from one clock of one host to cluster time.
@@ -41,7 +35,7 @@ pub struct Map {
     /// This boot's last recorded span.
     last: Option<Span>,
     /// The first and the last recorded instant.
-    ends: Option<[Knot; 2]>,
+    pub(crate) ends: Option<[Knot; 2]>,
     /// Whether a daemon is about to record more.
     is_growing: bool,
     /// If the last boot is this machine's: how far its monotonic clock is ahead of this process's.
@@ -139,22 +133,10 @@ impl Map {
         }
     }
 
-    /// The first and the last recorded instant.
-    pub fn ends(&self) -> Option<[Knot; 2]> {
-        self.ends
-    }
-
-    /// Cluster time when the clock read `reading_ns`.
-    pub fn convert(&self, reading_ns: i64) -> Result<Converted, Unmapped> {
-        self.convert_within(reading_ns, 0)
-    }
-
-    /// The same estimate, with a bound for all readings within `margin_ns` of that one.
-    pub fn convert_within(&self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Unmapped> {
-        let (from_ns, to_ns) = (
-            reading_ns.saturating_sub(margin_ns),
-            reading_ns.saturating_add(margin_ns),
-        );
+    /// Cluster time when the clock read `reading_ns`, with a bound for all readings within `margin_ns`.
+    pub fn convert(&self, reading_ns: i64, margin_ns: i64) -> Result<Converted, Unmapped> {
+        let from_ns = reading_ns.saturating_sub(margin_ns);
+        let to_ns = reading_ns.saturating_add(margin_ns);
         let run = self.find(from_ns..=to_ns, margin_ns.min(LONGEST_OVERHANG_NS))?;
         Ok(run.convert(reading_ns, margin_ns))
     }
@@ -174,7 +156,8 @@ impl Map {
             });
         }
         let (inner_from_ns, inner_to_ns) = (from_ns + overhang_ns, to_ns - overhang_ns);
-        let is_awaited = self.is_growing && self.end_ns().is_some_and(|end_ns| to_ns > end_ns);
+        let is_awaited =
+            self.is_growing && (self.ends).is_some_and(|[_, end]| to_ns > self.clock.at(&end));
         let holds = |run: &Run| {
             run.first_ns <= inner_from_ns
                 && inner_to_ns <= run.last_ns
@@ -211,10 +194,6 @@ impl Map {
         let has = |run: &Run| run.first_ns <= inner_to_ns && run.last_ns >= inner_from_ns;
         let is_recorded = first.into_iter().chain(second).chain(touching).any(has);
         Err(Unmapped { cause, is_recorded })
-    }
-
-    fn end_ns(&self) -> Option<i64> {
-        self.ends.map(|[_, end]| self.clock.at(&end))
     }
 
     /// Says so if the clock may also have shown one of the readings while nothing was recorded.

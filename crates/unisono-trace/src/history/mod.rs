@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 pub use unisono_core::telemetry::BoundParts;
 
 pub use condenser::{Condenser, Reading, Sample};
-pub use file::Error;
 pub use kernel::{boot, read_lead};
 pub(crate) use map::Shown;
 pub use map::{Map, Unmapped};
@@ -32,7 +31,6 @@ pub const DIRECTORY: &str = "history";
 
 /// A clock whose readings can be converted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Clock {
     /// `CLOCK_REALTIME`.
     System,

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, bail, ensure};
 use rustix::time::ClockId;
 use unisono_core::time::nanos;
+use unisono_net::clock::kernel_ns;
 use walkdir::WalkDir;
 
-use super::file::{Error, Head};
+use super::file::Head;
 use super::format::EXTENSION;
 use super::{Clock, DIRECTORY, Map, Span, kernel};
 
@@ -26,8 +28,6 @@ pub struct History {
     state_dir: PathBuf,
     /// The oldest first. There is at least one.
     files: Vec<Head>,
-    /// Whether other boots are left out.
-    is_one_boot: bool,
     /// Whether [`Self::catch_up`] has waited in vain.
     has_waited: bool,
 }
@@ -35,16 +35,24 @@ pub struct History {
 impl History {
     /// The histories in a state directory, or in state directories up to three levels below
     /// `directory`, by directory and host. Finding none is an error.
-    pub fn find(directory: &Path) -> Result<Vec<Self>, Error> {
+    pub fn find(directory: &Path) -> Result<Vec<Self>> {
+        let found = Self::find_any(directory)?;
+        ensure!(
+            !found.is_empty(),
+            "{} holds no history; give a daemon's state directory, or a directory of them",
+            directory.display()
+        );
+        Ok(found)
+    }
+
+    /// The same, where there may be none.
+    pub fn find_any(directory: &Path) -> Result<Vec<Self>> {
         let mut found = BTreeMap::<_, Vec<Head>>::new();
         for (state_dir, path) in files_below(directory)? {
             if let Some(head) = Head::read(path)? {
                 let key = (state_dir, head.owner.host.to_lowercase());
                 found.entry(key).or_default().push(head);
             }
-        }
-        if found.is_empty() {
-            return Err(Error::Absent(directory.into()));
         }
         let running = kernel::boot();
         let history = |((state_dir, _), heads)| Self::new(state_dir, heads, &running);
@@ -63,7 +71,6 @@ impl History {
         Self {
             state_dir,
             files: heads,
-            is_one_boot: false,
             has_waited: false,
         }
     }
@@ -73,7 +80,6 @@ impl History {
         let history = |files: &[Head]| Self {
             state_dir: self.state_dir.clone(),
             files: files.into(),
-            is_one_boot: true,
             has_waited: false,
         };
         self.boots().map(history).collect()
@@ -103,14 +109,16 @@ impl History {
     }
 
     /// Those of its files that hold the last `length` of its last boot.
-    pub fn last_paths(&self, length: Duration) -> Result<impl Iterator<Item = &Path>, Error> {
+    pub fn last_paths(&self, length: Duration) -> Result<Vec<PathBuf>> {
         let from_ns = (self.end_ns(Clock::Monotonic)?).map(|end_ns| end_ns - nanos(length));
         let files = self.boots().last().unwrap_or_default();
         let is_earlier = |head: &Head| {
             (head.first.as_ref()).is_some_and(|span| Some(span.start.monotonic_ns) <= from_ns)
         };
         let first = files.iter().rposition(is_earlier).unwrap_or(0);
-        Ok(files[first..].iter().map(|head| head.path.as_path()))
+        Ok(Vec::from_iter(
+            files[first..].iter().map(|it| it.path.clone()),
+        ))
     }
 
     /// The kernel's name for the machine.
@@ -118,19 +126,19 @@ impl History {
         &self.newest().owner.machine
     }
 
-    /// The state directory.
-    pub fn state_dir(&self) -> &Path {
+    pub(crate) fn state_dir(&self) -> &Path {
         &self.state_dir
     }
 
     /// Every span, the oldest first, with one file in memory at a time. A file that is cut off or
     /// damaged gives its spans up to there.
-    pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> {
+    pub fn spans(&self) -> impl Iterator<Item = Result<Span>> {
         self.files.iter().flat_map(Head::spans)
     }
 
-    /// Waits a moment if the daemon is about to record `reading_ns`. Returns whether the history grew.
-    pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> Result<bool, Error> {
+    /// Reads the last boot's files again, and waits a moment if the daemon is about to record
+    /// `reading_ns`. Returns whether the history grew.
+    pub fn catch_up(&mut self, clock: Clock, reading_ns: i64) -> Result<bool> {
         let (began, first_end_ns) = (Instant::now(), self.end_ns(clock)?);
         loop {
             self.find_again()?;
@@ -145,21 +153,18 @@ impl History {
         }
     }
 
-    fn find_again(&mut self) -> Result<(), Error> {
-        let mut found = Self::find(&self.state_dir.join(DIRECTORY))?;
-        if self.is_one_boot {
-            found = found.into_iter().flat_map(Self::by_boot).collect();
-            found.retain(|fresh| fresh.boot() == self.boot());
-        }
-        found.retain(|fresh| fresh.host() == self.host());
-        if let Some(fresh) = found.pop() {
+    fn find_again(&mut self) -> Result<()> {
+        let found = Self::find(&self.state_dir.join(DIRECTORY))?;
+        let mut boots = found.into_iter().flat_map(Self::by_boot);
+        if let Some(fresh) = boots.rfind(|it| it.boot() == self.boot() && it.host() == self.host())
+        {
             *self = fresh;
         }
         Ok(())
     }
 
     /// The clock's reading at the end of the newest file.
-    fn end_ns(&self, clock: Clock) -> Result<Option<i64>, Error> {
+    fn end_ns(&self, clock: Clock) -> Result<Option<i64>> {
         let newest = self.newest().spans().last();
         Ok(newest.transpose()?.map(|span| clock.at(&span.end)))
     }
@@ -170,7 +175,7 @@ impl History {
     }
 
     /// The map for the `readings` of a clock. A narrow range saves memory.
-    pub fn map(&self, clock: Clock, readings: RangeInclusive<i64>) -> Result<Map, Error> {
+    pub fn map(&self, clock: Clock, readings: RangeInclusive<i64>) -> Result<Map> {
         let mut map = Map::new(clock, readings);
         for boot in self.boots() {
             let is_last = boot[0].owner.boot == self.boot();
@@ -186,7 +191,7 @@ impl History {
 
     /// What the daemon's monotonic clock reads now, if its last boot is that of this machine.
     pub fn monotonic_now_ns(&self) -> Option<i64> {
-        Some(kernel::read(ClockId::Monotonic).saturating_add(self.monotonic_ahead_ns()?))
+        Some(kernel_ns(ClockId::Monotonic).saturating_add(self.monotonic_ahead_ns()?))
     }
 
     /// How far the daemon's monotonic clock is ahead of this process's, if they share a boot.
@@ -198,7 +203,7 @@ impl History {
 }
 
 /// Each file of a history below `directory`, after its state directory, by name.
-fn files_below(directory: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
+fn files_below(directory: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut files = Vec::new();
     let walk = WalkDir::new(directory).max_depth(DEPTH + 2);
     for entry in walk.follow_links(true).sort_by_file_name() {
@@ -206,15 +211,14 @@ fn files_below(directory: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
             Ok(entry) if entry.file_type().is_file() => entry.into_path(),
             Err(error) if error.depth() == 0 => {
                 let cause = error.into_io_error().unwrap_or(ErrorKind::Other.into());
-                return Err(Error::Io(directory.into(), cause));
+                bail!("cannot read {}: {cause}", directory.display());
             }
             _ => continue,
         };
-        let is_wanted = path.extension().is_some_and(|end| end == EXTENSION);
-        let parent = path
-            .parent()
-            .filter(|it| is_wanted && it.ends_with(DIRECTORY));
-        if let Some(state_dir) = parent.and_then(Path::parent) {
+        if path.extension().is_some_and(|end| end == EXTENSION)
+            && let Some(parent) = path.parent().filter(|it| it.ends_with(DIRECTORY))
+            && let Some(state_dir) = parent.parent()
+        {
             files.push((state_dir.to_owned(), path));
         }
     }

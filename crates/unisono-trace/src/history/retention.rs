@@ -17,62 +17,41 @@ struct Moment {
     elapsed_ns: i64,
 }
 
-/// The ages of one host's files.
-pub struct Ages {
-    /// In the order of writing, each with its start.
-    files: Vec<(Head, Moment)>,
-    now: Moment,
+/// At the start of `span`: the elapsed time, and those of a host's files whose last span is older
+/// than `retention_ns`.
+pub fn expired(mut heads: Vec<Head>, span: &Span, retention_ns: i64) -> (i64, Vec<PathBuf>) {
+    heads.sort_by(|a, b| (a.elapsed_ns(), &a.path).cmp(&(b.elapsed_ns(), &b.path)));
+    let files = Vec::from_iter(heads.iter().filter_map(|head| {
+        let start = start(head.first.as_ref()?, head.elapsed_ns().unwrap_or(0));
+        Some((head, start))
+    }));
+    let mut now = start(span, 0);
+    if let Some(&(newest, start)) = files.last() {
+        let end = end(newest).unwrap_or(start);
+        now.elapsed_ns = end.elapsed_ns;
+        if end.timeline == now.timeline {
+            now.elapsed_ns += (now.cluster_ns - end.cluster_ns).max(0);
+        }
+    }
+    let mut old = Vec::new();
+    for (index, &(head, start)) in files.iter().enumerate() {
+        let is_old = |moment| age_ns(moment, &files[index + 1..], now) > retention_ns;
+        // The start is checked first, since finding the end reads the whole file.
+        if is_old(start) && end(head).is_some_and(is_old) {
+            old.push(head.path.clone());
+        }
+    }
+    (now.elapsed_ns, old)
 }
 
-impl Ages {
-    /// As they are at the start of `span`.
-    pub fn new(mut heads: Vec<Head>, span: &Span) -> Self {
-        heads.sort_by(|a, b| (a.elapsed_ns(), &a.path).cmp(&(b.elapsed_ns(), &b.path)));
-        let with_start = |head: Head| {
-            let start = start(head.first.as_ref()?, head.elapsed_ns().unwrap_or(0));
-            Some((head, start))
-        };
-        let files = Vec::from_iter(heads.into_iter().filter_map(with_start));
-        let mut now = start(span, 0);
-        if let Some((newest, start)) = files.last() {
-            let end = end(newest).unwrap_or(*start);
-            now.elapsed_ns = end.elapsed_ns;
-            if end.timeline == now.timeline {
-                now.elapsed_ns += (now.cluster_ns - end.cluster_ns).max(0);
-            }
-        }
-        Self { files, now }
+/// A moment of an earlier timeline begins to age when the next timeline starts.
+fn age_ns(moment: Moment, later_files: &[(&Head, Moment)], now: Moment) -> i64 {
+    if moment.timeline == now.timeline {
+        return now.cluster_ns - moment.cluster_ns;
     }
-
-    /// The elapsed time now.
-    pub fn elapsed_ns(&self) -> i64 {
-        self.now.elapsed_ns
-    }
-
-    /// The files whose last span is older than `age_ns`.
-    pub fn older_than(&self, age_ns: i64) -> Vec<PathBuf> {
-        let old = self
-            .files
-            .iter()
-            .enumerate()
-            .filter(|(index, (head, start))| {
-                let is_old = |moment| self.age_ns(*index, moment) > age_ns;
-                // The start is checked first, since finding the end reads the whole file.
-                is_old(*start) && end(head).is_some_and(is_old)
-            });
-        old.map(|(_, (head, _))| head.path.clone()).collect()
-    }
-
-    /// A moment of an earlier timeline begins to age when the next timeline starts.
-    fn age_ns(&self, index: usize, moment: Moment) -> i64 {
-        if moment.timeline == self.now.timeline {
-            return self.now.cluster_ns - moment.cluster_ns;
-        }
-        let mut later = self.files[index + 1..].iter().map(|(_, start)| start);
-        let next = later.find(|start| start.timeline != moment.timeline);
-        let since_ns = next.unwrap_or(&self.now).elapsed_ns.max(moment.elapsed_ns);
-        self.now.elapsed_ns - since_ns
-    }
+    let mut starts = later_files.iter().map(|&(_, start)| start);
+    let next = starts.find(|start| start.timeline != moment.timeline);
+    now.elapsed_ns - next.unwrap_or(now).elapsed_ns.max(moment.elapsed_ns)
 }
 
 fn start(span: &Span, elapsed_ns: i64) -> Moment {

@@ -9,7 +9,6 @@ const GAIN_SHIFT: u32 = 56;
 
 /// Cluster time at the instant of a reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
 pub struct Converted {
     /// It was no earlier.
     pub earliest_ns: i64,

@@ -52,7 +52,6 @@ pub struct Promise {
 
 /// A stretch of time, usually half a second, over which the map is a straight line.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Span {
     /// Where it begins. Unless there is a gap, the span before ends here.
     pub start: Knot,

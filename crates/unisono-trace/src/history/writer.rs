@@ -9,8 +9,8 @@ use std::time::Duration;
 use unisono_core::time::{SECOND, nanos};
 
 use super::file::Head;
-use super::format::{Context, EXTENSION, Encoder};
-use super::retention::Ages;
+use super::format::{self, Context, EXTENSION};
+use super::retention::expired;
 use super::{DIRECTORY, Owner, Span, kernel};
 
 /// A file is closed after this long, or after a quarter of the retention if that is shorter.
@@ -34,7 +34,7 @@ const LONGEST_PREFIX: usize = 200;
 pub struct Writer {
     directory: PathBuf,
     owner: Owner,
-    retention: Duration,
+    retention_ns: i64,
     open: Option<OpenFile>,
     /// What has been joined while the token bucket is empty.
     waiting: Option<Span>,
@@ -47,7 +47,7 @@ pub struct Writer {
 #[derive(Debug)]
 struct OpenFile {
     file: File,
-    encoder: Encoder,
+    last: Option<Span>,
     opened_ns: i64,
     synced_ns: i64,
 }
@@ -58,7 +58,7 @@ impl Writer {
         Self {
             directory: state_dir.join(DIRECTORY),
             owner,
-            retention,
+            retention_ns: nanos(retention),
             open: None,
             waiting: None,
             deleted: Vec::new(),
@@ -116,39 +116,40 @@ impl Writer {
 
     fn write(&mut self, span: &Span) -> io::Result<()> {
         let now_ns = span.end.monotonic_ns;
-        let file_ns = (nanos(self.retention) / 4).min(FILE_NS);
+        let file_ns = (self.retention_ns / 4).min(FILE_NS);
         let kept = (self.open.take()).filter(|open| now_ns - open.opened_ns < file_ns);
-        let is_new = kept.is_none();
+        let mut bytes = Vec::new();
         let name = format!("{}{:020}.{EXTENSION}", self.prefix(), span.start.cluster_ns);
         let path = self.directory.join(name);
         let mut open = match kept {
             Some(open) => open,
             None => {
                 fs::create_dir_all(&self.directory)?;
-                let ages = Ages::new(self.own_files()?, span);
-                let mut old = ages.older_than(nanos(self.retention));
+                let (elapsed_ns, mut old) = expired(self.own_files()?, span, self.retention_ns);
                 // One that cannot be deleted is no reason to stop recording.
                 old.retain(|path| fs::remove_file(path).is_ok());
                 self.deleted.extend(old);
+                let context = Context {
+                    elapsed_ns,
+                    monotonic_offset_ns: kernel::monotonic_offset_ns(),
+                };
+                bytes = format::header(&self.owner, context);
                 OpenFile {
                     file: File::create_new(&path)?,
-                    encoder: Encoder::new(Context {
-                        elapsed_ns: ages.elapsed_ns(),
-                        monotonic_offset_ns: kernel::monotonic_offset_ns(),
-                    }),
+                    last: None,
                     opened_ns: now_ns,
                     synced_ns: now_ns,
                 }
             }
         };
-        let bytes = open.encoder.encode(&self.owner, span);
+        let last = open.last.replace(span.clone());
+        format::push_span(&mut bytes, span, last.as_ref());
         open.file.write_all(&bytes).inspect_err(|_| {
             // A full disk must not collect an empty file at each try.
-            if is_new {
+            if last.is_none() {
                 let _ = fs::remove_file(&path);
             }
         })?;
-        open.encoder.appended(span);
         let reserve_ns = now_ns - BYTES_IN_RESERVE * BYTE_NS;
         let paid_until_ns = self.paid_until_ns.max(reserve_ns) + bytes.len() as i64 * BYTE_NS;
         self.paid_until_ns = paid_until_ns.min(now_ns + LONGEST_DEBT_NS);

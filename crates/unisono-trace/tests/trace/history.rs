@@ -75,13 +75,13 @@ fn the_bound_holds_the_truth_through_slews_stalls_and_steps() {
         let near = [slew_at, step_at].map(|at| (-60..60).map(move |by| at + by * by * by * 7));
         let everywhere = (SLICE..63 * SLICE).step_by(7_654_321);
         for at in everywhere.chain(near.into_iter().flatten()) {
-            let by_system = system_map.convert(monotonic(at) + lead(at));
+            let by_system = system_map.convert(monotonic(at) + lead(at), 0);
             let reach = 2 * SECOND + if at < step_at { (-step).max(0) } else { 0 };
             let is_doubtful = (at - step_at).abs() < reach && step.abs() > 10_000;
             assert!(by_system.is_ok() || is_doubtful, "{by_system:?}");
             for time in by_system
                 .into_iter()
-                .chain([monotonic_map.convert(monotonic(at)).unwrap()])
+                .chain([monotonic_map.convert(monotonic(at), 0).unwrap()])
             {
                 let case =
                     format_args!("{time:?} at {at}: {ppm} ppm at {slew_at}, {step} at {step_at}");
@@ -108,10 +108,10 @@ fn readings_that_a_step_repeats_or_skips_are_refused() {
         let samples = (0..64).map(|slice| slice * SLICE);
         let [map, _] = maps(&condense(samples.map(|at| sample(at, at, lead(at), 1))));
         let across = map.run(EPOCH + SECOND..=EPOCH + 6 * SECOND).unwrap_err();
-        for refusal in [map.convert(EPOCH + reading).unwrap_err(), across] {
+        for refusal in [map.convert(EPOCH + reading, 0).unwrap_err(), across] {
             assert!(refusal.to_string().contains("stepped"), "{refusal}");
         }
-        let later = map.convert(EPOCH + 7 * SECOND + step).unwrap();
+        let later = map.convert(EPOCH + 7 * SECOND + step, 0).unwrap();
         assert_eq!(later.estimate_ns, EPOCH + 7 * SECOND);
     }
 }
@@ -123,7 +123,7 @@ fn nothing_is_said_across_an_expiry_or_a_new_timeline() {
         sample.carried = sample.carried.filter(|_| slice != 16);
         sample
     })));
-    let at = |slice| map.convert(EPOCH + slice * SLICE - 1);
+    let at = |slice| map.convert(EPOCH + slice * SLICE - 1, 0);
     assert_eq!(
         [15, 17, 33].map(|slice| at(slice).unwrap().timeline),
         [1, 1, 2]
@@ -170,7 +170,7 @@ fn the_first_format_stays_readable() {
     let map = open(directory.path())
         .map(Clock::System, 0..=i64::MAX)
         .unwrap();
-    let time = map.convert(EPOCH + SECOND + 3 * MILLISECOND).unwrap();
+    let time = map.convert(EPOCH + SECOND + 3 * MILLISECOND, 0).unwrap();
     assert_eq!((time.estimate_ns, time.timeline), (EPOCH + SECOND, 7));
 }
 
@@ -188,7 +188,7 @@ fn each_boot_has_a_monotonic_clock_of_its_own() {
     let converted = boots.map(|mut history| {
         history.catch_up(Clock::Monotonic, SECOND).unwrap();
         let map = history.map(Clock::Monotonic, 0..=i64::MAX).unwrap();
-        let since_ns = map.convert(SECOND).unwrap().estimate_ns - EPOCH;
+        let since_ns = map.convert(SECOND, 0).unwrap().estimate_ns - EPOCH;
         format!("{} {}", history.boot(), since_ns / SECOND)
     });
     assert_eq!(converted, ["first 1", "second 101"]);
@@ -208,9 +208,9 @@ fn readings_that_a_step_back_may_repeat_unrecorded_are_refused() {
         [record(0..18), record(40..44)].concat(),
     ] {
         let [map, _] = maps(&spans);
-        let refusal = map.convert(EPOCH + 15 * SECOND).unwrap_err();
+        let refusal = map.convert(EPOCH + 15 * SECOND, 0).unwrap_err();
         assert!(refusal.to_string().contains("stepped back"), "{refusal}");
-        assert!(map.convert(EPOCH + 5 * SECOND).is_ok());
+        assert!(map.convert(EPOCH + 5 * SECOND, 0).is_ok());
     }
 }
 
@@ -232,7 +232,7 @@ fn a_timeline_that_begins_in_the_past_is_still_the_newest() {
     }
     let timeline = |clock, reading| {
         let map = open(directory.path()).map(clock, 0..=i64::MAX).unwrap();
-        map.convert(reading).unwrap().timeline
+        map.convert(reading, 0).unwrap().timeline
     };
     assert_eq!(timeline(Clock::Monotonic, SECOND), 2);
     assert_eq!(timeline(Clock::System, read_lead().0 + 11 * SECOND), 3);
@@ -257,8 +257,8 @@ fn the_last_promise_covers_what_a_killed_daemon_had_not_written() {
         for at in (killed..killed + SECOND).step_by(7_654_321) {
             for slew in [0, (at - killed) / 10, (killed - at) / 10] {
                 for time in [
-                    system.convert(EPOCH + at + slew),
-                    monotonic.convert(at + slew),
+                    system.convert(EPOCH + at + slew, 0),
+                    monotonic.convert(at + slew, 0),
                 ] {
                     let time = time.unwrap();
                     assert!((time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)));
@@ -266,11 +266,11 @@ fn the_last_promise_covers_what_a_killed_daemon_had_not_written() {
                 }
             }
         }
-        assert!(system.convert(EPOCH + killed + 2 * SECOND).is_err());
+        assert!(system.convert(EPOCH + killed + 2 * SECOND, 0).is_err());
 
         let [withdrawn, _] = maps(&written(0..=last, EPOCH, false));
-        assert!(withdrawn.convert(EPOCH + killed).is_ok());
-        assert!(withdrawn.convert(EPOCH + killed + 10).is_err());
+        assert!(withdrawn.convert(EPOCH + killed, 0).is_ok());
+        assert!(withdrawn.convert(EPOCH + killed + 10, 0).is_err());
     }
 }
 
@@ -282,9 +282,9 @@ fn a_promise_ends_where_the_next_daemon_begins_and_is_void_after_a_step() {
             written(16..=32, EPOCH + step, false),
         ];
         let [system, monotonic] = maps(&spans.concat());
-        assert_eq!(system.convert(EPOCH + 11 * SLICE).is_ok(), step == 0);
-        assert_eq!(monotonic.convert(11 * SLICE).is_ok(), step <= 0);
-        let later = system.convert(EPOCH + step + 20 * SLICE).unwrap();
+        assert_eq!(system.convert(EPOCH + 11 * SLICE, 0).is_ok(), step == 0);
+        assert_eq!(monotonic.convert(11 * SLICE, 0).is_ok(), step <= 0);
+        let later = system.convert(EPOCH + step + 20 * SLICE, 0).unwrap();
         assert!(later.latest_ns - later.earliest_ns < 5000);
     }
 }
@@ -299,10 +299,13 @@ fn a_coarse_reading_has_a_bound_for_all_that_it_may_stand_for() {
     ));
     for at in (2 * SLICE..10 * SECOND).step_by(7_654_321) {
         let written = (EPOCH + slewed(at)) / SECOND * SECOND + SECOND;
-        let time = map.convert_within(written, SECOND).unwrap();
+        let time = map.convert(written, SECOND).unwrap();
         assert!((time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)));
-        assert_eq!(time.estimate_ns, map.convert(written).unwrap().estimate_ns);
+        assert_eq!(
+            time.estimate_ns,
+            map.convert(written, 0).unwrap().estimate_ns
+        );
     }
-    let near_step = map.convert_within(EPOCH + 12 * SECOND - SECOND / 2, SECOND);
+    let near_step = map.convert(EPOCH + 12 * SECOND - SECOND / 2, SECOND);
     assert!(near_step.unwrap_err().to_string().contains("stepped"));
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use unisono_core::time::{Interval, SECOND, Time};
-use unisono_trace::align::{Error, Request, Summary, align};
+use unisono_trace::align::{Request, Summary, align};
 use unisono_trace::history::{Condenser, Owner, Provenance, Reading, Sample, Span, Writer};
 
 /// Cluster time at the start: 1,800,000,000 s.
@@ -125,7 +125,7 @@ impl Bench {
     }
 }
 
-pub fn run(request: &Request) -> Result<Summary, Error> {
+pub fn run(request: &Request) -> anyhow::Result<Summary> {
     align(request, &|_| true)
 }
 

@@ -52,7 +52,7 @@ fn a_day_takes_less_than_10_mb_and_has_no_gap() {
         assert_eq!(history.spans().count() < spans.len(), is_wild);
         let map = history.map(Clock::System, 0..=i64::MAX).unwrap();
         for at in (2 * SLICE..END).step_by(SLICE as usize / 2) {
-            let time = map.convert(monotonic(at) + lead(at)).unwrap();
+            let time = map.convert(monotonic(at) + lead(at), 0).unwrap();
             assert!(
                 (time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)),
                 "{time:?} at {at}"

@@ -13,7 +13,7 @@ use unisono_api::state::{default_state_dirs, state_home};
 use unisono_output::text::say;
 use unisono_trace::attribution::Converter;
 use unisono_trace::convert::{Comma, Format, Unit, convert};
-use unisono_trace::history::{self, Clock, History};
+use unisono_trace::history::{Clock, History};
 
 /// A daemon that has just got the time has recorded nothing yet.
 const FIRST_SPAN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -87,11 +87,11 @@ impl Args {
             false => self.history.clone(),
         };
         let (host, boot) = (self.host.as_deref(), self.boot.as_deref());
-        Ok(Converter::open(&directories, self.clock, host, boot)?)
+        Converter::open(&directories, self.clock, host, boot)
     }
 
     fn own_directories(&self) -> Result<Vec<PathBuf>> {
-        let is_empty = |it: &PathBuf| matches!(History::find(it), Err(history::Error::Absent(_)));
+        let is_empty = |it: &PathBuf| History::find_any(it).is_ok_and(|all| all.is_empty());
         let running = request_status(&unisono_client::default_run_dir()).ok();
         if let Some(directory) = running.and_then(|status| status.state_dir) {
             let began = Instant::now();
