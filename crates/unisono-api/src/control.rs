@@ -81,7 +81,7 @@ pub fn request_status(run_dir: &Path) -> Result<Status> {
 
 /// Asks the daemon of `run_dir` about the whole cluster. It may take a second or two.
 pub fn request_telemetry(run_dir: &Path) -> Result<Telemetry> {
-    let failure = "gave no telemetry; see whether it is stopped";
+    let failure = "gave no telemetry; see whether it is stopped, or of another release";
     request(run_dir, TELEMETRY, TELEMETRY_TIMEOUT, failure)
 }
 
@@ -92,7 +92,7 @@ pub fn request_ping(run_dir: &Path, host: &str) -> Result<PingReply> {
         line.len() < LONGEST_REQUEST && !line.contains('\n'),
         "{host:?} is not a host name; `unisono status --all` lists them"
     );
-    let failure = "took no ping; see whether it is stopped";
+    let failure = "took no ping; see whether it is stopped, or of another release";
     request(run_dir, &line, TIMEOUT, failure)
 }
 

@@ -96,15 +96,18 @@ fn a_mesh_cuts_independent_asymmetry_and_leaves_the_bound_alone() {
 }
 
 #[test]
-fn the_default_kernel_rate_keeps_up_with_a_short_epoch() {
-    let outcome = run(
-        "nodes = 2\nstamps.kind = 'kernel'\nsettings.probes.backup_rate = 400\n\
-         settings.estimator = { epoch = '20ms', longest_window = '2s' }",
-    );
-    assert!(
-        (outcome.busiest_packet_rate / 2.0 / 800.0 - 1.0).abs() < 0.1,
-        "{outcome:?}"
-    );
+fn the_default_kernel_pace_yields_to_a_short_epoch() {
+    for (settings, rate) in [("", 800.0), (", kernel_rate = 200", 200.0)] {
+        let outcome = run(&format!(
+            "nodes = 2\nstamps.kind = 'kernel'\nsettings.probes = {{ backup_rate = 400{settings} }}\n\
+             settings.estimator = {{ epoch = '20ms', longest_window = '2s' }}"
+        ));
+        let each_way = outcome.busiest_packet_rate / 2.0;
+        assert!(
+            (each_way / rate - 1.0).abs() < 0.1,
+            "{settings}: {each_way}"
+        );
+    }
 }
 
 #[test]
@@ -113,7 +116,6 @@ fn kernel_stamps_have_their_own_pace() {
         ("hardware", "", 1000.0),
         ("kernel", "", 480.0),
         ("kernel", "rate = 700", 480.0),
-        ("kernel", "rate = 16, kernel_rate = 16", 16.0),
         ("hardware", "kernel_rate = 900", 1000.0),
         ("kernel", "kernel_rate = 900, kernel_burst = 3", 900.0),
     ] {

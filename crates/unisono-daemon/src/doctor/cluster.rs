@@ -111,7 +111,7 @@ fn examine_status(status: &Status, report: &mut Report) {
                 let round_trip = link.round_trip_ns.map_or(String::new(), |nanos| format!(", round trip {}", span(nanos)));
                 report.ok("peer", format!("{peer} answers over {transport} with {stamps} stamps{round_trip}"));
             }
-            None => report.problem("peer", format!("{peer} is silent; see that its daemon runs with the same key, and that UDP passes both ways")),
+            None => report.problem("peer", format!("{peer} is silent; see that its daemon runs with the same key and release, and that UDP passes both ways")),
         }
     }
     if let Some((bound, parts)) = status.bound_ns.zip(status.bound_parts) {

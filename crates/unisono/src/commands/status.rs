@@ -27,7 +27,10 @@ pub fn run(args: Args) -> Result<()> {
     }
     let status = unisono_api::control::request_status(&args.run_dir.path())?;
     print_as(args.json, &status, Text(&status))?;
-    let (name, advice) = (&status.name, "see that its parent runs and can be reached");
+    let (name, advice) = (
+        &status.name,
+        "see the warnings, and that the hosts it follows run and can be reached",
+    );
     match status.state {
         State::Synced | State::Holdover => Ok(()),
         State::Starting => bail!("{name} has no time yet; if this lasts, {advice}"),
