@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use unisono_rdma::rate::RateLimit;
 use unisono_rdma::sa::{
-    Answer, DecodeError, PathInfo, PathRecord, RetryPolicy, TimeCode, decode_reply,
+    Answer, DecodeError, PathRecord, RetryPolicy, TimeCode, decode_reply, transaction,
 };
 
 fn code(n: u8) -> TimeCode {
@@ -23,7 +23,7 @@ fn path_reply() -> [u8; 256] {
 }
 
 fn record(mad: &[u8]) -> PathRecord {
-    match decode_reply(mad).unwrap().answer {
+    match decode_reply(mad).unwrap() {
         Answer::Path(record) => record,
         other => panic!("{other:?}"),
     }
@@ -31,12 +31,12 @@ fn record(mad: &[u8]) -> PathRecord {
 
 #[test]
 fn a_path_record_is_read_without_its_selectors() {
-    assert_eq!(decode_reply(&path_reply()).unwrap().transaction, 0x0102);
-    let record = record(&path_reply());
-    assert_eq!((record.dlid, record.slid), (0x0128, 0x020c));
-    let path = PathInfo::new(record, RateLimit::new(None, true).unwrap());
+    assert_eq!(transaction(&path_reply()), Ok(0x0102));
+    let path = record(&path_reply());
+    assert_eq!(path.dlid, 0x0128);
+    let limited = RateLimit::new(None, true).unwrap().apply(path.rate);
     assert_eq!((path.pkey, path.service_level, path.mtu), (0x8001, 5, 4096));
-    assert_eq!((path.reported_rate.code(), path.rate.code()), (21, 18));
+    assert_eq!((path.rate.code(), limited.code()), (21, 18));
     assert_eq!(path.packet_lifetime, code(18));
 }
 
@@ -45,10 +45,7 @@ fn the_response_time_is_read_without_the_capability_bits() {
     let mut mad = path_reply();
     mad[17] = 1;
     mad[60..64].copy_from_slice(&[0xff, 0xff, 0xff, 0xf0]);
-    assert_eq!(
-        decode_reply(&mad).unwrap().answer,
-        Answer::ResponseTime(code(16))
-    );
+    assert_eq!(decode_reply(&mad).unwrap(), Answer::ResponseTime(code(16)));
 }
 
 #[test]
@@ -56,7 +53,7 @@ fn bad_replies_are_named() {
     let with = |at: usize, byte| {
         let mut mad = path_reply();
         mad[at] = byte;
-        decode_reply(&mad).map(|reply| reply.answer)
+        decode_reply(&mad)
     };
     assert_eq!(with(3, 1), Err(DecodeError::Header([1, 3, 2, 1])));
     assert_eq!(with(17, 0x11), Err(DecodeError::Attribute(0x11)));
@@ -80,11 +77,10 @@ fn damaged_replies_never_panic_nor_give_values_out_of_range() {
         for _ in 0..rng.usize(1..30) {
             mad[rng.usize(..120)] = rng.u8(..);
         }
-        if let Ok(Answer::Path(record)) = decode_reply(&mad[..rng.usize(..=256)]).map(|r| r.answer)
-        {
-            let path = PathInfo::new(record, RateLimit::new(Some(16), false).unwrap());
+        if let Ok(Answer::Path(path)) = decode_reply(&mad[..rng.usize(..=256)]) {
+            let limited = RateLimit::new(Some(16), false).unwrap().apply(path.rate);
             assert!((256..=4096).contains(&path.mtu) && path.service_level < 16);
-            assert!(path.rate.code() <= 16 && (14..=31).contains(&path.rc_timeout));
+            assert!(limited.code() <= 16 && (14..=31).contains(&path.rc_timeout()));
             paths += 1;
         }
     }
@@ -96,7 +92,7 @@ fn the_rc_timeout_is_two_lifetimes_and_never_infinite() {
     let timeouts = [0, 13, 14, 18, 30, 31, 63].map(|lifetime| {
         let mut mad = path_reply();
         mad[112] = 0x80 | lifetime;
-        PathInfo::new(record(&mad), RateLimit::default()).rc_timeout
+        record(&mad).rc_timeout()
     });
     assert_eq!(timeouts, [14, 14, 15, 19, 31, 31, 31]);
 }

@@ -1,12 +1,12 @@
 //! The client and the path service: without a library, on a stand-in for it, and on a simulated
 //! fabric under a real OpenSM.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use unisono_rdma::sa::{Client, Error, Options, PathService, Status};
+use unisono_rdma::sa::{Client, Error, Options, PathService};
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -21,17 +21,26 @@ fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// Nobody looks this LID up, so it has an error only while every destination has.
+const UNUSED_LID: u16 = 9999;
+
 fn why_unavailable(service: &PathService) -> Error {
-    eventually("a failure", || match service.status() {
-        Status::Unavailable(error) => Some(error),
-        _ => None,
-    })
+    eventually("a failure", || service.error(UNUSED_LID))
+}
+
+fn on_first_port(library: impl Into<PathBuf>) -> Options {
+    Options {
+        library: library.into(),
+        device: None,
+        port: None,
+        pkey: None,
+    }
 }
 
 /// Options for a fresh copy of umad_double.c, which behaves as `device` says.
 fn double(device: &str) -> Options {
-    let mut options = Options::default();
-    options.library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("umad-{device}.so"));
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let mut options = on_first_port(directory.join(format!("umad-{device}.so")));
     options.device = Some(device.into());
     let built = Command::new("cc")
         .args(["-shared", "-fPIC", "-Wall", "-o"])
@@ -44,15 +53,12 @@ fn double(device: &str) -> Options {
 
 #[test]
 fn a_missing_library_is_a_status_and_no_failure_to_start() {
-    let mut options = Options::default();
-    options.library = "/nonexistent/libibumad.so".into();
-    let service = PathService::start(options).unwrap();
+    let service = PathService::start(on_first_port("/nonexistent/libibumad.so")).unwrap();
     assert!(matches!(why_unavailable(&service), Error::NoLibrary(_)));
     assert_eq!(service.lookup(40), None);
     assert!(matches!(service.error(40), Some(Error::NoLibrary(_))));
     assert!(
-        service
-            .status()
+        why_unavailable(&service)
             .to_string()
             .contains("cannot load libibumad: /nonexistent/libibumad.so")
     );
@@ -141,14 +147,14 @@ fn the_service_rides_out_faults_of_the_fabric() {
     };
     let console = |line: &str| fs::write(env::var("IBSIM_CONSOLE").unwrap(), line).unwrap();
 
-    let service = PathService::start(Options::default()).unwrap();
+    let service = PathService::start(on_first_port(Options::DEFAULT_LIBRARY)).unwrap();
     assert_eq!(service.lookup(40), None);
     let far = eventually("the path", || service.lookup(40));
     assert_eq!(
-        (far.rate.code(), far.mtu, far.pkey, far.rc_timeout),
+        (far.rate.code(), far.mtu, far.pkey, far.rc_timeout()),
         (7, 2048, 0xffff, 19)
     );
-    assert_eq!(service.status(), Status::Answering);
+    assert_eq!(service.error(UNUSED_LID), None);
 
     // A frozen administrator leaves lookups answered from the cache, and they wait for nothing.
     signal("STOP");

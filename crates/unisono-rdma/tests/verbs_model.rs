@@ -1,10 +1,7 @@
 //! The verbs transport on the modeled adapter, and the model against its own description.
 #![allow(unsafe_code)]
 
-#[path = "verbs_support/contract.rs"]
-mod contract;
-#[path = "verbs_support/mod.rs"]
-mod support;
+mod verbs_support;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -16,9 +13,12 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{env, fs, process, thread};
 
-use support::{Kind, build_double, collect, datagram, expect, join, poll_when_woken, reliable};
+use unisono_rdma::rate::Rate;
 use unisono_rdma::verbs::{
     ADDRESS_LEN, Endpoint, Error, LinkLayer, Options, PathHints, TickUnwrapper,
+};
+use verbs_support::{
+    Kind, build_double, collect, contract, datagram, expect, join, poll_when_woken, reliable,
 };
 
 const MILLI: i64 = 1_000_000;
@@ -303,13 +303,8 @@ fn ports_are_described_or_refused_with_the_cause() {
     let a = fabric.open("LID=40 SPEED=64 WIDTH=16");
     let port = a.describe();
     assert_eq!(
-        (
-            port.link_layer,
-            port.lid,
-            port.active_speed,
-            port.active_width
-        ),
-        (LinkLayer::InfiniBand, 40, 64, 16)
+        (port.link_layer, port.lid, port.rate),
+        (LinkLayer::InfiniBand, 40, Some(Rate::from_code(16)))
     );
     let roce = fabric.open("LINK=roce").address();
     assert!(matches!(

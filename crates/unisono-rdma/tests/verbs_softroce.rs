@@ -1,10 +1,7 @@
 //! The verbs transport on the kernel's Soft-RoCE. One test runs itself again inside the rig's
 //! guest, so that the guest boots once.
 
-#[path = "verbs_support/contract.rs"]
-mod contract;
-#[path = "verbs_support/mod.rs"]
-mod support;
+mod verbs_support;
 
 use std::env;
 use std::net::Ipv6Addr;
@@ -12,10 +9,10 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use support::{
-    Kind, build_double, collect, datagram, expect, join, poll_when_woken, reliable, rig,
-};
 use unisono_rdma::verbs::{Endpoint, Error, LinkLayer, Options, PathHints, TickUnwrapper};
+use verbs_support::{
+    Kind, build_double, collect, contract, datagram, expect, join, poll_when_woken, reliable, rig,
+};
 
 /// Set in the guest, to the path of the clock double.
 const DOUBLE: &str = "VERBS_TEST_DOUBLE";

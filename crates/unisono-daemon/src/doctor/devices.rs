@@ -3,7 +3,6 @@
 use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
 use unisono_net::udp::{hardware_stamps, interface_exists};
-use unisono_rdma::rate::Rate;
 use unisono_rdma::verbs::{self, Description, Endpoint, Options};
 
 use super::findings::Report;
@@ -45,7 +44,8 @@ pub fn examine_rdma(own: Option<(&Config, &Host)>, report: &mut Report) -> bool 
 
 fn examine_port(port: &Description, gids: &[String], report: &mut Report) {
     let name = format!("{} port {}", port.device, port.port);
-    let rate = Rate::from_port(port.active_speed.into(), port.active_width)
+    let rate = port
+        .rate
         .map_or("an unknown rate".into(), |rate| rate.to_string());
     let text = format!(
         "{name}: {}, {rate}, LID {}, partition {:#06x}, GIDs {}",

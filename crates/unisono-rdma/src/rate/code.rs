@@ -3,35 +3,34 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use super::Link;
-use super::link::LaneSpeed::{Ddr, Edr, Fdr, Hdr, Ndr, Qdr, Sdr, Xdr};
+use super::link::{DDR, EDR, FDR, HDR, Link, NDR, QDR, SDR, XDR};
 
 /// Each code with the link that verbs and the kernel take its signaling rate from.
 const CODES: [(u8, Link); 24] = [
-    (2, Link::new(1, Sdr)),
-    (3, Link::new(4, Sdr)),
-    (4, Link::new(12, Sdr)),
-    (5, Link::new(1, Ddr)),
-    (6, Link::new(4, Ddr)),
-    (7, Link::new(4, Qdr)),
-    (8, Link::new(12, Ddr)),
-    (9, Link::new(8, Qdr)),
-    (10, Link::new(12, Qdr)),
-    (11, Link::new(1, Fdr)),
-    (12, Link::new(4, Fdr)),
-    (13, Link::new(8, Fdr)),
-    (14, Link::new(12, Fdr)),
-    (15, Link::new(1, Edr)),
-    (16, Link::new(4, Edr)),
-    (17, Link::new(8, Edr)),
-    (18, Link::new(12, Edr)),
-    (19, Link::new(2, Fdr)),
-    (20, Link::new(1, Hdr)),
-    (21, Link::new(8, Hdr)),
-    (22, Link::new(12, Hdr)),
-    (23, Link::new(8, Ndr)),
-    (24, Link::new(12, Ndr)),
-    (25, Link::new(8, Xdr)),
+    (2, Link::new(1, SDR)),
+    (3, Link::new(4, SDR)),
+    (4, Link::new(12, SDR)),
+    (5, Link::new(1, DDR)),
+    (6, Link::new(4, DDR)),
+    (7, Link::new(4, QDR)),
+    (8, Link::new(12, DDR)),
+    (9, Link::new(8, QDR)),
+    (10, Link::new(12, QDR)),
+    (11, Link::new(1, FDR)),
+    (12, Link::new(4, FDR)),
+    (13, Link::new(8, FDR)),
+    (14, Link::new(12, FDR)),
+    (15, Link::new(1, EDR)),
+    (16, Link::new(4, EDR)),
+    (17, Link::new(8, EDR)),
+    (18, Link::new(12, EDR)),
+    (19, Link::new(2, FDR)),
+    (20, Link::new(1, HDR)),
+    (21, Link::new(8, HDR)),
+    (22, Link::new(12, HDR)),
+    (23, Link::new(8, NDR)),
+    (24, Link::new(12, NDR)),
+    (25, Link::new(8, XDR)),
 ];
 
 /// A rate code, known or not.

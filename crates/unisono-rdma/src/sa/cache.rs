@@ -1,12 +1,11 @@
 //! What is known of each path, and when to ask next. Time and randomness are passed in.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::{Error, PathInfo};
+use super::{Error, PathRecord};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(64);
@@ -15,26 +14,15 @@ const RENEWAL: Duration = Duration::from_secs(600);
 /// Every host sees a new subnet manager at the same instant, and must not ask it at the same one.
 const EVENT_DELAY: Duration = Duration::from_millis(500);
 
-/// Whether the administrator answers. It prints as a sentence for the operator.
+/// Whether the administrator answers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Status {
+enum Status {
     /// The first query since the start or the last port event has not ended.
     Asking,
     /// The last query was answered.
     Answering,
     /// The last query failed for a reason that holds for every destination.
     Unavailable(Error),
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Asking => f.write_str("waiting for the subnet administrator"),
-            Self::Answering => f.write_str("the subnet administrator answers"),
-            Self::Unavailable(error) => error.fmt(f),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +40,7 @@ pub(super) enum Next {
 }
 
 struct Entry {
-    answer: Option<Result<PathInfo, Error>>,
+    answer: Option<Result<PathRecord, Error>>,
     due: Instant,
     failures: u32,
     last_wanted: Instant,
@@ -81,15 +69,11 @@ impl Cache {
         }
     }
 
-    pub(super) fn status(&self) -> &Status {
-        &self.status
-    }
-
     pub(super) fn knows(&self, dlid: u16) -> bool {
         self.entries.contains_key(&dlid)
     }
 
-    pub(super) fn lookup(&mut self, dlid: u16, now: Instant) -> Option<PathInfo> {
+    pub(super) fn lookup(&mut self, dlid: u16, now: Instant) -> Option<PathRecord> {
         let new = Entry {
             answer: None,
             due: now,
@@ -102,12 +86,8 @@ impl Cache {
     }
 
     pub(super) fn error(&self, dlid: u16) -> Option<&Error> {
-        match (
-            self.entries
-                .get(&dlid)
-                .and_then(|entry| entry.answer.as_ref()),
-            &self.status,
-        ) {
+        let entry = self.entries.get(&dlid);
+        match (entry.and_then(|entry| entry.answer.as_ref()), &self.status) {
             (Some(Ok(_)), _) => None,
             (_, Status::Unavailable(error)) | (Some(Err(error)), _) => Some(error),
             (None, _) => None,
@@ -155,7 +135,12 @@ impl Cache {
         }
     }
 
-    pub(super) fn report_path(&mut self, dlid: u16, result: Result<PathInfo, Error>, now: Instant) {
+    pub(super) fn report_path(
+        &mut self,
+        dlid: u16,
+        result: Result<PathRecord, Error>,
+        now: Instant,
+    ) {
         let Some(entry) = self.entries.get_mut(&dlid).filter(|_| !self.job_is_stale) else {
             return;
         };

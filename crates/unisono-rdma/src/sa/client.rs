@@ -6,14 +6,13 @@ use std::path::PathBuf;
 use super::exchange::ask;
 use super::umad::Agent;
 use super::wire::{Request, STATUS_NO_RECORDS};
-use super::{Answer, DecodeError, Error, LocalPort, PathInfo, RetryPolicy, TimeCode};
-use crate::rate::{Rate, RateLimit};
+use super::{Answer, DecodeError, Error, LocalPort, PathRecord, RetryPolicy, TimeCode};
+use crate::rate::Rate;
 
 const UNICAST_LIDS: RangeInclusive<u16> = 1..=0xbfff;
 
-/// Where to ask from, and what to make of the answers. Start from the default and set fields.
+/// Where to ask from.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Options {
     /// The name or path of libibumad.
     pub library: PathBuf,
@@ -23,32 +22,17 @@ pub struct Options {
     pub port: Option<u8>,
     /// The partition to find paths in. By default the administrator chooses.
     pub pkey: Option<u16>,
-    /// The limit on [`PathInfo::rate`].
-    pub limit: RateLimit,
 }
 
 impl Options {
-    /// The default of [`Self::library`].
+    /// The usual [`Self::library`].
     pub const DEFAULT_LIBRARY: &str = "libibumad.so.3";
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            library: Self::DEFAULT_LIBRARY.into(),
-            device: None,
-            port: None,
-            pkey: None,
-            limit: RateLimit::default(),
-        }
-    }
 }
 
 /// Asks the subnet administrator, and waits up to [`RetryPolicy::MAX_TOTAL`] for each answer.
 pub struct Client {
     agent: Agent,
     pkey: Option<u16>,
-    limit: RateLimit,
     policy: RetryPolicy,
 }
 
@@ -58,7 +42,6 @@ impl Client {
         Ok(Self {
             agent: Agent::open(&options.library, options.device.as_deref(), options.port)?,
             pkey: options.pkey,
-            limit: options.limit,
             policy: RetryPolicy::default(),
         })
     }
@@ -72,11 +55,8 @@ impl Client {
     pub fn response_time(&mut self) -> Result<TimeCode, Error> {
         self.agent.refresh()?;
         // The administrator may be a new one, and slower than the last.
-        match ask(
-            &mut self.agent,
-            Request::ClassPortInfo,
-            RetryPolicy::default(),
-        )? {
+        let patient = RetryPolicy::default();
+        match ask(&mut self.agent, Request::ClassPortInfo, patient)? {
             Answer::ResponseTime(code) => {
                 self.policy = RetryPolicy::for_response_time(code);
                 Ok(code)
@@ -86,7 +66,7 @@ impl Client {
     }
 
     /// Asks for the path to `dlid`.
-    pub fn path(&mut self, dlid: u16) -> Result<PathInfo, Error> {
+    pub fn path(&mut self, dlid: u16) -> Result<PathRecord, Error> {
         if !UNICAST_LIDS.contains(&dlid) {
             return Err(Error::InvalidLid(dlid));
         }
@@ -97,23 +77,20 @@ impl Client {
             pkey: self.pkey,
         };
         match ask(&mut self.agent, request, self.policy)? {
-            Answer::Path(record) if record.dlid == dlid => Ok(PathInfo::new(record, self.limit)),
+            Answer::Path(record) if record.dlid == dlid => Ok(record),
             Answer::Failed(STATUS_NO_RECORDS) => Err(Error::NoPath(dlid)),
             other => Err(unexpected(other)),
         }
     }
 
-    /// The local port's rate, before any limit, for callers that have no verbs device open.
+    /// The local port's rate, for callers that have no verbs device open.
     ///
     /// It is the faster of the kernel's figure and the rate of the port's path to itself. A subnet
     /// manager's own limits lower the second, and a kernel older than the link misstates the first.
     pub fn local_rate(&mut self) -> Result<Rate, Error> {
-        let reported = self.path(self.port().lid)?.reported_rate;
-        Ok(self
-            .port()
-            .rate
-            .filter(|&own| own > reported)
-            .unwrap_or(reported))
+        let reported = self.path(self.port().lid)?.rate;
+        let faster = self.port().rate.filter(|&own| own > reported);
+        Ok(faster.unwrap_or(reported))
     }
 }
 

@@ -7,7 +7,6 @@ use super::{Error, TimeCode};
 
 /// How long to wait for the administrator, and how often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct RetryPolicy {
     /// The wait for each attempt.
     pub timeout: Duration,
@@ -82,7 +81,7 @@ pub(super) fn ask(
                 Received::Datagram(mad)
                     if wire::transaction(&mad).is_ok_and(|id| sent.contains(&id)) =>
                 {
-                    match wire::decode_reply(&mad).map_err(Error::Malformed)?.answer {
+                    match wire::decode_reply(&mad).map_err(Error::Malformed)? {
                         // The rest of the timeout is waited out, so as not to add to its load.
                         Answer::Busy => failure = Error::Busy,
                         answer => return Ok(answer),

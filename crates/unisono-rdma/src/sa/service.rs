@@ -5,12 +5,12 @@ use std::time::Instant;
 use std::{io, thread};
 
 use super::cache::{Cache, Job, Next};
-use super::{Client, Error, Options, PathInfo, Status};
+use super::{Client, Error, Options, PathRecord};
 
 /// Finds paths in the background. No method waits for the library, the device or the fabric.
 ///
 /// While there is no answer, carry on with [`Rate::from_port`](crate::rate::Rate::from_port) and
-/// show [`Self::status`]. Dropping the service ends its thread after the query in hand.
+/// show [`Self::error`]. Dropping the service ends its thread after the query in hand.
 pub struct PathService {
     shared: Arc<Shared>,
 }
@@ -28,7 +28,7 @@ struct State {
 
 impl PathService {
     /// Starts the thread, and fails only if that cannot be done. A missing library, permission
-    /// or administrator shows in [`Self::status`], and is tried again with back-off.
+    /// or administrator shows in [`Self::error`], and is tried again with back-off.
     pub fn start(options: Options) -> io::Result<Self> {
         let cache = Cache::new(Instant::now(), fastrand::Rng::new());
         let state = Mutex::new(State {
@@ -49,7 +49,7 @@ impl PathService {
     /// The path to `dlid` if it is known. If not, a query is queued: look again later.
     ///
     /// Answers are renewed for as long as they are looked up, so a later one may differ.
-    pub fn lookup(&self, dlid: u16) -> Option<PathInfo> {
+    pub fn lookup(&self, dlid: u16) -> Option<PathRecord> {
         let mut state = self.shared.lock();
         if !state.cache.knows(dlid) {
             self.shared.changed.notify_one();
@@ -62,11 +62,6 @@ impl PathService {
     pub fn invalidate(&self) {
         self.shared.lock().cache.invalidate(Instant::now());
         self.shared.changed.notify_one();
-    }
-
-    /// Whether the administrator answers, and if not, why.
-    pub fn status(&self) -> Status {
-        self.shared.lock().cache.status().clone()
     }
 
     /// Why [`Self::lookup`] has nothing for `dlid`. `None` if it has, or if no query has failed.

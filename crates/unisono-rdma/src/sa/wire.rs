@@ -84,19 +84,8 @@ impl Request {
     }
 }
 
-/// A decoded reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Reply {
-    /// The low half of the transaction id, which the sender of the request chose.
-    pub transaction: u32,
-    /// What the administrator said.
-    pub answer: Answer,
-}
-
 /// The content of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Answer {
     /// ClassPortInfo's RespTimeValue.
     ResponseTime(TimeCode),
@@ -110,13 +99,10 @@ pub enum Answer {
 
 /// The fields of a PathRecord that matter within one subnet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct PathRecord {
-    /// The source's LID.
-    pub slid: u16,
     /// The destination's LID.
     pub dlid: u16,
-    /// The partition key, membership bit included.
+    /// The partition key, membership bit included. It is a key, not an index into the port's table.
     pub pkey: u16,
     /// The service level, 0 to 15.
     pub service_level: u8,
@@ -124,13 +110,22 @@ pub struct PathRecord {
     pub mtu: u16,
     /// The rate of the slowest link.
     pub rate: Rate,
-    /// The longest that a packet may live on the path.
+    /// The longest that a packet may live on the path. It is a setting, and no measure of latency.
     pub packet_lifetime: TimeCode,
+}
+
+impl PathRecord {
+    /// The exponent for `ibv_qp_attr.timeout`: two packet lifetimes, kept within 14 to 31.
+    ///
+    /// The far adapter takes time to acknowledge however short the path, and an exponent of 0 would
+    /// mean "wait for ever". So a reliable connection waits at least 4.096 µs × 2^14, or 67 ms.
+    pub fn rc_timeout(&self) -> u8 {
+        (self.packet_lifetime.exponent() + 1).clamp(14, TimeCode::MAX_FIVE_BITS.exponent())
+    }
 }
 
 /// Why bytes are not a usable reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum DecodeError {
     /// A needed field lies past the end.
     #[error("it ends after {0} bytes")]
@@ -150,13 +145,12 @@ pub enum DecodeError {
 }
 
 /// Decodes a subnet administrator's reply. No input makes it panic.
-pub fn decode_reply(mad: &[u8]) -> Result<Reply, DecodeError> {
+pub fn decode_reply(mad: &[u8]) -> Result<Answer, DecodeError> {
     let header = field(mad, 0)?;
     if header != [BASE_VERSION, CLASS, CLASS_VERSION, GET_RESPONSE] {
         return Err(DecodeError::Header(header));
     }
-    let transaction = transaction(mad)?;
-    let answer = match (word(mad, at::STATUS)?, word(mad, at::ATTRIBUTE)?) {
+    Ok(match (word(mad, at::STATUS)?, word(mad, at::ATTRIBUTE)?) {
         // The bits above the response time belong to CapabilityMask2.
         (0, CLASS_PORT_INFO) => {
             Answer::ResponseTime(TimeCode::from_five_bits(byte(mad, at::RESPONSE_TIME)?))
@@ -165,15 +159,11 @@ pub fn decode_reply(mad: &[u8]) -> Result<Reply, DecodeError> {
         (0, attribute) => return Err(DecodeError::Attribute(attribute)),
         (status, _) if status & STATUS_BUSY != 0 || status == STATUS_NO_RESOURCES => Answer::Busy,
         (status, _) => Answer::Failed(status),
-    };
-    Ok(Reply {
-        transaction,
-        answer,
     })
 }
 
-/// The transaction of a request or a reply.
-pub(super) fn transaction(mad: &[u8]) -> Result<u32, DecodeError> {
+/// The low half of the transaction id of a request or a reply, which the asker chose.
+pub fn transaction(mad: &[u8]) -> Result<u32, DecodeError> {
     field(mad, at::TRANSACTION).map(u32::from_be_bytes)
 }
 
@@ -203,7 +193,6 @@ fn path_record(mad: &[u8]) -> Result<PathRecord, DecodeError> {
         code => return Err(DecodeError::Mtu(code)),
     };
     Ok(PathRecord {
-        slid: word(mad, at::SLID)?,
         dlid: word(mad, at::DLID)?,
         pkey: word(mad, at::PKEY)?,
         service_level: byte(mad, at::SERVICE_LEVEL)? & 0x0f,

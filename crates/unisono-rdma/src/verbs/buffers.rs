@@ -29,15 +29,10 @@ impl Buffers {
             .map(|_| Buffer(UnsafeCell::new([0; BUFFER_LEN])))
             .collect();
         let (start, length) = (memory.as_mut_ptr().cast(), size_of_val(memory.as_slice()));
-        let library = &device.library;
+        let (library, access) = (&device.library, IBV_ACCESS_LOCAL_WRITE as i32);
         // SAFETY: the memory never moves, and the fields' order drops the region before it and the device.
         let region = unsafe {
-            let region = (library.ibv_reg_mr)(
-                device.domain.as_ptr(),
-                start,
-                length,
-                IBV_ACCESS_LOCAL_WRITE as i32,
-            );
+            let region = (library.ibv_reg_mr)(device.domain.as_ptr(), start, length, access);
             Owned::new(region, library.ibv_dereg_mr)
         }
         .map_err(|cause| Error::pinning("register packet buffers", cause))?;

@@ -1,8 +1,9 @@
 //! Whether an adapter's counter can be believed.
-#![allow(unsafe_code)]
 
 use std::thread::sleep;
 use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::ClockSpec;
 use super::device::Device;
@@ -124,12 +125,10 @@ struct Reading {
 impl Reading {
     fn take(device: &Device) -> Result<Self, String> {
         let before = monotonic_raw();
-        let ticks = device
-            .read_counter()
-            .map_err(|cause| format!("cannot be read: {cause}"))?;
+        let ticks = device.read_counter();
         Ok(Self {
             before,
-            ticks,
+            ticks: ticks.map_err(|cause| format!("cannot be read: {cause}"))?,
             after: monotonic_raw(),
         })
     }
@@ -146,12 +145,7 @@ impl Reading {
 
 /// The standard library's monotonic clock is slewed by other time daemons; this one is not.
 fn monotonic_raw() -> Duration {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `now` is writable. The call cannot fail for this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut now) };
+    let now = clock_gettime(ClockId::MonotonicRaw);
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 

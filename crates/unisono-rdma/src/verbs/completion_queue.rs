@@ -16,7 +16,6 @@ pub struct Entry {
     pub id: u64,
     pub status: ibv_wc_status,
     pub length: u32,
-    /// Not masked.
     pub ticks: Option<u64>,
 }
 
@@ -35,10 +34,8 @@ impl CompletionQueue {
         let (library, context) = (device.library, device.context.as_ptr());
         // SAFETY: the context is open, and the fields' order drops queue, channel and device in turn.
         let channel = unsafe {
-            Owned::new(
-                (library.ibv_create_comp_channel)(context),
-                library.ibv_destroy_comp_channel,
-            )
+            let channel = (library.ibv_create_comp_channel)(context);
+            Owned::new(channel, library.ibv_destroy_comp_channel)
         }
         .map_err(Error::verb("create a completion channel"))?;
         let queue = if timestamped {
@@ -50,15 +47,10 @@ impl CompletionQueue {
                 ..Zeroed::zeroed()
             })
         } else {
+            let (entries, channel) = (capacity as i32, channel.as_ptr());
             // SAFETY: as for the channel, which is of this context.
             unsafe {
-                let queue = (library.ibv_create_cq)(
-                    context,
-                    capacity as i32,
-                    ptr::null_mut(),
-                    channel.as_ptr(),
-                    0,
-                );
+                let queue = (library.ibv_create_cq)(context, entries, ptr::null_mut(), channel, 0);
                 Owned::new(queue, library.ibv_destroy_cq)
             }
         }
@@ -109,22 +101,12 @@ impl CompletionQueue {
 
     pub fn next(&self) -> io::Result<Option<Entry>> {
         if self.timestamped {
-            self.next_timestamped()
-        } else {
-            self.next_plain()
+            return self.next_timestamped();
         }
-    }
-
-    fn next_plain(&self) -> io::Result<Option<Entry>> {
+        let (context, queue) = (self.device.context.as_ptr(), self.queue.as_ptr());
         let mut entry = ibv_wc::zeroed();
         // SAFETY: the context and its queue are alive, and there is room for one entry.
-        match unsafe {
-            provided((*self.device.context.as_ptr()).ops.poll_cq)?(
-                self.queue.as_ptr(),
-                1,
-                &mut entry,
-            )
-        } {
+        match unsafe { provided((*context).ops.poll_cq)?(queue, 1, &mut entry) } {
             0 => Ok(None),
             1 => Ok(Some(Entry {
                 id: entry.wr_id,

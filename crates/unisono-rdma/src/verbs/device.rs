@@ -1,16 +1,19 @@
 //! An open device: its attributes, its counter and its asynchronous events.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::ptr;
 
 use super::library::{Library, Owned, Zeroed, provided, status};
 use super::sys::*;
 use super::{ClockSpec, Error};
+
+const EVENTS_PER_POLL: usize = 64;
 
 /// The entry of the extended function table that the header's `verbs_get_ctx_op` would find.
 macro_rules! extended {
@@ -30,7 +33,7 @@ macro_rules! extended {
 pub struct DeviceList {
     library: Library,
     list: *mut *mut ibv_device,
-    devices: Vec<(String, *mut ibv_device)>,
+    devices: BTreeMap<String, *mut ibv_device>,
 }
 
 impl DeviceList {
@@ -70,13 +73,11 @@ impl DeviceList {
     }
 
     pub fn names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.devices.iter().map(|(name, _)| name.clone()).collect();
-        names.sort();
-        names
+        self.devices.keys().cloned().collect()
     }
 
     pub fn open(&self, name: &str) -> Result<Device, Error> {
-        let Some(&(_, device)) = self.devices.iter().find(|(known, _)| known == name) else {
+        let Some(&device) = self.devices.get(name) else {
             return Err(Error::UnknownDevice {
                 name: name.into(),
                 present: self.names(),
@@ -93,10 +94,8 @@ impl DeviceList {
                 .map_err(failed)?;
         // SAFETY: the context is open, and `Device` drops the domain first.
         let domain = unsafe {
-            Owned::new(
-                (library.ibv_alloc_pd)(context.as_ptr()),
-                library.ibv_dealloc_pd,
-            )
+            let domain = (library.ibv_alloc_pd)(context.as_ptr());
+            Owned::new(domain, library.ibv_dealloc_pd)
         }
         .map_err(failed)?;
         let device = Device {
@@ -133,14 +132,6 @@ pub struct Gid {
     pub kind: ibv_gid_type,
 }
 
-/// An asynchronous event, by what it affects.
-pub enum Event {
-    Port(u8),
-    Fatal,
-    /// Mostly errors of a queue pair, which also show as failed completions.
-    Other,
-}
-
 impl Device {
     pub fn port_count(&self) -> Result<u8, Error> {
         let mut attributes = ibv_device_attr::zeroed();
@@ -168,18 +159,9 @@ impl Device {
     pub fn gid(&self, port: u8, index: u8) -> Option<Gid> {
         let mut entry = ibv_gid_entry::zeroed();
         let (query, size) = (self.library._ibv_query_gid_ex, size_of::<ibv_gid_entry>());
+        let context = self.context.as_ptr();
         // SAFETY: the context is open and the entry is writable for `size` bytes.
-        status(unsafe {
-            query(
-                self.context.as_ptr(),
-                port.into(),
-                index.into(),
-                &mut entry,
-                0,
-                size,
-            )
-        })
-        .ok()?;
+        status(unsafe { query(context, port.into(), index.into(), &mut entry, 0, size) }).ok()?;
         // SAFETY: both members of the union are plain bytes.
         let bytes = unsafe { entry.gid.raw };
         (bytes != [0; 16]).then_some(Gid {
@@ -247,8 +229,14 @@ impl Device {
         unsafe { BorrowedFd::borrow_raw((*self.context.as_ptr()).async_fd) }
     }
 
-    /// Takes and acknowledges the next event, if one is waiting.
-    pub fn next_event(&self) -> Option<Event> {
+    /// Takes the waiting events, and tells whether `port` has changed or the device has failed.
+    pub fn take_change(&self, port: u8) -> bool {
+        let events = std::iter::from_fn(|| self.next_event(port)).take(EVENTS_PER_POLL);
+        events.filter(|&is_change| is_change).count() > 0
+    }
+
+    /// Takes and acknowledges the next event, if one is waiting, and tells whether it is a change.
+    fn next_event(&self, port: u8) -> Option<bool> {
         let mut event = ibv_async_event::zeroed();
         // SAFETY: the context is open and the event is writable.
         match status(unsafe {
@@ -257,9 +245,9 @@ impl Device {
             Ok(()) => {}
             Err(cause) if nothing_waits(&cause) => return None,
             // Reads fail once the device has been removed.
-            Err(_) => return Some(Event::Fatal),
+            Err(_) => return Some(true),
         }
-        let meaning = match event.event_type {
+        let is_change = match event.event_type {
             IBV_EVENT_PORT_ACTIVE
             | IBV_EVENT_PORT_ERR
             | IBV_EVENT_LID_CHANGE
@@ -267,13 +255,14 @@ impl Device {
             | IBV_EVENT_SM_CHANGE
             | IBV_EVENT_CLIENT_REREGISTER
             // SAFETY: these events carry a port number.
-            | IBV_EVENT_GID_CHANGE => Event::Port(unsafe { event.element.port_num } as u8),
-            IBV_EVENT_DEVICE_FATAL | IBV_EVENT_CQ_ERR => Event::Fatal,
-            _ => Event::Other,
+            | IBV_EVENT_GID_CHANGE => port == unsafe { event.element.port_num } as u8,
+            IBV_EVENT_DEVICE_FATAL | IBV_EVENT_CQ_ERR => true,
+            // Mostly errors of a queue pair, which also show as failed completions.
+            _ => false,
         };
         // SAFETY: the event was just taken, and its object cannot be destroyed until this call.
         unsafe { (self.library.ibv_ack_async_event)(&mut event) };
-        Some(meaning)
+        Some(is_change)
     }
 }
 
@@ -285,6 +274,5 @@ pub fn nothing_waits(cause: &io::Error) -> bool {
 }
 
 pub fn set_nonblocking(fd: BorrowedFd<'_>) -> io::Result<()> {
-    // SAFETY: the descriptor is open, and the call takes no pointer.
-    status(unsafe { libc::fcntl(fd.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) })
+    Ok(rustix::io::ioctl_fionbio(fd, true)?)
 }

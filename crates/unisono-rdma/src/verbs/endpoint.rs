@@ -1,23 +1,23 @@
 //! One port's datagram queue pair, reliable connections and clock.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::clock_check::{self, Verdict};
-use super::completion_queue::{CompletionQueue, Entry};
-use super::device::Event;
+use super::completion_queue::CompletionQueue;
 use super::error::in_range;
 use super::library::Zeroed;
 use super::port::Port;
-use super::queue_pair::{Outcome, QueuePair, Shape, tag_of};
+use super::queue_pair::{QUEUE_KEY, QueuePair, Shape, tag_of};
 use super::reliable::{self, LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN};
-use super::route::Origin;
 use super::sys::*;
 use super::{
-    ADDRESS_LEN, Address, ClockSpec, Connector, Error, LinkLayer, Options, PathHints, Peer,
-    Reliable, ReliableId,
+    ADDRESS_LEN, Address, ClockSpec, Completion, Connector, Error, LinkLayer, Options, PathHints,
+    Peer, Reliable,
 };
+use crate::rate::Rate;
 
 /// After a stall every peer's burst is due at once, so the send queue holds 8 packets for each of
 /// 96 peers. The receive queue holds what 32 children send in 32 ms, at 1,000 packets a second.
@@ -27,13 +27,9 @@ const DATAGRAMS: Shape = Shape {
     receives: 1024,
 };
 const DATAGRAM_TAG: u64 = 0;
-/// Any key does whose top bit is clear; a set one needs privilege.
-const QUEUE_KEY: u32 = u32::from_be_bytes(*b"unis");
-const EVENTS_PER_POLL: usize = 64;
 
 /// The port that an endpoint runs on, as it was at opening.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Description {
     /// The device's name.
     pub device: String,
@@ -49,10 +45,8 @@ pub struct Description {
     pub gid_index: u8,
     /// The partition key, with its membership bit.
     pub partition_key: u16,
-    /// The lane speed as verbs codes it: 1 for SDR, doubling up to 128 for NDR. XDR shows as NDR.
-    pub active_speed: u8,
-    /// The lane count as verbs codes it: 1, 2, 4, 8 and 16 for 1x, 4x, 8x, 12x and 2x.
-    pub active_width: u8,
+    /// The link's rate, if it is a known one. XDR shows as NDR.
+    pub rate: Option<Rate>,
     /// The frequency that the adapter claims for its clock.
     pub claimed_khz: Option<u64>,
     /// The frequency that a brief check against the host's raw clock found.
@@ -61,57 +55,14 @@ pub struct Description {
     pub no_clock_reason: Option<String>,
 }
 
-/// Something that happened. `ticks` is the adapter's masked counter, if the endpoint has a clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Completion<'a> {
-    /// A datagram has left.
-    Sent {
-        /// What was sent.
-        payload: &'a [u8],
-        /// When it left.
-        ticks: Option<u64>,
-    },
-    /// A datagram has come, from anyone on the fabric: authenticate it.
-    Received {
-        /// What came.
-        payload: &'a [u8],
-        /// When it came.
-        ticks: Option<u64>,
-    },
-    /// The peer's adapter has acknowledged a reliable send.
-    Acknowledged {
-        /// What was sent.
-        payload: &'a [u8],
-        /// When the acknowledgement came.
-        ticks: Option<u64>,
-    },
-    /// A packet has come over a reliable connection.
-    ReceivedReliable {
-        /// What came.
-        payload: &'a [u8],
-        /// When it came.
-        ticks: Option<u64>,
-    },
-    /// A reliable connection has failed for good, and its unacknowledged sends are lost. Both hosts
-    /// must open a new one. Reported once, and usually only to the end that was sending.
-    ReliableFailed {
-        /// Which one.
-        connection: ReliableId,
-    },
-    /// The port's state, LID, GIDs, partitions or subnet manager changed, or the device or the
-    /// datagram queue pair failed. Open a new endpoint, and connect its peers again.
-    PortChanged,
-}
-
 /// An open port, to send from and receive at.
 pub struct Endpoint {
     datagrams: QueuePair,
-    /// In the order of their ids.
-    connections: Vec<(ReliableId, Weak<Mutex<QueuePair>>)>,
+    /// The reliable queue pairs, by their tags.
+    connections: BTreeMap<u64, Weak<Mutex<QueuePair>>>,
     room: usize,
     completions: Arc<CompletionQueue>,
-    origin: Origin,
+    local: Connector,
     clock: Option<ClockSpec>,
     description: Description,
 }
@@ -133,18 +84,16 @@ impl Endpoint {
         } else {
             Verdict::refusal("hardware timestamps are turned off")
         };
+        let open = |timestamped| open_queues(&port, partition_index, room, timestamped);
         // A refusal of timestamps can come as late as the queue pair.
-        let (completions, datagrams) =
-            match open_queues(&port, partition_index, room, verdict.clock.is_ok()) {
-                Err(cause) if verdict.clock.is_ok() => {
-                    verdict.clock = Err(format!(
-                        "{} refuses timestamped queues ({cause})",
-                        port.device.name
-                    ));
-                    open_queues(&port, partition_index, room, false)?
-                }
-                queues => queues?,
-            };
+        let (completions, datagrams) = match open(verdict.clock.is_ok()) {
+            Err(cause) if verdict.clock.is_ok() => {
+                let name = &port.device.name;
+                verdict.clock = Err(format!("{name} refuses timestamped queues ({cause})"));
+                open(false)?
+            }
+            queues => queues?,
+        };
         let address = Address {
             link_layer: port.link_layer(),
             lid: port.attributes.lid,
@@ -157,10 +106,11 @@ impl Endpoint {
         };
         Ok(Self {
             datagrams,
-            connections: Vec::new(),
+            connections: BTreeMap::new(),
             room,
             completions,
-            origin: Origin {
+            local: Connector {
+                device: port.device.clone(),
                 address,
                 port: port.number,
                 gid_index: port.gid.index,
@@ -177,8 +127,10 @@ impl Endpoint {
                 gid: address.gid,
                 gid_index: port.gid.index,
                 partition_key,
-                active_speed: port.attributes.active_speed,
-                active_width: port.attributes.active_width,
+                rate: Rate::from_port(
+                    port.attributes.active_speed.into(),
+                    port.attributes.active_width,
+                ),
                 claimed_khz: verdict.claimed_khz,
                 measured_khz: verdict.measured_khz,
                 no_clock_reason: verdict.clock.err(),
@@ -193,20 +145,17 @@ impl Endpoint {
 
     /// What a peer needs in order to reach this endpoint. It changes on reopening.
     pub fn address(&self) -> [u8; ADDRESS_LEN] {
-        self.origin.address.encode()
+        self.local.address.encode()
     }
 
     /// Connects to peers. That may wait, so it can be done on another thread.
     pub fn connector(&self) -> Connector {
-        Connector {
-            device: self.completions.device.clone(),
-            origin: self.origin.clone(),
-        }
+        self.local.clone()
     }
 
     /// Posts a datagram, and never blocks. After an error, nothing was sent and no completion follows.
     pub fn send(&mut self, peer: &Peer, payload: &[u8]) -> Result<(), Error> {
-        if !peer.is_on(&self.completions.device) {
+        if !peer.is_on(&self.local.device) {
             return Err(Error::StaleHandle);
         }
         self.datagrams.send(Some(peer), payload)
@@ -215,13 +164,13 @@ impl Endpoint {
     /// Opens this host's end of a reliable connection. The peer does the same, they swap
     /// [`Reliable::endpoint`], and each calls [`connect_reliable`](Self::connect_reliable).
     pub fn open_reliable(&mut self) -> Result<Reliable, Error> {
-        self.connections.retain(|(_, pair)| pair.strong_count() > 0);
+        self.connections.retain(|_, pair| pair.strong_count() > 0);
         if self.connections.len() >= self.room {
             return Err(Error::TooManyConnections);
         }
-        let connection = Reliable::open(self.completions.clone(), &self.origin)?;
+        let connection = Reliable::open(self.completions.clone(), &self.local)?;
         self.connections
-            .push((connection.id(), connection.weak_pair()));
+            .insert(connection.id().0, connection.weak_pair());
         Ok(connection)
     }
 
@@ -233,32 +182,26 @@ impl Endpoint {
         endpoint: &[u8; RELIABLE_ENDPOINT_LEN],
         path: &PathHints,
     ) -> Result<(), Error> {
-        connection.connect(
-            &self.completions,
-            &self.origin,
-            &Address::decode(address)?,
-            endpoint,
-            path,
-        )
+        self.check_own(connection)?;
+        connection.connect(&self.local, &Address::decode(address)?, endpoint, path)
     }
 
     /// Posts a reliable send, and never blocks. The connection fails if seven tries go unanswered.
     pub fn send_reliable(&mut self, connection: &Reliable, payload: &[u8]) -> Result<(), Error> {
-        connection.send(&self.completions, payload)
+        self.check_own(connection)?;
+        connection.send(payload)
+    }
+
+    fn check_own(&self, connection: &Reliable) -> Result<(), Error> {
+        let is_own = self.connections.contains_key(&connection.id().0);
+        is_own.then_some(()).ok_or(Error::StaleHandle)
     }
 
     /// Reports what has happened, without blocking or allocating, and in bounded time. Whatever it
     /// leaves unreported makes one of [`fds`](Self::fds) readable. After an error, reopen.
     pub fn poll(&mut self, mut on: impl FnMut(Completion<'_>)) -> Result<(), Error> {
         let drained = self.drain_and_rearm(&mut on);
-        let events =
-            std::iter::from_fn(|| self.completions.device.next_event()).take(EVENTS_PER_POLL);
-        let changes = events.filter(|event| match event {
-            Event::Port(number) => *number == self.origin.port,
-            Event::Fatal => true,
-            Event::Other => false,
-        });
-        if changes.count() > 0 {
+        if self.local.device.take_change(self.local.port) {
             on(Completion::PortChanged);
             // The change explains any failure above, and has the same fix.
             return Ok(());
@@ -280,46 +223,27 @@ impl Endpoint {
 
     fn drain(&mut self, on: &mut impl FnMut(Completion<'_>)) -> std::io::Result<()> {
         for _ in 0..self.completions.capacity {
-            let Some(entry) = self.completions.next()? else {
+            let Some(mut entry) = self.completions.next()? else {
                 break;
             };
-            self.dispatch(&entry, on);
+            let stamp = entry.ticks.zip(self.clock);
+            entry.ticks = stamp.map(|(ticks, clock)| ticks & clock.mask);
+            if tag_of(&entry) == DATAGRAM_TAG {
+                self.datagrams.complete(&entry, on);
+            } else if let Some(pair) = self
+                .connections
+                .get(&tag_of(&entry))
+                .and_then(Weak::upgrade)
+            {
+                reliable::lock(&pair).complete(&entry, on);
+            }
         }
         Ok(())
     }
 
-    fn dispatch(&mut self, entry: &Entry, on: &mut impl FnMut(Completion<'_>)) {
-        let ticks = entry
-            .ticks
-            .zip(self.clock)
-            .map(|(ticks, clock)| ticks & clock.mask);
-        if tag_of(entry) == DATAGRAM_TAG {
-            return self.datagrams.complete(entry, |outcome| {
-                on(match outcome {
-                    Outcome::Sent(payload) => Completion::Sent { payload, ticks },
-                    Outcome::Received(payload) => Completion::Received { payload, ticks },
-                    Outcome::Broken => Completion::PortChanged,
-                });
-            });
-        }
-        let connection = ReliableId(tag_of(entry));
-        let known = self
-            .connections
-            .binary_search_by_key(&connection.0, |(id, _)| id.0);
-        if let Some(pair) = known.ok().and_then(|at| self.connections[at].1.upgrade()) {
-            reliable::lock(&pair).complete(entry, |outcome| {
-                on(match outcome {
-                    Outcome::Sent(payload) => Completion::Acknowledged { payload, ticks },
-                    Outcome::Received(payload) => Completion::ReceivedReliable { payload, ticks },
-                    Outcome::Broken => Completion::ReliableFailed { connection },
-                });
-            });
-        }
-    }
-
     /// The completion channel and the device's events. Call [`poll`](Self::poll) when either is readable.
     pub fn fds(&self) -> [BorrowedFd<'_>; 2] {
-        [self.completions.fd(), self.completions.device.event_fd()]
+        [self.completions.fd(), self.local.device.event_fd()]
     }
 
     /// The adapter's clock, if completions are stamped with it.
@@ -330,15 +254,9 @@ impl Endpoint {
     /// Reads the adapter's masked counter. On mlx4 and mlx5 this makes no system call.
     #[inline]
     pub fn read_clock(&self) -> Result<u64, Error> {
-        let Some(clock) = self.clock else {
-            return Err(Error::NoClock);
-        };
-        let ticks = self
-            .completions
-            .device
-            .read_counter()
-            .map_err(Error::verb("read the adapter's clock"))?;
-        Ok(ticks & clock.mask)
+        let mask = self.clock.ok_or(Error::NoClock)?.mask;
+        let ticks = self.local.device.read_counter();
+        Ok(ticks.map_err(Error::verb("read the adapter's clock"))? & mask)
     }
 }
 
@@ -357,21 +275,12 @@ fn open_queues(
     // An overrun would break the queue. Providers add one entry and round up to a power of two.
     let work = |shape: Shape| shape.sends + shape.receives;
     let capacity = (work(DATAGRAMS) + room * work(reliable::SHAPE) + 1).next_power_of_two() - 1;
-    let completions = Arc::new(CompletionQueue::new(
-        port.device.clone(),
-        capacity,
-        timestamped,
-    )?);
+    let completions = CompletionQueue::new(port.device.clone(), capacity, timestamped)?;
+    let completions = Arc::new(completions);
     let mut pair = QueuePair::new(completions.clone(), DATAGRAMS, DATAGRAM_TAG)?;
-    let attributes = ibv_qp_attr {
-        pkey_index: partition_index,
-        port_num: port.number,
-        qkey: QUEUE_KEY,
-        ..Zeroed::zeroed()
-    };
-    pair.initialize(attributes, IBV_QP_QKEY)
-        .and_then(|()| pair.enter(IBV_QPS_RTR, attributes, 0))
-        .and_then(|()| pair.enter(IBV_QPS_RTS, attributes, IBV_QP_SQ_PSN))
+    pair.initialize(port.number, partition_index)
+        .and_then(|()| pair.enter(IBV_QPS_RTR, Zeroed::zeroed(), 0))
+        .and_then(|()| pair.enter(IBV_QPS_RTS, Zeroed::zeroed(), IBV_QP_SQ_PSN))
         .map_err(Error::verb("start the datagram queue pair"))?;
     Ok((completions, pair))
 }

@@ -7,7 +7,6 @@ use super::{LinkLayer, MAX_PAYLOAD};
 
 /// A failure of the verbs transport. Each message is complete: it has no further source to print.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 #[allow(missing_docs)] // The messages say what each variant and field means.
 pub enum Error {
     #[error(

@@ -7,7 +7,6 @@ pub const MAX_PAYLOAD: usize = 256;
 
 /// The kind of fabric that a port is on. Different kinds cannot talk to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum LinkLayer {
     /// InfiniBand, the only kind with a subnet administrator.
     InfiniBand = 1,

@@ -12,6 +12,7 @@
 mod address;
 mod buffers;
 mod clock_check;
+mod completion;
 mod completion_queue;
 mod device;
 mod endpoint;
@@ -27,17 +28,12 @@ mod sys;
 mod ticks;
 
 pub use address::{ADDRESS_LEN, Address};
-pub use endpoint::{Completion, Description, Endpoint};
+pub use completion::{Completion, Packet, ReliableId};
+pub use endpoint::{Description, Endpoint};
 pub use error::Error;
 pub use fabric::{LinkLayer, MAX_PAYLOAD};
 pub use options::{Options, PathHints};
 pub use port::{ListedPort, list_ports};
-pub use reliable::{LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN, Reliable, ReliableId};
+pub use reliable::{LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN, Reliable};
 pub use route::{Connector, Peer};
 pub use ticks::{ClockSpec, TickUnwrapper};
-
-// A daemon opens and connects on one thread, and may probe on another.
-const _: () = {
-    const fn is_send<T: Send>() {}
-    is_send::<(Connector, Endpoint, Peer, Reliable)>();
-};

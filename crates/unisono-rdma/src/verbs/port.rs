@@ -10,7 +10,6 @@ use super::{Error, LinkLayer, Options};
 
 /// A port, in whatever state.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ListedPort {
     /// The device's name.
     pub device: String,
@@ -26,15 +25,11 @@ pub fn list_ports(library: &std::path::Path) -> Result<Vec<ListedPort>, Error> {
     let mut ports = Vec::new();
     for device in list.names().iter().filter_map(|name| list.open(name).ok()) {
         for port in 1..=device.port_count()? {
-            let attributes = device.port(port)?;
-            let gids = gid_table(&device, port, &attributes)
-                .iter()
-                .map(describe)
-                .collect();
+            let table = gid_table(&device, port, &device.port(port)?);
             ports.push(ListedPort {
                 device: device.name.clone(),
                 port,
-                gids,
+                gids: table.iter().map(describe).collect(),
             });
         }
     }
@@ -141,10 +136,8 @@ impl Port {
     pub fn partition(&self, wanted: Option<u16>) -> Result<(u16, u16), Error> {
         let key_at = |index| self.device.partition_key(self.number, index);
         let Some(wanted) = wanted else {
-            return Ok((
-                0,
-                key_at(0).map_err(Error::verb("query the partition key"))?,
-            ));
+            let key = key_at(0).map_err(Error::verb("query the partition key"))?;
+            return Ok((0, key));
         };
         (0..self.attributes.pkey_tbl_len)
             .filter_map(|index| Some((index, key_at(index).ok()?)))

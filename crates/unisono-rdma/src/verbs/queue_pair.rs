@@ -8,7 +8,7 @@ use super::buffers::{BUFFER_LEN, Buffers, ROUTE_HEADER_LEN};
 use super::completion_queue::{CompletionQueue, Entry};
 use super::library::{Owned, Zeroed, provided, status};
 use super::sys::*;
-use super::{Error, MAX_PAYLOAD, Peer};
+use super::{Completion, Error, MAX_PAYLOAD, Packet, Peer, ReliableId};
 
 /// The kind and size of a queue pair.
 #[derive(Clone, Copy)]
@@ -18,14 +18,8 @@ pub struct Shape {
     pub receives: usize,
 }
 
-/// What a completion meant.
-pub enum Outcome<'a> {
-    Sent(&'a [u8]),
-    Received(&'a [u8]),
-    /// The queue pair is of no more use. Reported once.
-    Broken,
-}
-
+/// Any key does whose top bit is clear; a set one needs privilege.
+pub const QUEUE_KEY: u32 = u32::from_be_bytes(*b"unis");
 /// A work request's id holds its buffer's index in this many low bits. The bits above are the tag,
 /// which tells apart the queue pairs that share a completion queue.
 const INDEX_BITS: u32 = 16;
@@ -34,18 +28,14 @@ pub fn tag_of(entry: &Entry) -> u64 {
     entry.id >> INDEX_BITS
 }
 
-struct InFlight {
-    length: usize,
-    /// Some drivers read the address handle only when the packet leaves.
-    _peer: Option<Peer>,
-}
-
 pub struct QueuePair {
     // First, so that the adapter has let go of everything below before that is dropped.
     pair: Owned<ibv_qp>,
     /// The send buffers, then the receive buffers.
     buffers: Buffers,
-    in_flight: Vec<Option<InFlight>>,
+    /// The length and the peer of each posted send. The peer is held because some drivers read its
+    /// address handle only when the packet leaves.
+    in_flight: Vec<Option<(usize, Option<Peer>)>>,
     idle: Vec<usize>,
     completions: Arc<CompletionQueue>,
     shape: Shape,
@@ -86,7 +76,7 @@ impl QueuePair {
         Ok(Self {
             pair,
             buffers,
-            in_flight: (0..shape.sends).map(|_| None).collect(),
+            in_flight: vec![None; shape.sends],
             idle: (0..shape.sends).collect(),
             completions,
             shape,
@@ -105,43 +95,33 @@ impl QueuePair {
         self.broken
     }
 
-    pub fn uses(&self, completions: &Arc<CompletionQueue>) -> bool {
-        Arc::ptr_eq(&self.completions, completions)
-    }
-
     /// Moves to `state`, setting the attributes that `mask` names.
     pub fn enter(
         &mut self,
         state: ibv_qp_state,
-        attributes: ibv_qp_attr,
+        mut attributes: ibv_qp_attr,
         mask: ibv_qp_attr_mask,
     ) -> io::Result<()> {
-        let mut attributes = ibv_qp_attr {
-            qp_state: state,
-            ..attributes
-        };
+        attributes.qp_state = state;
+        let mask = (mask | IBV_QP_STATE) as i32;
         let modify = self.completions.device.library.ibv_modify_qp;
         // SAFETY: the pair is alive, and the attributes hold no pointer.
-        status(unsafe {
-            modify(
-                self.pair.as_ptr(),
-                &mut attributes,
-                (mask | IBV_QP_STATE) as i32,
-            )
-        })
+        status(unsafe { modify(self.pair.as_ptr(), &mut attributes, mask) })
     }
 
-    /// Enters the first state and posts every receive buffer.
-    pub fn initialize(
-        &mut self,
-        attributes: ibv_qp_attr,
-        mask: ibv_qp_attr_mask,
-    ) -> io::Result<()> {
-        self.enter(
-            IBV_QPS_INIT,
-            attributes,
-            mask | IBV_QP_PKEY_INDEX | IBV_QP_PORT,
-        )?;
+    /// Enters the first state, on a port and in one of its partitions, and posts every receive buffer.
+    pub fn initialize(&mut self, port: u8, partition_index: u16) -> io::Result<()> {
+        let mut attributes = ibv_qp_attr::zeroed();
+        (attributes.port_num, attributes.pkey_index) = (port, partition_index);
+        let mut mask = IBV_QP_PORT | IBV_QP_PKEY_INDEX;
+        if self.shape.kind == IBV_QPT_UD {
+            attributes.qkey = QUEUE_KEY;
+            mask |= IBV_QP_QKEY;
+        } else {
+            // With no access flags, the peer can send to this end but neither read nor write its memory.
+            mask |= IBV_QP_ACCESS_FLAGS;
+        }
+        self.enter(IBV_QPS_INIT, attributes, mask)?;
         (0..self.shape.receives).try_for_each(|i| self.post_receive(self.shape.sends + i))
     }
 
@@ -181,63 +161,61 @@ impl QueuePair {
         }
         .map_err(Error::verb("post a send"))?;
         self.idle.pop();
-        self.in_flight[index] = Some(InFlight {
-            length,
-            _peer: peer.cloned(),
-        });
+        self.in_flight[index] = Some((length, peer.cloned()));
         Ok(())
     }
 
     /// Reports a completion of this pair, and puts its buffer back to use.
-    pub fn complete(&mut self, entry: &Entry, mut report: impl FnMut(Outcome<'_>)) {
+    pub fn complete(&mut self, entry: &Entry, on: &mut impl FnMut(Completion)) {
         let index = (entry.id % (1 << INDEX_BITS)) as usize;
         let healthy = if index < self.shape.sends {
-            self.complete_send(index, entry, &mut report)
+            self.sent(index, entry, on)
         } else {
-            self.complete_receive(index, entry, &mut report)
+            self.received(index, entry, on)
         };
         if !healthy && !std::mem::replace(&mut self.broken, true) {
-            report(Outcome::Broken);
+            on(match self.shape.kind {
+                IBV_QPT_UD => Completion::PortChanged,
+                _ => Completion::ReliableFailed(ReliableId(self.tag)),
+            });
         }
     }
 
-    fn complete_send(
-        &mut self,
-        index: usize,
-        entry: &Entry,
-        report: &mut impl FnMut(Outcome<'_>),
-    ) -> bool {
-        let Some(send) = self.in_flight[index].take() else {
+    /// Returns whether the pair still works.
+    fn sent(&mut self, index: usize, entry: &Entry, on: &mut impl FnMut(Completion)) -> bool {
+        let Some((length, _peer)) = self.in_flight[index].take() else {
             return false;
         };
         self.idle.push(index);
         if entry.status == IBV_WC_SUCCESS {
             // SAFETY: the completion gave the buffer back.
-            report(Outcome::Sent(
-                &unsafe { self.buffers.bytes(index) }[..send.length],
-            ));
+            let payload = &unsafe { self.buffers.bytes(index) }[..length];
+            let ticks = entry.ticks;
+            on(match self.shape.kind {
+                IBV_QPT_UD => Completion::Sent(Packet { payload, ticks }),
+                _ => Completion::Acknowledged(Packet { payload, ticks }),
+            });
         }
         entry.status == IBV_WC_SUCCESS
     }
 
-    fn complete_receive(
-        &mut self,
-        index: usize,
-        entry: &Entry,
-        report: &mut impl FnMut(Outcome<'_>),
-    ) -> bool {
-        let is_datagram = self.shape.kind == IBV_QPT_UD;
+    /// Returns whether the pair still works.
+    fn received(&mut self, index: usize, entry: &Entry, on: &mut impl FnMut(Completion)) -> bool {
+        let (is_datagram, ticks) = (self.shape.kind == IBV_QPT_UD, entry.ticks);
         match entry.status {
             IBV_WC_SUCCESS => {
                 let start = if is_datagram { ROUTE_HEADER_LEN } else { 0 };
                 // SAFETY: the completion gave the buffer back, and it is posted again only below.
-                let payload =
-                    unsafe { self.buffers.bytes(index) }.get(start..entry.length as usize);
+                let buffer = unsafe { self.buffers.bytes(index) };
+                let payload = buffer.get(start..entry.length as usize);
                 if let Some(payload) = payload.filter(|payload| payload.len() <= MAX_PAYLOAD) {
-                    report(Outcome::Received(payload));
+                    on(match self.shape.kind {
+                        IBV_QPT_UD => Completion::Received(Packet { payload, ticks }),
+                        _ => Completion::ReceivedReliable(Packet { payload, ticks }),
+                    });
                 }
             }
-            // A stranger's oversized datagram. If it broke the pair, flushed receives follow.
+            // An oversized datagram from another program. If it broke the pair, flushed receives follow.
             IBV_WC_LOC_LEN_ERR if is_datagram => {}
             _ => return false,
         }

@@ -13,9 +13,9 @@ use super::completion_queue::CompletionQueue;
 use super::error::in_range;
 use super::library::Zeroed;
 use super::queue_pair::{QueuePair, Shape};
-use super::route::{Origin, with_rate_fallback};
+use super::route::with_rate_fallback;
 use super::sys::*;
-use super::{Address, Error, PathHints};
+use super::{Address, Connector, Error, PathHints, ReliableId};
 
 /// The length of [`Reliable::endpoint`].
 pub const RELIABLE_ENDPOINT_LEN: usize = 16;
@@ -39,10 +39,6 @@ const RETRIES: u8 = 6;
 const RETRY_FOREVER: u8 = 7;
 /// The code for asking a sender to wait 1.28 ms when no receive is posted.
 const NOT_READY_WAIT: u8 = 14;
-
-/// Names a reliable connection. It is never reused in a process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ReliableId(pub(super) u64);
 
 /// One end of a reliable connection. Dropping it closes it, and discards its pending completions.
 pub struct Reliable {
@@ -97,18 +93,15 @@ impl Reliable {
         self.static_rate
     }
 
-    pub(super) fn open(completions: Arc<CompletionQueue>, origin: &Origin) -> Result<Self, Error> {
+    pub(super) fn open(
+        completions: Arc<CompletionQueue>,
+        local: &Connector,
+    ) -> Result<Self, Error> {
         // Tag 0 is the datagram pair's.
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = ReliableId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         let mut pair = QueuePair::new(completions, SHAPE, id.0)?;
-        // With no access flags, the peer can send to this end but neither read nor write its memory.
-        let attributes = ibv_qp_attr {
-            pkey_index: origin.partition_index,
-            port_num: origin.port,
-            ..Zeroed::zeroed()
-        };
-        pair.initialize(attributes, IBV_QP_ACCESS_FLAGS)
+        pair.initialize(local.port, local.partition_index)
             .map_err(Error::verb("prepare a reliable queue pair"))?;
         // Queue pair numbers are reused. A random start keeps an old connection's acknowledgement
         // from completing a new one's probe early.
@@ -128,35 +121,27 @@ impl Reliable {
 
     pub(super) fn connect(
         &mut self,
-        completions: &Arc<CompletionQueue>,
-        origin: &Origin,
+        local: &Connector,
         peer: &Address,
         endpoint: &[u8; RELIABLE_ENDPOINT_LEN],
         hints: &PathHints,
     ) -> Result<(), Error> {
         let mut pair = lock(&self.pair);
-        if !pair.uses(completions) {
-            return Err(Error::StaleHandle);
-        }
         if self.connected {
             return Err(Error::AlreadyConnected);
         }
         let theirs = End::decode(endpoint)?;
         // Every payload fits the smallest MTU, so the two ends need not agree on this.
         let mtu = in_range("the MTU code", hints.mtu.unwrap_or(1), 1, 5)?;
-        let attributes = ibv_qp_attr {
-            path_mtu: mtu.min(peer.mtu).min(origin.address.mtu).into(),
+        let timeout = hints.timeout_exponent.unwrap_or(DEFAULT_TIMEOUT_EXPONENT);
+        let mut attributes = ibv_qp_attr {
+            path_mtu: mtu.min(peer.mtu).min(local.address.mtu).into(),
             dest_qp_num: theirs.queue_pair,
             rq_psn: theirs.first_sequence,
             sq_psn: self.ours.first_sequence,
             min_rnr_timer: NOT_READY_WAIT,
             // Exponent 0 would wait forever, and so never report a dead peer.
-            timeout: in_range(
-                "the timeout exponent",
-                hints.timeout_exponent.unwrap_or(DEFAULT_TIMEOUT_EXPONENT),
-                1,
-                31,
-            )?,
+            timeout: in_range("the timeout exponent", timeout, 1, 31)?,
             retry_cnt: RETRIES,
             rnr_retry: RETRY_FOREVER,
             ..Zeroed::zeroed()
@@ -172,15 +157,9 @@ impl Reliable {
             | IBV_QP_RETRY_CNT
             | IBV_QP_RNR_RETRY
             | IBV_QP_MAX_QP_RD_ATOMIC;
-        let ((), static_rate) = with_rate_fallback(origin.route(peer, hints)?, |ah_attr| {
-            pair.enter(
-                IBV_QPS_RTR,
-                ibv_qp_attr {
-                    ah_attr,
-                    ..attributes
-                },
-                to_receive,
-            )
+        let ((), static_rate) = with_rate_fallback(local.route(peer, hints)?, |route| {
+            attributes.ah_attr = route;
+            pair.enter(IBV_QPS_RTR, attributes, to_receive)
         })
         .map_err(Error::verb("connect a reliable queue pair"))?;
         pair.enter(IBV_QPS_RTS, attributes, to_send)
@@ -189,15 +168,8 @@ impl Reliable {
         Ok(())
     }
 
-    pub(super) fn send(
-        &self,
-        completions: &Arc<CompletionQueue>,
-        payload: &[u8],
-    ) -> Result<(), Error> {
+    pub(super) fn send(&self, payload: &[u8]) -> Result<(), Error> {
         let mut pair = lock(&self.pair);
-        if !pair.uses(completions) {
-            return Err(Error::StaleHandle);
-        }
         if !self.connected || pair.is_broken() {
             return Err(Error::NotConnected);
         }

@@ -12,28 +12,47 @@ use super::{ADDRESS_LEN, Address, Error, LinkLayer, PathHints};
 
 const HOP_LIMIT: u8 = 64;
 
-/// The local half of every route.
+/// The local half of every route. It makes an endpoint's peers, on any thread.
 #[derive(Clone)]
-pub struct Origin {
-    pub address: Address,
-    pub port: u8,
-    pub gid_index: u8,
-    pub partition_index: u16,
-    pub service_level: u8,
-    pub traffic_class: u8,
+pub struct Connector {
+    pub(super) device: Arc<Device>,
+    pub(super) address: Address,
+    pub(super) port: u8,
+    pub(super) gid_index: u8,
+    pub(super) partition_index: u16,
+    pub(super) service_level: u8,
+    pub(super) traffic_class: u8,
 }
 
-impl Origin {
-    pub fn route(&self, peer: &Address, hints: &PathHints) -> Result<ibv_ah_attr, Error> {
+impl Connector {
+    /// Prepares to send datagrams to a peer. Receiving needs no preparation.
+    ///
+    /// On RoCE the kernel looks up the peer's MAC address here, and waits a second if nobody answers.
+    pub fn connect(&self, address: &[u8; ADDRESS_LEN], path: &PathHints) -> Result<Peer, Error> {
+        let (device, address) = (self.device.clone(), Address::decode(address)?);
+        let route = self.route(&address, path)?;
+        let (handle, static_rate) = with_rate_fallback(route, |mut route| {
+            // SAFETY: the domain is alive, and the fields' order drops the handle before the device.
+            unsafe {
+                let handle = (device.library.ibv_create_ah)(device.domain.as_ptr(), &mut route);
+                Owned::new(handle, device.library.ibv_destroy_ah)
+            }
+        })
+        .map_err(Error::verb("find a route to the peer's RDMA address"))?;
+        Ok(Peer(Arc::new(Destination {
+            handle,
+            device,
+            address,
+            static_rate,
+        })))
+    }
+
+    pub(super) fn route(&self, peer: &Address, hints: &PathHints) -> Result<ibv_ah_attr, Error> {
         self.address.check_reaches(peer)?;
+        let service_level = hints.service_level.unwrap_or(self.service_level);
         let mut route = ibv_ah_attr {
             dlid: peer.lid,
-            sl: in_range(
-                "the service level",
-                hints.service_level.unwrap_or(self.service_level),
-                0,
-                15,
-            )?,
+            sl: in_range("the service level", service_level, 0, 15)?,
             static_rate: hints.static_rate.unwrap_or(0),
             port_num: self.port,
             ..Zeroed::zeroed()
@@ -71,45 +90,6 @@ pub fn with_rate_fallback<T>(
     }
     route.static_rate = 0;
     Ok((attempt(route)?, None))
-}
-
-/// Makes an endpoint's peers, on any thread.
-#[derive(Clone)]
-pub struct Connector {
-    pub(super) device: Arc<Device>,
-    pub(super) origin: Origin,
-}
-
-impl Connector {
-    /// Prepares to send datagrams to a peer. Receiving needs no preparation.
-    ///
-    /// On RoCE the kernel looks up the peer's MAC address here, and waits a second if nobody answers.
-    pub fn connect(&self, address: &[u8; ADDRESS_LEN], path: &PathHints) -> Result<Peer, Error> {
-        let (device, address) = (self.device.clone(), Address::decode(address)?);
-        let route = self.origin.route(&address, path)?;
-        let (handle, static_rate) = with_rate_fallback(route, |mut route| {
-            // SAFETY: the domain is alive, and the fields' order drops the handle before the device.
-            unsafe {
-                let handle = (device.library.ibv_create_ah)(device.domain.as_ptr(), &mut route);
-                Owned::new(handle, device.library.ibv_destroy_ah)
-            }
-        })
-        .map_err(Error::verb("find a route to the peer's RDMA address"))?;
-        Ok(Peer(Arc::new(Destination {
-            handle,
-            device,
-            address,
-            static_rate,
-        })))
-    }
-}
-
-impl fmt::Debug for Connector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Connector")
-            .field(&self.origin.address)
-            .finish()
-    }
 }
 
 /// Where datagrams go. Each send in flight holds a clone, so a peer can be dropped at any time.

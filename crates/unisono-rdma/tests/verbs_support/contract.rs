@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use unisono_rdma::verbs::{Endpoint, Error, MAX_PAYLOAD, MAX_RELIABLE, PathHints};
 
-use super::support::{Kind, collect, datagram, expect, join, poll_when_woken, reliable};
+use super::{Kind, collect, datagram, expect, join, poll_when_woken, reliable};
 
 pub fn datagrams_arrive_whole(a: &mut Endpoint, b: &mut Endpoint) {
     for length in [0, 1, 100, MAX_PAYLOAD] {

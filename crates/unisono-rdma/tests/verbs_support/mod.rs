@@ -1,12 +1,14 @@
 //! Building the adapter doubles, and waiting for completions as a daemon does.
 #![allow(unsafe_code)]
 
+pub mod contract;
+
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use unisono_rdma::verbs::{Completion, Endpoint, PathHints, Reliable, ReliableId};
+use unisono_rdma::verbs::{Completion, Endpoint, Packet, PathHints, Reliable, ReliableId};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -54,15 +56,16 @@ pub struct Seen {
 impl From<Completion<'_>> for Seen {
     fn from(completion: Completion<'_>) -> Self {
         let (kind, payload, ticks) = match completion {
-            Completion::Sent { payload, ticks } => (Kind::Sent, payload, ticks),
-            Completion::Received { payload, ticks } => (Kind::Received, payload, ticks),
-            Completion::Acknowledged { payload, ticks } => (Kind::Acknowledged, payload, ticks),
-            Completion::ReceivedReliable { payload, ticks } => {
+            Completion::Sent(Packet { payload, ticks }) => (Kind::Sent, payload, ticks),
+            Completion::Received(Packet { payload, ticks }) => (Kind::Received, payload, ticks),
+            Completion::Acknowledged(Packet { payload, ticks }) => {
+                (Kind::Acknowledged, payload, ticks)
+            }
+            Completion::ReceivedReliable(Packet { payload, ticks }) => {
                 (Kind::ReceivedReliable, payload, ticks)
             }
-            Completion::ReliableFailed { connection } => (Kind::Failed(connection), &[][..], None),
+            Completion::ReliableFailed(connection) => (Kind::Failed(connection), &[][..], None),
             Completion::PortChanged => (Kind::PortChanged, &[][..], None),
-            other => panic!("unexpected {other:?}"),
         };
         Self {
             kind,

@@ -50,8 +50,7 @@ impl Report {
     }
 
     pub(super) fn response_time(&mut self, code: TimeCode) -> &mut Self {
-        let policy = RetryPolicy::for_response_time(code);
-        let (timeout, attempts) = (policy.timeout, policy.attempts);
+        let RetryPolicy { timeout, attempts } = RetryPolicy::for_response_time(code);
         let queries = format!("{attempts} attempts of {timeout:.0?} each");
         self.key("resp_time_value", code.exponent())
             .key("resp_time_ns", nanoseconds(code.duration()))

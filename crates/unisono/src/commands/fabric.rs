@@ -98,12 +98,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             pkey,
             limit,
             port,
-        } => {
-            let mut options = options(port);
-            (options.pkey, options.limit) = (pkey, limit.limit()?);
-            fabric::path(&options, dlid)?
-        }
-        Command::Sa(args) => fabric::sa(&options(args))?,
+        } => fabric::path(&options(port, pkey), dlid, limit.limit()?)?,
+        Command::Sa(args) => fabric::sa(&options(args, None))?,
         Command::Rate { rate, local, limit } => match rate {
             Some(rate) => fabric::rate(rate, local.map(|local| local.rate), limit.limit()?),
             None => fabric::all_rates(limit.limit()?),
@@ -116,12 +112,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     print_as(args.json, &report.keys, &report)
 }
 
-fn options(args: PortArgs) -> Options {
-    let mut options = Options::default();
-    options.library = args.umad_library;
-    options.device = args.device;
-    options.port = args.port;
-    options
+fn options(args: PortArgs, pkey: Option<u16>) -> Options {
+    Options {
+        library: args.umad_library,
+        device: args.device,
+        port: args.port,
+        pkey,
+    }
 }
 
 fn unicast_lid(text: &str) -> Result<u16, &'static str> {

@@ -10,7 +10,7 @@ use unisono_core::wire::{Batch, Header};
 use unisono_core::{HostId, LocalStamp};
 use unisono_net::clock::Skew;
 use unisono_rdma::rate::Rate;
-use unisono_rdma::verbs::{Completion, Endpoint, Error, Options};
+use unisono_rdma::verbs::{Completion, Endpoint, Error, Options, Packet};
 
 use super::clock::AdapterClock;
 use super::link::Link;
@@ -93,30 +93,29 @@ impl Device {
             Some(LocalStamp::Adapter(self.number, time))
         };
         self.endpoint.poll(|completion| match completion {
-            Completion::Sent { payload, ticks } => {
+            Completion::Sent(Packet { payload, ticks }) => {
                 if let Some((header, stamp)) = Header::of_own(payload).zip(on_adapter(ticks)) {
                     emit(PortEvent::Sent(header, stamp));
                 }
             }
-            Completion::Acknowledged { payload, ticks } => {
+            Completion::Acknowledged(Packet { payload, ticks }) => {
                 if let Some((header, stamp)) = Header::of_own(payload).zip(on_adapter(ticks)) {
                     emit(PortEvent::Acknowledged(header, stamp));
                 }
             }
-            Completion::Received { payload, ticks } => {
+            Completion::Received(Packet { payload, ticks }) => {
                 let stamp = on_adapter(ticks).unwrap_or_else(|| host.user_stamp());
                 emit(PortEvent::Received(payload, Some(stamp)));
             }
-            Completion::ReceivedReliable { payload, ticks } => {
+            Completion::ReceivedReliable(Packet { payload, ticks }) => {
                 emit(PortEvent::ReceivedReliable(payload, on_adapter(ticks)));
             }
-            Completion::ReliableFailed { connection } => {
+            Completion::ReliableFailed(connection) => {
                 if let Some(link) = self.links.values_mut().find(|link| link.uses(connection)) {
                     link.fail("the adapter gave up on it");
                 }
             }
             Completion::PortChanged => changed = true,
-            _ => {}
         })?;
         if let Some(clock) = self.clock.as_mut().filter(|it| host.now() >= it.next_read) {
             let interval = context.config.roster.settings().adapter.read_interval;

@@ -40,7 +40,7 @@ impl Paths {
 
     /// Forgets every path, since the port is new or has changed.
     pub fn port_opened(&mut self, port: &Description) {
-        self.port_rate = Rate::from_port(port.active_speed.into(), port.active_width);
+        self.port_rate = port.rate;
         let from = (port.device.clone(), port.port, port.partition_key);
         let same_port = self.asking_from.replace(from.clone()) == Some(from);
         match &self.service {
@@ -56,10 +56,12 @@ impl Paths {
         if !self.settings.query_administrator {
             return Err("`rdma.query_administrator` is false".into());
         }
-        let mut options = sa::Options::default();
-        options.library = self.settings.umad_library.clone();
-        (options.device, options.port) = (Some(port.device.clone()), Some(port.port));
-        (options.pkey, options.limit) = (Some(port.partition_key), self.limit);
+        let options = sa::Options {
+            library: self.settings.umad_library.clone(),
+            device: Some(port.device.clone()),
+            port: Some(port.port),
+            pkey: Some(port.partition_key),
+        };
         PathService::start(options).map_err(|error| format!("cannot start a thread: {error}"))
     }
 
@@ -67,8 +69,8 @@ impl Paths {
     pub fn to(&self, lid: u16) -> Path {
         let service = self.service.as_ref().ok();
         let record = service.and_then(|service| service.lookup(lid));
-        let own_rate = self.port_rate.map(|rate| self.limit.apply(rate));
-        let rate = record.map(|record| record.rate).or(own_rate);
+        let unlimited = record.map(|record| record.rate).or(self.port_rate);
+        let rate = unlimited.map(|rate| self.limit.apply(rate));
         // A limit only lowers a rate, so this gap is long enough for the real path too.
         let gap = |(port, path)| burst_gap_ns(port, path, PROBE_LEN as u32 + UD_OVERHEAD_BYTES);
         Path {
@@ -78,7 +80,7 @@ impl Paths {
                 service_level: record.map(|record| record.service_level),
                 // Code 1 is 256 bytes, and each further code doubles that.
                 mtu: record.map(|record| (record.mtu / 128).max(2).ilog2() as u8),
-                timeout_exponent: record.map(|record| record.rc_timeout),
+                timeout_exponent: record.map(|record| record.rc_timeout()),
             },
             gap_ns: self.port_rate.zip(rate).map_or(0, gap),
         }

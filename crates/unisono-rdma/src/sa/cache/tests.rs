@@ -4,14 +4,13 @@ use super::*;
 use crate::rate::Rate;
 use crate::sa::TimeCode;
 
-const PATH: PathInfo = PathInfo {
+const PATH: PathRecord = PathRecord {
     rate: Rate::from_code(7),
-    reported_rate: Rate::from_code(7),
+    dlid: 40,
     mtu: 2048,
     service_level: 0,
     pkey: 0xffff,
     packet_lifetime: TimeCode::from_six_bits(18),
-    rc_timeout: 19,
 };
 
 /// A cache in virtual time.
@@ -38,7 +37,7 @@ impl Rig {
         rig
     }
 
-    fn lookup(&mut self, dlid: u16) -> Option<PathInfo> {
+    fn lookup(&mut self, dlid: u16) -> Option<PathRecord> {
         self.cache.lookup(dlid, self.now)
     }
 
@@ -58,7 +57,7 @@ impl Rig {
         waited
     }
 
-    fn answer(&mut self, dlid: u16, result: Result<PathInfo, Error>) -> Duration {
+    fn answer(&mut self, dlid: u16, result: Result<PathRecord, Error>) -> Duration {
         let waited = self.wait_for(Job::Path(dlid));
         self.cache.report_path(dlid, result, self.now);
         waited
@@ -117,7 +116,7 @@ fn one_missing_destination_backs_off_alone() {
     rig.lookup(99);
     rig.answer(99, Err(Error::NoPath(99)));
     assert_backs_off(|| rig.answer(99, Err(Error::NoPath(99))));
-    assert_eq!(rig.cache.status(), &Status::Answering);
+    assert_eq!(rig.cache.status, Status::Answering);
     rig.lookup(41);
     assert_eq!(rig.answer(41, Ok(PATH)), Duration::ZERO);
 }
@@ -158,7 +157,7 @@ fn an_answer_from_before_a_port_event_is_discarded() {
     rig.cache.invalidate(rig.now);
     rig.cache.report_path(40, Ok(PATH), rig.now);
     assert_eq!(rig.lookup(40), None);
-    assert_eq!(rig.cache.status(), &Status::Asking);
+    assert_eq!(rig.cache.status, Status::Asking);
 }
 
 #[test]

@@ -22,7 +22,6 @@ const DEFAULT_PKEYS: [u16; 2] = [0xffff, 0x7fff];
 
 /// A local port, as the kernel describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LocalPort {
     /// The device's name, such as `mlx5_0`.
     pub device: String,
@@ -49,9 +48,7 @@ impl fmt::Display for LocalPort {
 struct Buffer([u8; 2 * MAD_BYTES]);
 
 impl Buffer {
-    fn zeroed() -> Self {
-        Self([0; 2 * MAD_BYTES])
-    }
+    const EMPTY: Self = Self([0; 2 * MAD_BYTES]);
 
     fn as_umad(&mut self) -> *mut c_void {
         self.0.as_mut_ptr().cast()
@@ -108,16 +105,9 @@ impl Agent {
                 "its header of {header_bytes} bytes is too long"
             )));
         }
+        let (class, version) = (CLASS.into(), CLASS_VERSION.into());
         // SAFETY: the handle is open, and a null method mask asks for replies only.
-        agent.id = unsafe {
-            (agent.umad.umad_register)(
-                handle,
-                CLASS.into(),
-                CLASS_VERSION.into(),
-                0,
-                ptr::null_mut(),
-            )
-        };
+        agent.id = unsafe { (umad.umad_register)(handle, class, version, 0, ptr::null_mut()) };
         if agent.id < 0 {
             return Err(agent.failure("umad_register", errno_of(agent.id)));
         }
@@ -154,7 +144,7 @@ impl Channel for Agent {
     }
 
     fn send(&mut self, mad: &[u8; MAD_BYTES], timeout: Duration) -> Result<(), Error> {
-        let mut buffer = Buffer::zeroed();
+        let mut buffer = Buffer::EMPTY;
         buffer.0[self.header_bytes..][..MAD_BYTES].copy_from_slice(mad);
         let umad = buffer.as_umad();
         // SAFETY: the buffer is aligned and holds a header and a datagram. The handle is open.
@@ -183,7 +173,7 @@ impl Channel for Agent {
     }
 
     fn receive(&mut self, timeout: Duration) -> Result<Received, Error> {
-        let mut buffer = Buffer::zeroed();
+        let mut buffer = Buffer::EMPTY;
         let mut length = MAD_BYTES as c_int;
         // SAFETY: the buffer is aligned and has room for a header and `length` bytes.
         let result = unsafe {

@@ -1,0 +1,33 @@
+//! What polling an endpoint reports.
+
+/// Something that happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion<'a> {
+    /// A datagram has left.
+    Sent(Packet<'a>),
+    /// A datagram has come, from anyone on the fabric: authenticate it.
+    Received(Packet<'a>),
+    /// The peer's adapter has acknowledged a reliable send.
+    Acknowledged(Packet<'a>),
+    /// A packet has come over a reliable connection.
+    ReceivedReliable(Packet<'a>),
+    /// A reliable connection has failed for good, and its unacknowledged sends are lost. Both hosts
+    /// must open a new one. Reported once, and usually only to the end that was sending.
+    ReliableFailed(ReliableId),
+    /// The port's state, LID, GIDs, partitions or subnet manager changed, or the device or the
+    /// datagram queue pair failed. Open a new endpoint, and connect its peers again.
+    PortChanged,
+}
+
+/// The packet that a completion is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packet<'a> {
+    /// What was sent or received.
+    pub payload: &'a [u8],
+    /// The adapter's masked counter at the completion, if the endpoint has a clock.
+    pub ticks: Option<u64>,
+}
+
+/// Names a reliable connection. It is never reused in a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ReliableId(pub(super) u64);
