@@ -213,10 +213,8 @@ impl HostClock {
 
     /// The counter's scale, `nanos` before now.
     pub fn scale_ago(&self, nanos: i64) -> TickScale<Cpu> {
-        let ticks = self
-            .counter
-            .read()
-            .saturating_sub(self.skewed.ticks_in(nanos));
+        let ago = self.skewed.ticks_in(nanos);
+        let ticks = self.counter.read().saturating_sub(ago);
         TickScale {
             ticks,
             at: self.skewed.time(ticks),
@@ -246,10 +244,8 @@ impl HostClock {
     pub fn skewed_system(&self, read: &Bracket<i64>) -> (Time<Cpu>, Time<System>) {
         let ticks = read.before.midpoint(read.after);
         let now = self.skewed.time(ticks);
-        (
-            now,
-            Time::new(read.value) + (now - self.unskewed.time(ticks)),
-        )
+        let skew = now - self.unskewed.time(ticks);
+        (now, Time::new(read.value) + skew)
     }
 }
 

@@ -132,12 +132,7 @@ impl SteeredClock {
             left.at + (stamp - left.value) + (gained * (stamp - left.value) as f64).round() as i64;
 
         let mut slack = 0;
-        for knot in self
-            .knots
-            .iter()
-            .rev()
-            .take_while(|knot| knot.at >= time - 2 * STEP)
-        {
+        for knot in self.knots_after(time - 2 * STEP - 1) {
             slack = slack.max(knot.slack?);
         }
         // The slack is in the clock's nanoseconds, which a slew can make an eighth longer.

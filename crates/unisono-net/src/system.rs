@@ -38,10 +38,8 @@ impl SystemClock {
     /// Reads the clock, which must happen every [`LONGEST_GAP`](crate::steered::LONGEST_GAP).
     pub fn read(&mut self) {
         self.last = self.host.read_system();
-        self.step = self
-            .steered
-            .observe(self.host.during(&self.last), self.last.value)
-            .or(self.step);
+        let during = self.host.during(&self.last);
+        self.step = self.steered.observe(during, self.last.value).or(self.step);
     }
 
     /// The last read.
@@ -64,19 +62,16 @@ impl SystemClock {
     /// line since an `earlier` one.
     pub fn straightness_since(&self, earlier: &Bracket<i64>) -> (Bracket<i64>, Option<i64>) {
         let during = self.host.during(earlier);
-        (
-            self.last,
-            self.steered.worst_straightness(during, earlier.value),
-        )
+        let distance = self.steered.worst_straightness(during, earlier.value);
+        (self.last, distance)
     }
 
     /// The last read, for the page, with how far the clock may have left a straight line since the
     /// previous such sample.
     pub fn sample(&mut self) -> SystemSample {
         let previous = std::mem::replace(&mut self.last_sampled, self.last);
-        let slack = self
-            .steered
-            .straightness(self.host.during(&previous), previous.value);
+        let during = self.host.during(&previous);
+        let slack = self.steered.straightness(during, previous.value);
         SystemSample {
             before: self.last.before,
             system_ns: self.last.value,

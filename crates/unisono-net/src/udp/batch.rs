@@ -19,38 +19,6 @@ const DATAGRAM_ROOM: usize = MAX_PACKET_LEN + 1;
 /// Room for timestamps, interfaces and an extended error, in words so that it is aligned.
 const CONTROL_WORDS: usize = 32;
 
-// Stamps come back with their packets, and are matched by content. The kernel's own counter can
-// slip when a send fails, and a mispaired stamp could narrow the bound.
-pub const KERNEL_FLAGS: u32 = libc::SOF_TIMESTAMPING_SOFTWARE
-    | libc::SOF_TIMESTAMPING_RX_SOFTWARE
-    | libc::SOF_TIMESTAMPING_TX_SOFTWARE;
-/// `OPT_CMSG` and `OPT_PKTINFO` name the port behind each stamp. Without `OPT_TX_SWHW`, a packet
-/// that waits for a hardware stamp gets none from the kernel.
-pub const HARDWARE_FLAGS: u32 = libc::SOF_TIMESTAMPING_RAW_HARDWARE
-    | libc::SOF_TIMESTAMPING_RX_HARDWARE
-    | libc::SOF_TIMESTAMPING_TX_HARDWARE
-    | libc::SOF_TIMESTAMPING_OPT_CMSG
-    | libc::SOF_TIMESTAMPING_OPT_PKTINFO
-    | libc::SOF_TIMESTAMPING_OPT_TX_SWHW;
-
-/// Sets the socket's `SO_TIMESTAMPING` flags. With `OPT_CMSG`, packets also name their interfaces.
-pub fn set_timestamping(socket: &Socket, ipv6: bool, flags: u32) -> io::Result<()> {
-    let set = |level, name, value: u32| {
-        let (fd, size) = (socket.as_raw_fd(), size_of_val(&value) as _);
-        // SAFETY: the pointer and size describe `value`, which outlives the call.
-        match unsafe { libc::setsockopt(fd, level, name, (&raw const value).cast(), size) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    };
-    let named = u32::from(flags & libc::SOF_TIMESTAMPING_OPT_CMSG != 0);
-    match ipv6 {
-        true => set(libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO, named)?,
-        false => set(libc::IPPROTO_IP, libc::IP_PKTINFO, named)?,
-    }
-    set(libc::SOL_SOCKET, libc::SO_TIMESTAMPING, flags)
-}
-
 /// Sends up to a burst of packets back to back, and returns how many left.
 pub fn send(socket: &Socket, to: &SockAddr, batch: &Batch) -> io::Result<usize> {
     const MOST: usize = MAX_BURST as usize;
@@ -141,18 +109,11 @@ impl Inbox {
             header.msg_hdr.msg_controllen = size_of_val(control) as _;
             header.msg_hdr.msg_control = control.as_mut_ptr().cast();
         }
-        let flags = (flags | libc::MSG_DONTWAIT) as _;
+        let (fd, flags) = (socket.as_raw_fd(), (flags | libc::MSG_DONTWAIT) as _);
         // SAFETY: every header points to buffers of the stated sizes, which nothing else touches
         // until the call returns.
-        let count = unsafe {
-            libc::recvmmsg(
-                socket.as_raw_fd(),
-                headers.as_mut_ptr(),
-                BATCH as _,
-                flags,
-                null_mut(),
-            )
-        };
+        let count =
+            unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), BATCH as _, flags, null_mut()) };
         // On an unconnected datagram socket, an error only ever means that nothing waits.
         let count = usize::try_from(count).unwrap_or(0);
         for (datagram, header) in self.datagrams.iter_mut().zip(&headers[..count]) {
@@ -220,6 +181,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::udp::socket_options::{HARDWARE_FLAGS, KERNEL_FLAGS, set_timestamping};
 
     /// Hardware stamps come back by the same path as these.
     #[test]

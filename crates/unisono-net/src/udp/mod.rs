@@ -1,7 +1,7 @@
 //! A UDP socket whose packets come with stamps on the CPU counter.
 
 mod batch;
-mod reuse;
+mod socket_options;
 mod stamper;
 
 pub use crate::ptp::hardware_stamps;
@@ -72,13 +72,11 @@ pub struct UdpPort {
 impl UdpPort {
     /// Binds the port.
     pub fn open(options: &UdpOptions) -> io::Result<Self> {
-        let local =
-            options
-                .ip
-                .unwrap_or_else(|| match Socket::new(Domain::IPV6, Type::DGRAM, None) {
-                    Ok(_) => Ipv6Addr::UNSPECIFIED.into(),
-                    Err(_) => Ipv4Addr::UNSPECIFIED.into(),
-                });
+        let any_address = || match Socket::new(Domain::IPV6, Type::DGRAM, None) {
+            Ok(_) => Ipv6Addr::UNSPECIFIED.into(),
+            Err(_) => Ipv4Addr::UNSPECIFIED.into(),
+        };
+        let local = options.ip.unwrap_or_else(any_address);
         let address = SocketAddr::new(local, options.port);
         let create = || {
             let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
@@ -96,7 +94,7 @@ impl UdpPort {
         // An emulated kernel may refuse to share the port. One socket then sends everything.
         let unstamped = create()
             .ok()
-            .filter(|second| reuse::bind_beside(&socket, second).is_ok());
+            .filter(|second| socket_options::bind_beside(&socket, second).is_ok());
 
         let named = options.known_as.iter().filter(|ip| !ip.is_loopback());
         let hints = Hints {
@@ -156,9 +154,9 @@ impl UdpPort {
             for packet in batch.packets() {
                 let stamp = clock.user_stamp();
                 self.socket.send_to(packet, &address)?;
-                Header::of_own(packet)
-                    .into_iter()
-                    .for_each(|header| on(Traffic::Sent(header, stamp)));
+                if let Some(header) = Header::of_own(packet) {
+                    on(Traffic::Sent(header, stamp));
+                }
             }
             batch.packets().len()
         } else {

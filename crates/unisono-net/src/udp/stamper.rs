@@ -8,7 +8,8 @@ use unisono_core::route::Stamps;
 use unisono_core::time::{Cpu, SECOND, Time};
 use unisono_core::wire::{Header, Kind};
 
-use super::batch::{self, Ancillary, Datagram, HARDWARE_FLAGS, KERNEL_FLAGS};
+use super::batch::{Ancillary, Datagram};
+use super::socket_options::{HARDWARE_FLAGS, KERNEL_FLAGS, set_timestamping};
 use crate::ptp::{Direction, Hardware, Hints, Origin};
 use crate::system::SystemClock;
 
@@ -109,10 +110,8 @@ impl Stamper {
             self.unstamped = None;
         }
         let from_hardware = self.hardware.as_mut().and_then(|hardware| {
-            let origin = Origin::Sent {
-                port: ancillary.interface,
-            };
-            let stamp = hardware.place(ancillary.hardware_stamp?, origin)?;
+            let port = ancillary.interface;
+            let stamp = hardware.place(ancillary.hardware_stamp?, Origin::Sent { port })?;
             (hardware.monitor).stamp(header.recipient, Direction::Transmit, system.last().0);
             Some(stamp)
         });
@@ -167,17 +166,13 @@ impl Stamper {
         if wanted == self.flags {
             self.refusal = None;
         } else if self.refusal.as_ref().is_none_or(|&(_, due)| now >= due) {
-            let set = |flags| batch::set_timestamping(socket, self.ipv6, flags).map(|()| flags);
-            (self.flags, self.refusal) = match set(wanted) {
-                Ok(flags) => (flags, None),
-                Err(error) => (
-                    set(KERNEL_FLAGS).unwrap_or(0),
-                    Some((
-                        format!("the kernel refuses timestamps: {error}"),
-                        now + RETRY,
-                    )),
-                ),
-            };
+            let set = |flags| set_timestamping(socket, self.ipv6, flags);
+            (self.flags, self.refusal) = (wanted, None);
+            if let Err(error) = set(wanted) {
+                let refusal = format!("the kernel refuses timestamps: {error}");
+                self.refusal = Some((refusal, now + RETRY));
+                self.flags = set(KERNEL_FLAGS).map_or(0, |()| KERNEL_FLAGS);
+            }
         }
         let kernel_works = self.flags & KERNEL_FLAGS != 0
             && (self.unstamped).is_none_or(|probes| probes < PROBES_UNTIL_FALLBACK);
