@@ -1,16 +1,12 @@
 //! The cost of the three things that happen most: a fit, a packet and a read.
 
-#[allow(dead_code)]
-#[path = "../../unisono-client/tests/common/mod.rs"]
-mod publisher;
-
 use std::hint::black_box;
 
 use criterion::{BatchSize, Criterion};
 use fastrand::Rng;
 use unisono_client::Clock;
 use unisono_client::counter::Counter;
-use unisono_client::writer::PageWriter;
+use unisono_client::writer::{self, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample};
 use unisono_core::HostId;
 use unisono_core::Key;
 use unisono_core::estimator::{Constraint, Estimator, Fit, Side};
@@ -104,13 +100,36 @@ fn wire(criterion: &mut Criterion) {
     });
 }
 
+/// Counts each tick of `counter` as a nanosecond, with a bound of 1 µs that grows by 1 ppm.
+fn publication(counter: Counter) -> Publication {
+    const ONE: u64 = 1 << SLOPE_SHIFT;
+    const PPM: u64 = ONE / 1_000_000;
+    const EPOCH_NS: i64 = 1_800_000_000_000_000_000;
+    let line = |offset: i64, slope| Line {
+        ns: EPOCH_NS + offset,
+        slope,
+    };
+    Publication {
+        timeline: 7,
+        fit: writer::Fit {
+            base: counter.read(),
+            earliest: line(-1000, ONE - PPM),
+            estimate: line(0, ONE),
+            latest: line(1000, ONE + PPM),
+            // Reads stay short of the horizon, as they do under a daemon that keeps publishing.
+            horizon: 300_000_000_000,
+            tail_growth: PPM,
+            expires: 600_000_000_000,
+        },
+        adapter: None,
+        system: SystemSample::default(),
+    }
+}
+
 fn read(criterion: &mut Criterion) {
     let (run_dir, counter) = (tempfile::tempdir().unwrap(), Counter::detect());
     let mut writer = PageWriter::open(run_dir.path(), counter).unwrap();
-    let mut publication = publisher::publication(counter);
-    // Reads stay short of the horizon, as they do under a daemon that keeps publishing.
-    publication.fit.horizon = publication.fit.expires / 2;
-    writer.publish(&publication);
+    writer.publish(&publication(counter));
     let clock = Clock::open(run_dir.path()).unwrap();
     criterion.bench_function("read/now", |bencher| bencher.iter(|| clock.now().unwrap()));
     criterion.bench_function("read/stamp", |bencher| bencher.iter(|| clock.stamp()));
