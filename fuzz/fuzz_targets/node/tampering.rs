@@ -74,7 +74,8 @@ impl RelayChanges {
         self.bound.apply(&mut promise.map.estimate.whole);
         let allowance = &mut promise.allowance;
         for rate in [&mut allowance.rate, &mut allowance.ramp] {
-            *rate = Rate(self.allowance.of(rate.0));
+            // Both the wire and the restart state hold these as u32.
+            *rate = Rate((self.allowance.of(rate.0) as u32).into());
         }
         let corrections = [&mut relay.correction, &mut relay.root_correction];
         for (correction, limit) in corrections.into_iter().zip(self.corrections) {

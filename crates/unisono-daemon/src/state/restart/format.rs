@@ -51,8 +51,8 @@ pub struct StoredTime {
     /// Past the bound's lower end.
     pub estimate: f64,
     pub estimated_rate: f64,
-    /// Its rate and its ramp.
-    pub allowance: [i64; 2],
+    /// Its rate and its ramp. They are unsigned, since a negative one would narrow the bound.
+    pub allowance: [u32; 2],
 }
 
 impl Contents {
@@ -91,7 +91,7 @@ impl StoredTime {
             rates: [map.slowest.0, map.fastest.0, map.ramp.0],
             estimate: map.estimate.since(map.bound.earliest),
             estimated_rate: map.rate,
-            allowance: [promise.allowance.rate.0, promise.allowance.ramp.0],
+            allowance: [promise.allowance.rate, promise.allowance.ramp].map(|it| it.0 as u32),
         }
     }
 
@@ -108,7 +108,7 @@ impl StoredTime {
             estimate: FineTime::from(earliest).plus(self.estimate),
             rate: self.estimated_rate,
         };
-        let [rate, ramp] = self.allowance.map(Rate);
+        let [rate, ramp] = self.allowance.map(|it| Rate(it.into()));
         let promise = Promise {
             map: map.checked()?,
             confirmed: Time::new(self.confirmed),

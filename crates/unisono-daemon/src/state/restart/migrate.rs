@@ -54,7 +54,7 @@ pub fn from_version_1(bytes: &[u8], key: &Key) -> Option<Contents> {
             rates: [16, 17, 18].map(signed),
             estimate: f64::from_bits(word(19)),
             estimated_rate: f64::from_bits(word(20)),
-            allowance: [word(21) as u32, (word(21) >> 32) as u32].map(i64::from),
+            allowance: [word(21) as u32, (word(21) >> 32) as u32],
             depth: word(23) as u16,
         },
     })
