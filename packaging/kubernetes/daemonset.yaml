@@ -42,7 +42,7 @@ spec:
       initContainers:
         # The kubelet makes host directories for root, and fsGroup does not apply to them.
         - name: own-directories
-          image: unisono:0.1.0
+          image: unisono:0.2.0
           command: [chown, "7477:7477", /run/unisono, /var/lib/unisono]
           securityContext:
             runAsUser: 0
@@ -56,7 +56,7 @@ spec:
             - { name: state, mountPath: /var/lib/unisono }
       containers:
         - name: unisono
-          image: unisono:0.1.0
+          image: unisono:0.2.0
           command:
             - unisono
             - run

@@ -12,7 +12,7 @@ spec:
     runAsGroup: 65534
   containers:
     - name: reader
-      image: unisono:0.1.0
+      image: unisono:0.2.0
       command: [sh, -c, "unisono wait --timeout=1min && unisono now --json"]
       securityContext:
         allowPrivilegeEscalation: false
