@@ -397,7 +397,9 @@ fn bad_captures_are_refused_by_line() {
     }
     Folder::with("\nab,1,2").refuses("replay input", "line 2: no column is called direction");
     Folder::with("direction,tx_ns,rx_ns\rab,1,2").refuses("replay input", "bare CR");
-    Folder::with(b"\xff\xfed\0i\0").refuses("replay input", "UTF-8");
+    for binary in [&b"\xff\xfed\0i\0"[..], b"d\0i\0", b"\x1f\x8b\x08"] {
+        Folder::with(binary).refuses("replay input", "not UTF-8 text");
+    }
 }
 
 #[test]

@@ -91,16 +91,18 @@ struct Columns {
 
 impl Columns {
     fn find(header: &ByteRecord) -> Result<Self> {
+        let text = str::from_utf8(header.as_slice());
         ensure!(
-            !str::from_utf8(header.as_slice()).is_ok_and(|text| text.contains('\r')),
+            !text.is_ok_and(|text| text.contains('\r')),
             "lines end in a bare CR; save the file with LF or CRLF"
         );
         let mut places = [0; 3];
         for (place, name) in places.iter_mut().zip(COLUMNS) {
             let mut found = (0..header.len())
                 .filter(|&place| unquoted(&header[place]).eq_ignore_ascii_case(name.as_bytes()));
-            *place = found.next().with_context(|| {
-                format!("no column is called {name}; begin with the header direction,tx_ns,rx_ns, separated by commas, put # before any title, and save the file as UTF-8, unpacked")
+            *place = found.next().with_context(|| match text {
+                Ok(text) if !text.contains('\0') => format!("no column is called {name}; begin with the header direction,tx_ns,rx_ns, separated by commas, and put # before any title"),
+                _ => "it is not UTF-8 text; unpack the file, or save it as UTF-8".into(),
             })?;
             ensure!(
                 found.next().is_none(),

@@ -126,6 +126,7 @@ fn damaged_restart_state_is_refused_and_replaced() {
         !serves_time_alone(&mut cluster, Some(&damaged)),
         "the damage at byte {place} was accepted"
     );
+    assert!(cluster.hosts[1].log().contains("testament is damaged"));
 
     cluster.hosts[0].start();
     cluster.await_root(&mut judge, &[0, 1]);

@@ -45,10 +45,16 @@ impl Inherited {
         key: &Key,
         own: HostId,
     ) -> Option<Self> {
-        let bytes = fs::read(run_dir.join(FILE_NAME)).ok()?;
-        let last = Contents::decode(&bytes, key)
-            .or_else(|| migrate::from_version_1(&bytes, key))
-            .filter(|last| last.identity == identity(own, counter, skew))?;
+        let path = run_dir.join(FILE_NAME);
+        let bytes = fs::read(&path).ok().filter(|bytes| !bytes.is_empty())?;
+        let last = Contents::decode(&bytes, key).or_else(|| migrate::from_version_1(&bytes, key));
+        let Some(last) = last.filter(|last| last.identity == identity(own, counter, skew)) else {
+            tracing::warn!(
+                "the restart state {} is damaged, or of another host, key, boot or release; starting without its time",
+                path.display()
+            );
+            return None;
+        };
         let (time, calibration) = (last.time.relay()?, last.calibration.checked()?);
         let clock = HostClock::new(counter, calibration, skew);
         if let Err(cause) = counter::check(&clock, &last.checkpoint) {
