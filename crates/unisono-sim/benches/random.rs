@@ -95,9 +95,8 @@ fn unexplained(scenario: &Scenario, new: &Replacement) -> Option<String> {
     let is_asked = |&host: &usize| host < candidates || scenario.nodes <= candidates + OTHERS_ASKED;
     let sources = Vec::from_iter((0..scenario.nodes).filter(is_asked).filter(has_time));
     let began = new.at_ns - ROOT_WAIT;
-    // A majority that has just lost its votes cannot tell a silent host from one that never ran.
-    let wiped = (0..candidates).filter(|&host| was_hit(host, &[Wipe], began));
-    let must_wait = !sources.is_empty() && 2 * wiped.count() < candidates;
+    // A majority with no earlier vote cannot tell a silent host from one that never ran.
+    let must_wait = !sources.is_empty() && 2 * new.earlier_voters > candidates;
     if must_wait && (began < 0 || was_hit(root, &[Crash, Reboot, Wipe], began)) {
         return Some(format!("root {root} did not wait for hosts {sources:?}"));
     }

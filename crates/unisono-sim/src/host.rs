@@ -86,6 +86,8 @@ pub(crate) struct Host {
     restart_state: Option<Relay<Cpu>>,
     /// What the disk holds.
     vote: Vote,
+    /// The term of the first vote that it has held since it was last empty.
+    pub first_term: Option<u64>,
     /// A vote on its way there, and when it arrives.
     storing: Option<(Vote, i64)>,
     inbox: Vec<(f64, RawStamp, Input)>,
@@ -124,6 +126,7 @@ impl Host {
             published: None,
             restart_state: None,
             vote: Vote::default(),
+            first_term: None,
             storing: None,
             inbox: Vec::new(),
             next_adapter_read: 0,
@@ -171,6 +174,7 @@ impl Host {
     /// The daemon is gone, and so are its vote and its restart state.
     pub fn wipe(&mut self) {
         (self.node, self.vote, self.restart_state) = (None, Vote::default(), None);
+        self.first_term = None;
     }
 
     pub fn store(&mut self, vote: Vote, now: i64) {
@@ -255,6 +259,7 @@ impl Host {
         }
         if let Some((vote, _)) = self.storing.take_if(|(_, due)| *due <= now) {
             self.vote = vote;
+            self.first_term.get_or_insert(vote.term);
             node.vote_stored(vote);
         }
         // The system clock is kept to true time by some other program.

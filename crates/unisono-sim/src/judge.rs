@@ -49,6 +49,8 @@ pub struct Replacement {
     pub root: Option<usize>,
     /// For each host, the true time at which its daemon last served any earlier timeline.
     pub last_served_ns: Vec<Option<i64>>,
+    /// The hosts that have stored a vote of an earlier election than this root's, and kept it.
+    pub earlier_voters: usize,
 }
 
 /// What a run showed. Spreads are over all hosts but the root, after the warm-up.
@@ -125,6 +127,7 @@ impl Reading {
 #[derive(Clone, Copy, Debug)]
 struct Page {
     timeline: u64,
+    term: u64,
     root: Option<usize>,
     synced: bool,
     /// Whether the promise was made under a lease that still runs.
@@ -156,10 +159,12 @@ impl Judge {
         for (place, page) in self.pages.iter().enumerate() {
             let Some(page) = page else { continue };
             if !self.floors.is_empty() && !self.floors.contains_key(&page.timeline) {
+                let first_terms = hosts.iter().filter_map(|host| host.first_term);
                 self.outcome.replacements.push(Replacement {
                     at_ns: now,
                     root: page.root,
                     last_served_ns: self.last_served_ns.clone(),
+                    earlier_voters: first_terms.filter(|&term| term < page.term).count(),
                 });
             }
             // A page outlives its daemon, and the next daemon may have no time.
@@ -250,6 +255,7 @@ fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
     let (timeline, root) = (view.origin.timeline, roster.position(view.origin.root));
     Some(Page {
         timeline,
+        term: view.origin.term,
         root,
         synced: state == State::Synced,
         leased: cpu_now.whole < view.cpu.lease_end,
