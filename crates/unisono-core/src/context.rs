@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use fastrand::Rng;
+
 use crate::base::host::HostId;
 use crate::base::promise::State;
 use crate::base::time::{Cpu, Time};
@@ -19,6 +21,12 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// The links keep the roster too, so that other parts can read this one while a link changes.
+    pub fn set_roster(&mut self, roster: Arc<Roster>, rng: &mut Rng, now: Time<Cpu>) {
+        self.links.set_roster(roster.clone(), rng, now);
+        self.roster = roster;
+    }
+
     /// Cluster time as `peer` has relayed it, seen across the edge to it.
     pub fn view_through(&self, peer: HostId) -> Option<View> {
         let edge = self.links.edge(peer)?;

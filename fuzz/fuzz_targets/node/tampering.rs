@@ -124,15 +124,7 @@ impl Tampering {
                 },
                 ProbeRecord::Election(message),
             ) => {
-                use ElectionKind::*;
-                let kinds = [
-                    PreVote,
-                    PreVoteReply,
-                    Vote,
-                    VoteReply,
-                    Heartbeat,
-                    HeartbeatReply,
-                ];
+                let kinds = ElectionKind::ALL;
                 message.kind =
                     kind.map_or(message.kind, |kind| kinds[usize::from(kind) % kinds.len()]);
                 message.term =

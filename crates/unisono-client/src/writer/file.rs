@@ -30,6 +30,18 @@ pub fn create_readable_dir(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Opens or creates a file that readers may have mapped. It keeps its contents, and follows no link.
+pub fn open_for_mapping(path: &Path) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(MODE)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
+}
+
 #[derive(Debug)]
 pub(super) struct PageFile {
     /// Holds the lock.
@@ -44,15 +56,7 @@ impl PageFile {
         create_readable_dir(run_dir).map_err(Error::io(run_dir))?;
         check_run_dir(run_dir)?;
         let path = run_dir.join(FILE_NAME);
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(MODE)
-            .custom_flags(libc::O_NOFOLLOW)
-            .open(&path)
-            .map_err(Error::io(&path))?;
+        let file = open_for_mapping(&path).map_err(Error::io(&path))?;
         lock(&file).map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => Error::Locked(path.clone()),
             _ => Error::io(&path)(error),

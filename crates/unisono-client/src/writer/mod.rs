@@ -9,7 +9,7 @@ mod tests;
 use std::path::Path;
 
 use self::file::PageFile;
-pub use self::file::create_readable_dir;
+pub use self::file::{create_readable_dir, open_for_mapping};
 pub use self::publisher::Publication;
 use self::publisher::Publisher;
 use crate::counter::Counter;

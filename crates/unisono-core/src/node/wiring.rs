@@ -126,8 +126,7 @@ impl Node {
             self.root.step_down();
         }
         self.collector.set_roster(&roster);
-        (self.context.links).set_roster(roster.clone(), &mut self.rng, now);
-        self.context.roster = roster;
+        self.context.set_roster(roster, &mut self.rng, now);
         self.selector.replan(&self.context);
         self.assign_roles(now);
     }
@@ -382,6 +381,11 @@ impl Node {
     /// The host that this one follows, or will once it has time. The root has none.
     pub fn parent(&self) -> Option<HostId> {
         self.standing().parent
+    }
+
+    /// The root, as far as this host knows.
+    pub fn root(&self) -> HostId {
+        self.standing().root(&self.context.roster)
     }
 
     /// Whether this host is the root.

@@ -15,6 +15,18 @@ pub enum ElectionKind {
     HeartbeatReply,
 }
 
+impl ElectionKind {
+    /// Every kind, by its code on the wire.
+    pub const ALL: [Self; 6] = [
+        Self::PreVote,
+        Self::PreVoteReply,
+        Self::Vote,
+        Self::VoteReply,
+        Self::Heartbeat,
+        Self::HeartbeatReply,
+    ];
+}
+
 /// One message between candidates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ElectionMessage {
@@ -63,18 +75,9 @@ impl RawElection {
     }
 
     pub fn decode(&self) -> Option<ElectionMessage> {
-        use ElectionKind::*;
         Some(ElectionMessage {
             election: self.election.get(),
-            kind: *[
-                PreVote,
-                PreVoteReply,
-                Vote,
-                VoteReply,
-                Heartbeat,
-                HeartbeatReply,
-            ]
-            .get(usize::from(self.kind))?,
+            kind: *ElectionKind::ALL.get(usize::from(self.kind))?,
             term: Some(self.term.get())
                 .filter(|term| (1..=ElectionMessage::MAX_TERM).contains(term))?,
             refused: self.refused != 0,

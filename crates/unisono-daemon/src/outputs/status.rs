@@ -43,7 +43,7 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
     Status {
         name: host.name().into(),
         state: decision.state_at(now, &host.settings().holdover),
-        root: name(view.map_or(roster.preferred_root(), |view| view.origin.root)),
+        root: name(node.root()),
         parent: node.parent().map(name),
         transport: route.transport,
         timestamps: route.stamps,

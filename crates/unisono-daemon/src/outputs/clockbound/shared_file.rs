@@ -3,14 +3,14 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
 use anyhow::{Result, anyhow};
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{FallocateFlags, FlockOperation, OFlags, fallocate, flock};
-use unisono_client::writer::create_readable_dir;
+use rustix::fs::{FallocateFlags, FlockOperation, fallocate, flock};
+use unisono_client::writer::{create_readable_dir, open_for_mapping};
 
 const MODE: u32 = 0o644;
 
@@ -68,14 +68,7 @@ fn lock_and_map(path: &Path, length: usize) -> io::Result<(File, MmapRaw)> {
     if let Some(dir) = path.parent() {
         create_readable_dir(dir)?;
     }
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .mode(MODE)
-        .custom_flags(OFlags::NOFOLLOW.bits() as i32)
-        .open(path)?;
+    let file = open_for_mapping(path)?;
     flock(&file, FlockOperation::NonBlockingLockExclusive)?;
     reserve(&file, length as u64)?;
     // The umask must not shut clients out.
