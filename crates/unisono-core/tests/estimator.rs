@@ -293,3 +293,45 @@ fn the_estimate_resists_spells_in_which_one_way_is_slow() {
     // Following them would be 300 ns off.
     assert!(worst < 120, "{worst} ns");
 }
+
+/// The errors of each fit from 10 s on, for 60 bursts a second whose delays out and back `delays` draws.
+fn errors_with(mut delays: impl FnMut(&mut Rng) -> [i64; 2]) -> Vec<i64> {
+    let (mut estimator, mut rng) = (Estimator::new(&Settings::default()), Rng::with_seed(1));
+    let mut errors = Vec::new();
+    for slice in 0..2400 {
+        for now in (0..7).map(|burst| slice * SLICE + burst * SLICE / 7) {
+            let [out, back] = delays(&mut rng);
+            estimator.add(constraint(Side::Upper, now, now + out));
+            estimator.add(constraint(Side::Lower, now, now - back));
+        }
+        if let Fit::Ready(map) = estimator.fit()
+            && slice > 80
+        {
+            errors.push((map.estimate.rounded().nanos() - map.at.nanos()).abs());
+        }
+    }
+    errors.sort_unstable();
+    errors
+}
+
+/// As with kernel stamps: now and then the CPU is much faster.
+fn kernel_delay(rng: &mut Rng) -> i64 {
+    rng.i64(2400..2800) - 500 * i64::from(rng.u8(..100) == 0)
+}
+
+#[test]
+fn rare_fast_probes_do_not_decide_the_estimate() {
+    let errors = errors_with(|rng| [kernel_delay(rng), kernel_delay(rng)]);
+    let [median, p99] = [50, 99].map(|percent| errors[errors.len() * percent / 100]);
+    // The hulls alone give about 70 and 280 ns.
+    assert!(median < 50 && p99 < 200, "{median} and {p99} ns");
+}
+
+#[test]
+fn slices_in_which_every_probe_met_a_queue_cause_no_spike() {
+    let errors = errors_with(|rng| {
+        let queue = rng.i64(0..8 * MILLISECOND) * i64::from(rng.u8(..10) < 7);
+        [kernel_delay(rng), kernel_delay(rng) + queue]
+    });
+    assert!(errors.last() < Some(&500), "{:?} ns", errors.last());
+}

@@ -1,12 +1,15 @@
-//! The estimate: maximum-margin lines from several windows, weighted by how well each has been
-//! predicting. Long windows average noise away, and short ones follow a wandering oscillator.
+//! The estimate: lines from several windows, weighted by how well each has been predicting.
+//! Long windows average noise away, and short ones follow a wandering oscillator.
 
 use super::hull::{Corridor, Line};
+use super::trend::{Slice, Trend};
 
 /// The shortest window that gives a slope: an epoch.
 const FIRST_SLOPE_WINDOW: usize = 2;
 /// A candidate takes its offset from a window this many halvings shorter than its slope's.
 const OFFSET_HALVINGS: [usize; 2] = [1, 2];
+/// So many of the longest windows also give a [`Trend`] line.
+const TREND_WINDOWS: usize = 4;
 /// The share of its penalty for past misses that a candidate line keeps at each fit.
 const MEMORY: f64 = 0.98;
 /// How strongly a lower penalty raises a line's weight.
@@ -23,11 +26,17 @@ const SMALLEST_MISS: f64 = 0.05;
 struct Candidate {
     line: Option<Line>,
     penalty: f64,
+    /// Its weight among lines that have predicted equally well.
+    prior: f64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Blend {
+    slice: i64,
+    windows: usize,
+    /// The trend's lines, then the hulls'.
     candidates: Vec<Candidate>,
+    trend: Trend,
     line: Option<Line>,
     /// The running mean logarithm of the blend's own squared miss.
     log_miss: Option<f64>,
@@ -36,6 +45,20 @@ pub(super) struct Blend {
 }
 
 impl Blend {
+    /// For this many windows, each twice as long as the one before.
+    pub fn new(slice: i64, windows: usize) -> Self {
+        let count = TREND_WINDOWS + (windows - FIRST_SLOPE_WINDOW) * OFFSET_HALVINGS.len();
+        Self {
+            slice,
+            windows,
+            candidates: vec![Candidate::default(); count],
+            trend: Trend::default(),
+            line: None,
+            log_miss: None,
+            margin: None,
+        }
+    }
+
     /// The last fit's line.
     pub fn line(&self) -> Option<Line> {
         self.line
@@ -50,7 +73,8 @@ impl Blend {
     /// Scores the last fit's lines on points that none of them has seen. A line's miss is its
     /// distance from the middle between the closest new points above and below it.
     pub fn score(&mut self, unseen: &Corridor) {
-        let Some((above, below)) = self.line.and_then(|line| unseen.room(&line)) else {
+        let Some((line, (above, below))) = self.line.and_then(|it| Some((it, unseen.room(&it)?)))
+        else {
             return;
         };
         let own = ((above - below) / 2.0).abs();
@@ -75,16 +99,32 @@ impl Blend {
             let loss = (squared((miss - discount).max(0.0)) / usual).ln_1p();
             candidate.penalty = candidate.penalty * MEMORY + loss;
         }
+
+        let corners = unseen.upper.points();
+        let x = corners[0].x.midpoint(corners[corners.len() - 1].x);
+        let slice = Slice {
+            x,
+            y: line.y,
+            rest: line.rest + line.slope * (x - line.x) as f64 + (above - below) / 2.0,
+            margin: (above + below) / 2.0,
+            weight: 1.0 / (1.0 + own.powi(2) / usual),
+        };
+        self.trend.add(slice, 1 << (self.windows - 1));
     }
 
     /// The weighted line, stated at local time `x` and relative to the offset `y`.
     pub fn fit(&mut self, windows: &[Corridor], x: i64, y: i64) -> Option<Line> {
-        let slope_windows = FIRST_SLOPE_WINDOW..windows.len();
-        self.candidates.resize(
-            slope_windows.len() * OFFSET_HALVINGS.len(),
-            Candidate::default(),
+        let (usual_miss, usual_margin) = (
+            self.usual_miss(),
+            self.trend.usual_margin(1 << MARGIN_WINDOW),
         );
-        for (index, pair) in slope_windows.zip(self.candidates.chunks_mut(OFFSET_HALVINGS.len())) {
+        let (of_trend, of_hulls) = self.candidates.split_at_mut(TREND_WINDOWS);
+        for (index, candidate) in (0..windows.len()).rev().zip(of_trend) {
+            candidate.line = self.trend.line(self.slice << index, x, y);
+            candidate.prior = f64::from(1 << index) / 2.0;
+        }
+        let pairs = of_hulls.chunks_mut(OFFSET_HALVINGS.len());
+        for (index, pair) in (FIRST_SLOPE_WINDOW..windows.len()).zip(pairs) {
             let sloped = windows[index].best_slope().map(|slope| Line {
                 x,
                 y,
@@ -92,7 +132,13 @@ impl Blend {
                 slope,
             });
             for (candidate, halvings) in pair.iter_mut().zip(OFFSET_HALVINGS) {
-                candidate.line = sloped.and_then(|line| windows[index - halvings].center(line));
+                let window = &windows[index - halvings];
+                candidate.line = sloped.and_then(|line| window.center(line));
+                // If every probe of one direction met a queue, the line is off by half the wait.
+                let room = candidate.line.and_then(|line| window.room(&line));
+                let held_up =
+                    (room.zip(usual_margin)).map_or(0.0, |((margin, _), usual)| margin - usual);
+                candidate.prior = 1.0 / (1.0 + (held_up.max(0.0) / usual_miss).powi(2));
             }
             if index == MARGIN_WINDOW.min(windows.len() - 1) {
                 let room = sloped.and_then(|line| windows[index].room(&line));
@@ -103,13 +149,13 @@ impl Blend {
         let usable = || {
             self.candidates
                 .iter()
-                .filter_map(|each| Some((each.line?, each.penalty)))
+                .filter_map(|each| Some((each.line?, each)))
         };
-        let least = usable().map(|(_, penalty)| penalty).reduce(f64::min);
+        let least = usable().map(|(_, each)| each.penalty).reduce(f64::min);
         self.line = least.map(|least| {
             let (mut total, mut rest, mut slope) = (0.0, 0.0, 0.0);
-            for (line, penalty) in usable() {
-                let weight = (SHARPNESS * (least - penalty)).exp();
+            for (line, each) in usable() {
+                let weight = each.prior * (SHARPNESS * (least - each.penalty)).exp();
                 total += weight;
                 rest += weight * line.rest;
                 slope += weight * line.slope;

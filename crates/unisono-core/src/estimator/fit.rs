@@ -50,6 +50,14 @@ pub enum Fit<F, T> {
 }
 
 impl<F, T> Fit<F, T> {
+    /// Its map, if it has one.
+    pub fn map(&self) -> Option<&ClockMap<F, T>> {
+        match self {
+            Self::Warming(map) | Self::Ready(map) => Some(map),
+            _ => None,
+        }
+    }
+
     /// How far constraints crossed, if they did.
     pub fn crossed_by(&self) -> Option<i64> {
         match *self {
@@ -102,7 +110,7 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
             history: History::new(slice),
             windows: vec![Corridor::default(); windows as usize],
             unseen: Corridor::default(),
-            blend: Blend::default(),
+            blend: Blend::new(slice, windows as usize),
             seen: [None; 2],
             previous: None,
             residuals: None,
@@ -231,7 +239,7 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
 
     fn forget(&mut self) {
         self.history.clear();
-        self.blend = Blend::default();
+        self.blend = Blend::new(self.slice, self.windows.len());
         self.seen = [None; 2];
         self.previous = None;
     }

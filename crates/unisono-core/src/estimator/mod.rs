@@ -6,6 +6,7 @@ mod fit;
 mod history;
 pub mod hull;
 mod tracker;
+mod trend;
 
 pub use fit::{Constraint, Estimator, Fit, READING_LIMIT, Residuals, Side};
 pub use tracker::{Tracked, Tracker};

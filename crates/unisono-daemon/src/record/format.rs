@@ -149,6 +149,16 @@ pub enum Outcome {
     Crossed { by_ns: i64 },
 }
 
+impl Outcome {
+    /// Only its bound, with the estimate set to zero.
+    pub fn without_estimate(mut self) -> Self {
+        if let Self::Warming(map) | Self::Ready(map) = &mut self {
+            (map.estimate_ns, map.fraction, map.rate) = (0, 0.0, 0.0);
+        }
+        self
+    }
+}
+
 impl From<Fit<Local, Remote>> for Outcome {
     fn from(fit: Fit<Local, Remote>) -> Self {
         match fit {

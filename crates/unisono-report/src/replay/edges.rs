@@ -36,6 +36,8 @@ struct Running {
 pub struct Replay<'a> {
     settings: &'a Settings,
     selection: &'a Selection,
+    /// Whether the record's estimates come from this release's estimator, and so should recur.
+    pub is_own_release: bool,
     running: HashMap<String, Running>,
     edges: Vec<EdgeSummary>,
     other_peers: BTreeSet<String>,
@@ -48,6 +50,7 @@ impl<'a> Replay<'a> {
         Self {
             settings,
             selection,
+            is_own_release: true,
             running: HashMap::new(),
             edges: Vec::new(),
             other_peers: BTreeSet::new(),
@@ -131,7 +134,7 @@ impl<'a> Replay<'a> {
             *least = least.min(2.0 * margin);
         }
         if running.whole {
-            summary.compare(step, fit.into());
+            summary.compare(step, fit.into(), self.is_own_release);
         }
     }
 }

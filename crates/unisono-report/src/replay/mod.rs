@@ -57,6 +57,7 @@ pub fn replay(path: &Path, settings: Option<Settings>, selection: &Selection) ->
             .context("line 1 has unusable settings; pass others with --config")?,
     };
     let mut replay = Replay::new(&settings, selection);
+    replay.is_own_release = header.release == env!("CARGO_PKG_VERSION");
     while let Some(step) = reader.next_step()? {
         replay.take(step);
     }

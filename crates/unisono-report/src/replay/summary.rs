@@ -114,10 +114,14 @@ impl EdgeSummary {
         }
     }
 
-    pub fn compare(&mut self, step: &Step, replayed: Outcome) {
+    pub fn compare(&mut self, step: &Step, replayed: Outcome, with_estimate: bool) {
         if let (Some(agreement), Some(recorded)) = (&mut self.agreement, step.fit) {
             agreement.compared += 1;
-            if recorded != replayed {
+            let agrees = match with_estimate {
+                true => recorded == replayed,
+                false => recorded.without_estimate() == replayed.without_estimate(),
+            };
+            if !agrees {
                 agreement.differing.add(step);
             }
         }
