@@ -129,7 +129,16 @@ tests:
     input_series:
       - {series: 'unisono_link_loss_ratio{host="a",from="b",to="a"}', values: 0.2x6}
       - {series: 'unisono_link_loss_ratio{host="a",from="a",to="b"}', values: 0.01x6}
+      - {series: 'unisono_link_worst_path_loss_ratio{host="a",from="b",to="a"}', values: 0.2x6}
+      - {series: 'unisono_link_worst_path_loss_ratio{host="a",from="a",to="b"}', values: 0.3x6}
     alert_rule_test:
+      - alertname: UnisonoPathLossy
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, from: a, to: b}
+            exp_annotations:
+              summary: One path from a to b loses 30% of its probes.
+              action: Look for a spine or an uplink that all such links share. A ping may not cross it.
       - alertname: UnisonoLinkLossy
         eval_time: 6m
         exp_alerts:
@@ -137,6 +146,30 @@ tests:
             exp_annotations:
               summary: 20% of the probes from b to a are lost.
               action: Look at the switches and queues in that direction.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_link_delay_seconds{host="a",from="b",to="a",statistic="min"}', values: 0.25x6}
+      - {series: 'unisono_link_delay_seconds{host="a",from="b",to="a",statistic="p99"}', values: 0.375x6}
+      - {series: 'unisono_link_delay_seconds{host="a",from="a",to="b",statistic="min"}', values: 0.25x6}
+      - {series: 'unisono_link_delay_seconds{host="a",from="a",to="b",statistic="p99"}', values: 0.2501x6}
+      - {series: 'unisono_link_path_spread_seconds{host="a",from="a",to="b"}', values: 0.002x6}
+      - {series: 'unisono_link_path_spread_seconds{host="a",from="b",to="a"}', values: 0.000004x6}
+    alert_rule_test:
+      - alertname: UnisonoLinkSlow
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, from: b, to: a}
+            exp_annotations:
+              summary: Probes from b to a wait up to 125ms in queues.
+              action: Look at the switches and queues in that direction.
+      - alertname: UnisonoPathSlow
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, from: a, to: b}
+            exp_annotations:
+              summary: One path from a to b is 2ms slower than the best.
+              action: Look for a spine or an uplink whose queue never drains, or for a detour.
 
   - interval: 1m
     input_series:

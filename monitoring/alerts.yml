@@ -90,6 +90,34 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the probes from {{ $labels.from }} to {{ $labels.to }} are lost."
           action: Look at the switches and queues in that direction.
 
+      - alert: UnisonoPathLossy
+        expr: unisono_link_worst_path_loss_ratio > 0.1 unless unisono_link_loss_ratio > 0.05
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "One path from {{ $labels.from }} to {{ $labels.to }} loses {{ $value | humanizePercentage }} of its probes."
+          action: Look for a spine or an uplink that all such links share. A ping may not cross it.
+
+      # Set this and the next to what your fabric should do.
+      - alert: UnisonoLinkSlow
+        expr: unisono_link_delay_seconds{statistic="p99"} - ignoring (statistic) unisono_link_delay_seconds{statistic="min"} > 0.001
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Probes from {{ $labels.from }} to {{ $labels.to }} wait up to {{ $value | humanizeDuration }} in queues."
+          action: Look at the switches and queues in that direction.
+
+      - alert: UnisonoPathSlow
+        expr: unisono_link_path_spread_seconds > 0.0001
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "One path from {{ $labels.from }} to {{ $labels.to }} is {{ $value | humanizeDuration }} slower than the best."
+          action: Look for a spine or an uplink whose queue never drains, or for a detour.
+
       # The other causes are left out, since every restart of a peer brings a few such packets.
       - alert: UnisonoPacketsRejected
         expr: rate(unisono_packets_rejected_total{cause!~"no_session|replayed"}[2m]) > 0

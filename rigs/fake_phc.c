@@ -51,8 +51,8 @@ struct state {
 static volatile struct state *state;
 static ino_t clock_inodes[2];
 static int clock_fds[2];
-static int stamped_fd = -1;
-static unsigned asked;
+/* The SO_TIMESTAMPING flags of each socket, by its descriptor. */
+static unsigned asked[4096];
 
 __attribute__((constructor)) static void start(void)
 {
@@ -207,18 +207,17 @@ int open64(const char *path, int flags, ...)
 
 int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
-    if (level != SOL_SOCKET || name != SO_TIMESTAMPING)
+    if (level != SOL_SOCKET || name != SO_TIMESTAMPING || (unsigned)fd >= sizeof asked / sizeof *asked)
         return REAL(setsockopt)(fd, level, name, value, size);
-    stamped_fd = fd;
-    memcpy(&asked, value, sizeof asked);
-    unsigned flags = asked | SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_RX_SOFTWARE |
+    memcpy(&asked[fd], value, sizeof *asked);
+    unsigned flags = asked[fd] | SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_RX_SOFTWARE |
                      SOF_TIMESTAMPING_TX_SOFTWARE;
     return REAL(setsockopt)(fd, level, name, &flags, sizeof flags);
 }
 
-static int asks(unsigned flags)
+static int asks(int fd, unsigned flags)
 {
-    return (asked & flags) == flags;
+    return (asked[fd] & flags) == flags;
 }
 
 /* Says which port received a message, if there is room. */
@@ -238,7 +237,7 @@ static void name_port(struct msghdr *message, size_t room, unsigned port)
 }
 
 /* Leaves the stamps that the adapter would have given. Returns whether there is a message at all. */
-static int restamp(struct msghdr *message, size_t room, int sent)
+static int restamp(int fd, struct msghdr *message, size_t room, int sent)
 {
     struct scm_timestamping *stamps = NULL;
     int *interface = NULL;
@@ -254,12 +253,12 @@ static int restamp(struct msghdr *message, size_t room, int sent)
     if (!stamps)
         return 1;
 
-    int hardware = asks(SOF_TIMESTAMPING_RAW_HARDWARE), kernel = asks(SOF_TIMESTAMPING_SOFTWARE);
+    int hardware = asks(fd, SOF_TIMESTAMPING_RAW_HARDWARE), kernel = asks(fd, SOF_TIMESTAMPING_SOFTWARE);
     if (sent) {
         /* The adapter holds one transmit stamp at a time, and so misses many. */
-        hardware &= asks(SOF_TIMESTAMPING_TX_HARDWARE) && state->tx_type != HWTSTAMP_TX_OFF &&
+        hardware &= asks(fd, SOF_TIMESTAMPING_TX_HARDWARE) && state->tx_type != HWTSTAMP_TX_OFF &&
                     !state->no_hardware_tx && random() % 2;
-        kernel &= asks(SOF_TIMESTAMPING_TX_SOFTWARE) && !state->no_kernel_tx && !hardware;
+        kernel &= asks(fd, SOF_TIMESTAMPING_TX_SOFTWARE) && !state->no_kernel_tx && !hardware;
     } else {
         hardware &= state->rx_filter == HWTSTAMP_FILTER_ALL && !state->no_hardware_rx;
     }
@@ -269,7 +268,7 @@ static int restamp(struct msghdr *message, size_t room, int sent)
         stamps->ts[2] = (struct timespec){.tv_sec = value / SECOND, .tv_nsec = value % SECOND};
         if (sent && interface && number == 0)
             *interface = OTHER_PORT;
-        if (!sent && asks(SOF_TIMESTAMPING_OPT_PKTINFO))
+        if (!sent && asks(fd, SOF_TIMESTAMPING_OPT_PKTINFO))
             name_port(message, room, number == 0 ? OTHER_PORT : 1);
     }
     if (!kernel)
@@ -279,7 +278,7 @@ static int restamp(struct msghdr *message, size_t room, int sent)
 
 int recvmmsg(int fd, struct mmsghdr *messages, unsigned most, int flags, struct timespec *timeout)
 {
-    if (fd != stamped_fd)
+    if ((unsigned)fd >= sizeof asked / sizeof *asked || !asked[fd])
         return REAL(recvmmsg)(fd, messages, most, flags, timeout);
     unsigned count = 0;
     while (count < most) {
@@ -287,7 +286,7 @@ int recvmmsg(int fd, struct mmsghdr *messages, unsigned most, int flags, struct 
         ssize_t length = recvmsg(fd, &message, flags);
         if (length < 0)
             break;
-        if (restamp(&message, messages[count].msg_hdr.msg_controllen, flags & MSG_ERRQUEUE))
+        if (restamp(fd, &message, messages[count].msg_hdr.msg_controllen, flags & MSG_ERRQUEUE))
             messages[count++] = (struct mmsghdr){.msg_hdr = message, .msg_len = length};
     }
     return count ? (int)count : -1;

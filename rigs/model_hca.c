@@ -23,14 +23,17 @@
  *   DIR           the fabric: a directory that exists (required)
  *   LINK          ib or roce (ib)
  *   LID           (from the process id) on RoCE it only seeds the defaults
+ *   LMC           each InfiniBand port has 2^LMC LIDs, from LID on. The same on every host (0)
  *   IP            the RoCE port's IPv4 or IPv6 address (198.18.0.0 plus LID)
  *   SPEED, WIDTH  active_speed and active_width, as verbs codes them (32 and 2: 4x EDR)
  *   DELAY_NS (2000), JITTER_NS (500), RC_EXTRA_NS (0)
+ *   SPINES (1), SPINE_NS (0)
+ *                 a datagram's LID or UDP source port picks a spine, and spine n adds n times SPINE_NS
  *   NOISE_NS      each stamp is off by up to this much either way, uniformly (2)
  *   SEED          with LID, seeds delays, noise and loss (1)
- *   TRACE         a file that gets a line "ud INSTANT RATE SL" for each datagram posted, and
- *                 "rc RATE SL MTU TIMEOUT" for each connection. Posting a datagram then leaves its
- *                 work to the next poll, so that it is as quick as on a real adapter
+ *   TRACE         a file that gets a line "ud INSTANT RATE SL FLOW" for each datagram posted, with its
+ *                 LID or source port as FLOW, and "rc RATE SL MTU TIMEOUT" for each connection. Posting
+ *                 a datagram then leaves its work to the next poll, to be as quick as on a real adapter
  *
  * Faults:
  *
@@ -278,7 +281,14 @@ int ibv_dereg_mr(struct ibv_mr *region)
 struct address_handle {
 	struct ibv_ah verbs;
 	struct ibv_ah_attr route;
+	uint16_t entropy;
 };
+
+static uint16_t locked_entropy_of(struct adapter *adapter, const struct ibv_ah_attr *route)
+{
+	LOCKED;
+	return entropy_of(adapter, route);
+}
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *route)
 {
@@ -287,8 +297,9 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *route)
 	int flaw = route_flaw(device, route);
 	if (flaw)
 		return refuse(flaw);
+	uint16_t entropy = locked_entropy_of(adapter_of(domain->context), route);
 	struct address_handle *handle = new_object(domain->context, sizeof *handle);
-	*handle = (struct address_handle){ { .context = domain->context, .pd = domain }, *route };
+	*handle = (struct address_handle){ { .context = domain->context, .pd = domain }, *route, entropy };
 	return &handle->verbs;
 }
 
@@ -411,6 +422,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *request, struct i
 		step->kind = SEND_DATAGRAM;
 		step->due = now;
 		step->route = ((struct address_handle *)request->wr.ud.ah)->route;
+		step->entropy = ((struct address_handle *)request->wr.ud.ah)->entropy;
 		step->number = request->wr.ud.remote_qpn;
 		step->key = request->wr.ud.remote_qkey;
 		if (adapter->trace < 0)
@@ -446,7 +458,8 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *request, struct i
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-	*attr = (struct ibv_device_attr){ .node_guid = htobe64(adapter_of(context)->device.lid), .phys_port_cnt = 1 };
+	*attr = (struct ibv_device_attr){ .node_guid = htobe64(adapter_of(context)->device.lid), .phys_port_cnt = 1,
+					  .max_ah = INT_MAX };
 	return 0;
 }
 
@@ -484,6 +497,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 		.gid_tbl_len = GID_TABLE_LENGTH,
 		.pkey_tbl_len = sizeof partition_keys / sizeof *partition_keys,
 		.lid = device->roce ? 0 : device->lid,
+		.lmc = device->roce ? 0 : device->lmc,
 		.active_width = device->width,
 		.active_speed = device->speed,
 		.link_layer = device->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,

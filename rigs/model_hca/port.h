@@ -8,10 +8,11 @@ struct device {
 	char directory[PATH_MAX - 64], refusals[128];
 	bool roce, gid_holes, grh_required;
 	uint16_t lid;
-	uint8_t speed, width, state;
+	uint8_t lmc, speed, width, state;
 	union ibv_gid address;
 	int64_t flap_start, flap_end, route_time, rc_life;
-	double delay, jitter, rc_extra, noise, loss;
+	unsigned spines;
+	double spine, delay, jitter, rc_extra, noise, loss;
 	uint64_t seed;
 };
 
@@ -34,6 +35,12 @@ static union ibv_gid roce_address(const char *ip, uint16_t lid)
 	return gid;
 }
 
+/* The low bits of a LID that pick a path, and not a port. */
+static uint16_t path_bits(const struct device *device)
+{
+	return (1 << device->lmc) - 1;
+}
+
 static struct device device_from_environment(void)
 {
 	const char *directory = TEXT_SETTING("DIR"), *link = TEXT_SETTING("LINK") ?: "ib";
@@ -48,6 +55,9 @@ static struct device device_from_environment(void)
 		.gid_holes = SETTING("GID_HOLES", 0, 0, 1),
 		.grh_required = SETTING("GRH_REQUIRED", 0, 0, 1),
 		.lid = SETTING("LID", getpid() % 0xbfff + 1, 1, 0xbfff),
+		.lmc = SETTING("LMC", 0, 0, 7),
+		.spines = SETTING("SPINES", 1, 1, 1024),
+		.spine = SETTING("SPINE_NS", 0, 0, 1e10),
 		.speed = SETTING("SPEED", 32, 1, 128),
 		.width = SETTING("WIDTH", 2, 1, 16),
 		.state = SETTING("PORT_STATE", IBV_PORT_ACTIVE, IBV_PORT_DOWN, IBV_PORT_ACTIVE),
@@ -61,6 +71,8 @@ static struct device device_from_environment(void)
 		.loss = SETTING("LOSS", 0, 0, 1),
 		.seed = SETTING("SEED", 1, 0, UINT32_MAX),
 	};
+	if (device.lid & path_bits(&device))
+		die(PREFIX "LID must be a multiple of 2 to the power of " PREFIX "LMC");
 	device.flap_end = device.flap_start + (int64_t)SETTING("FLAP_NS", 1e8, 0, 1e18);
 	device.address = device.roce ? roce_address(TEXT_SETTING("IP"), device.lid) : link_local_gid(device.lid);
 	snprintf(device.directory, sizeof device.directory, "%s", directory);

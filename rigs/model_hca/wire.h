@@ -26,6 +26,7 @@ struct step {
 	struct packet packet;
 	struct ibv_ah_attr route; /* with number and key, where a datagram goes */
 	uint32_t number, key;
+	uint16_t entropy;
 };
 
 struct adapter {
@@ -111,6 +112,27 @@ static double uniform(struct adapter *adapter)
 {
 	adapter->random = adapter->random * 6364136223846793005ULL + 1442695040888963407ULL;
 	return ((adapter->random >> 24) + 0.5) / (1ULL << 40);
+}
+
+/* The field that the fabric picks a path by. In rdma-core's providers/mlx5/verbs.c, mlx5_create_ah
+ * sets the LID, or on RoCE v2 a UDP source port: folded from the flow label, or random for label 0. */
+static uint16_t entropy_of(struct adapter *adapter, const struct ibv_ah_attr *route)
+{
+	uint32_t label = route->grh.flow_label & 0xfffff;
+	if (!adapter->device.roce)
+		return route->dlid;
+	return 0xc000 | (label ? (label & 0x3fff) ^ label >> 14 : (unsigned)(uniform(adapter) * 0x4000));
+}
+
+/* A subnet manager routes the LIDs of a port over different spines. An Ethernet switch hashes, with
+ * a seed of its own. */
+static int64_t spine_delay(const struct device *device, uint16_t entropy)
+{
+	uint64_t hash = (uint64_t)device->lid << 16 | entropy;
+	for (int round = 0; round < 3; round++)
+		hash = (hash ^ hash >> 29) * 0x9e3779b97f4a7c15ULL;
+	unsigned choice = device->roce ? hash >> 32 : (entropy & path_bits(device)) + (entropy >> device->lmc);
+	return llround(choice % device->spines * device->spine);
 }
 
 static int64_t wire_delay(struct adapter *adapter)
@@ -214,7 +236,7 @@ static int transmit(struct adapter *adapter, const struct ibv_ah_attr *route, ui
 	if (port_state(device, now) != IBV_PORT_ACTIVE || uniform(adapter) < device->loss ||
 	    (route->is_global && route->grh.sgid_index != working_gid_index(device, now)))
 		return ENETUNREACH;
-	name_pipe(path, device, route->dlid, &route->grh.dgid, number, key);
+	name_pipe(path, device, route->dlid & ~path_bits(device), &route->grh.dgid, number, key);
 	/* Opening fails if the owner has died. A write this short is all or nothing. */
 	int pipe = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 	if (pipe < 0)
@@ -228,10 +250,11 @@ static int transmit(struct adapter *adapter, const struct ibv_ah_attr *route, ui
 static void send_datagram(struct adapter *adapter, struct step *step)
 {
 	step->kind = COMPLETE_SEND;
-	step->packet.arrival = step->due + wire_delay(adapter);
+	step->packet.arrival = step->due + wire_delay(adapter) + spine_delay(&adapter->device, step->entropy);
 	transmit(adapter, &step->route, step->number, step->key, &step->packet, step->due);
 	if (adapter->trace >= 0)
-		dprintf(adapter->trace, "ud %lld %d %d\n", (long long)step->due, step->route.static_rate, step->route.sl);
+		dprintf(adapter->trace, "ud %lld %d %d %d\n", (long long)step->due, step->route.static_rate, step->route.sl,
+			step->entropy);
 }
 
 /* Sends a reliable packet, and schedules its acknowledgement or its next try. Returns false on giving up. */

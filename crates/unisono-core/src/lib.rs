@@ -21,6 +21,7 @@ mod selection;
 pub mod telemetry;
 pub mod wire;
 
+pub use base::flow::Flow;
 pub use base::host::HostId;
 pub use base::key::Key;
 pub use base::promise::{Origin, Promise, Relay, State};

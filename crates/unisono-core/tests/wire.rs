@@ -6,7 +6,7 @@ use unisono_core::route::{Offer, RdmaOffer, Stamps};
 use unisono_core::settings::{Allowance, Mode, Pace};
 use unisono_core::time::{FineTime, Interval, Rate, Time};
 use unisono_core::wire::*;
-use unisono_core::{Key, Origin, Promise, Relay};
+use unisono_core::{Flow, Key, Origin, Promise, Relay};
 
 const HEADER: Header = Header {
     kind: Kind::PROBE,
@@ -19,6 +19,8 @@ const HEADER: Header = Header {
         interval: 5_000_000_000,
         burst: 16,
     }),
+    flow: Flow::new(6),
+    wanted_flow: Flow::new(127),
 };
 
 fn key() -> Key {
@@ -109,12 +111,21 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
         }),
         ProbeRecord::Stamp(report(1)),
         ProbeRecord::FellBehind { by_ns: 6 },
+    ];
+    let repeated = vec![
+        ProbeRecord::Receipt(Receipt {
+            highest: 7,
+            seen: 1 << 127 | 8,
+            count: 9,
+        }),
         ProbeRecord::Tally(Tally::default()),
+        ProbeRecord::Retry(Flow::new(10)),
     ];
     for records in [
         stamps.collect(),
         vec![ProbeRecord::Relay(relay())],
         small,
+        repeated,
         vec![],
     ] {
         let packet = probe(&key(), &records);
@@ -135,6 +146,7 @@ fn a_hello_comes_back_as_it_was_sent() {
                 number: 3,
                 address: [9; 48],
                 tick_ns: Some(7),
+                flows: 8,
             }),
         },
         config: 15,
@@ -174,7 +186,7 @@ fn no_bit_can_be_flipped_and_no_byte_cut_or_added() {
         let cause = match bit / 8 {
             0 | 1 => Rejection::Malformed,
             2 => Rejection::OtherVersion,
-            4..8 => Rejection::OtherCluster,
+            4..6 => Rejection::OtherCluster,
             _ => Rejection::Forged,
         };
         assert_eq!(opened(&key(), &damaged), Err(cause));

@@ -1,4 +1,4 @@
-//! Probes and hellos leave by two sockets, which peers see as one port.
+//! The sockets of the UDP port, as a peer sees them.
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
@@ -8,12 +8,13 @@ use socket2::SockRef;
 use unisono_client::counter::Counter;
 use unisono_core::route::Stamps;
 use unisono_core::wire::{Batch, Header, Kind};
-use unisono_core::{HostId, Key};
+use unisono_core::{Flow, HostId, Key};
 use unisono_net::clock::{Calibration, HostClock, Skew};
 use unisono_net::system::SystemClock;
-use unisono_net::udp::{Traffic, UdpOptions, UdpPort};
+use unisono_net::udp::{FLOW_PORT_BASE, Traffic, UdpOptions, UdpPort};
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+const RESERVED_FLOW: u16 = 5;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 fn open(ip: Option<IpAddr>, port: u16) -> std::io::Result<UdpPort> {
@@ -21,6 +22,7 @@ fn open(ip: Option<IpAddr>, port: u16) -> std::io::Result<UdpPort> {
         ip,
         known_as: Vec::new(),
         port,
+        reserved_ports: vec![FLOW_PORT_BASE + RESERVED_FLOW],
         interface: Some("lo".into()),
         stamps: Stamps::Kernel,
     })
@@ -53,10 +55,48 @@ fn hellos_leave_from_the_same_port_but_not_by_the_probes_socket() {
                 Batch::default(),
             );
             batch.push(&Key::new("c", &[0; 32]), &header, |_| {});
-            port.send(to, &batch, &clock, |_| {}).unwrap();
+            port.send((to, Flow::FIRST), &batch, &clock, |_| {})
+                .unwrap();
             assert_eq!(peer.recv_from(&mut [0]).unwrap().1, address_of(&port));
             let stamp = SockRef::from(&port).recv_with_flags(&mut [], libc::MSG_ERRQUEUE);
             assert_eq!(stamp.is_ok(), is_stamped);
+        }
+    }
+}
+
+#[test]
+fn each_flow_leaves_from_a_port_of_its_own_and_brings_its_stamps() {
+    let _neighbor = open(Some(LOOPBACK), 0).unwrap();
+    for ip in [Some(LOOPBACK), None] {
+        let (mut port, mut system) = (open(ip, 0).unwrap(), system_clock());
+        let peer = UdpSocket::bind((LOOPBACK, 0)).unwrap();
+        peer.set_read_timeout(Some(PATIENCE)).unwrap();
+        let to = port.reachable(peer.local_addr().unwrap()).unwrap();
+        // A stall of this thread leaves stamps unplaced, so their flows are sent again.
+        let mut unstamped = Vec::from_iter((1..Flow::COUNT).map(Flow::new));
+        let began = Instant::now();
+        while !unstamped.is_empty() {
+            assert!(began.elapsed() < PATIENCE, "{unstamped:?}");
+            system.read();
+            for &flow in &unstamped {
+                let mut header = Header::new(Kind::PROBE, HostId(1), HostId(2), [0; 2]);
+                header.flow = flow;
+                let mut batch = Batch::default();
+                batch.push(&Key::new("c", &[0; 32]), &header, |_| {});
+                (port.send((to, flow), &batch, system.host(), |_| {})).unwrap();
+                let (source, number) = (
+                    peer.recv_from(&mut [0]).unwrap().1,
+                    u16::from(flow.number()),
+                );
+                assert_eq!(
+                    source.port() == FLOW_PORT_BASE + number,
+                    number != RESERVED_FLOW
+                );
+            }
+            port.drain(&mut system, |traffic| {
+                unstamped
+                    .retain(|&flow| !matches!(traffic, Traffic::Sent(it, _) if it.flow == flow));
+            });
         }
     }
 }

@@ -19,7 +19,7 @@ const STANDINGS: [HostState; 6] = [
     HostState::Holdover,
     HostState::Synced,
 ];
-/// A link that loses this share of its probes ranks as worse than any slow one.
+/// A link that loses this share of its probes on some path ranks as worse than any slow one.
 const NOTABLE_LOSS: f64 = 0.01;
 /// Figures of this age are no longer being updated.
 const OLD: i64 = 3 * SECOND;
@@ -114,13 +114,17 @@ pub fn worst_host_first(host: &HostRow) -> impl Ord + use<> {
     (rank, Reverse(bound(host)))
 }
 
-pub fn is_lossy(link: &LinkRow) -> bool {
-    link.delay.loss.is_some_and(|loss| loss >= NOTABLE_LOSS)
+/// Whether a loss should stand out.
+pub fn is_notable(loss: Option<f64>) -> bool {
+    loss.is_some_and(|loss| loss >= NOTABLE_LOSS)
 }
 
-/// Sorts links by their loss if it is notable, then by their 99th percentile.
+/// Sorts links by the loss on their worst path if it is notable, then by their 99th percentile.
 pub fn worst_link_first(one: &&LinkRow, other: &&LinkRow) -> Ordering {
-    let loss = |link: &LinkRow| link.delay.loss.filter(|_| is_lossy(link)).unwrap_or(0.0);
+    let loss = |link: &LinkRow| {
+        let worst = link.delay.worst_path_loss;
+        worst.filter(|_| is_notable(worst)).unwrap_or(0.0)
+    };
     (loss(other).total_cmp(&loss(one))).then(other.delay.p99_ns.cmp(&one.delay.p99_ns))
 }
 

@@ -11,12 +11,24 @@ use crate::digest::{self, half_width, percent, span};
 /// The most hosts that a message names.
 const MOST_NAMED: usize = 8;
 
-const CSV_HEADINGS: &str =
-    "from,to,min_ns,p50_ns,p99_ns,max_ns,bound_ns,loss,count,age_ns,path_change_age_ns\n";
-const DELAY_HEADINGS: [&str; 8] = ["min", "p50", "p99", "max", "bound", "loss", "probes", "age"];
+const CSV_HEADINGS: &str = "from,to,min_ns,p50_ns,p99_ns,max_ns,bound_ns,loss,count,age_ns,path_change_age_ns,\
+    paths,path_spread_ns,worst_path_loss\n";
+const DELAY_HEADINGS: [&str; 11] = [
+    "min",
+    "p50",
+    "p99",
+    "max",
+    "bound",
+    "loss",
+    "paths",
+    "spread",
+    "worst loss",
+    "probes",
+    "age",
+];
 
 /// A cell for each of [`DELAY_HEADINGS`].
-fn delay_cells(delay: &Delay) -> [String; 8] {
+fn delay_cells(delay: &Delay) -> [String; 11] {
     [
         span(delay.min_ns),
         span(delay.p50_ns),
@@ -24,6 +36,9 @@ fn delay_cells(delay: &Delay) -> [String; 8] {
         span(delay.max_ns),
         half_width(delay.bound_ns),
         percent(delay.loss),
+        delay.paths.to_string(),
+        span(delay.path_spread_ns),
+        percent(delay.worst_path_loss),
         delay.count.to_string(),
         seconds(delay.age_ns),
     ]
@@ -34,7 +49,11 @@ pub(crate) fn brief(delay: &Delay) -> String {
     let (p50, p99) = (span(delay.p50_ns), span(delay.p99_ns));
     let loss = percent(delay.loss);
     let age = digest::old_age(delay).map_or(String::new(), |age| format!(", {age} ago"));
-    format!("p50 {p50}, p99 {p99}, loss {loss}{age}")
+    let worst = match (delay.paths, percent(delay.worst_path_loss)) {
+        (..=1, _) => String::new(),
+        (paths, worst) => format!(" ({worst} on the worst of {paths} paths)"),
+    };
+    format!("p50 {p50}, p99 {p99}, loss {loss}{worst}{age}")
 }
 
 /// A row for each host.
@@ -105,6 +124,9 @@ fn csv_row(link: &LinkRow) -> String {
         delay.count.to_string(),
         delay.age_ns.to_string(),
         cell(delay.path_change.map(|change| change.age_ns)),
+        delay.paths.to_string(),
+        cell(delay.path_spread_ns),
+        cell(delay.worst_path_loss),
     ];
     cells.join(",") + "\n"
 }

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use fastrand_contrib::RngExt;
+use unisono_core::Flow;
 
+use crate::fault::Active;
 use crate::oscillator::exponential;
 use crate::scenario::Network;
 
@@ -46,8 +48,26 @@ impl Fabric {
         }
     }
 
+    /// The spine that a flow crosses, unless it stays within a rack. If every spine is down, it is one of those.
+    pub fn spine(&self, from: usize, to: usize, flow: Flow, faults: &Active) -> Option<usize> {
+        let Network {
+            rack_size, spines, ..
+        } = self.model;
+        let hash = || {
+            let header = self.fixed(Part::Flow, from, to).u64(..) ^ u64::from(flow.number());
+            let mut hash = Rng::with_seed(header ^ faults.hash_seed(from)).fork();
+            let usual = hash.usize(..spines);
+            if !faults.is_down(usual) {
+                return usual;
+            }
+            let others = Vec::from_iter((0..spines).filter(|&spine| !faults.is_down(spine)));
+            hash.choice(others).unwrap_or(usual)
+        };
+        (from / rack_size != to / rack_size).then(hash)
+    }
+
     /// The delay that a whole burst shares: its path, and the queues that it finds.
-    pub fn burst_delay(&self, from: usize, to: usize, rng: &mut Rng) -> f64 {
+    pub fn burst_delay(&self, from: usize, to: usize, spine: Option<usize>, rng: &mut Rng) -> f64 {
         let model = &self.model;
         let pair = self.lean(
             Part::Pair,
@@ -60,9 +80,8 @@ impl Fabric {
             + if from < to { pair } else { -pair };
         let mut queues = self.queue(model.host_gbps, rng);
 
-        let (up, down) = (from / model.rack_size, to / model.rack_size);
-        if up != down {
-            let spine = self.fixed(Part::Flow, from, to).usize(..model.spines);
+        if let Some(spine) = spine {
+            let (up, down) = (from / model.rack_size, to / model.rack_size);
             let cable = |leaf| self.lean(Part::SpineCable, leaf, spine, model.link_asymmetry_ns);
             let length =
                 |leaf| self.fixed(Part::CableLength, leaf, spine).f64() * model.cable_spread_ns;

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use fastrand::Rng;
 use serde::{Deserialize, Serialize};
-use unisono_core::named_enum;
 use unisono_core::section::{SettingError, check};
 use unisono_core::time::nanos;
+use unisono_core::{Flow, named_enum};
 
 named_enum! {
     /// What befalls the hosts of a fault.
@@ -36,6 +37,14 @@ named_enum! {
         AdapterStep = "adapter_step",
         /// Their system clocks do.
         SystemStep = "system_step",
+        /// The flows that they send are hashed anew, so that any may move to another spine.
+        Rehash = "rehash",
+        /// `spine` silently loses `amount` of the packets that they send through it.
+        SpineLoss = "spine_loss",
+        /// `spine` fails, and the switches move its flows to the others. It takes no hosts.
+        SpineDown = "spine_down",
+        /// A firewall drops what they send on any flow but the first.
+        Firewall = "firewall",
     }
 }
 
@@ -45,8 +54,12 @@ named_enum! {
 pub struct Fault {
     /// What happens.
     pub kind: FaultKind,
-    /// To whom, counting from 0, the preferred root.
+    /// To whom, counting from 0, the preferred root. A fault of the fabric may name none, which means all.
+    #[serde(default)]
     pub hosts: Vec<usize>,
+    /// Which spine, counting from 0, for the kinds that say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spine: Option<usize>,
     /// When it begins.
     #[serde(with = "humantime_serde")]
     pub at: Duration,
@@ -59,18 +72,38 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn validate(&self, nodes: usize, duration: Duration) -> Result<(), SettingError> {
+    pub(crate) fn validate(
+        &self,
+        nodes: usize,
+        spines: usize,
+        duration: Duration,
+    ) -> Result<(), SettingError> {
         use FaultKind::*;
-        check("hosts.length", self.hosts.len(), 1..=nodes)?;
+        let counts = match self.kind {
+            SpineDown => 0..=0,
+            Rehash | SpineLoss | Firewall => 0..=nodes,
+            _ => 1..=nodes,
+        };
+        check("hosts.length", self.hosts.len(), counts)?;
+        let has_spine = matches!(self.kind, SpineLoss | SpineDown);
+        if has_spine != self.spine.is_some() {
+            return Err(SettingError {
+                key: "spine".into(),
+                value: self.spine.map_or("missing".into(), |it| it.to_string()),
+                expected: "given for spine_loss and spine_down, and for no other kind".into(),
+            });
+        }
+        check("spine", self.spine, 0..=spines - 1)?;
         self.hosts
             .iter()
             .try_for_each(|&host| check("hosts", host, 0..=nodes - 1))?;
         check("at", self.at, Duration::ZERO..=duration)?;
         let range = match self.kind {
-            Loss => 0.001..=1.0,
+            Loss | SpineLoss => 0.001..=1.0,
             Delay => 1.0..=1e8,
             CpuStep | AdapterStep | SystemStep => -1e13..=1e13,
             Crash | Reboot | Wipe | Stall | Partition | Cut | Deaf | NoStamps => 0.0..=0.0,
+            Rehash | SpineDown | Firewall => 0.0..=0.0,
         };
         check("amount", self.amount, range)
     }
@@ -85,7 +118,7 @@ impl Fault {
     }
 
     pub(crate) fn hits(&self, host: usize) -> bool {
-        self.hosts.contains(&host)
+        self.hosts.is_empty() || self.hosts.contains(&host)
     }
 }
 
@@ -100,8 +133,21 @@ impl Active {
             .any(|fault| fault.kind == kind && fault.hits(host))
     }
 
-    /// The share of packets from one host to another that get through, and their extra delay.
-    pub fn passage(&self, from: usize, to: usize) -> (f64, f64) {
+    pub fn is_down(&self, spine: usize) -> bool {
+        (self.0.iter())
+            .any(|fault| (fault.kind, fault.spine) == (FaultKind::SpineDown, Some(spine)))
+    }
+
+    /// What the switches mix into the hash of a host's flows.
+    pub fn hash_seed(&self, from: usize) -> u64 {
+        let rehashes = (self.0.iter()).filter(|it| it.kind == FaultKind::Rehash && it.hits(from));
+        rehashes.fold(0, |seed, it| {
+            seed ^ Rng::with_seed(it.begins() as u64).u64(..)
+        })
+    }
+
+    /// The share of a flow's packets that get through, and their extra delay.
+    pub fn passage(&self, from: usize, to: usize, flow: Flow, spine: Option<usize>) -> (f64, f64) {
         self.0.iter().fold((1.0, 0.0), |(share, delay), fault| {
             match (fault.kind, fault.hits(from), fault.hits(to)) {
                 (FaultKind::Partition, true, false)
@@ -110,6 +156,11 @@ impl Active {
                 (FaultKind::Loss, true, _) | (FaultKind::Loss, _, true) => {
                     (share * (1.0 - fault.amount), delay)
                 }
+                (FaultKind::SpineLoss, true, _) if fault.spine == spine => {
+                    (share * (1.0 - fault.amount), delay)
+                }
+                (FaultKind::SpineDown, ..) if fault.spine == spine => (0.0, delay),
+                (FaultKind::Firewall, true, _) if flow != Flow::FIRST => (0.0, delay),
                 (FaultKind::Delay, _, true) => (share, delay + fault.amount),
                 _ => (share, delay),
             }

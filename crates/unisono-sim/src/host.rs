@@ -9,7 +9,7 @@ use unisono_core::roster::Roster;
 use unisono_core::route::{Offer, PortId, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
 use unisono_core::time::{Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, Time, nanos};
 use unisono_core::wire::{Header, PROBE_LEN};
-use unisono_core::{LocalStamp, Node, Relay, Startup, View, Vote};
+use unisono_core::{Flow, LocalStamp, Node, Relay, Startup, View, Vote};
 use unisono_rdma::verbs::{ClockSpec, TickUnwrapper};
 
 use crate::Scenario;
@@ -145,6 +145,7 @@ impl Host {
                 number: 0,
                 address: [0; RDMA_ADDRESS_LEN],
                 tick_ns,
+                flows: Flow::COUNT,
             }),
         };
         let cpu_now = self.cpu_at(now as f64).whole;

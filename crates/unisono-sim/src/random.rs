@@ -49,10 +49,27 @@ fn fault(
     Fault {
         kind,
         hosts,
+        spine: None,
         at: latest_start.mul_f64(rng.f64()),
         lasts,
         amount,
     }
+}
+
+fn fabric_fault(rng: &mut Rng, scenario: &Scenario) -> Fault {
+    use FaultKind::*;
+    let kinds = [Rehash, SpineLoss, SpineDown, Firewall];
+    let mut fault = fault(rng, &kinds, scenario.nodes, scenario.duration, 10.0);
+    if matches!(fault.kind, SpineLoss | SpineDown) {
+        fault.spine = Some(rng.usize(..scenario.fabric.spines));
+    }
+    if fault.kind == SpineLoss {
+        fault.amount = pick(rng, &[0.3, 1.0]);
+    }
+    if fault.kind == SpineDown || rng.bool() {
+        fault.hosts.clear();
+    }
+    fault
 }
 
 /// A small cluster whose oscillators use up nearly all the wander that its settings allow, on a
@@ -121,6 +138,10 @@ pub fn within_assumptions(seed: u64) -> Scenario {
     scenario.faults = (0..rng.usize(..=3))
         .map(|_| fault(rng, &kinds, scenario.nodes, scenario.duration, 4.0))
         .collect();
+    scenario.fabric.spines = rng.usize(1..=4);
+    for _ in 0..rng.usize(..=2) {
+        scenario.faults.push(fabric_fault(rng, &scenario));
+    }
     scenario
 }
 
@@ -179,6 +200,7 @@ fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
     let fault = |kind, hosts: &[usize], at: Duration, seconds| Fault {
         kind,
         hosts: hosts.into(),
+        spine: None,
         at,
         lasts: Some(Duration::from_secs_f64(seconds).min(CALM_FROM - at)),
         amount: 0.0,

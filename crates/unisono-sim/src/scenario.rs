@@ -93,7 +93,7 @@ section! {
         rack_size: usize = 32 => 1..=MAX_HOSTS,
         /// Whether the layout is told the racks.
         label_racks: bool = false,
-        /// Spine switches. Each direction of a pair of hosts hashes to one.
+        /// Spine switches. Each direction of each flow hashes to one.
         spines: usize = 8 => 1..=1024,
         /// What the way through a spine adds.
         spine_ns: f64 = 0.0 => NANOS,
@@ -131,7 +131,7 @@ section! {
 }
 
 section! {
-    /// A whole scenario. The defaults are those of `datacenter`.
+    /// A whole scenario. The defaults give hardware stamps on a quiet fabric whose paths are all alike.
     pub struct Scenario {
         /// The version of the format.
         version: u32 = VERSION => VERSION..=VERSION,
@@ -187,7 +187,7 @@ impl Scenario {
             checked.map_err(|error| error.within(table))?;
         }
         for (index, fault) in self.faults.iter().enumerate() {
-            let checked = fault.validate(self.nodes, self.duration);
+            let checked = fault.validate(self.nodes, self.fabric.spines, self.duration);
             checked.map_err(|error| error.within(&format!("faults[{index}]")))?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use unisono_core::route::PortId;
 use unisono_core::telemetry::{HostRow, Telemetry};
 use unisono_core::time::{Cpu, FineTime, Local, MILLISECOND, Time, nanos};
 use unisono_core::wire::{Batch, Header, Kind};
-use unisono_core::{ElectionEvent, Event, Key, Node};
+use unisono_core::{ElectionEvent, Event, Flow, Key, Node};
 
 use crate::fabric::Fabric;
 use crate::fault::{Active, FaultKind};
@@ -49,6 +49,8 @@ pub struct Passage {
     pub from: usize,
     /// The recipient.
     pub to: usize,
+    /// The spine that it crossed, if it left its rack.
+    pub spine: Option<usize>,
     /// The true time at which it left.
     pub left_ns: i64,
     /// The true time from stamp to stamp, unless it was lost.
@@ -310,16 +312,17 @@ impl Simulation {
                     + self.rng.i64(1..WAKE_LATENCY);
             };
             if let Some(to) = self.roster.position(transmit.to) {
-                self.carry(place, to, transmit.port);
+                self.carry(place, to, transmit.port, transmit.flow);
             }
         }
         LONGEST_SLEEP
     }
 
-    fn carry(&mut self, from: usize, to: usize, via: PortId) {
+    fn carry(&mut self, from: usize, to: usize, via: PortId, flow: Flow) {
         let (stamps, network, rng) = (&self.scenario.stamps, &self.fabric.model, &mut self.rng);
-        let (passing, extra) = self.faults.passage(from, to);
-        let shared = self.fabric.burst_delay(from, to, rng) + extra;
+        let spine = self.fabric.spine(from, to, flow, &self.faults);
+        let (passing, extra) = self.faults.passage(from, to, flow, spine);
+        let shared = self.fabric.burst_delay(from, to, spine, rng) + extra;
         let stamped = if self.faults.any(FaultKind::NoStamps, from) {
             0.0
         } else {
@@ -339,6 +342,7 @@ impl Simulation {
                     passages.push(Passage {
                         from,
                         to,
+                        spine,
                         left_ns: left as i64,
                         delay_ns,
                     });

@@ -1,5 +1,6 @@
 //! Scenario files, the built-in ones, and what the layouts give.
 
+use unisono_core::time::SECOND;
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation};
 
@@ -97,7 +98,7 @@ fn a_mesh_cuts_independent_asymmetry_and_leaves_the_bound_alone() {
 
 #[test]
 fn the_default_kernel_pace_yields_to_a_short_epoch() {
-    for (settings, rate) in [("", 800.0), (", kernel_rate = 200", 200.0)] {
+    for (settings, rate) in [("", 500.0), (", kernel_rate = 200", 200.0)] {
         let outcome = run(&format!(
             "nodes = 2\nstamps.kind = 'kernel'\nsettings.probes = {{ backup_rate = 400{settings} }}\n\
              settings.estimator = {{ epoch = '20ms', longest_window = '2s' }}"
@@ -114,8 +115,8 @@ fn the_default_kernel_pace_yields_to_a_short_epoch() {
 fn kernel_stamps_have_their_own_pace() {
     for (stamps, settings, rate) in [
         ("hardware", "", 1000.0),
-        ("kernel", "", 480.0),
-        ("kernel", "rate = 700", 480.0),
+        ("kernel", "", 300.0),
+        ("kernel", "rate = 700", 300.0),
         ("hardware", "kernel_rate = 900", 1000.0),
         ("kernel", "kernel_rate = 900, kernel_burst = 3", 900.0),
     ] {
@@ -140,4 +141,22 @@ fn rack_labels_narrow_the_bound() {
         run(&text).bound.unwrap().max
     };
     assert!(widest(true) < 0.8 * widest(false));
+}
+
+#[test]
+fn a_steady_link_halves_its_default_kernel_rate_until_something_goes_wrong() {
+    let trouble = "[{ kind = 'delay', hosts = [1], at = '20s', lasts = '3s', amount = 1e6 }]";
+    for (settings, rates) in [("", [300, 150, 300, 150]), ("kernel_rate = 300", [300; 4])] {
+        let text = format!(
+            "nodes = 2\nduration = '50s'\nstamps.kind = 'kernel'\nfaults = {trouble}\nsettings.probes = {{ {settings} }}"
+        );
+        let mut simulation = Simulation::new(Scenario::parse(&text).unwrap()).unwrap();
+        for (from, rate) in [2, 12, 21, 45].into_iter().zip(rates) {
+            simulation.advance(from * SECOND, |_, _| {});
+            simulation.take_passages();
+            simulation.advance((from + 4) * SECOND, |_, _| {});
+            let each_way = simulation.take_passages().len() / 8;
+            assert!(each_way.abs_diff(rate) < rate / 10, "{from} s: {each_way}");
+        }
+    }
 }

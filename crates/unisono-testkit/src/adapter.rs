@@ -154,8 +154,8 @@ impl Fabric {
 pub struct Trace(PathBuf);
 
 impl Trace {
-    /// Instant, rate and service level.
-    pub fn datagrams(&self) -> Vec<[i64; 3]> {
+    /// Instant, rate, service level, and the LID or on RoCE the UDP source port.
+    pub fn datagrams(&self) -> Vec<[i64; 4]> {
         self.lines("ud ")
     }
 

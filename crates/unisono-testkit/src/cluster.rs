@@ -99,7 +99,10 @@ impl Cluster {
     }
 
     pub fn testnet(&self) -> &Testnet {
-        self.site.testnet.as_ref().expect("not on rigs/testnet")
+        self.site
+            .testnet
+            .as_ref()
+            .expect("not in a rig's namespaces")
     }
 
     /// Starts every host, and waits until each one's time can be read.

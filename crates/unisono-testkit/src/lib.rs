@@ -10,6 +10,7 @@ pub mod c_reader;
 pub mod cluster;
 pub mod command;
 pub mod convert;
+pub mod delays;
 pub mod failures;
 pub mod flood;
 pub mod guest;

@@ -14,6 +14,16 @@ use crate::command::finish;
 use crate::{eventually, guest, rig};
 
 const PORT: u16 = 7477;
+const SPINES: usize = 8;
+
+/// The routers in each spine of rigs/closnet. Draw 0 is the rig's default, and the others are random.
+pub fn spines(draw: u64) -> [u8; SPINES] {
+    let mut rng = fastrand::Rng::with_seed(draw);
+    match draw {
+        0 => [1, 5, 3, 7, 4, 6, 2, 8],
+        _ => [(); SPINES].map(|()| rng.u8(1..=8)),
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
@@ -23,6 +33,9 @@ pub enum Network {
     LoopbackV6,
     /// A namespace of rigs/testnet for each host. Needs root.
     Testnet,
+    /// The same of rigs/closnet, whose spines have these lengths. Hosts at even places are in one
+    /// rack, and the others in another.
+    Closnet([u8; SPINES]),
     /// The two Soft-RoCE devices, inside [`guest::run`].
     Guest,
 }
@@ -37,18 +50,24 @@ pub(crate) struct Site {
 
 impl Site {
     pub fn new(network: Network, count: usize) -> Self {
-        let numbered = |[a, b, c]: [u8; 3], testnet| Self {
-            addresses: Vec::from_iter((1..=count as u8).map(|d| ([a, b, c, d], PORT).into())),
+        let numbered = |ip: fn(u8) -> [u8; 4], testnet| Self {
+            addresses: Vec::from_iter((1..=count as u8).map(|number| (ip(number), PORT).into())),
             testnet,
             _reservations: Vec::new(),
         };
         match network {
             Network::Loopback => Self::loopback(Ipv4Addr::LOCALHOST.into(), count),
             Network::LoopbackV6 => Self::loopback(Ipv6Addr::LOCALHOST.into(), count),
-            Network::Testnet => numbered([10, 77, 0], Some(Testnet::up(count))),
+            Network::Testnet => {
+                numbered(|n| [10, 77, 0, n], Some(Testnet::up("testnet", count, &[])))
+            }
+            Network::Closnet(spines) => {
+                let testnet = Testnet::up("closnet", count, &spines);
+                numbered(|n| [10, 78, 2 - n % 2, n], Some(testnet))
+            }
             Network::Guest => {
                 assert!(guest::is_inside() && count <= 2, "the guest has two hosts");
-                numbered([192, 0, 2], None)
+                numbered(|n| [192, 0, 2, n], None)
             }
         }
     }
@@ -77,9 +96,10 @@ pub fn has_ipv6() -> bool {
     UdpSocket::bind((Ipv6Addr::LOCALHOST, 0)).is_ok()
 }
 
-/// An instance of rigs/testnet under a prefix of its own.
+/// An instance of rigs/testnet or rigs/closnet under a prefix of its own.
 #[derive(Debug)]
 pub struct Testnet {
+    rig: &'static str,
     prefix: String,
     count: usize,
     /// Takes the network down when its input closes, so also when the test is killed.
@@ -87,7 +107,7 @@ pub struct Testnet {
 }
 
 impl Testnet {
-    fn up(count: usize) -> Self {
+    fn up(name: &'static str, count: usize, spines: &[u8]) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let (process, serial) = (std::process::id(), SERIAL.fetch_add(1, Ordering::Relaxed));
         // The rig takes letters only.
@@ -97,12 +117,13 @@ impl Testnet {
                 .map_or(digit, |n| (b'a' + n as u8).into())
         };
         let prefix = String::from_iter(format!("un{process}x{serial}").chars().map(letter));
-        let script = r#"trap '' PIPE; "$0" up "$1" || exit; echo up; read -r _; "$0" down"#;
+        let script = r#"trap '' PIPE; "$0" up "$@" || exit; echo up; read -r _; "$0" down"#;
         let mut supervisor = Command::new("sh")
             .args(["-c", script])
-            .arg(rig("testnet"))
+            .arg(rig(name))
             .arg(count.to_string())
-            .env("TESTNET_PREFIX", &prefix)
+            .args(spines.iter().map(u8::to_string))
+            .env(name.to_uppercase() + "_PREFIX", &prefix)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .process_group(0)
@@ -112,11 +133,12 @@ impl Testnet {
             .lines()
             .next();
         let testnet = Self {
+            rig: name,
             prefix,
             count,
             supervisor,
         };
-        assert!(answer.is_some(), "rigs/testnet needs root and iproute2");
+        assert!(answer.is_some(), "rigs/{name} needs root and iproute2");
         testnet
     }
 
@@ -156,11 +178,17 @@ impl Testnet {
         std::thread::spawn(open).join().unwrap()
     }
 
-    /// rigs/testnet itself, as for `congest`. It counts hosts from 1.
+    /// The rig itself, as for `congest`. It counts hosts from 1.
     pub fn rig(&self) -> Command {
-        let mut command = Command::new(rig("testnet"));
-        command.env("TESTNET_PREFIX", &self.prefix);
+        let mut command = Command::new(rig(self.rig));
+        command.env(self.rig.to_uppercase() + "_PREFIX", &self.prefix);
         command
+    }
+
+    /// Runs one of the rig's commands, such as `drop 3 30`.
+    #[track_caller]
+    pub fn run(&self, words: &str) {
+        finish(self.rig().args(words.split(' '))).succeeded();
     }
 }
 

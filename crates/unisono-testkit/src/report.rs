@@ -83,6 +83,12 @@ impl Report {
         faults
     }
 
+    /// The highest figure of the hosts other than the first. A host without one is worst of all.
+    pub fn worst(&self, figure: impl Fn(&Tally) -> Option<i64>) -> i64 {
+        let children = self.hosts[1..].iter();
+        children.fold(0, |worst, host| worst.max(figure(host).unwrap_or(i64::MAX)))
+    }
+
     /// Violations, failed reads and changes of the timeline.
     pub fn interruptions(&self) -> Vec<String> {
         let mut faults = self.examples.clone();

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::network::Network;
-use unisono_testkit::report::{Report, Tally};
 
 /// Errors and bounds count from this long after the start.
 const SETTLING: Duration = Duration::from_secs(8);
@@ -77,17 +76,17 @@ fn measure(targets: &Targets) -> usize {
         ),
         (
             "median error (ns)",
-            worst(&settled, |host| host.errors.percentile(50)),
+            settled.worst(|host| host.errors.percentile(50)),
             targets.median_error_ns,
         ),
         (
             "p99 error (ns)",
-            worst(&settled, |host| host.errors.percentile(99)),
+            settled.worst(|host| host.errors.percentile(99)),
             targets.p99_error_ns,
         ),
         (
             "median half-width (ns)",
-            worst(&settled, |host| host.half_widths.percentile(50)),
+            settled.worst(|host| host.half_widths.percentile(50)),
             targets.half_width_ns,
         ),
         (
@@ -113,10 +112,4 @@ fn measure(targets: &Targets) -> usize {
     }
     println!();
     misses
-}
-
-/// The highest figure of the hosts other than the root. A host without one is worst of all.
-fn worst(report: &Report, figure: impl Fn(&Tally) -> Option<i64>) -> i64 {
-    let children = report.hosts[1..].iter();
-    children.fold(0, |worst, host| worst.max(figure(host).unwrap_or(i64::MAX)))
 }

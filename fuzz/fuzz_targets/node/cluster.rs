@@ -241,6 +241,7 @@ fn offer(udp: bool, rdma: Option<Option<u8>>) -> Offer {
             number: 0,
             address: [0; RDMA_ADDRESS_LEN],
             tick_ns: tick_ns.map(|tick_ns| u32::from(tick_ns.max(1))),
+            flows: 4,
         }),
     }
 }

@@ -42,9 +42,9 @@ impl Key {
     }
 
     /// The start of the hash of the cluster's name.
-    pub(crate) fn cluster(&self) -> [u8; 4] {
-        let [a, b, c, d, ..] = *self.name.as_bytes();
-        [a, b, c, d]
+    pub(crate) fn cluster(&self) -> [u8; 2] {
+        let [a, b, ..] = *self.name.as_bytes();
+        [a, b]
     }
 
     /// The authentication tag of `message`.

@@ -1,10 +1,11 @@
 //! The values that every layer shares.
 
+pub mod flow;
 pub mod host;
 pub mod key;
 pub mod map;
 mod named;
-mod pace;
+pub mod pace;
 pub mod promise;
 pub mod route;
 pub mod section;

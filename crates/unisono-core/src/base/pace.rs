@@ -1,6 +1,10 @@
 //! Why a link is probed, and how often.
 
-use super::time::SECOND;
+use super::time::{MILLISECOND, SECOND};
+
+/// Work that recurs less often than this may be this late. A wake-up costs more than a burst does,
+/// so such work waits for one that comes anyway.
+pub(crate) const TIMER_SLACK: i64 = 25 * MILLISECOND;
 
 /// Why a host probes a peer, which decides how often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -67,6 +67,8 @@ pub struct RdmaOffer {
     pub address: [u8; RDMA_ADDRESS_LEN],
     /// The length of a tick, rounded up, if the adapter stamps completions on its own counter.
     pub tick_ns: Option<u32>,
+    /// How many [flows](crate::Flow) lead to it, from 1.
+    pub flows: u8,
 }
 
 impl Offer {

@@ -17,6 +17,8 @@ pub const SLICES_PER_EPOCH: i64 = 4;
 pub const MAX_BURST: u32 = 16;
 /// The most probes a second on one link.
 pub(crate) const MAX_RATE: u32 = 20_000;
+/// The default of `probes.kernel_rate`.
+const KERNEL_RATE: u32 = 300;
 /// Probes a second to a host that an operator pings.
 const ON_DEMAND_RATE: u32 = 200;
 
@@ -109,9 +111,9 @@ section! {
         sweep_rate: u32 = 0,
         /// Probes sent back to back.
         burst: u32 = 4 => 1..=MAX_BURST,
-        /// `rate` with kernel stamps. The default is 480, or two bursts an epoch if that is more.
+        /// `rate` with kernel stamps. The default is 300 and half that while the fit is steady, or two bursts an epoch if that is more.
         kernel_rate: Option<u32> = None,
-        /// The burst at that rate. The default is 8, or less if that rate cannot fill two such bursts an epoch.
+        /// The burst at that rate. The default is 5, or less if that rate cannot fill two such bursts an epoch.
         kernel_burst: Option<u32> = None => 1..=MAX_BURST,
         /// How RDMA links are probed.
         mode: Mode = Mode::TwoWay,
@@ -278,16 +280,34 @@ impl Settings {
         }
     }
 
-    pub(crate) fn kernel_rate(&self) -> u32 {
-        let least = self.least_rate(self.kernel_burst());
-        self.probes.kernel_rate.unwrap_or(least.max(480))
+    /// The same while the link's fit is steady. Only kernel stamps cost enough to be worth sparing.
+    pub(crate) fn steady_pace(&self, role: Role, stamps: Option<Stamps>) -> Pace {
+        match (role, stamps) {
+            (Role::Primary, Some(Stamps::Kernel)) => {
+                Pace::new(self.steady_kernel_rate(), self.kernel_burst())
+            }
+            _ => self.pace(role, stamps),
+        }
     }
 
-    /// With kernel stamps each packet costs more, and the first of a burst meets cold caches and is
-    /// of little use. So fewer and longer bursts do better.
+    fn kernel_rate(&self) -> u32 {
+        self.kernel_rate_or(KERNEL_RATE)
+    }
+
+    pub(crate) fn steady_kernel_rate(&self) -> u32 {
+        self.kernel_rate_or(KERNEL_RATE / 2)
+    }
+
+    fn kernel_rate_or(&self, default: u32) -> u32 {
+        let least = self.least_rate(self.kernel_burst());
+        self.probes.kernel_rate.unwrap_or(least.max(default))
+    }
+
+    /// With kernel stamps the first two probes of a burst meet cold caches, and are of little use.
+    /// The others share most of their noise, so more than three of them gain little.
     fn kernel_burst(&self) -> u32 {
         let rate = self.probes.kernel_rate.unwrap_or(MAX_RATE);
-        let longest = (2..=8).rfind(|&burst| self.least_rate(burst) <= rate);
+        let longest = (2..=5).rfind(|&burst| self.least_rate(burst) <= rate);
         self.probes.kernel_burst.or(longest).unwrap_or(1)
     }
 

@@ -35,7 +35,8 @@ pub(super) struct Voter {
     id: u64,
     preferred: bool,
     began: Time<Cpu>,
-    election_timeout: i64,
+    /// How long a root goes unconfirmed before it steps down.
+    patience: i64,
     lease_length: i64,
     confirmations: Confirmations,
     /// The latest time at which a candidate that confirmed this one may have confirmed another.
@@ -119,7 +120,8 @@ impl Voter {
             id: roster.election_id(),
             preferred: rank == 0,
             began: now,
-            election_timeout: settings.election_timeout(),
+            // Ticks come a little early or late, and it must step down at the one that ends the timeout.
+            patience: settings.election_timeout() - settings.estimator.slice() / 2,
             lease_length: settings.lease(),
             confirmations: Confirmations::new(settings.lease(), now),
             rival_confirmed: now,
@@ -164,7 +166,7 @@ impl Voter {
         let due = |lease: Lease| lease.confirmed.unwrap_or(lease.elected + self.lease_length);
         if self
             .lease
-            .is_some_and(|lease| now - due(lease) > self.election_timeout)
+            .is_some_and(|lease| now - due(lease) > self.patience)
             && self.raft.raft.prs().iter().len() > 1
         {
             self.step_down(self.raft.raft.term);

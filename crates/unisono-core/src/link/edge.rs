@@ -2,12 +2,20 @@
 
 use super::changes::ChangeDetector;
 use super::event::{EdgeRecord, LinkEvent};
+use super::ranking::Ranking;
 use super::session::Ends;
 use super::stamps::{Paired, Way};
 use crate::base::promise::Relay;
 use crate::base::settings::{Mode, Settings};
 use crate::base::time::{Cpu, Local, Remote, SECOND, Time};
-use crate::estimator::{Constraint, Estimator, Fit, Tracker};
+use crate::estimator::{Constraint, Estimator, Fit, Side, Tracker};
+
+/// An edge is steady once it has counted this many calm fits. Any other fit takes so many off the
+/// count, which stops where it can bear two of those.
+const STEADY_AFTER: u32 = 56;
+const SETBACK: u32 = 24;
+/// A fit is calm only if the line usually misses the next slice by less than this many nanoseconds.
+const CALM_MISS: f64 = 200.0;
 
 /// A one-sided estimate beside the two-way one, and the running mean of their difference.
 #[derive(Debug)]
@@ -21,6 +29,8 @@ struct Calibration {
 pub(crate) struct Edge {
     pub ends: Ends,
     pub tracker: Tracker<Local, Remote>,
+    /// Of the flows to the peer, and of those back.
+    pub rankings: [Ranking; 2],
     /// The peer's last word of cluster time.
     pub relay: Option<Relay<Remote>>,
     /// When the first probe came, which tells this edge from the link's earlier ones.
@@ -32,6 +42,7 @@ pub(crate) struct Edge {
     /// The shortest round trip before and after its last lasting change, and when that was noticed.
     pub path_change: Option<([i64; 2], Time<Cpu>)>,
     changes: ChangeDetector,
+    calm_fits: u32,
     compensation: i32,
     calibration: Option<Box<Calibration>>,
     /// The probes of one slice. They stay after its fit, until the next slice's first.
@@ -52,12 +63,14 @@ impl Edge {
         Self {
             ends,
             tracker: Tracker::new(settings),
+            rankings: [Side::Upper, Side::Lower].map(Ranking::new),
             relay: None,
             began: now,
             heard: now,
             relay_heard: Time::MIN,
             path_change: None,
             changes: ChangeDetector::default(),
+            calm_fits: 0,
             compensation: settings.probes.rc_compensation_ns,
             calibration: (ends.mode == Mode::Calibrate).then(calibration),
             probes: Vec::new(),
@@ -71,6 +84,11 @@ impl Edge {
         now - self.heard < SECOND
     }
 
+    /// Whether the fit has long been good enough to do with fewer probes.
+    pub fn is_steady(&self) -> bool {
+        self.calm_fits >= STEADY_AFTER
+    }
+
     /// Cluster time through the peer, on this host's stamp clock.
     pub fn time(&self) -> Option<Relay<Local>> {
         let (tracked, relay) = (self.tracker.served()?, self.relay.as_ref()?);
@@ -82,7 +100,7 @@ impl Edge {
         })
     }
 
-    pub(super) fn add(&mut self, (way, mut constraint): Paired) {
+    pub(super) fn add(&mut self, (way, flow, mut constraint): Paired) {
         if let Some(calibration) = self.calibration.as_mut().filter(|_| way != Way::In) {
             calibration.one_sided.add(constraint);
         }
@@ -97,6 +115,7 @@ impl Edge {
                 .saturating_add_signed(self.compensation.max(0));
         }
         self.tracker.estimator.add(constraint);
+        self.rankings[constraint.side as usize].add(flow, &constraint);
         if std::mem::take(&mut self.is_fitted) {
             self.probes.clear();
         }
@@ -115,7 +134,16 @@ impl Edge {
         }
         let was_in_doubt = self.tracker.doubt().is_some();
         let fit = self.tracker.refresh();
+        let rate = fit.map().map(|map| map.rate);
+        (self.rankings.iter_mut()).for_each(|ranking| ranking.refresh(rate));
+        let calm_fits = self.calm_fits;
+        self.calm_fits = calm_fits.saturating_sub(SETBACK);
         if let (Fit::Ready(_), Some(residuals)) = (fit, self.tracker.estimator.residuals()) {
+            // Loss, a queue or a longer path leaves a slice with no round trip under twice the shortest.
+            let is_clear = |(above, below)| above + below < 4.0 * residuals.margin;
+            if residuals.fresh_room.is_some_and(is_clear) && residuals.usual_miss < CALM_MISS {
+                self.calm_fits = (calm_fits + 1).min(STEADY_AFTER + 2 * SETBACK);
+            }
             // If it was the peer's clock that jumped, what it said before no longer fits that clock.
             self.relay.take_if(|_| was_in_doubt);
             let change = self.changes.observe(residuals);

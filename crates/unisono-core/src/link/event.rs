@@ -1,5 +1,6 @@
 //! What passes between links and the driver.
 
+use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::route::{PortId, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Route};
 use crate::base::stamp::LocalStamp;
@@ -35,14 +36,20 @@ pub struct Transmit {
     pub to: HostId,
     /// The port that must send them.
     pub port: PortId,
+    /// The flow that it must send them on, unless they are reliable.
+    pub flow: Flow,
     /// Whether they go over the session's reliable connection.
     pub reliable: bool,
 }
 
 impl Transmit {
-    pub(crate) fn datagrams(to: HostId, port: PortId) -> Self {
-        let reliable = false;
-        Self { to, port, reliable }
+    pub(crate) fn datagrams(to: HostId, port: PortId, flow: Flow) -> Self {
+        Self {
+            to,
+            port,
+            flow,
+            reliable: false,
+        }
     }
 }
 

@@ -2,22 +2,26 @@
 //!
 //! A *link* is this host's state toward one peer. Its handshake opens a *session*: a run of
 //! numbered probes over one port. If this host follows the peer, the link also has an *edge*: the
-//! map to the peer's clock, which outlives sessions.
+//! map to the peer's clock, which outlives sessions. Each end of a session *searches* the flows for the
+//! shortest path, on the advice of the edge's *ranking* of them.
 
-mod arrivals;
 mod boots;
 mod changes;
 mod edge;
 mod endpoint;
 mod event;
 mod handshake;
+mod losses;
 mod pairing;
 mod peer;
+mod ranking;
 mod reliable;
 mod replay;
+mod search;
 mod session;
 mod stamps;
 mod table;
+mod timers;
 
 pub use event::{Arrival, EdgeRecord, LinkEvent, Transmit};
 pub use peer::Link;

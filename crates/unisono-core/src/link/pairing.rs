@@ -1,12 +1,14 @@
 //! Joins the two stamps of each probe by its number, whatever order they come in.
 
+use crate::base::flow::Flow;
 use crate::base::time::{Local, Remote, Time};
 use crate::estimator::{Constraint, Side};
 
 /// One of a probe's two stamps.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Half {
-    Here(Time<Local>),
+    /// With the probe's flow, which this host reads from its header.
+    Here(Time<Local>, Flow),
     There(Time<Remote>),
 }
 
@@ -39,7 +41,7 @@ impl Pairing {
         sequence: u32,
         half: Half,
         slack: u32,
-    ) -> Option<Constraint<Local, Remote>> {
+    ) -> Option<(Flow, Constraint<Local, Remote>)> {
         let slot = &mut self.slots[sequence as usize & (self.slots.len() - 1)];
         if sequence > slot.sequence {
             *slot = Slot {
@@ -49,19 +51,20 @@ impl Pairing {
             };
             return None;
         }
-        let (here, there) = match (slot.waiting.filter(|_| slot.sequence == sequence)?, half) {
-            (Half::Here(here), Half::There(there)) | (Half::There(there), Half::Here(here)) => {
-                (here, there)
-            }
-            _ => return None,
+        let ((Half::Here(here, flow), Half::There(there))
+        | (Half::There(there), Half::Here(here, flow))) =
+            (slot.waiting.filter(|_| slot.sequence == sequence)?, half)
+        else {
+            return None;
         };
         slot.waiting = None;
-        Some(Constraint {
+        let constraint = Constraint {
             side: self.side,
             here,
             there,
             slack: slack.saturating_add(slot.slack),
-        })
+        };
+        Some((flow, constraint))
     }
 }
 
@@ -75,10 +78,10 @@ mod tests {
         let mut add = |sequence, half| {
             pairing
                 .add(sequence, half, 1)
-                .map(|pair| (pair.here.nanos(), pair.there.nanos(), pair.slack))
+                .map(|(_, pair)| (pair.here.nanos(), pair.there.nanos(), pair.slack))
         };
         let (here, there) = (
-            |ns| Half::Here(Time::new(ns)),
+            |ns| Half::Here(Time::new(ns), Flow::FIRST),
             |ns| Half::There(Time::new(ns)),
         );
         assert_eq!(add(2, there(25)), None);

@@ -8,6 +8,7 @@ use super::event::{Arrival, LinkEvent, Transmit};
 use super::handshake::Handshake;
 use super::session::{Ends, Payload, Session, jittered};
 use super::stamps::Stamped;
+use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::route::{Offer, PortId, Route, Stamps, Transport};
 use crate::base::settings::{Mode, Pace, Role, Settings};
@@ -34,7 +35,7 @@ const RIVAL_HELLOS: u32 = 8;
 pub(crate) enum Loss {
     /// None arrives, and one is expected this often.
     Silent { spacing: i64 },
-    /// The peer's count and this host's, in the session with this nonce.
+    /// The counts of the way out and of the way back, in the session with this nonce.
     Counted(u64, [Option<Tally>; 2]),
 }
 
@@ -60,6 +61,10 @@ pub struct Link {
     /// When a hello last came, or the node needed the peer's address.
     pub(super) last_needed: Time<Cpu>,
     next_hello: Time<Cpu>,
+    /// The hellos that this host has sent unasked since a probe last came.
+    unanswered: u32,
+    /// The flow of the peer's last hello, on which it is answered.
+    hello_flow: Flow,
     next_relay: Time<Cpu>,
     rdma_paused_until: Option<Time<Cpu>>,
 }
@@ -134,6 +139,8 @@ impl Link {
             rival_hellos: 0,
             last_needed: now,
             next_hello: now,
+            unanswered: 0,
+            hello_flow: Flow::FIRST,
             next_relay: now,
             rdma_paused_until: None,
         }
@@ -191,6 +198,16 @@ impl Link {
                 session.post(ProbeRecord::FellBehind { by_ns });
             }
         }
+        if let Some(session) = &mut self.session {
+            let edge = self.edge.as_ref().filter(|edge| edge.ends == session.ends);
+            let steady = self.role.filter(|_| edge.is_some_and(Edge::is_steady));
+            let steady = steady.map(|role| own.roster.settings().steady_pace(role, self.stamps));
+            session.own_pace = steady.or(self.pace);
+            session.refresh(
+                edge.map(|it| it.rankings.each_ref().map(|it| it.advice)),
+                now,
+            );
+        }
         let pause = self.rdma_paused_until.take_if(|until| *until <= now);
         let mut is_over = pause.is_some();
         if let Some(session) = &self.session {
@@ -230,7 +247,7 @@ impl Link {
             }
             return Err(Rejection::NoSession);
         }
-        (self.last_needed, self.is_used) = (now, true);
+        (self.last_needed, self.is_used, self.hello_flow) = (now, true, header.flow);
         let running = self.session.as_ref().map(|session| session.nonces);
         if let Some(nonces) = self.handshake.receive(header, running, rng) {
             self.begin_session(nonces, hello, own, now);
@@ -292,6 +309,7 @@ impl Link {
         let session = self.session.as_mut().ok_or(Rejection::NoSession)?;
         let paired = session.admit(header, arrival, now)?;
         let ends = session.ends;
+        self.unanswered = 0;
         if self.role.is_some() && self.edge.as_ref().is_none_or(|edge| edge.ends != ends) {
             self.edge = Some(Edge::new(ends, own.roster.settings(), now));
             session.peer_tally = None;
@@ -317,6 +335,8 @@ impl Link {
                     session.newest_relay = header.sequence;
                     (edge.relay, edge.relay_heard) = (Some(relay), now);
                 }
+                (ProbeRecord::Receipt(receipt), _) => session.take_receipt(receipt),
+                (ProbeRecord::Retry(flow), _) => session.take_retry(flow),
                 (ProbeRecord::Tally(tally), _) => session.take_tally(tally),
                 (ProbeRecord::FellBehind { by_ns }, _) => session.told_behind = Some((by_ns, now)),
                 (ProbeRecord::Connect { endpoint, ready }, _)
@@ -335,7 +355,7 @@ impl Link {
     pub(super) fn stamped(&mut self, what: Stamped, header: &Header, stamp: LocalStamp) {
         if let Some(session) = &mut self.session
             && (header.kind, header.nonce) == (Kind::PROBE, session.nonces[0])
-            && let Some(paired) = session.stamped(what, header.sequence, stamp)
+            && let Some(paired) = session.stamped(what, header, stamp)
             && let Some(edge) = self.edge.as_mut().filter(|edge| edge.ends == session.ends)
         {
             edge.add(paired);
@@ -346,6 +366,12 @@ impl Link {
     pub(super) fn due(&self) -> Time<Cpu> {
         let probes = self.session.as_ref().map_or(Time::MAX, Session::due);
         self.hello_due().min(probes)
+    }
+
+    /// Whether that is a burst which may be [a little late](crate::base::pace::TIMER_SLACK).
+    pub(super) fn can_wait(&self) -> bool {
+        let is_next = |session: &Session| session.can_wait() && session.due() < self.hello_due();
+        self.session.as_ref().is_some_and(is_next)
     }
 
     fn hello_due(&self) -> Time<Cpu> {
@@ -380,15 +406,25 @@ impl Link {
             .session
             .as_ref()
             .filter(|session| !session.is_confirmed);
+        let flow = match self.handshake.owed {
+            Some(_) => self.hello_flow,
+            None => {
+                self.unanswered = self.unanswered.wrapping_add(1);
+                Flow::for_request(self.unanswered, rng)
+            }
+        };
         let nonces = (self.handshake.owed.take())
             .or(unconfirmed.map(|session| session.nonces))
             .unwrap_or(self.handshake.opening());
         self.next_hello = self.next_hello.max(now + jittered(HELLO_INTERVAL, rng));
         own.hello.count += 1;
-        let header = Header::new(Kind::HELLO, own.id, self.peer, nonces);
+        let header = Header {
+            flow,
+            ..Header::new(Kind::HELLO, own.id, self.peer, nonces)
+        };
         let hello = self.own_hello(own);
         out.push(own.roster.key(), &header, |records| hello.write(records));
-        Some(Transmit::datagrams(self.peer, PortId::Udp))
+        Some(Transmit::datagrams(self.peer, PortId::Udp, flow))
     }
 
     /// This host's hello, as this peer gets it.

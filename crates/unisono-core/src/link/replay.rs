@@ -1,22 +1,28 @@
 //! Remembers which probes have arrived.
 
+use crate::wire::Receipt;
+
 /// Admits each number once. Numbers more than 127 behind the highest are refused.
 #[derive(Debug, Default)]
-pub(super) struct ReplayWindow {
-    highest: u32,
-    seen: u128,
-}
+pub(super) struct ReplayWindow(Receipt);
 
 impl ReplayWindow {
     pub fn admit(&mut self, sequence: u32) -> bool {
-        if sequence > self.highest {
-            self.seen = self.seen.checked_shl(sequence - self.highest).unwrap_or(0);
-            self.highest = sequence;
+        let window = &mut self.0;
+        if sequence > window.highest {
+            window.seen = window.seen.unbounded_shl(sequence - window.highest);
+            window.highest = sequence;
         }
-        let bit = 1u128.checked_shl(self.highest - sequence).unwrap_or(0);
-        let fresh = bit & !self.seen != 0;
-        self.seen |= bit;
+        let bit = 1u128.unbounded_shl(window.highest - sequence);
+        let fresh = bit & !window.seen != 0;
+        window.seen |= bit;
+        window.count = window.count.wrapping_add(fresh.into());
         fresh
+    }
+
+    /// What it has admitted.
+    pub fn receipt(&self) -> Receipt {
+        self.0
     }
 }
 
@@ -32,5 +38,6 @@ mod tests {
             admitted,
             [true, true, false, false, true, true, true, false, false]
         );
+        assert_eq!(window.receipt().count, 5);
     }
 }

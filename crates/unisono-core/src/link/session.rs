@@ -4,21 +4,25 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 
-use super::arrivals::Arrivals;
 use super::endpoint::Endpoint;
 use super::event::{Arrival, Transmit};
+use super::losses::Losses;
+use super::ranking::Advice;
 use super::reliable::Reliable;
 use super::replay::ReplayWindow;
+use super::search::Search;
 use super::stamps::{Paired, StampBook, Stamped};
+use crate::base::flow::Flow;
 use crate::base::host::HostId;
+use crate::base::pace::TIMER_SLACK;
 use crate::base::promise::Relay;
 use crate::base::route::{PortId, Route, Stamps, Transport};
 use crate::base::settings::{MAX_BURST, MAX_RATE, Mode, Pace, Role, Settings};
 use crate::base::stamp::{ClockId, LocalStamp};
 use crate::base::time::{Cpu, MILLISECOND, Remote, Time};
 use crate::wire::{
-    Batch, Header, Hello, Kind, MAX_REPORTS, ProbeRecord, REPORTS_BESIDE_SUMMARY, Rejection,
-    Report, StampedEvent, Tally, Writer,
+    Amount, Batch, Header, Hello, Kind, MAX_REPORTS, ProbeRecord, REPORTS_BESIDE_SUMMARY, Receipt,
+    Rejection, Report, SPARE, StampedEvent, Tally, Writer,
 };
 
 /// The most messages that wait for the peer.
@@ -62,7 +66,7 @@ pub(super) struct Session {
     /// Whether any probe has arrived.
     pub is_confirmed: bool,
     /// What each end asks for, if it follows the other.
-    own_pace: Option<Pace>,
+    pub own_pace: Option<Pace>,
     peer_pace: Option<Pace>,
     next_burst: Time<Cpu>,
     last_sequence: u32,
@@ -77,8 +81,13 @@ pub(super) struct Session {
     /// How far the peer last said that this host's clock had fallen behind, and when.
     pub told_behind: Option<(i64, Time<Cpu>)>,
     window: ReplayWindow,
-    arrivals: Arrivals,
-    /// The peer's newest count of this host's probes.
+    /// The same without reliable probes, which are sent again when lost and so need no receipt.
+    datagrams: ReplayWindow,
+    losses: Losses,
+    search: Search,
+    /// What this host asks of the peer's search, if it follows the peer.
+    advice_to_peer: Advice,
+    /// The peer's newest count of its own probes.
     pub peer_tally: Option<Tally>,
     pub stamps: StampBook,
     pub reliable: Reliable,
@@ -102,11 +111,18 @@ impl Session {
         let rdma = own.offer.rdma.filter(|_| clock != ClockId::Cpu);
         let tick_ns = rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(1);
         let slack = settings.probes.slack(own.offer.stamps(route.transport)?);
+        let mode = mode.unwrap_or(Mode::TwoWay);
+        let flows = match peer.offer.rdma.filter(|_| port != PortId::Udp) {
+            // Acknowledgements keep to their connection's path. To shorten only the way out would add error.
+            Some(_) if mode != Mode::TwoWay => 1,
+            Some(peer) => own.offer.rdma?.flows.min(peer.flows),
+            None => Flow::COUNT,
+        };
         Some(Self {
             nonces,
             ends: Ends {
                 route,
-                mode: mode.unwrap_or(Mode::TwoWay),
+                mode,
                 port,
                 clock,
                 remote_clock: match peer.offer.port(route.transport).1 {
@@ -126,7 +142,10 @@ impl Session {
             crowded: 0,
             told_behind: None,
             window: ReplayWindow::default(),
-            arrivals: Arrivals::default(),
+            datagrams: ReplayWindow::default(),
+            losses: Losses::new(flows, now),
+            search: Search::new(flows, nonces[0] as u8),
+            advice_to_peer: Advice::default(),
             peer_tally: None,
             stamps: StampBook::default(),
             reliable: Reliable::default(),
@@ -134,7 +153,7 @@ impl Session {
         })
     }
 
-    /// Asks for probes at this pace, or for none.
+    /// Asks for probes at this pace at most, or for none.
     pub fn follow(&mut self, pace: Option<Pace>, settings: &Settings) {
         self.own_pace = pace;
         // The peer may ask for longer bursts than this host does.
@@ -179,7 +198,12 @@ impl Session {
             return Err(Rejection::Replayed);
         }
         (self.heard, self.is_confirmed) = (now, true);
-        self.arrivals.add(header.sequence, arrival.reliable);
+        if !arrival.reliable {
+            self.datagrams.admit(header.sequence);
+        }
+        if self.own_pace.is_none() {
+            self.search.prefer(header.wanted_flow);
+        }
         // No peer gets more than the settings' limits allow.
         self.peer_pace = header.wanted.map(|wanted| {
             let mut pace = Pace::new(MAX_RATE, wanted.burst.clamp(1, MAX_BURST));
@@ -190,11 +214,11 @@ impl Session {
             true => StampedEvent::ReceivedReliable,
             false => StampedEvent::Received,
         });
-        Ok((arrival.stamp).and_then(|stamp| self.stamped(what, header.sequence, stamp)))
+        Ok((arrival.stamp).and_then(|stamp| self.stamped(what, header, stamp)))
     }
 
     /// Takes one of this host's stamps. One from the wrong clock is dropped.
-    pub fn stamped(&mut self, what: Stamped, sequence: u32, stamp: LocalStamp) -> Option<Paired> {
+    pub fn stamped(&mut self, what: Stamped, header: &Header, stamp: LocalStamp) -> Option<Paired> {
         let (time, slack) = stamp.on(self.ends.clock)?;
         let slack = slack.saturating_add(self.own_slack);
         if let (Stamped::Reportable(event), Some(_)) = (what, self.peer_pace)
@@ -202,22 +226,43 @@ impl Session {
         {
             self.stamps.report_later(Report {
                 event,
-                sequence,
+                sequence: header.sequence,
                 time: time.rename(),
                 slack,
             });
         }
-        self.stamps.own(what, sequence, time, slack)
+        self.stamps.own(what, header, time, slack)
+    }
+
+    /// Call once a slice, with the edge's advice for the way out and the way back if there is an edge.
+    pub fn refresh(&mut self, advice: Option<[Advice; 2]>, now: Time<Cpu>) {
+        self.losses.refresh(now);
+        if let Some([out, back]) = advice {
+            self.search.prefer(out.shortest);
+            self.search.retry(out.retry);
+            self.advice_to_peer = back;
+        }
+    }
+
+    /// A host that follows the peer has its own advice.
+    pub fn take_retry(&mut self, flow: Flow) {
+        if self.own_pace.is_none() {
+            self.search.retry(flow);
+        }
+    }
+
+    pub fn take_receipt(&mut self, receipt: Receipt) {
+        self.losses.take_receipt(receipt);
     }
 
     pub fn take_tally(&mut self, tally: Tally) {
         let tallies = self.peer_tally.into_iter().chain([tally]);
-        self.peer_tally = tallies.max_by_key(|tally| tally.received);
+        self.peer_tally = tallies.max_by_key(|tally| tally.expected);
     }
 
-    /// The peer's count of this host's probes, and this host's of the peer's.
+    /// The count of this host's probes, and that of the peer's.
     pub fn tallies(&self) -> [Option<Tally>; 2] {
-        [self.peer_tally, self.arrivals.tally(None)]
+        [self.losses.tally(), self.peer_tally]
     }
 
     /// Sends a message at once, unless too many wait.
@@ -235,6 +280,11 @@ impl Session {
         self.pace().map_or(Time::MAX, |_| self.next_burst)
     }
 
+    /// Whether that is a burst of a pace that is slow enough to be a little late.
+    pub fn can_wait(&self) -> bool {
+        self.due() == self.next_burst && self.interval() > TIMER_SLACK
+    }
+
     /// Appends the waiting messages to `out`, or else a burst. Messages leave the bursts' rhythm alone.
     pub fn transmit(
         &mut self,
@@ -245,26 +295,39 @@ impl Session {
         now: Time<Cpu>,
         out: &mut Batch,
     ) -> Option<Transmit> {
-        let (key, mut transmit) = (own.roster.key(), Transmit::datagrams(peer, self.ends.port));
-        let mut header = Header::new(Kind::PROBE, own.id, peer, self.nonces);
-        (header.sequence, header.wanted) = (self.last_sequence, self.own_pace);
+        let reliable = self.messages.is_empty() && std::mem::take(&mut self.reliable.burst_owed);
+        let main = self.search.main(&self.losses);
+        let flow = match self.messages.is_empty() && !reliable {
+            true => self.search.next_burst(&self.losses, now),
+            false => main,
+        };
+        let mut header = Header {
+            sequence: self.last_sequence,
+            wanted: self.own_pace,
+            flow,
+            wanted_flow: self.advice_to_peer.shortest,
+            ..Header::new(Kind::PROBE, own.id, peer, self.nonces)
+        };
         let mut push = |fill: &mut dyn FnMut(&mut Writer<'_>)| {
             header.sequence += 1;
-            out.push(key, &header, fill);
+            out.push(own.roster.key(), &header, fill);
         };
         if !self.messages.is_empty() {
             for message in self.messages.drain(..) {
                 push(&mut |records| _ = message.write(records));
             }
-        } else if std::mem::take(&mut self.reliable.burst_owed) {
-            transmit.reliable = true;
+        } else if reliable {
             (0..self.pace()?.burst).for_each(|_| push(&mut |_| {}));
         } else {
             let Pace { interval, burst } = self.pace()?;
-            self.next_burst = now + jittered(interval, rng);
+            // A late burst does not lower the rate, unless the host has stalled.
+            let late = (now - self.next_burst).min(TIMER_SLACK).min(interval);
+            self.next_burst = now + (jittered(interval, rng) - late).max(1);
             self.reliable.burst_owed = self.reliable.peer_is_ready && self.own_pace.is_some();
+            // A flow that may be dead or blocked carries nothing that would be missed.
+            let is_trusted = flow == main || self.losses.is_trusted(flow);
             let mut first = self.reliable.announcement(now);
-            if first.is_none() && self.peer_pace.is_some() && *next_relay <= now {
+            if is_trusted && first.is_none() && self.peer_pace.is_some() && *next_relay <= now {
                 first = payload.relay(self.ends.clock).map(ProbeRecord::Relay);
                 // A relay fills its probe, so bursts of one need some with stamps in between.
                 let least = if burst == 1 { 2 * interval } else { 0 };
@@ -274,21 +337,33 @@ impl Session {
             // Nobody times the packets of a one-sided parent, so it sends only as many as it must.
             let only_reports = self.ends.mode == Mode::OneSided && self.own_pace.is_none();
             for _ in 0..burst {
-                push(&mut |records| match first.take() {
-                    Some(record) => _ = record.write(records),
-                    None => self.fill(records, peer, payload, now),
+                push(&mut |records| {
+                    records.reserve(SPARE);
+                    if let Some(record) = first.take() {
+                        record.write(records);
+                    } else if is_trusted {
+                        self.write_backlog(records, peer, payload, now);
+                    }
+                    self.write_state(records, payload);
                 });
                 if only_reports && self.stamps.waiting() == 0 {
                     break;
                 }
             }
         }
-        self.last_sequence = header.sequence;
-        Some(transmit)
+        let before = std::mem::replace(&mut self.last_sequence, header.sequence);
+        if !reliable {
+            let length = (header.sequence - before) as u8;
+            self.losses.sent(flow, before + 1, length, now);
+        }
+        Some(Transmit {
+            reliable,
+            ..Transmit::datagrams(peer, self.ends.port, flow)
+        })
     }
 
-    /// Writes an attachment if there is room, then as many stamps as fit, then the tally if that still does.
-    fn fill(
+    /// Writes an attachment if there is room, then as many stamps as fit.
+    fn write_backlog(
         &mut self,
         out: &mut Writer<'_>,
         peer: HostId,
@@ -311,11 +386,17 @@ impl Session {
             }
         }
         (self.stamps).report_while(|report| ProbeRecord::Stamp(report).write(out));
-        if let Some(tally) = self
-            .peer_pace
-            .and(self.arrivals.tally(payload.estimated_error()))
-        {
+    }
+
+    /// Writes what still fits of the records that every probe repeats.
+    fn write_state(&self, out: &mut Writer<'_>, payload: &impl Payload) {
+        ProbeRecord::Receipt(self.datagrams.receipt()).write(out);
+        if let Some(mut tally) = self.peer_pace.and(self.losses.tally()) {
+            tally.estimated_error = Amount::new(payload.estimated_error());
             ProbeRecord::Tally(tally).write(out);
+        }
+        if self.own_pace.is_some() {
+            ProbeRecord::Retry(self.advice_to_peer.retry).write(out);
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use super::pairing::{Half, Pairing};
+use crate::base::flow::Flow;
 use crate::base::settings::Mode;
 use crate::base::time::{Local, Remote, SECOND, Time};
 use crate::estimator::{Constraint, Side};
-use crate::wire::{Report, StampedEvent};
+use crate::wire::{Header, Report, StampedEvent};
 
 /// Stamps wait this long for their other half.
 const PAIRING_TIME: i64 = SECOND;
@@ -32,7 +33,7 @@ pub(crate) enum Way {
 }
 
 /// A probe with both its stamps.
-pub(crate) type Paired = (Way, Constraint<Local, Remote>);
+pub(crate) type Paired = (Way, Flow, Constraint<Local, Remote>);
 
 #[derive(Debug, Default)]
 pub(super) struct StampBook {
@@ -80,7 +81,7 @@ impl StampBook {
     pub fn own(
         &mut self,
         what: Stamped,
-        sequence: u32,
+        header: &Header,
         time: Time<Local>,
         slack: u32,
     ) -> Option<Paired> {
@@ -90,7 +91,7 @@ impl StampBook {
             Stamped::Reportable(StampedEvent::ReceivedReliable) => return None,
             Stamped::Acknowledged => Way::Acknowledged,
         };
-        self.pair(way, sequence, Half::Here(time), slack)
+        self.pair(way, header.sequence, Half::Here(time, header.flow), slack)
     }
 
     /// Pairs one of the peer's stamps.
@@ -104,11 +105,8 @@ impl StampBook {
     }
 
     fn pair(&mut self, way: Way, sequence: u32, half: Half, slack: u32) -> Option<Paired> {
-        Some((
-            way,
-            self.pairings[way as usize]
-                .as_mut()?
-                .add(sequence, half, slack)?,
-        ))
+        let pairing = self.pairings[way as usize].as_mut()?;
+        let (flow, constraint) = pairing.add(sequence, half, slack)?;
+        Some((way, flow, constraint))
     }
 }

@@ -1,7 +1,6 @@
 //! All of a host's links, and the order in which they are due.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -13,6 +12,7 @@ use super::event::{Arrival, LinkEvent, Transmit};
 use super::peer::Link;
 use super::session::{Payload, Session};
 use super::stamps::Stamped;
+use super::timers::Timers;
 use crate::base::host::HostId;
 use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use crate::base::settings::{Mode, Role};
@@ -21,21 +21,19 @@ use crate::base::time::{Cpu, Time};
 use crate::membership::roster::Roster;
 use crate::wire::{Batch, Header, Hello, ProbeRecord, Reader, Rejection};
 
-type WakeUps = BinaryHeap<Reverse<(Time<Cpu>, HostId)>>;
-
 #[derive(Debug)]
 struct Entry {
     link: Link,
-    /// Its place among the wake-ups. Others under its name are out of date.
+    /// Its place among the timers. Others under its name are out of date.
     queued: Time<Cpu>,
 }
 
 impl Entry {
-    fn requeue(&mut self, peer: HostId, wake_ups: &mut WakeUps) {
+    fn requeue(&mut self, peer: HostId, timers: &mut Timers) {
         let due = self.link.due();
         if due < self.queued {
             self.queued = due;
-            wake_ups.push(Reverse((due, peer)));
+            timers.add(due, peer, self.link.can_wait());
         }
     }
 }
@@ -44,7 +42,7 @@ impl Entry {
 pub(crate) struct Links {
     pub own: Endpoint,
     by_peer: BTreeMap<HostId, Box<Entry>>,
-    wake_ups: WakeUps,
+    timers: Timers,
     boots: Boots,
 }
 
@@ -71,7 +69,7 @@ impl Links {
                 events: VecDeque::new(),
             },
             by_peer: BTreeMap::new(),
-            wake_ups: WakeUps::new(),
+            timers: Timers::default(),
             boots: Boots::default(),
         }
     }
@@ -227,8 +225,8 @@ impl Links {
         });
     }
 
-    pub fn due(&self) -> Time<Cpu> {
-        (self.wake_ups.peek()).map_or(Time::MAX, |&Reverse((due, _))| due)
+    pub fn wake_up(&self) -> Time<Cpu> {
+        self.timers.wake_up()
     }
 
     /// Appends the next hello or burst that is due to `out`.
@@ -239,12 +237,11 @@ impl Links {
         now: Time<Cpu>,
         out: &mut Batch,
     ) -> Option<Transmit> {
-        while self.due() <= now {
-            let Reverse((due, peer)) = self.wake_ups.pop()?;
+        while let Some((due, peer)) = self.timers.take_due(now) {
             if let Some(entry) = self.by_peer.get_mut(&peer).filter(|it| it.queued == due) {
                 entry.queued = Time::MAX;
                 let transmit = entry.link.transmit(&mut self.own, payload, rng, now, out);
-                entry.requeue(peer, &mut self.wake_ups);
+                entry.requeue(peer, &mut self.timers);
                 if transmit.is_some() {
                     return transmit;
                 }
@@ -261,7 +258,7 @@ impl Links {
     ) -> Option<R> {
         let entry = self.by_peer.get_mut(&peer)?;
         let result = change(&mut entry.link, &mut self.own);
-        entry.requeue(peer, &mut self.wake_ups);
+        entry.requeue(peer, &mut self.timers);
         Some(result)
     }
 
@@ -273,7 +270,7 @@ impl Links {
     fn retain(&mut self, mut keep: impl FnMut(HostId, &mut Link, &mut Endpoint) -> bool) {
         self.by_peer.retain(|&peer, entry| {
             let is_kept = keep(peer, &mut entry.link, &mut self.own);
-            entry.requeue(peer, &mut self.wake_ups);
+            entry.requeue(peer, &mut self.timers);
             if !is_kept {
                 self.own.emit(peer, LinkEvent::Closed);
             }

@@ -31,7 +31,7 @@ impl Schedule {
             }
         }
         let busiest = loads.into_iter().skip(1).max().unwrap_or(0);
-        let rate = settings.probes.rate.min(settings.kernel_rate());
+        let rate = settings.probes.rate.min(settings.steady_kernel_rate());
         Self {
             period: Self::SHORTEST_PERIOD.max(2 * SECOND * busiest / i64::from(rate)),
             hosts: seats.len(),

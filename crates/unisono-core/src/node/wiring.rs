@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::event::{Counters, Event};
 use super::payload::Outgoing;
 use crate::base::host::{HostId, hash_to_u64};
+use crate::base::pace::TIMER_SLACK;
 use crate::base::promise::{Relay, State};
 use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use crate::base::stamp::{ClockId, LocalStamp};
@@ -255,8 +256,13 @@ impl Node {
 impl Node {
     /// When the driver must next call [`refresh`](Self::refresh) and poll.
     pub fn next_wake_up(&self) -> Time<Cpu> {
-        let parts = self.context.links.due().min(self.queries.due());
-        self.next_refresh.min(parts)
+        let parts = self.context.links.wake_up().min(self.queries.due());
+        parts.min(self.next_refresh + self.refresh_slack())
+    }
+
+    /// How late a refresh may be without putting off the next.
+    fn refresh_slack(&self) -> i64 {
+        TIMER_SLACK.min(self.context.roster.settings().estimator.slice() / 5)
     }
 
     /// Runs every layer once, from the lowest up, if a slice has passed. Returns whether it did.
@@ -266,7 +272,8 @@ impl Node {
             return false;
         }
         let settings = self.context.roster.settings();
-        self.next_refresh = now + settings.estimator.slice();
+        let late = (now - self.next_refresh).min(self.refresh_slack());
+        self.next_refresh = now + settings.estimator.slice() - late;
         if self.context.clocks.refresh(settings) {
             self.set_offer(*self.offer(), now);
         }

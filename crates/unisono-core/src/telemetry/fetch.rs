@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
+use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::wire::{Line, PAGE_LEN, Page, Query, Subject, Summary};
@@ -47,6 +48,9 @@ pub(super) struct Fetch {
     pub summaries: BTreeMap<Subject, Summary>,
     /// Whether the root was too new to have heard from every host.
     pub is_filling: bool,
+    /// The flow of the last query. It is kept for as long as it brings answers.
+    pub flow: Flow,
+    unanswered: u32,
     cookie: u64,
     heard: Time<Cpu>,
     next_query: Time<Cpu>,
@@ -60,6 +64,8 @@ impl Fetch {
             page: Some(Progress::new(FIRST_SUBJECT, rng)),
             summaries: BTreeMap::new(),
             is_filling: false,
+            flow: Flow::FIRST,
+            unanswered: 0,
             cookie: 0,
             heard: now,
             next_query: now,
@@ -88,12 +94,17 @@ impl Fetch {
         &mut self,
         boot: u64,
         count: &mut u64,
+        rng: &mut Rng,
         now: Time<Cpu>,
     ) -> Option<(Query, [u64; 2])> {
         self.looked = now;
         let is_due = self.next_query <= now && !self.is_over(now);
         let page = self.page.as_ref().filter(|_| is_due)?;
         self.next_query = now + RETRY;
+        if self.unanswered > 0 {
+            self.flow = Flow::for_request(self.unanswered, rng);
+        }
+        self.unanswered += 1;
         *count += 1;
         let query = Query {
             boot: boot.into(),
@@ -110,7 +121,7 @@ impl Fetch {
         let is_ours = self.page.as_ref().is_some_and(|page| page.nonce == echo);
         let is_wanted = is_ours && cookie != self.cookie;
         if is_wanted {
-            (self.cookie, self.next_query) = (cookie, now);
+            (self.cookie, self.next_query, self.unanswered) = (cookie, now, 0);
         }
         is_wanted
     }
@@ -145,7 +156,7 @@ impl Fetch {
             return false;
         }
         self.is_filling |= head.is_filling != 0;
-        self.heard = now;
+        (self.heard, self.unanswered) = (now, 0);
         // Lines come in order, so after the last one that was wanted, the rest are lost.
         self.next_query = now + if page.wanted < last_taken { 0 } else { RETRY };
         if page.wanted == 0 {

@@ -6,7 +6,7 @@ use crate::base::time::{Cpu, Local, Remote, SECOND, Time};
 use crate::clocks::View;
 use crate::estimator::{Constraint, Side};
 use crate::link::{Edge, Loss};
-use crate::wire::{Amount, LinkFigures, Tally, saturated};
+use crate::wire::{Amount, DirectionFigures, LinkFigures, Tally, saturated};
 
 /// The peer's cluster time serves to measure delays only while it is relayed this often.
 const OLDEST_RELAY: i64 = 2 * SECOND;
@@ -36,6 +36,8 @@ pub(super) struct Meter {
     pub upstream_error: Option<i64>,
     windows: [Window; 2],
     counted: [Option<Counted>; 2],
+    /// The last tallies, for what they say of single flows.
+    newest: [Tally; 2],
     presumed_until: Time<Cpu>,
     offset: Option<Offset>,
     timed: Option<Timed>,
@@ -53,6 +55,7 @@ impl Meter {
             upstream_error: None,
             windows: [Window::new(), Window::new()],
             counted: [None; 2],
+            newest: Default::default(),
             presumed_until: Time::MIN,
             offset: None,
             timed: None,
@@ -76,7 +79,7 @@ impl Meter {
             Some(Loss::Silent { spacing }) => self.presume_lost(edge.heard, spacing, now),
             Some(Loss::Counted(session, tallies)) => {
                 self.count(session, tallies);
-                if let Some(tally) = tallies[0] {
+                if let Some(tally) = tallies[1] {
                     self.upstream_error = tally.estimated_error.get();
                 }
             }
@@ -109,10 +112,11 @@ impl Meter {
         timed.slack = timed.slack.max(probe.slack);
     }
 
-    /// Takes the two recipients' running tallies in the session with this nonce.
+    /// Takes the two senders' running tallies in the session with this nonce.
     fn count(&mut self, session: u64, tallies: [Option<Tally>; 2]) {
         for (way, tally) in tallies.into_iter().enumerate() {
             let Some(tally) = tally else { continue };
+            self.newest[way] = tally;
             let earlier = match self.counted[way] {
                 Some(counted) if counted.session != session => Tally::default(),
                 // The session may be far older than the meter.
@@ -174,7 +178,12 @@ impl Meter {
         }
         let (round_trips, changed) = edge.path_change.unzip();
         let figures = LinkFigures {
-            directions: self.windows.each_ref().map(Window::figures),
+            directions: [0, 1].map(|way| DirectionFigures {
+                flows: self.newest[way].flows,
+                spread: Amount::new(edge.rankings[way].spread()),
+                worst_loss: self.newest[way].worst_loss,
+                ..self.windows[way].figures()
+            }),
             bound: Amount::new(self.errors.into_iter().max()),
             round_trips: round_trips.unwrap_or_default().map(saturated),
             path_change_age_s: Amount::new(changed.map(|changed| (now - changed) / SECOND)),

@@ -83,8 +83,12 @@ impl Queries {
         // A host that is no longer the root knows only a part, and the asker will soon learn better.
         if standing.parent.is_none() {
             context.links.keep_address(from, rng, now);
-            let (nonce, query) = (header.nonce, has_cookie.then_some(query));
-            self.responder.take(Request { from, nonce, query });
+            self.responder.take(Request {
+                from,
+                nonce: header.nonce,
+                flow: header.flow,
+                query: has_cookie.then_some(query),
+            });
         }
         Ok(())
     }
@@ -114,21 +118,19 @@ impl Queries {
     ) -> Option<Transmit> {
         let (key, boot) = (context.roster.key(), context.links.own.hello.boot);
         if let Some(fetch) = self.fetch.as_mut().filter(|fetch| fetch.due() <= now)
-            && let Some((query, nonces)) = fetch.query(boot, &mut self.count, now)
+            && let Some((query, nonces)) = fetch.query(boot, &mut self.count, rng, now)
         {
-            let header = Header::new(Kind::QUERY, context.id, fetch.root, nonces);
+            let mut header = Header::new(Kind::QUERY, context.id, fetch.root, nonces);
+            header.flow = fetch.flow;
             out.push(key, &header, |records| query.write(records));
-            return Some(Transmit::datagrams(fetch.root, PortId::Udp));
+            return Some(Transmit::datagrams(fetch.root, PortId::Udp, fetch.flow));
         }
-        let Request { from, nonce, query } = self.responder.next(now)?;
-        let header = Header::new(
-            Kind::REPLY,
-            context.id,
-            from,
-            [self.cookies.issue(rng, now), nonce],
-        );
+        let request = self.responder.next(now)?;
+        let nonces = [self.cookies.issue(rng, now), request.nonce];
+        let mut header = Header::new(Kind::REPLY, context.id, request.from, nonces);
+        header.flow = request.flow;
         let is_filling = collector.is_filling(&context.roster, now);
-        match query.map(|query| page(&collector.store, is_filling, &query, now)) {
+        match (request.query).map(|query| page(&collector.store, is_filling, &query, now)) {
             None => out.push(key, &header, |_| {}),
             Some((page, lines)) if lines.is_empty() => {
                 out.push(key, &header, |it| page.write(&[], it))
@@ -136,6 +138,6 @@ impl Queries {
             Some((page, lines)) => (lines.chunks(Page::LINES_PER_REPLY))
                 .for_each(|lines| out.push(key, &header, |it| page.write(lines, it))),
         }
-        Some(Transmit::datagrams(from, PortId::Udp))
+        Some(Transmit::datagrams(request.from, PortId::Udp, request.flow))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::store::Store;
+use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::time::{Cpu, MILLISECOND, Time};
 use crate::wire::{Line, PAGE_LEN, Page, Query, Summary};
@@ -16,6 +17,8 @@ const PAUSE: i64 = MILLISECOND;
 pub(super) struct Request {
     pub from: HostId,
     pub nonce: u64,
+    /// The query's flow, which the reply takes too.
+    pub flow: Flow,
     /// None if the query had no valid cookie, and so gets nothing but one.
     pub query: Option<Query>,
 }

@@ -136,8 +136,14 @@ pub struct Delay {
     pub p99_ns: Option<i64>,
     /// The longest.
     pub max_ns: Option<i64>,
-    /// The share of probes that never arrived, from 0 to 1, if the recipient counts them.
+    /// The share of probes that never arrived, from 0 to 1, once any has been counted.
     pub loss: Option<f64>,
+    /// The flows that were probed. Each may take another path through the fabric.
+    pub paths: u32,
+    /// Their slowest least delay less their fastest, over the last 30 to 60 s.
+    pub path_spread_ns: Option<i64>,
+    /// The loss on the worst of them, over about the last half minute. It is never less than `loss`.
+    pub worst_path_loss: Option<f64>,
     /// The probes that were timed.
     pub count: u64,
     /// How far the clocks may have put each delay from the truth.

@@ -98,16 +98,20 @@ pub(super) fn delays(summary: &Summary) -> Option<[Delay; 2]> {
         age_ns: seconds * SECOND + summary.age(),
     });
     Some(link.directions.map(|direction| {
-        let (count, expected) = (u64::from(direction.timed.get()), direction.expected.get());
+        let (count, loss) = (u64::from(direction.timed.get()), direction.loss.get());
         let [min_ns, p50_ns, p99_ns, max_ns] =
             (direction.delays).map(|nanos| (count > 0).then_some(nanos.get().into()));
-        let lost = direction.lost.get().min(expected);
+        // The worst flow loses no less than all do together, which is known sooner.
+        let worst = direction.worst_loss.get().unwrap_or(0.0);
         Delay {
             min_ns,
             p50_ns,
             p99_ns,
             max_ns,
-            loss: (expected > 0).then(|| f64::from(lost) / f64::from(expected)),
+            loss,
+            paths: direction.flows.into(),
+            path_spread_ns: direction.spread.get(),
+            worst_path_loss: loss.map(|loss| loss.max(worst)),
             count,
             bound_ns: link.bound.get().filter(|_| count > 0),
             path_change,

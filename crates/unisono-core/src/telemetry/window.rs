@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use hdrhistogram::Histogram;
 
-use crate::wire::{DirectionFigures, saturated};
+use crate::wire::{DirectionFigures, Share, saturated};
 
 /// The window's length.
 pub(super) const SECONDS: usize = 10;
@@ -94,6 +94,7 @@ impl Window {
             .push_back(std::mem::replace(&mut self.open, Second::empty(spare)));
     }
 
+    /// It leaves out what concerns single flows.
     pub fn figures(&self) -> DirectionFigures {
         let seconds = || self.closed.iter();
         let most = seconds().map(|second| second.most).fold(0, u32::max);
@@ -104,11 +105,12 @@ impl Window {
         };
         let sum = |part: fn(&Second) -> i64| seconds().map(part).fold(0, i64::saturating_add);
         let (expected, received) = (sum(|it| it.expected), sum(|it| it.received));
+        let lost = expected.saturating_sub(received);
         DirectionFigures {
             delays: [least, quantile(0.5), quantile(0.99), most].map(Into::into),
             timed: saturated(self.delays.len() as i64),
-            expected: saturated(expected),
-            lost: saturated(expected.saturating_sub(received).min(expected)),
+            loss: Share::new((expected > 0).then(|| lost as f64 / expected as f64)),
+            ..DirectionFigures::default()
         }
     }
 }
@@ -129,12 +131,12 @@ mod tests {
             for (delay, truth) in figures.delays.into_iter().zip(truth) {
                 assert!((f64::from(delay.get()) / truth - 1.0).abs() <= 1.0 / 32.0);
             }
-            assert_eq!((figures.timed.get(), figures.lost.get()), (100, 25));
+            assert_eq!((figures.timed.get(), figures.loss.get()), (100, Some(0.2)));
         }
         window.record(-5);
         window.slide();
         let figures = window.figures();
         assert_eq!(figures.delays.map(|delay| delay.get()), [0; 4]);
-        assert_eq!((figures.timed.get(), figures.expected.get()), (1, 0));
+        assert_eq!((figures.timed.get(), figures.loss.get()), (1, None));
     }
 }

@@ -4,6 +4,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
 use super::record::{HELLO, RDMA_PORT, Reader, UDP_PORT, Writer};
+use crate::base::flow::Flow;
 use crate::base::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
 use crate::base::settings::Mode;
 
@@ -46,6 +47,7 @@ struct RawRdmaPort {
     counter: U64,
     tick_ns: U32,
     address: [u8; RDMA_ADDRESS_LEN],
+    flows: u8,
 }
 
 impl Hello {
@@ -69,6 +71,7 @@ impl Hello {
                 counter: self.adapter.into(),
                 tick_ns: rdma.tick_ns.unwrap_or(0).into(),
                 address: rdma.address,
+                flows: rdma.flows,
             };
             out.put(RDMA_PORT, port.as_bytes());
         }
@@ -96,6 +99,7 @@ impl Hello {
                     number: port.number,
                     address: port.address,
                     tick_ns: Some(port.tick_ns.get()).filter(|&tick| tick != 0),
+                    flows: port.flows.clamp(1, Flow::COUNT),
                 }),
             },
         })

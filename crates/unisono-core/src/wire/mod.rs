@@ -5,6 +5,7 @@ mod hello;
 mod packet;
 mod probe;
 mod query;
+mod receipt;
 mod record;
 mod relay;
 mod summary;
@@ -13,9 +14,12 @@ pub use election::{ElectionKind, ElectionMessage};
 pub use hello::Hello;
 pub use packet::{Batch, Header, Kind, MAX_PACKET_LEN, PROBE_LEN, Rejection, VERSION, open};
 pub use probe::{MAX_REPORTS, ProbeRecord, Report, StampedEvent};
+pub use receipt::{Receipt, Tally};
 pub use record::{Reader, Writer};
-pub use summary::{Summary, Tally};
+pub use summary::Summary;
 
-pub(crate) use probe::REPORTS_BESIDE_SUMMARY;
+pub(crate) use probe::{REPORTS_BESIDE_SUMMARY, SPARE};
 pub(crate) use query::{Line, PAGE_LEN, Page, Query};
-pub(crate) use summary::{Amount, DirectionFigures, HostFigures, LinkFigures, Subject, saturated};
+pub(crate) use summary::{
+    Amount, DirectionFigures, HostFigures, LinkFigures, Share, Subject, saturated,
+};

@@ -4,6 +4,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::record::{Reader, Writer};
+use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::key::Key;
 use crate::base::settings::Pace;
@@ -74,6 +75,10 @@ pub struct Header {
     pub sequence: u32,
     /// The pace that a probe's sender asks for, if it follows the recipient. It travels in microseconds.
     pub wanted: Option<Pace>,
+    /// The flow that it travels on.
+    pub flow: Flow,
+    /// With a pace: the flow on which the sender wants most probes back.
+    pub wanted_flow: Flow,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -82,7 +87,9 @@ struct RawHeader {
     magic: [u8; 2],
     version: u8,
     kind: u8,
-    cluster: [u8; 4],
+    cluster: [u8; 2],
+    flow: u8,
+    wanted_flow: u8,
     sender: U64,
     recipient: U64,
     nonce: U64,
@@ -93,7 +100,7 @@ struct RawHeader {
 }
 
 impl Header {
-    /// A header with no number and no pace.
+    /// A header with no number and no pace, on the first flow.
     pub fn new(kind: Kind, sender: HostId, recipient: HostId, [nonce, echo]: [u64; 2]) -> Self {
         Self {
             kind,
@@ -103,6 +110,8 @@ impl Header {
             echo,
             sequence: 0,
             wanted: None,
+            flow: Flow::FIRST,
+            wanted_flow: Flow::FIRST,
         }
     }
 
@@ -125,6 +134,8 @@ impl Header {
                 interval: i64::from(wanted & 0xff_ffff) * 1000,
                 burst: wanted >> 24,
             }),
+            flow: Flow::new(raw.flow),
+            wanted_flow: Flow::new(raw.wanted_flow),
         }
     }
 
@@ -135,6 +146,8 @@ impl Header {
             version: VERSION,
             kind: self.kind.0,
             cluster: key.cluster(),
+            flow: self.flow.number(),
+            wanted_flow: self.wanted_flow.number(),
             sender: self.sender.0.into(),
             recipient: self.recipient.0.into(),
             nonce: self.nonce.into(),

@@ -5,16 +5,21 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
 use super::election::{ElectionMessage, RawElection};
 use super::packet::{FRAME_LEN, PROBE_LEN};
+use super::receipt::{RawReceipt, Receipt, Tally};
 use super::record::{
-    CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RELAY, Reader, STAMPS, SUMMARY, TALLY, Writer, prefix,
+    CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RECEIPT, RELAY, RETRY, Reader, STAMPS, SUMMARY,
+    TALLY, Writer, prefix,
 };
 use super::relay::RawRelay;
-use super::summary::{Summary, Tally};
+use super::summary::Summary;
+use crate::base::flow::Flow;
 use crate::base::promise::Relay;
 use crate::base::route::RELIABLE_ENDPOINT_LEN;
 use crate::base::time::{Remote, Time};
 
-const ROOM: usize = PROBE_LEN - FRAME_LEN - OVERHEAD;
+/// The bytes that every probe leaves to later releases.
+pub(crate) const SPARE: usize = 4;
+const ROOM: usize = PROBE_LEN - FRAME_LEN - SPARE - OVERHEAD;
 const REPORT_LEN: usize = size_of::<RawReport>();
 /// The most stamps in one probe.
 pub const MAX_REPORTS: usize = ROOM / REPORT_LEN;
@@ -44,8 +49,12 @@ pub enum ProbeRecord {
         /// Whether the sender has the other end, and so can take reliable probes.
         ready: bool,
     },
-    /// How many of the recipient's probes have arrived.
+    /// Which of the recipient's probes have arrived.
+    Receipt(Receipt),
+    /// Tells a follower how many of the sender's have.
     Tally(Tally),
+    /// Asks a followed host to try this flow again.
+    Retry(Flow),
     /// Telemetry of one host or link.
     Summary(Summary),
 }
@@ -134,6 +143,8 @@ impl ProbeRecord {
                 let ready = ready.into();
                 out.put(CONNECT, RawConnect { endpoint, ready }.as_bytes())
             }
+            Self::Receipt(receipt) => out.put(RECEIPT, RawReceipt::encode(receipt).as_bytes()),
+            Self::Retry(flow) => out.put(RETRY, &[flow.number()]),
             Self::Tally(tally) => out.put(TALLY, tally.as_bytes()),
             Self::Summary(summary) => out.put(SUMMARY, summary.as_bytes()),
         }
@@ -163,6 +174,8 @@ impl ProbeRecord {
                 endpoint,
                 ready: ready != 0,
             }),
+            RECEIPT => prefix(value).map(|raw: RawReceipt| Self::Receipt(raw.decode())),
+            RETRY => prefix(value).map(|number| Self::Retry(Flow::new(number))),
             TALLY => prefix(value).map(Self::Tally),
             SUMMARY => prefix(value).map(Self::Summary),
             _ => None,

@@ -19,6 +19,8 @@ pub(super) const SUMMARY: u8 = 10;
 pub(super) const QUERY: u8 = 11;
 pub(super) const PAGE: u8 = 12;
 pub(super) const LINE: u8 = 13;
+pub(super) const RECEIPT: u8 = 14;
+pub(super) const RETRY: u8 = 15;
 
 /// The bytes of a record before its value.
 pub(super) const OVERHEAD: usize = 2;
@@ -67,6 +69,11 @@ impl<'a> Writer<'a> {
     pub(super) fn new(bytes: &'a mut Vec<u8>, room: usize) -> Self {
         let (limit, last) = (bytes.len() + room, None);
         Self { bytes, limit, last }
+    }
+
+    /// Keeps so many bytes of the packet free.
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        self.limit -= bytes;
     }
 
     /// Appends a record, and returns whether it fitted.

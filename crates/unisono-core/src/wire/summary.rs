@@ -112,8 +112,32 @@ pub(crate) struct DirectionFigures {
     /// The least, the median, the 99th percentile and the most.
     pub delays: [U32; 4],
     pub timed: U32,
-    pub expected: U32,
-    pub lost: U32,
+    pub loss: Share,
+    /// The flows that were probed, how far their least delays lie apart, and the loss on the worst.
+    pub flows: u8,
+    pub spread: Amount,
+    pub worst_loss: Share,
+}
+
+/// A number from 0 to 1 that may be unknown. It is rounded up, so that no loss reads as none.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned,
+)]
+#[repr(C)]
+pub(crate) struct Share(U16);
+
+impl Share {
+    const STEPS: f64 = 50_000.0;
+
+    pub fn new(value: Option<f64>) -> Self {
+        let steps = value.map(|value| (value.clamp(0.0, 1.0) * Self::STEPS).ceil() as u16);
+        Self(steps.map_or(0, |steps| steps + 1).into())
+    }
+
+    pub fn get(self) -> Option<f64> {
+        let steps = self.0.get().checked_sub(1)?;
+        Some((f64::from(steps) / Self::STEPS).min(1.0))
+    }
 }
 
 /// A number that may be unknown. One too large to state is unknown too, so that no bound shrinks.
@@ -136,17 +160,4 @@ impl Amount {
 
 pub(crate) fn saturated(value: i64) -> U32 {
     U32::new(value.clamp(0, u32::MAX.into()) as u32)
-}
-
-/// What a host tells its follower of the probes that came from it in this session.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned,
-)]
-#[repr(C)]
-pub struct Tally {
-    /// How many there were, by their numbers.
-    pub(crate) expected: U32,
-    pub(crate) received: U32,
-    /// The host's own estimated error, which its followers inherit.
-    pub(crate) estimated_error: Amount,
 }

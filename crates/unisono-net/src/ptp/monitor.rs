@@ -27,7 +27,7 @@ pub enum Health {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Flow {
+struct Stream {
     stamped: Option<Time<Cpu>>,
     /// Probes since the last stamp, and when the first and the last of them were.
     unstamped: u32,
@@ -36,27 +36,27 @@ struct Flow {
 }
 
 #[derive(Debug, Default)]
-pub struct Monitor(HashMap<HostId, [Flow; 2]>);
+pub struct Monitor(HashMap<HostId, [Stream; 2]>);
 
 impl Monitor {
     /// Notes a probe. Only peers that this host probes are watched, since anyone can send a packet.
     pub fn probe(&mut self, peer: HostId, direction: Direction, now: Time<Cpu>) {
-        let flows = match direction {
+        let streams = match direction {
             Direction::Transmit => Some(self.0.entry(peer).or_default()),
             Direction::Receive => self.0.get_mut(&peer),
         };
-        if let Some(flow) = flows.map(|flows| &mut flows[direction as usize]) {
-            if flow.unstamped == 0 {
-                flow.first = now;
+        if let Some(stream) = streams.map(|streams| &mut streams[direction as usize]) {
+            if stream.unstamped == 0 {
+                stream.first = now;
             }
-            (flow.unstamped, flow.last) = (flow.unstamped.saturating_add(1), now);
+            (stream.unstamped, stream.last) = (stream.unstamped.saturating_add(1), now);
         }
     }
 
     pub fn stamp(&mut self, peer: HostId, direction: Direction, now: Time<Cpu>) {
-        if let Some(flows) = self.0.get_mut(&peer) {
-            let flow = &mut flows[direction as usize];
-            (flow.unstamped, flow.stamped) = (0, Some(now));
+        if let Some(streams) = self.0.get_mut(&peer) {
+            let stream = &mut streams[direction as usize];
+            (stream.unstamped, stream.stamped) = (0, Some(now));
         }
     }
 
@@ -70,12 +70,14 @@ impl Monitor {
             })
         };
         for direction in [Direction::Transmit, Direction::Receive] {
-            let mut flows = live().map(|flows| &flows[direction as usize]);
-            if flows.any(|flow| flow.unstamped >= PROBES && flow.last - flow.first > TIMEOUT) {
+            let mut streams = live().map(|streams| &streams[direction as usize]);
+            if streams
+                .any(|stream| stream.unstamped >= PROBES && stream.last - stream.first > TIMEOUT)
+            {
                 return Health::Stopped(direction);
             }
         }
-        let flowing = |flow: &Flow| flow.stamped.is_some_and(recent);
+        let flowing = |stream: &Stream| stream.stamped.is_some_and(recent);
         match live().next().is_some() && live().flatten().all(flowing) {
             true => Health::Flowing,
             false => Health::Unknown,

@@ -12,7 +12,7 @@ use unisono_core::time::SECOND;
 use unisono_core::wire::{Batch, MAX_PACKET_LEN};
 
 /// The most datagrams taken in one call.
-pub const BATCH: usize = 32;
+const BATCH: usize = 32;
 /// One byte more than any packet shows that a datagram is too long. The frame of a probe, which
 /// comes back with its send stamp, fits with all its tunnel headers.
 const DATAGRAM_ROOM: usize = MAX_PACKET_LEN + 1;
@@ -74,6 +74,7 @@ impl Datagram {
 pub struct Inbox {
     datagrams: Box<[Datagram]>,
     controls: Box<[[u64; CONTROL_WORDS]]>,
+    len: usize,
 }
 
 impl Default for Inbox {
@@ -86,17 +87,33 @@ impl Default for Inbox {
         Self {
             datagrams: vec![empty; BATCH].into(),
             controls: vec![[0; CONTROL_WORDS]; BATCH].into(),
+            len: 0,
         }
     }
 }
 
 impl Inbox {
-    /// Takes what waits, without blocking. `MSG_ERRQUEUE` in `flags` takes transmit stamps.
-    pub fn receive(&mut self, socket: &Socket, flags: libc::c_int) -> &[Datagram] {
+    pub fn datagrams(&self) -> &[Datagram] {
+        &self.datagrams[..self.len]
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len == BATCH
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Adds what waits, without blocking, and returns how much that was. `MSG_ERRQUEUE` in `flags`
+    /// takes transmit stamps.
+    pub fn receive(&mut self, socket: &Socket, flags: libc::c_int) -> usize {
         // SAFETY: both are plain C structures, for which all zeroes is valid.
         let (mut slices, mut headers) =
             unsafe { zeroed::<([libc::iovec; BATCH], [libc::mmsghdr; BATCH])>() };
-        let buffers = self.datagrams.iter_mut().zip(&mut self.controls);
+        let free = &mut self.datagrams[self.len..];
+        let room = free.len() as _;
+        let buffers = free.iter_mut().zip(&mut self.controls);
         for ((slice, header), (datagram, control)) in
             slices.iter_mut().zip(&mut headers).zip(buffers)
         {
@@ -110,18 +127,18 @@ impl Inbox {
             header.msg_hdr.msg_control = control.as_mut_ptr().cast();
         }
         let (fd, flags) = (socket.as_raw_fd(), (flags | libc::MSG_DONTWAIT) as _);
-        // SAFETY: every header points to buffers of the stated sizes, which nothing else touches
+        // SAFETY: the first `room` headers point to buffers of the stated sizes, which nothing else touches
         // until the call returns.
-        let count =
-            unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), BATCH as _, flags, null_mut()) };
+        let count = unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), room, flags, null_mut()) };
         // On an unconnected datagram socket, an error only ever means that nothing waits.
         let count = usize::try_from(count).unwrap_or(0);
-        for (datagram, header) in self.datagrams.iter_mut().zip(&headers[..count]) {
+        for (datagram, header) in free.iter_mut().zip(&headers[..count]) {
             datagram.len = (header.msg_len as usize).min(DATAGRAM_ROOM);
             // SAFETY: the kernel has just filled this header's control buffer.
             datagram.ancillary = unsafe { ancillary(&header.msg_hdr) };
         }
-        &self.datagrams[..count]
+        self.len += count;
+        count
     }
 }
 
@@ -200,7 +217,9 @@ mod tests {
             socket.peek_sender().unwrap();
             let loopback = rustix::net::netdevice::name_to_index(&socket, "lo").unwrap();
             for queue in [libc::MSG_ERRQUEUE, 0] {
-                let ancillary = Inbox::default().receive(&socket, queue)[0].ancillary;
+                let mut inbox = Inbox::default();
+                inbox.receive(&socket, queue);
+                let ancillary = inbox.datagrams()[0].ancillary;
                 assert_eq!(ancillary.interface, Some(loopback), "{address}");
                 assert_eq!(ancillary.hardware_stamp, None);
                 assert!(queue == 0 || ancillary.kernel_stamp.is_some());

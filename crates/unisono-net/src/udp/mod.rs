@@ -1,24 +1,27 @@
 //! A UDP socket whose packets come with stamps on the CPU counter.
 
 mod batch;
+mod flows;
 mod socket_options;
 mod stamper;
 
 pub use crate::ptp::hardware_stamps;
+pub use flows::FLOW_PORT_BASE;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use socket2::{Domain, Socket, Type};
-use unisono_core::LocalStamp;
 use unisono_core::route::Stamps;
 use unisono_core::wire::{Batch, Header, PROBE_LEN};
+use unisono_core::{Flow, LocalStamp};
 
 use crate::clock::HostClock;
 use crate::ptp::Hints;
 use crate::system::SystemClock;
-use batch::{BATCH, Inbox};
+use batch::Inbox;
+use flows::Flows;
 use stamper::{Stamper, probe};
 
 /// The kernel grants no more than `net.core.rmem_max`. Waiting transmit stamps count against it.
@@ -44,6 +47,8 @@ pub struct UdpOptions {
     pub known_as: Vec<IpAddr>,
     /// The port.
     pub port: u16,
+    /// The ports of all hosts, which may share this machine. No flow leaves from one of them.
+    pub reserved_ports: Vec<u16>,
     /// The one network interface to use.
     pub interface: Option<String>,
     /// The best stamps to try for.
@@ -63,6 +68,7 @@ pub struct UdpPort {
     /// Sends hellos and telemetry queries. Packets to a dead neighbor wait for ARP, and count
     /// against their socket's send buffer meanwhile, so on `socket` they would crowd out probes.
     unstamped: Option<Socket>,
+    flows: Flows,
     local: IpAddr,
     sent: Inbox,
     received: Inbox,
@@ -86,10 +92,10 @@ impl UdpPort {
             if let Some(interface) = &options.interface {
                 socket.bind_device(Some(interface.as_bytes()))?;
             }
+            socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
             socket.set_nonblocking(true).map(|()| socket)
         };
         let socket = create()?;
-        socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
         socket.bind(&address.into())?;
         // An emulated kernel may refuse to share the port. One socket then sends everything.
         let unstamped = create()
@@ -106,6 +112,7 @@ impl UdpPort {
             stamper: Stamper::start(&socket, local.is_ipv6(), options.stamps, hints),
             socket,
             unstamped,
+            flows: Flows::open(address, &options.reserved_ports, create)?,
             local,
             sent: Inbox::default(),
             received: Inbox::default(),
@@ -141,29 +148,33 @@ impl UdpPort {
     /// Sends packets back to back. Any that do not fit the socket's buffer are lost.
     pub fn send(
         &mut self,
-        to: SocketAddr,
+        (to, flow): (SocketAddr, Flow),
         batch: &Batch,
         clock: &HostClock,
         mut on: impl FnMut(Traffic<'_>),
     ) -> io::Result<()> {
         let address = to.into();
         let has_probes = batch.packets().any(|packet| probe(packet).is_some());
-        let sent = if let Some(socket) = self.unstamped.as_ref().filter(|_| !has_probes) {
-            batch::send(socket, &address, batch)?
-        } else if self.stamps() == Stamps::User {
+        let other = self.flows.socket(flow, self.stamper.flags());
+        if let (None, Some(unstamped), false) = (other, &self.unstamped, has_probes) {
+            return batch::send(unstamped, &address, batch).map(drop);
+        }
+        let socket = other.unwrap_or(&self.socket);
+        let sent = if self.stamper.stamps() == Stamps::User {
             for packet in batch.packets() {
                 let stamp = clock.user_stamp();
-                self.socket.send_to(packet, &address)?;
+                socket.send_to(packet, &address)?;
                 if let Some(header) = Header::of_own(packet) {
                     on(Traffic::Sent(header, stamp));
                 }
             }
             batch.packets().len()
         } else {
-            batch::send(&self.socket, &address, batch)?
+            batch::send(socket, &address, batch)?
         };
-        self.stamper
-            .note_sent(to, batch.packets().take(sent), clock.now());
+        let now = clock.now();
+        (self.flows).expect(flow, sent * self.stamper.stamps_per_packet(), now);
+        self.stamper.note_sent(to, batch.packets().take(sent), now);
         Ok(())
     }
 
@@ -171,9 +182,16 @@ impl UdpPort {
     /// Call it every [`LONGEST_GAP`](crate::steered::LONGEST_GAP) at least.
     pub fn drain(&mut self, system: &mut SystemClock, mut on: impl FnMut(Traffic<'_>)) -> bool {
         let more = (0..BATCHES_PER_DRAIN).all(|_| {
-            // Both queues first, so that one read of the clocks serves them both.
-            let sent = self.sent.receive(&self.socket, libc::MSG_ERRQUEUE);
-            let received = self.received.receive(&self.socket, 0);
+            // All queues first, so that one read of the clocks serves them all.
+            self.sent.clear();
+            self.received.clear();
+            if self.stamps() == Stamps::User {
+                // The loop then waits on this socket, and a stray stamp would keep it readable.
+                self.sent.receive(&self.socket, libc::MSG_ERRQUEUE);
+            }
+            (self.flows).collect(&self.socket, &mut self.sent, system.host().now());
+            self.received.receive(&self.socket, 0);
+            let (sent, received) = (self.sent.datagrams(), self.received.datagrams());
             let polled = system.host().user_stamp();
             self.stamper.follow(system, sent.iter().chain(received));
             for datagram in sent {
@@ -188,7 +206,7 @@ impl UdpPort {
                 let stamp = self.stamper.of_received(datagram, polled, system);
                 on(Traffic::Received(datagram.bytes(), stamp));
             }
-            sent.len() == BATCH || received.len() == BATCH
+            self.sent.is_full() || self.received.is_full()
         });
         self.stamper.review(&self.socket, system.host().now());
         more

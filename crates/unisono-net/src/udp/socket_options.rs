@@ -37,8 +37,19 @@ pub fn bind_beside(first: &Socket, second: &Socket) -> io::Result<()> {
     first.set_reuse_port(true)?;
     second.set_reuse_port(true)?;
     second.bind(&first.local_addr()?)?;
-    // The kernel numbers the two in the order of binding, and this filter always picks number 0.
-    let mut pick_first = libc::sock_filter {
+    // The kernel numbers the two in the order of binding, and the program picks one by its number.
+    attach_zero_program(first, libc::SO_ATTACH_REUSEPORT_CBPF)
+}
+
+/// Has the kernel drop every packet that comes to the socket. Transmit stamps still come.
+pub fn drop_all_input(socket: &Socket) -> io::Result<()> {
+    // The program says how many bytes of a packet to keep.
+    attach_zero_program(socket, libc::SO_ATTACH_FILTER)
+}
+
+/// Attaches a BPF program that always returns 0.
+fn attach_zero_program(socket: &Socket, option: libc::c_int) -> io::Result<()> {
+    let mut return_zero = libc::sock_filter {
         code: (libc::BPF_RET | libc::BPF_K) as u16,
         jt: 0,
         jf: 0,
@@ -46,10 +57,9 @@ pub fn bind_beside(first: &Socket, second: &Socket) -> io::Result<()> {
     };
     let program = libc::sock_fprog {
         len: 1,
-        filter: &raw mut pick_first,
+        filter: &raw mut return_zero,
     };
-    let attach = libc::SO_ATTACH_REUSEPORT_CBPF;
-    set(first, libc::SOL_SOCKET, attach, program)
+    set(socket, libc::SOL_SOCKET, option, program)
 }
 
 fn set<T>(socket: &Socket, level: libc::c_int, name: libc::c_int, value: T) -> io::Result<()> {

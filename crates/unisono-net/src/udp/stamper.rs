@@ -51,6 +51,17 @@ impl Stamper {
         self.stamps
     }
 
+    /// The `SO_TIMESTAMPING` flags that every socket of the port should have.
+    pub fn flags(&self) -> u32 {
+        self.flags
+    }
+
+    /// How many transmit stamps a packet asks for.
+    pub fn stamps_per_packet(&self) -> usize {
+        let kinds = [KERNEL_FLAGS, HARDWARE_FLAGS].into_iter();
+        kinds.filter(|kind| self.flags & kind != 0).count()
+    }
+
     pub fn reason(&self) -> Option<&str> {
         match (&self.refusal, self.stamps) {
             (Some((refusal, _)), _) => Some(refusal),

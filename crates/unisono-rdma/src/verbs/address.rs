@@ -11,7 +11,8 @@
 //! | 8..12 | Queue pair number |
 //! | 12..16 | Queue key |
 //! | 16..32 | GID |
-//! | 32..48 | Written as zero, ignored when read |
+//! | 32 | LMC: the port also answers to the LIDs that differ from its own in so many low bits |
+//! | 33..48 | Written as zero, ignored when read |
 
 use std::net::Ipv6Addr;
 
@@ -21,6 +22,7 @@ use super::{Error, LinkLayer};
 pub const ADDRESS_LEN: usize = 48;
 
 const VERSION: u8 = 1;
+const LARGEST_LMC: u8 = 7;
 const FIRST_MULTICAST_LID: u16 = 0xc000;
 /// Queue pairs 0 and 1 belong to the fabric's management, and the last number means multicast.
 pub(super) const ORDINARY_QUEUE_PAIRS: std::ops::Range<u32> = 2..0xff_ffff;
@@ -38,6 +40,7 @@ pub struct Address {
     pub gid: [u8; 16],
     /// The partition key, with its membership bit.
     pub partition_key: u16,
+    pub(super) lmc: u8,
     pub(super) needs_global_route: bool,
     pub(super) mtu: u8,
     pub(super) queue_pair: u32,
@@ -64,10 +67,21 @@ impl Address {
             queue_pair: u32::from_be_bytes(field(bytes, 8)),
             queue_key: u32::from_be_bytes(field(bytes, 12)),
             gid: field(bytes, 16),
+            lmc: bytes[32],
         };
         address
             .flaw()
             .map_or(Ok(address), |flaw| Err(Error::BadAddress(flaw)))
+    }
+
+    /// How many flows lead to the port: one for each of its LIDs, or for each of many flow labels.
+    /// RoCE v1 is not routed, and switches do not hash its label.
+    pub fn flows(&self) -> u8 {
+        match self.link_layer {
+            LinkLayer::InfiniBand => 1 << self.lmc,
+            LinkLayer::RoceV1 => 1,
+            LinkLayer::RoceV2 => 1 << LARGEST_LMC,
+        }
     }
 
     fn flaw(&self) -> Option<&'static str> {
@@ -76,6 +90,8 @@ impl Address {
             Some("reserved queue pair number")
         } else if !(1..=5).contains(&self.mtu) {
             Some("unknown MTU")
+        } else if self.lmc > LARGEST_LMC {
+            Some("the LMC is too large")
         } else if ip.is_multicast() || ip.is_unspecified() {
             Some("the GID names no single port")
         } else if self.link_layer == LinkLayer::InfiniBand
@@ -100,6 +116,7 @@ impl Address {
         bytes[8..12].copy_from_slice(&self.queue_pair.to_be_bytes());
         bytes[12..16].copy_from_slice(&self.queue_key.to_be_bytes());
         bytes[16..32].copy_from_slice(&self.gid);
+        bytes[32] = self.lmc;
         bytes
     }
 
@@ -137,6 +154,7 @@ mod tests {
             lid: 0x0102,
             gid: gid.parse::<Ipv6Addr>().unwrap().octets(),
             partition_key: 0xffff,
+            lmc: 0,
             needs_global_route: true,
             mtu: 5,
             queue_pair: 0x03_0405,
@@ -166,6 +184,7 @@ mod tests {
             (4, &[0xc0, 0], "LID"),
             (8, &[0, 0, 0, 1], "queue pair"),
             (16, &[0xff], "GID"),
+            (32, &[8], "LMC"),
         ] {
             let mut bytes = good;
             bytes[start..start + patch.len()].copy_from_slice(patch);

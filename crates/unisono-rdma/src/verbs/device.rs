@@ -133,12 +133,12 @@ pub struct Gid {
 }
 
 impl Device {
-    pub fn port_count(&self) -> Result<u8, Error> {
+    pub fn attributes(&self) -> Result<ibv_device_attr, Error> {
         let mut attributes = ibv_device_attr::zeroed();
         // SAFETY: the context is open and the attributes are writable.
         status(unsafe { (self.library.ibv_query_device)(self.context.as_ptr(), &mut attributes) })
             .map_err(Error::verb("query the device"))?;
-        Ok(attributes.phys_port_cnt)
+        Ok(attributes)
     }
 
     pub fn port(&self, port: u8) -> Result<ibv_port_attr, Error> {

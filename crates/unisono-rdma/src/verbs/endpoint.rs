@@ -97,6 +97,7 @@ impl Endpoint {
         let address = Address {
             link_layer: port.link_layer(),
             lid: port.attributes.lid,
+            lmc: port.attributes.lmc & 7,
             gid: port.gid.bytes,
             partition_key,
             needs_global_route: u32::from(port.attributes.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0,
@@ -141,6 +142,11 @@ impl Endpoint {
     /// The port in use, and the state of its clock.
     pub fn describe(&self) -> &Description {
         &self.description
+    }
+
+    /// How many flows lead to this endpoint.
+    pub fn flows(&self) -> u8 {
+        self.local.address.flows()
     }
 
     /// What a peer needs in order to reach this endpoint. It changes on reopening.

@@ -24,7 +24,7 @@ pub fn list_ports(library: &std::path::Path) -> Result<Vec<ListedPort>, Error> {
     let list = DeviceList::new(library)?;
     let mut ports = Vec::new();
     for device in list.names().iter().filter_map(|name| list.open(name).ok()) {
-        for port in 1..=device.port_count()? {
+        for port in 1..=device.attributes()?.phys_port_cnt {
             let table = gid_table(&device, port, &device.port(port)?);
             ports.push(ListedPort {
                 device: device.name.clone(),
@@ -84,7 +84,7 @@ impl Port {
     }
 
     fn all_of(device: Arc<Device>, options: &Options) -> Result<Vec<Result<Self, Error>>, Error> {
-        let count = device.port_count()?;
+        let count = device.attributes()?.phys_port_cnt;
         let numbers = match options.port {
             None => 1..=count,
             Some(port) if (1..=count).contains(&port) => port..=port,

@@ -29,8 +29,33 @@ impl Connector {
     ///
     /// On RoCE the kernel looks up the peer's MAC address here, and waits a second if nobody answers.
     pub fn connect(&self, address: &[u8; ADDRESS_LEN], path: &PathHints) -> Result<Peer, Error> {
-        let (device, address) = (self.device.clone(), Address::decode(address)?);
-        let route = self.route(&address, path)?;
+        self.connect_flow(Address::decode(address)?, path, 0)
+    }
+
+    /// The same for each of the peer's [flows](Address::flows) after the first. It ends early if a
+    /// handle is refused, or half of the device's are taken: other peers need theirs more.
+    pub fn connect_other_flows(
+        &self,
+        first: &Peer,
+        path: &PathHints,
+    ) -> impl Iterator<Item = Peer> {
+        let most = self.device.attributes().map_or(0, |it| it.max_ah);
+        // Every handle holds the device.
+        let has_room = move || most <= 0 || Arc::strong_count(&self.device) < most as usize / 2;
+        let address = first.0.address;
+        let flows = (1..address.flows()).take_while(move |_| has_room());
+        flows.map_while(move |flow| self.connect_flow(address, path, flow).ok())
+    }
+
+    fn connect_flow(&self, address: Address, path: &PathHints, flow: u8) -> Result<Peer, Error> {
+        let (device, mut route) = (self.device.clone(), self.route(&address, path)?);
+        match address.link_layer {
+            // Switches forward by the destination's LID alone.
+            LinkLayer::InfiniBand => route.dlid |= u16::from(flow),
+            LinkLayer::RoceV1 => {}
+            // mlx5 takes the UDP source port from the label, and draws one at random for label 0.
+            LinkLayer::RoceV2 => route.grh.flow_label = u32::from(flow) + 1,
+        }
         let (handle, static_rate) = with_rate_fallback(route, |mut route| {
             // SAFETY: the domain is alive, and the fields' order drops the handle before the device.
             unsafe {

@@ -121,7 +121,7 @@ impl Scale {
                 @for (shade, &least) in (1..).zip(&self.0) {
                     span { i.{ "shade" (shade) } {} "from " (span(least)) }
                 }
-                span { i.lossy {} "loses 1% or more" }
+                span { i.lossy {} "loses 1% or more on some path" }
             }
         }
     }
@@ -139,7 +139,7 @@ impl Scale {
         let told = [slowest, worst].into_iter().dedup();
         let told = told.map(describe).join("\n");
         html! {
-            td.(shade).lossy[digest::is_lossy(worst)] title=(told) {
+            td.(shade).lossy[digest::is_notable(worst.delay.worst_path_loss)] title=(told) {
                 @if is_written { (span(p99_ns)) }
             }
         }

@@ -170,7 +170,7 @@ fn links(links: &[LinkRow]) -> Markup {
             table.figures {
                 tr {
                     th.name { "From" } th.name { "To" }
-                    @for head in ["Min", "p50", "p99", "Max", "Within", "Loss", "New path", "Age"] { th { (head) } }
+                    @for head in ["Min", "p50", "p99", "Max", "Within", "Loss", "Paths", "Spread", "Worst path's loss", "New path", "Age"] { th { (head) } }
                 }
                 @for link in worst.take(LISTED) {
                     @let delay = link.delay;
@@ -179,7 +179,10 @@ fn links(links: &[LinkRow]) -> Markup {
                         td.name { (line(&link.to)) }
                         @for nanos in [delay.min_ns, delay.p50_ns, delay.p99_ns, delay.max_ns] { td { (span(nanos)) } }
                         td { (half_width(delay.bound_ns)) }
-                        td.bad[digest::is_lossy(link)] { (percent(delay.loss)) }
+                        td.bad[digest::is_notable(delay.loss)] { (percent(delay.loss)) }
+                        td { (delay.paths) }
+                        td { (span(delay.path_spread_ns)) }
+                        td.bad[digest::is_notable(delay.worst_path_loss)] { (percent(delay.worst_path_loss)) }
                         td { (digest::path_change(link)) }
                         td { (digest::old_age(&delay).unwrap_or_default()) }
                     }

@@ -225,24 +225,32 @@ fn host_table(
 }
 
 fn link_table(all: &[&LinkRow], shown: &[&LinkRow], width: u16) -> Table<'static> {
-    let extreme = if width >= WIDE { 8 } else { 0 };
+    let if_wide = |room| if width >= WIDE { room } else { 0 };
+    let any_new = all.iter().any(|it| it.delay.path_change.is_some());
     let any_old = all.iter().any(|it| digest::old_age(&it.delay).is_some());
     let figures = vec![
-        Right("MIN", extreme),
+        Right("MIN", if_wide(8)),
         Right("P50", 8),
         Right("P99", 8),
-        Right("MAX", extreme),
+        Right("MAX", if_wide(8)),
+        Right("WITHIN", if_wide(9)),
         Right("LOSS", 6),
-        Right("WITHIN", 9),
-        Right("NEW PATH", 11),
+        Right("PATHS", 5),
+        Right("SPREAD", 8),
+        Right("WORST", 6),
+        Right("NEW PATH", if any_new { 11 } else { 0 }),
         Right("AGE", if any_old { 6 } else { 0 }),
     ];
     let names = all.iter().flat_map(|link| [&link.from, &link.to]);
     let name = names.map(|name| name.chars().count()).fold(4, usize::max);
     let name = name.min(room_beside(&figures, width).saturating_sub(1) / 2);
 
+    let loss = |loss| match digest::is_notable(loss) {
+        true => percent(loss).red().bold(),
+        false => percent(loss).into(),
+    };
     let row = |link: &&LinkRow| {
-        let (delay, loss) = (link.delay, Span::from(percent(link.delay.loss)));
+        let delay = link.delay;
         [
             shortened(&link.from, name).into(),
             shortened(&link.to, name).into(),
@@ -250,11 +258,11 @@ fn link_table(all: &[&LinkRow], shown: &[&LinkRow], width: u16) -> Table<'static
             span(delay.p50_ns).into(),
             span(delay.p99_ns).into(),
             span(delay.max_ns).into(),
-            match digest::is_lossy(link) {
-                true => loss.red().bold(),
-                false => loss,
-            },
             half_width(delay.bound_ns).into(),
+            loss(delay.loss),
+            delay.paths.to_string().into(),
+            span(delay.path_spread_ns).into(),
+            loss(delay.worst_path_loss),
             digest::path_change(link).yellow(),
             digest::old_age(&delay).unwrap_or_default().into(),
         ]

@@ -46,7 +46,9 @@ fn rows<'a>(lines: &'a [String], head: &str) -> &'a [String] {
 fn trouble_among_a_thousand_hosts_is_found_in_80_columns() {
     let mut telemetry = samples::cluster(1000);
     telemetry.hosts[777].state = HostState::Stale;
-    telemetry.links[499].delay.loss = Some(0.25);
+    let sick = &mut telemetry.links[499].delay;
+    (sick.loss, sick.worst_path_loss) = (Some(0.005), Some(0.25));
+    (sick.paths, sick.path_spread_ns) = (128, Some(400));
     telemetry.links[998].delay.age_ns = 600_000_000_000;
     let session = &mut watching(telemetry);
 
@@ -66,8 +68,8 @@ fn trouble_among_a_thousand_hosts_is_found_in_80_columns() {
     assert_eq!(
         rows(&lines, "FROM")[..2],
         [
-            "gpu0015 gpu0500 - 2.50 µs 25.0% -",
-            "gpu0031 gpu0999 - 3.00 µs 0% - 10 min"
+            "gpu0015 gpu0500 - 2.50 µs 0.5% 128 400 ns 25.0%",
+            "gpu0031 gpu0999 - 3.00 µs 0% 0 - - 10 min"
         ]
     );
     assert!(after(session, &[End])[3].ends_with("990-1000 of 1000"));

@@ -1,6 +1,6 @@
 //! The simulated figures of docs/reference/performance.md, each against its target.
 //!
-//! Name sections to run only those: `scenarios`, `scale`, `wander`, `mesh`, `svm`.
+//! Name sections to run only those: `scenarios`, `paths`, `scale`, `wander`, `mesh`, `svm`.
 
 mod svm;
 
@@ -62,6 +62,40 @@ fn scenarios(targets: &mut Targets) {
             outcome.misses(&scenario.limits).len() as f64,
             0.0,
         );
+    }
+}
+
+/// Spine cables that differ by up to 40 m, and a coarse counter.
+const UNEQUAL_CABLES: &str = "
+nodes = 256
+duration = '24s'
+warm_up = '20s'
+stamps.counter_khz = 156250
+fabric = { spine_ns = 1000, cable_spread_ns = 200, link_asymmetry_ns = 4, load = 0.4 }";
+
+fn datacenter() -> Scenario {
+    Scenario::built_in("datacenter").expect("a built-in scenario")
+}
+
+fn paths(targets: &mut Targets) {
+    let eight = Scenario::parse(UNEQUAL_CABLES).expect("a valid scenario");
+    let (mut twelve, mut large) = (eight.clone(), datacenter());
+    (twelve.fabric.spines, large.nodes) = (12, 1024);
+    for (name, mut scenario) in [
+        ("8 spines", eight),
+        ("12 spines", twelve),
+        ("datacenter", large),
+    ] {
+        for seed in 1..=5 {
+            scenario.seed = seed;
+            let outcome = simulation(&scenario).run();
+            describe(
+                &format!("{name}, {} hosts, seed {seed}", scenario.nodes),
+                &outcome,
+            );
+            targets.at_most("p99 error, ns", error(&outcome).p99, 25.0);
+            targets.at_most("violations", outcome.violations as f64, 0.0);
+        }
     }
 }
 
@@ -180,6 +214,7 @@ fn main() -> ExitCode {
     );
     let sections = [
         ("scenarios", scenarios as fn(&mut Targets)),
+        ("paths", paths),
         ("scale", scale),
         ("wander", wander),
         ("mesh", mesh),

@@ -5,6 +5,8 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Case {
+    /// Idle, across the unequal spines of rigs/closnet. The other cases have one path.
+    Closnet,
     Idle,
     Busy,
     OneWay,
@@ -16,6 +18,7 @@ pub enum Case {
 impl fmt::Display for Case {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(match self {
+            Self::Closnet => "Unequal spines",
             Self::Idle => "Idle",
             Self::Busy => "Four busy loops",
             Self::OneWay => "Congested one way",
@@ -31,11 +34,27 @@ pub enum Program {
     Chrony64,
     Chrony128,
     ChronyPeer,
+    /// It keeps only the fastest twentieth of its samples, which suits several paths.
+    ChronyQuantile,
     Ptp4l,
 }
 
 impl Program {
-    pub const CHRONY: [Self; 3] = [Self::Chrony64, Self::Chrony128, Self::ChronyPeer];
+    pub const CHRONY: [Self; 4] = [
+        Self::Chrony64,
+        Self::Chrony128,
+        Self::ChronyPeer,
+        Self::ChronyQuantile,
+    ];
+
+    pub fn runs_in(self, case: Case) -> bool {
+        match self {
+            Self::ChronyQuantile => case == Case::Closnet,
+            // Its multicast crosses no router.
+            Self::Ptp4l => case != Case::Closnet,
+            _ => true,
+        }
+    }
 }
 
 impl fmt::Display for Program {
@@ -45,6 +64,7 @@ impl fmt::Display for Program {
             Self::Chrony64 => "chrony, 64 Hz",
             Self::Chrony128 => "chrony, 128 Hz",
             Self::ChronyPeer => "chrony, peer",
+            Self::ChronyQuantile => "chrony, quantile",
             Self::Ptp4l => "ptp4l, unfiltered",
         })
     }

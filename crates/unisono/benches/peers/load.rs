@@ -21,7 +21,7 @@ const SOURCE: &str = "2";
 /// Runs `trial`, which lasts `duration`, under the load of `case`.
 pub fn under<T>(case: Case, net: &Testnet, duration: Duration, trial: impl FnOnce() -> T) -> T {
     let congested: &[usize] = match case {
-        Case::Idle | Case::Alone => return trial(),
+        Case::Closnet | Case::Idle | Case::Alone => return trial(),
         Case::Busy => return beside_busy_loops(trial),
         Case::OneWay => &[LEAF],
         Case::BothWays => &[LEAF, ROOT],

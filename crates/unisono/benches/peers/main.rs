@@ -1,4 +1,4 @@
-//! unisono beside chrony and ptp4l on rigs/testnet. Needs root, a quiet machine and the programs
+//! unisono beside chrony and ptp4l on rigs/closnet and rigs/testnet. Needs root, a quiet machine and the programs
 //! that scripts/install-test-packages unpacks.
 
 mod figures;
@@ -20,12 +20,12 @@ use trial::Schedule;
 
 #[derive(Debug, Parser)]
 struct Args {
-    /// How often each case is run
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
-    runs: u8,
-    /// The time from the start until figures count
-    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
-    settling: Duration,
+    /// How often each case is run [default: 5 on rigs/closnet, each on other spines, and else 3]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: Option<u8>,
+    /// The time from the start until figures count [default: 15s on rigs/closnet, and else 10s]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    settling: Option<Duration>,
     /// The time for which they count
     #[arg(long, default_value = "25s", value_parser = humantime::parse_duration)]
     measuring: Duration,
@@ -52,17 +52,26 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let (cases, programs) = (or_all(&args.cases), or_all(&args.programs));
-    let schedule = Schedule {
-        settling: args.settling,
-        measuring: args.measuring,
-    };
     let mut results = Results::default();
-    for run in 1..=args.runs {
-        for &case in cases {
-            let at_once = if case == Case::Alone { 1 } else { usize::MAX };
+    for &case in cases {
+        let (runs, settling) = if case == Case::Closnet {
+            (5, 15)
+        } else {
+            (3, 10)
+        };
+        let schedule = Schedule {
+            settling: args.settling.unwrap_or(Duration::from_secs(settling)),
+            measuring: args.measuring,
+        };
+        let programs = Vec::from_iter(programs.iter().copied().filter(|it| it.runs_in(case)));
+        let at_once = if case == Case::Alone { 1 } else { usize::MAX };
+        for run in 0..args.runs.unwrap_or(runs).into() {
             for group in programs.chunks(at_once) {
-                eprintln!("run {run}, {case}: {group:?}");
-                results.add(case, trial::run(case, group, schedule, &args.settings));
+                eprintln!("{case}, run {}: {group:?}", run + 1);
+                results.add(
+                    case,
+                    trial::run((case, run), group, schedule, &args.settings),
+                );
             }
         }
     }

@@ -4,6 +4,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Lines, Write};
+use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{ChildStdout, Command, Stdio};
 use std::thread::sleep;
@@ -46,10 +47,11 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn start(program: Program, net: &Testnet) -> Self {
+    /// `ips` are the root's and the leaf's.
+    pub fn start(program: Program, net: &Testnet, ips: [IpAddr; 2]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         fs::set_permissions(&directory, Permissions::from_mode(0o700)).unwrap();
-        let [server, client] = configurations(program);
+        let [server, client] = configurations(program, ips);
         let start = |place: usize, text: String| {
             let own = directory.path().join(place.to_string());
             let (file, own) = (own.with_extension("conf"), own.display());
@@ -119,20 +121,19 @@ fn tool(name: &str) -> std::path::PathBuf {
 }
 
 /// The server's and the client's.
-fn configurations(program: Program) -> [String; 2] {
-    let (root, leaf) = (
-        format!("10.77.0.{}", ROOT + 1),
-        format!("10.77.0.{}", LEAF + 1),
-    );
+fn configurations(program: Program, [root, leaf]: [IpAddr; 2]) -> [String; 2] {
     let served = |port: u16, options: &str| {
         [
-            format!("port {port}\nlocal stratum 1\nallow 10.77.0.0/24"),
+            format!("port {port}\nlocal stratum 1\nallow {leaf}"),
             format!("port 0\nserver {root} port {port} {options}"),
         ]
     };
     match program {
         Program::Chrony64 => served(1122, "minpoll -6 maxpoll -6 xleave"),
         Program::Chrony128 => served(1123, &format!("{FASTEST} filter 15")),
+        Program::ChronyQuantile => {
+            served(1125, &format!("{FASTEST} maxdelayquant 0.05 minsamples 32"))
+        }
         Program::ChronyPeer => [
             format!("port 1124\nlocal stratum 1\npeer {leaf} port 1124 {FASTEST} noselect"),
             format!("port 1124\npeer {root} port 1124 {FASTEST} maxdelay 20e-6 minsamples 64"),

@@ -13,39 +13,42 @@ struct Target {
     cases: &'static [Case],
 }
 
+const fn target(
+    name: &'static str,
+    figure: Figure,
+    rivals: &'static [Program],
+    at_most: f64,
+    cases: &'static [Case],
+) -> Target {
+    Target {
+        name,
+        figure,
+        rivals,
+        at_most,
+        cases,
+    }
+}
+
+const BEST: &[Program] = &Program::CHRONY;
+const CLIENT: &[Program] = &[Program::Chrony128];
 /// Congestion in one direction makes the path asymmetric. No method can see that, so it has no
 /// target for the error.
-const SYMMETRIC: &[Case] = &[Case::Idle, Case::Busy, Case::BothWays];
-const TOGETHER: &[Case] = &[Case::Idle, Case::Busy, Case::OneWay, Case::BothWays];
-const TARGETS: [Target; 4] = [
-    Target {
-        name: "Median error",
-        figure: |run| run.median_error,
-        rivals: &Program::CHRONY,
-        at_most: 0.1,
-        cases: SYMMETRIC,
-    },
-    Target {
-        name: "p99 error",
-        figure: |run| run.p99_error,
-        rivals: &Program::CHRONY,
-        at_most: 0.2,
-        cases: SYMMETRIC,
-    },
-    Target {
-        name: "Median bound",
-        figure: |run| run.median_bound,
-        rivals: &Program::CHRONY,
-        at_most: 0.6,
-        cases: TOGETHER,
-    },
-    Target {
-        name: "CPU",
-        figure: |run| run.cpu_percent,
-        rivals: &[Program::Chrony128],
-        at_most: 1.0,
-        cases: TOGETHER,
-    },
+const SYMMETRIC: &[Case] = &[Case::Closnet, Case::Idle, Case::Busy, Case::BothWays];
+const IDLE: &[Case] = &[Case::Idle];
+const TOGETHER: &[Case] = &[
+    Case::Closnet,
+    Case::Idle,
+    Case::Busy,
+    Case::OneWay,
+    Case::BothWays,
+];
+const TARGETS: [Target; 6] = [
+    target("Median error", |it| it.median_error, BEST, 0.1, SYMMETRIC),
+    target("p99 error", |it| it.p99_error, BEST, 0.2, SYMMETRIC),
+    target("Median bound", |it| it.median_bound, BEST, 0.6, TOGETHER),
+    target("Median bound, idle", |it| it.median_bound, BEST, 0.4, IDLE),
+    target("CPU", |it| it.cpu_percent, CLIENT, 1.0, TOGETHER),
+    target("CPU, idle", |it| it.cpu_percent, CLIENT, 0.45, IDLE),
 ];
 
 pub fn time(nanos: f64) -> String {

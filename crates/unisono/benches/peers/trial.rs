@@ -1,5 +1,6 @@
 //! One run: the programs start together on one network, and each is watched by a thread.
 
+use std::net::IpAddr;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use rustix::process::Pid;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::host::Host;
 use unisono_testkit::judge::Judge;
-use unisono_testkit::network::{Network, Testnet};
+use unisono_testkit::network::{Network, Testnet, spines};
 use unisono_testkit::report::{Samples, Tally};
 use unisono_testkit::usage::{CpuMeter, memory};
 
@@ -28,12 +29,17 @@ pub struct Schedule {
 }
 
 pub fn run(
-    case: Case,
+    (case, draw): (Case, u64),
     programs: &[Program],
     schedule: Schedule,
     settings: &str,
 ) -> Vec<(Program, Figures)> {
-    let mut cluster = Cluster::new(Network::Testnet, LEAF + 1).configured(settings);
+    let network = match case {
+        Case::Closnet => Network::Closnet(spines(draw)),
+        _ => Network::Testnet,
+    };
+    let mut cluster = Cluster::new(network, LEAF + 1).configured(settings);
+    let ips = [ROOT, LEAF].map(|place| cluster.hosts[place].address.ip());
     let mut hosts = std::mem::take(&mut cluster.hosts);
     let (net, mut hosts) = (cluster.testnet(), Some(&mut hosts[..]));
     load::under(case, net, schedule.settling + schedule.measuring, || {
@@ -42,7 +48,7 @@ pub fn run(
                 let hosts = hosts.take_if(|_| program == Program::Unisono);
                 scope.spawn(move || match hosts {
                     Some(hosts) => (program, watch_unisono(hosts, schedule)),
-                    None => (program, watch_peer(program, net, schedule)),
+                    None => (program, watch_peer(program, net, ips, schedule)),
                 })
             }));
             Vec::from_iter(watchers.into_iter().map(|each| each.join().unwrap()))
@@ -82,9 +88,9 @@ fn watch_unisono(hosts: &mut [Host], schedule: Schedule) -> Figures {
     }
 }
 
-fn watch_peer(program: Program, net: &Testnet, schedule: Schedule) -> Figures {
+fn watch_peer(program: Program, net: &Testnet, ips: [IpAddr; 2], schedule: Schedule) -> Figures {
     let began = Instant::now();
-    let mut peer = Peer::start(program, net);
+    let mut peer = Peer::start(program, net, ips);
     let (mut errors, mut bounds) = (Samples::default(), Samples::default());
     let (mut lock, mut meter) = (None, None);
     while began.elapsed() < schedule.settling + schedule.measuring {

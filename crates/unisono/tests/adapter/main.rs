@@ -2,5 +2,6 @@
 
 mod doctor;
 mod faults;
+mod flows;
 mod modes;
 mod paths;

@@ -12,7 +12,7 @@ const ASK: &str = "rdma.query_administrator = true";
 fn await_datagrams(trace: &Trace, route: [i64; 2]) -> [i64; 100] {
     eventually("datagrams on the route", || {
         let last = *trace.datagrams().last_chunk()?;
-        let on_route = last.iter().all(|datagram| datagram[1..] == route);
+        let on_route = last.iter().all(|datagram| datagram[1..3] == route);
         on_route.then(|| last.map(|[instant, ..]| instant))
     })
 }

@@ -48,7 +48,7 @@ fn delays_cover_the_layout(leaf: &Host) {
         "{csv}"
     );
     assert!(
-        csv.lines().all(|line| line.split(',').count() == 11),
+        csv.lines().all(|line| line.split(',').count() == 14),
         "{csv}"
     );
     assert_eq!(leaf.unisono(&["delays", "--csv", "--json"]).code, Some(2));

@@ -11,6 +11,7 @@ mod jobs;
 mod launchers;
 mod monitoring;
 mod packages;
+mod paths;
 mod readers;
 mod testnet;
 mod traces;

@@ -8,6 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use unisono_api::status::{LinkStatus, Status};
+use unisono_core::telemetry::Delay;
 use unisono_core::wire::Rejection;
 use unisono_core::{State, View};
 
@@ -161,12 +162,24 @@ fn links(out: &mut Out, status: &Status) -> fmt::Result {
     });
     let help = "The one-way delay over the last ten seconds.";
     out.gauges("link_delay_seconds", help, delays)?;
+    let mut by_direction = |name, help, figure: fn(Delay) -> Option<f64>| {
+        let samples = (directions.clone()).map(|(ends, delay)| (ends, figure(delay)));
+        out.gauges(name, help, samples)
+    };
     let help = "How far the clocks may have put each delay from the truth.";
-    let bounds = (directions.clone()).map(|(ends, delay)| (ends, delay.bound_ns.map(seconds)));
-    out.gauges("link_delay_bound_seconds", help, bounds)?;
+    by_direction("link_delay_bound_seconds", help, |it| {
+        it.bound_ns.map(seconds)
+    })?;
     let help = "The share of probes that were lost over the last ten seconds.";
-    let losses = directions.map(|(ends, delay)| (ends, delay.loss));
-    out.gauges("link_loss_ratio", help, losses)
+    by_direction("link_loss_ratio", help, |it| it.loss)?;
+    let help = "The flows that were probed. Each may take another path.";
+    by_direction("link_paths", help, |it| Some(it.paths.into()))?;
+    let help = "The slowest least delay of those flows, less the fastest.";
+    by_direction("link_path_spread_seconds", help, |it| {
+        it.path_spread_ns.map(seconds)
+    })?;
+    let help = "The share of probes that were lost on the worst of those flows.";
+    by_direction("link_worst_path_loss_ratio", help, |it| it.worst_path_loss)
 }
 
 fn totals(out: &mut Out, Figures { status, counts }: &Figures) -> fmt::Result {

@@ -50,6 +50,7 @@ impl Device {
             number: self.number,
             address: self.endpoint.address(),
             tick_ns: self.clock.as_ref().map(AdapterClock::tick_ns),
+            flows: self.endpoint.flows(),
         }
     }
 
@@ -72,7 +73,7 @@ impl Device {
             // Without an adapter clock a probe is stamped before it is posted, which can only be
             // early. The wait for the path comes first, or it would count as delay.
             let posted = link.paced(host, |link| {
-                let (handle, _) = link.handle.as_ref()?;
+                let handle = link.handles.of(transmit.flow)?;
                 let stamp = self.clock.is_none().then(|| host.user_stamp());
                 Some(endpoint.send(handle, packet).map(|()| stamp))
             });

@@ -1,18 +1,17 @@
-//! The address handle and the reliable connection that lead to one peer.
+//! The address handles and the reliable connection that lead to one peer.
 
 use std::fmt::Display;
-use std::thread::JoinHandle;
 
 use unisono_api::status::{PathSource, RdmaLinkStatus};
 use unisono_core::route::{RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN};
 use unisono_core::time::{Cpu, SECOND, Time};
 use unisono_net::clock::HostClock;
-use unisono_rdma::verbs::{Address, Endpoint, Error, PathHints, Peer, Reliable, ReliableId};
+use unisono_rdma::verbs::{Address, Endpoint, Error, PathHints, Reliable, ReliableId};
 
+use super::handles::Handles;
 use super::paths::{Path, Paths};
-use crate::thread::spawn;
 
-/// The least time between two tries at a handle, and between two restarts of a session.
+/// The least time between two restarts of a session.
 const RETRY: i64 = SECOND;
 /// A connection that takes no packet for this long is given up. With a subnet manager's default
 /// packet lifetime, the adapter itself would keep trying for 15 s.
@@ -31,13 +30,9 @@ pub struct Link {
     pub address: [u8; RDMA_ADDRESS_LEN],
     pub lid: u16,
     pub path: Path,
-    /// With the hints that it was made from.
-    pub handle: Option<(Peer, PathHints)>,
+    pub handles: Handles,
     /// Why the handle or the connection does not work.
     pub trouble: Option<String>,
-    /// On RoCE a handle can take a second to make, so each is made on a thread of its own.
-    making: Option<(JoinHandle<Result<Peer, Error>>, PathHints)>,
-    next_handle: Time<Cpu>,
     connection: Option<Connection>,
     wants_restart: bool,
     next_restart: Time<Cpu>,
@@ -51,10 +46,8 @@ impl Link {
             address,
             lid,
             path: paths.to(lid),
-            handle: None,
+            handles: Handles::default(),
             trouble: None,
-            making: None,
-            next_handle: Time::MIN,
             connection: None,
             wants_restart: false,
             next_restart: Time::MIN,
@@ -89,7 +82,7 @@ impl Link {
 
     /// The rate code that the driver would not put in the handle.
     pub fn refused_rate(&self) -> Option<u8> {
-        let (handle, hints) = self.handle.as_ref()?;
+        let (handle, hints) = self.handles.first()?;
         hints.static_rate.filter(|_| handle.static_rate().is_none())
     }
 
@@ -103,7 +96,7 @@ impl Link {
             mode: None,
             path_source: self.path.source,
             path_reason,
-            static_rate: self.handle.as_ref().and_then(|made| made.0.static_rate()),
+            static_rate: self.handles.first().and_then(|made| made.0.static_rate()),
             refused_rate: self.refused_rate(),
             burst_gap_ns: self.path.gap_ns,
             measured_rc_compensation_ns: None,
@@ -135,33 +128,26 @@ impl Link {
         self.path = paths.to(self.lid);
         self.finish_set_up(endpoint);
         let hints = self.path.hints;
-        let current = self.handle.as_ref().is_some_and(|made| made.1 == hints);
-        if !current && self.making.is_none() && now >= self.next_handle {
-            let (connector, address) = (endpoint.connector(), self.address);
-            match spawn("unisono-route", move || connector.connect(&address, &hints)) {
-                Ok(thread) => self.making = Some((thread, hints)),
-                Err(error) => self.trouble = Some(format!("cannot start a thread: {error}")),
-            }
-            self.next_handle = now + RETRY;
+        if let Err(error) = self.handles.follow(endpoint, self.address, hints, now) {
+            self.trouble = Some(format!("cannot start a thread: {error}"));
         }
         // A connection's path is fixed when it is joined.
         let joined_with = self.connection.as_ref().and_then(|own| own.joined_with);
         self.wants_restart |= joined_with.is_some_and(|old| old != hints);
     }
 
-    /// Takes a handle that has been made, and then joins the connection. By then the kernel knows
+    /// Takes the handles that have been made, and then joins the connection. By then the kernel knows
     /// the peer's MAC address, so joining does not wait.
     pub fn finish_set_up(&mut self, endpoint: &mut Endpoint) {
-        if let Some((thread, hints)) = self.making.take_if(|(thread, _)| thread.is_finished()) {
-            match thread.join().expect("making a handle does not panic") {
-                Ok(peer) => {
-                    (self.handle, self.next_handle) = (Some((peer, hints)), Time::MIN);
-                    self.trouble.take_if(|_| !self.wants_restart);
-                }
-                Err(error) => self.trouble = Some(error.to_string()),
-            }
+        match self.handles.collect() {
+            Some(Ok(())) => drop(self.trouble.take_if(|_| !self.wants_restart)),
+            Some(Err(error)) => self.trouble = Some(error.to_string()),
+            None => {}
         }
-        if let Some(connection) = self.connection.as_mut().filter(|_| self.handle.is_some())
+        if let Some(connection) = self
+            .connection
+            .as_mut()
+            .filter(|_| self.handles.first().is_some())
             && let Some(end) = connection.peer_end.take()
         {
             let hints = self.path.hints;

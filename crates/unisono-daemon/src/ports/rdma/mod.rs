@@ -2,6 +2,7 @@
 
 mod clock;
 mod device;
+mod handles;
 mod link;
 mod paths;
 

@@ -9,6 +9,8 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context as _, Result, ensure};
+use itertools::Itertools;
+use rustix::io::Errno;
 use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
 use unisono_api::units::span;
@@ -56,6 +58,7 @@ impl Udp {
             ip,
             known_as: known_as.iter().map(SocketAddr::ip).collect(),
             port: address.port,
+            reserved_ports: Vec::from_iter(config.hosts.iter().map(|it| it.address.port).unique()),
             interface,
             stamps: network.timestamps.min(best),
         };
@@ -65,6 +68,7 @@ impl Udp {
                 ErrorKind::AddrInUse => format!("UDP port {port} is in use; stop the program that has it, or give {name} another port"),
                 ErrorKind::AddrNotAvailable => format!("{host} is not an address of this machine; check --name and the address of {name}"),
                 ErrorKind::PermissionDenied => format!("UDP port {port} needs privilege; give {name} a port above 1023"),
+                _ if Errno::from_io_error(&error) == Some(Errno::MFILE) => "each flow needs a socket; raise the limit of open files to 256 or more, as with `ulimit -n`".into(),
                 _ => format!("cannot listen on UDP port {port}"),
             };
             anyhow::Error::new(error).context(advice)
@@ -145,12 +149,20 @@ impl Port for Udp {
         }
     }
 
-    fn send(&mut self, Transmit { to, .. }: Transmit, batch: &Batch, context: &mut Context<'_>) {
+    fn send(
+        &mut self,
+        Transmit { to, flow, .. }: Transmit,
+        batch: &Batch,
+        context: &mut Context<'_>,
+    ) {
         let Some(&Some(address)) = self.peers.get(&to) else {
             return;
         };
         let emit = |traffic: Traffic<'_>| (context.emit)(event(traffic));
-        if let Err(error) = self.port.send(address, batch, context.system.host(), emit) {
+        if let Err(error) = self
+            .port
+            .send((address, flow), batch, context.system.host(), emit)
+        {
             let name = context.config.roster.name(to);
             let message = format_args!("cannot send to {name}: {error}");
             context.warnings.warn("udp", Some(to), message);
