@@ -65,7 +65,8 @@ fn a_scenario_that_makes_no_sense_names_the_key() {
 fn bounds_add_up_along_a_chain() {
     let widest = |nodes: usize| {
         let text = format!(
-            "nodes = {nodes}\nduration = '6s'\nstamps.kind = 'kernel'\nsettings.layout = {{ shape = 'tree', degree = 1 }}"
+            "nodes = {nodes}\nduration = '6s'\nstamps.kind = 'kernel'\nsettings.layout = {{ shape = 'tree', degree = 1 }}\n\
+             settings.probes = {{ kernel_rate = 480, kernel_burst = 8 }}"
         );
         run(&text).bound.unwrap().max
     };
@@ -115,8 +116,8 @@ fn the_default_kernel_pace_yields_to_a_short_epoch() {
 fn kernel_stamps_have_their_own_pace() {
     for (stamps, settings, rate) in [
         ("hardware", "", 1000.0),
-        ("kernel", "", 300.0),
-        ("kernel", "rate = 700", 300.0),
+        ("kernel", "", 260.0),
+        ("kernel", "rate = 700", 260.0),
         ("hardware", "kernel_rate = 900", 1000.0),
         ("kernel", "kernel_rate = 900, kernel_burst = 3", 900.0),
     ] {
@@ -144,9 +145,9 @@ fn rack_labels_narrow_the_bound() {
 }
 
 #[test]
-fn a_steady_link_halves_its_default_kernel_rate_until_something_goes_wrong() {
+fn a_steady_link_lowers_its_default_kernel_rate_until_something_goes_wrong() {
     let trouble = "[{ kind = 'delay', hosts = [1], at = '20s', lasts = '3s', amount = 1e6 }]";
-    for (settings, rates) in [("", [300, 150, 300, 150]), ("kernel_rate = 300", [300; 4])] {
+    for (settings, rates) in [("", [260, 150, 260, 150]), ("kernel_rate = 300", [300; 4])] {
         let text = format!(
             "nodes = 2\nduration = '50s'\nstamps.kind = 'kernel'\nfaults = {trouble}\nsettings.probes = {{ {settings} }}"
         );

@@ -17,8 +17,9 @@ pub const SLICES_PER_EPOCH: i64 = 4;
 pub const MAX_BURST: u32 = 16;
 /// The most probes a second on one link.
 pub(crate) const MAX_RATE: u32 = 20_000;
-/// The default of `probes.kernel_rate`.
-const KERNEL_RATE: u32 = 300;
+/// The default of `probes.kernel_rate`, and the same while a link is steady.
+const KERNEL_RATE: u32 = 260;
+const STEADY_KERNEL_RATE: u32 = 150;
 /// Probes a second to a host that an operator pings.
 const ON_DEMAND_RATE: u32 = 200;
 
@@ -111,7 +112,7 @@ section! {
         sweep_rate: u32 = 0,
         /// Probes sent back to back.
         burst: u32 = 4 => 1..=MAX_BURST,
-        /// `rate` with kernel stamps. The default is 300 and half that while the fit is steady, or two bursts an epoch if that is more.
+        /// `rate` with kernel stamps. The default is 260, and 150 while the fit is steady, or two bursts an epoch if that is more.
         kernel_rate: Option<u32> = None,
         /// The burst at that rate. The default is 5, or less if that rate cannot fill two such bursts an epoch.
         kernel_burst: Option<u32> = None => 1..=MAX_BURST,
@@ -295,7 +296,7 @@ impl Settings {
     }
 
     pub(crate) fn steady_kernel_rate(&self) -> u32 {
-        self.kernel_rate_or(KERNEL_RATE / 2)
+        self.kernel_rate_or(STEADY_KERNEL_RATE)
     }
 
     fn kernel_rate_or(&self, default: u32) -> u32 {

@@ -9,8 +9,7 @@ use super::hull::Line;
 
 /// A line needs this many slices.
 const FEWEST_SLICES: usize = 12;
-/// It is centered between the fastest slices of each direction: one in this many. With more, a queue
-/// in one direction would shift it.
+/// One slice in this many counts as fast.
 const ONE_IN: usize = 6;
 
 /// Where the fastest probes of one slice lay.
@@ -54,7 +53,10 @@ impl Trend {
     }
 
     /// The line through the slices of the last `span` nanoseconds, stated at local time `x` and
-    /// relative to the offset `y`. Its slope is that of the slices' middles, by least squares.
+    /// relative to the offset `y`.
+    ///
+    /// It is the least-squares line through the slices' middles. A queue in one direction shifts those,
+    /// so it moves toward the middle between the fast slices, as far as that differs beyond its own noise.
     pub fn line(&mut self, span: i64, x: i64, y: i64) -> Option<Line> {
         let recent = self.slices.iter().take_while(|slice| x - slice.x < span);
         let points = recent.map(|it| {
@@ -67,16 +69,26 @@ impl Trend {
             (sum_xx, sum_xy) = (sum_xx + weight * x * x, sum_xy + weight * x * y);
         }
         let slope = (total * sum_xy - sum_x * sum_y) / (total * sum_xx - sum_x * sum_x);
+        let middle = (sum_y - slope * sum_x) / total;
         let mut room = |sign: f64| {
             let rooms = (points.clone()).map(|(x, y, it)| it.margin + sign * (y - slope * x));
             self.scratch.clear();
             self.scratch.extend(rooms);
-            let count =
-                (self.scratch.len() >= FEWEST_SLICES).then(|| self.scratch.len() / ONE_IN)?;
-            let (fastest, ..) = self.scratch.select_nth_unstable_by(count, f64::total_cmp);
-            Some(fastest.iter().sum::<f64>() / count as f64)
+            mean_of_least(&mut self.scratch)
         };
-        let rest = (room(1.0)? - room(-1.0)?) / 2.0;
+        let ((above, noise_above), (below, noise_below)) = (room(1.0)?, room(-1.0)?);
+        let shift = (above - below) / 2.0 - middle;
+        let noise = 2.0 * (noise_above + noise_below) + f64::MIN_POSITIVE;
+        let rest = middle + shift * (shift.powi(2) / (shift.powi(2) + noise));
         rest.is_finite().then_some(Line { x, y, rest, slope })
     }
+}
+
+/// The mean of the least of `values`, and the variance of that mean.
+fn mean_of_least(values: &mut [f64]) -> Option<(f64, f64)> {
+    let count = (values.len() >= FEWEST_SLICES).then(|| values.len() / ONE_IN)?;
+    let (least, ..) = values.select_nth_unstable_by(count, f64::total_cmp);
+    let mean = least.iter().sum::<f64>() / count as f64;
+    let squares: f64 = least.iter().map(|value| (value - mean).powi(2)).sum();
+    Some((mean, squares / (count * (count - 1)) as f64))
 }

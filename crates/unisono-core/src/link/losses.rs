@@ -18,7 +18,7 @@ const DEAD_AFTER: u8 = 12;
 const STALLED_AFTER: (u32, i64) = (3, 100 * MILLISECOND);
 /// A firewall is assumed after so many bursts in a row were lost on all flows but the first.
 const BLOCKED_AFTER: u32 = 32;
-/// The weight of past bursts is halved this often.
+/// The weight of past bursts halves in this time.
 const HALF_LIFE: i64 = 15 * SECOND;
 /// A flow's loss is reported once it rests on this many bursts.
 const ENOUGH_BURSTS: f32 = 12.0;
@@ -63,7 +63,7 @@ pub(super) struct Losses {
     settled: u32,
     /// As of the last receipt: that count, and how many of them arrived.
     counts: [u32; 2],
-    next_halving: Time<Cpu>,
+    refreshed: Time<Cpu>,
     /// As of the last refresh: the flow that seems to lose most, the count of probed flows, and the worst loss.
     suspect: Option<Flow>,
     figures: (u8, Option<f64>),
@@ -81,7 +81,7 @@ impl Losses {
             others_missed: 0,
             settled: 0,
             counts: [0; 2],
-            next_halving: now + HALF_LIFE,
+            refreshed: now,
             suspect: None,
             figures: (0, None),
         }
@@ -153,14 +153,17 @@ impl Losses {
 
     /// Call once a slice.
     pub fn refresh(&mut self, now: Time<Cpu>) {
-        if now >= self.next_halving {
-            self.next_halving = now + HALF_LIFE;
-            for flow in &mut self.flows {
-                (flow.bursts, flow.lost) = (flow.bursts / 2.0, flow.lost / 2.0);
-            }
-        }
+        let elapsed = now - std::mem::replace(&mut self.refreshed, now);
+        let kept = (-elapsed as f32 / HALF_LIFE as f32).exp2();
         let (mut probed, mut worst, mut suspect) = (0, None, (0.0, None));
-        for (flow, number) in self.flows.iter().zip(0..) {
+        for (flow, number) in self.flows.iter_mut().zip(0..) {
+            flow.bursts *= kept;
+            // Subnormal numbers would be slow.
+            flow.lost = if flow.lost > 1e-6 {
+                flow.lost * kept
+            } else {
+                0.0
+            };
             probed += u8::from(flow.is_probed);
             if flow.bursts >= ENOUGH_BURSTS {
                 // The worst of many flows is partly the unluckiest, so each is forgiven one burst.
