@@ -25,9 +25,10 @@ pub const TELEMETRY: &str = "telemetry";
 pub const PING: &str = "ping ";
 /// The most bytes of a request, with its line end. A ping of the longest host name fits.
 pub const LONGEST_REQUEST: usize = 512;
-const TIMEOUT: Duration = Duration::from_secs(5);
-/// The largest cluster's table takes several seconds to fetch.
-const TELEMETRY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a daemon has to answer.
+pub const TIMEOUT: Duration = Duration::from_secs(5);
+/// The same for telemetry. The largest cluster's table takes several seconds to fetch.
+pub const TELEMETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The delays between this host and another.
 #[derive(Debug, Serialize, Deserialize)]

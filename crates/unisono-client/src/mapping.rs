@@ -5,8 +5,8 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -37,15 +37,29 @@ impl Mapping {
     }
 }
 
+/// A file that a [`PageHandle`] has mapped.
+#[derive(Debug)]
+struct Mapped {
+    mapping: Mapping,
+    inode: Inode,
+    /// The one that was mapped before, or null.
+    earlier: *mut Mapped,
+}
+
+impl Mapped {
+    fn page(&self) -> *mut Page {
+        self.mapping.0.as_mut_ptr().cast()
+    }
+}
+
 /// A read-only view that can move to a new file while other threads read the old one.
+///
+/// It has no lock, since a child that was forked while one was held could never take it.
 #[derive(Debug)]
 pub(crate) struct PageHandle {
     current: AtomicPtr<Page>,
-    /// The current file's. It is outside the mutex so that finding no change takes no lock: a child
-    /// that is forked while the lock is held could never take it.
-    inode: [AtomicU64; 2],
-    /// Every file mapped so far, the current one last. None is unmapped, since a thread may still be in it.
-    mapped: Mutex<Vec<Mapping>>,
+    /// A list of every file mapped so far. None is unmapped, since a thread may still be in it.
+    newest: AtomicPtr<Mapped>,
     path: PathBuf,
 }
 
@@ -59,18 +73,18 @@ impl PageHandle {
     pub fn open(run_dir: &Path) -> Result<Self, Error> {
         // Absolute, so that the process may change its directory.
         let path = path::absolute(run_dir.join(FILE_NAME)).map_err(Error::io(run_dir))?;
-        let (inode, mapping) = map_checked(&path)?;
-        Ok(Self {
-            current: AtomicPtr::new(mapping.0.as_mut_ptr().cast()),
-            inode: inode.map(AtomicU64::new),
-            mapped: Mutex::new(vec![mapping]),
+        let mut handle = Self {
+            current: AtomicPtr::default(),
+            newest: AtomicPtr::default(),
             path,
-        })
+        };
+        *handle.current.get_mut() = handle.map()?;
+        Ok(handle)
     }
 
     #[inline]
     pub fn page(&self) -> &Page {
-        // SAFETY: `current` always points at a mapping in `mapped`, which only grows. See `Mapping::page`.
+        // SAFETY: `current` always points at a mapping in the list, which only grows. See `Mapping::page`.
         unsafe { &*self.current.load(Ordering::Acquire) }
     }
 
@@ -82,25 +96,48 @@ impl PageHandle {
     pub fn remap(&self) -> Result<(), Error> {
         let meta = fs::metadata(&self.path).map_err(|error| open_error(&self.path, error))?;
         check_shape(&self.path, &meta)?;
-        let current = || {
-            self.inode
-                .each_ref()
-                .map(|word| word.load(Ordering::Acquire))
-        };
-        if current() == inode_of(&meta) {
-            return Ok(());
-        }
-        let mut mapped = self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
-        let (inode, mapping) = map_checked(&self.path)?;
-        if current() != inode {
-            self.current
-                .store(mapping.0.as_mut_ptr().cast(), Ordering::Release);
-            mapped.push(mapping);
-            for (word, value) in self.inode.iter().zip(inode) {
-                word.store(value, Ordering::Release);
-            }
+        let current = self.current.load(Ordering::Acquire);
+        let is_current = |it: &Mapped| it.inode == inode_of(&meta) && it.page() == current;
+        if !self.mapped().any(is_current) {
+            // If another thread has moved on meanwhile, its file is as new or newer.
+            let (new, order) = (self.map()?, Ordering::AcqRel);
+            let _ = (self.current).compare_exchange(current, new, order, Ordering::Acquire);
         }
         Ok(())
+    }
+
+    /// Maps the file at the path, and adds it to the list.
+    fn map(&self) -> Result<*mut Page, Error> {
+        let (inode, mapping) = map_checked(&self.path)?;
+        let new = Box::new(Mapped {
+            mapping,
+            inode,
+            earlier: null_mut(),
+        });
+        let (page, new) = (new.page(), Box::into_raw(new));
+        let _ = (self.newest).fetch_update(Ordering::AcqRel, Ordering::Acquire, |earlier| {
+            // SAFETY: `new` is valid, and no other thread sees it before this update succeeds.
+            unsafe { (*new).earlier = earlier };
+            Some(new)
+        });
+        Ok(page)
+    }
+
+    fn mapped(&self) -> impl Iterator<Item = &Mapped> {
+        // SAFETY: each pointer is null or to an entry, which neither changes nor goes before `self` does.
+        let entry = |pointer: *mut Mapped| unsafe { pointer.as_ref() };
+        let newest = entry(self.newest.load(Ordering::Acquire));
+        std::iter::successors(newest, move |mapped| entry(mapped.earlier))
+    }
+}
+
+impl Drop for PageHandle {
+    fn drop(&mut self) {
+        let mut next = *self.newest.get_mut();
+        while !next.is_null() {
+            // SAFETY: each entry came from `Box::into_raw`, and is in the list once.
+            next = unsafe { Box::from_raw(next) }.earlier;
+        }
     }
 }
 

@@ -376,3 +376,33 @@ fn the_system_clock_is_not_interpolated_across_a_withdrawal() {
     writer.publish(&publication(RAW));
     assert_error!(clock.system_to_cluster(system), Error::AmbiguousSystemTime);
 }
+
+#[test]
+#[allow(unsafe_code)]
+fn a_child_forked_while_other_threads_reads_fail_does_not_hang() {
+    let dir = tempdir().unwrap();
+    let mut writer = serving_writer(dir.path());
+    let clock = Clock::open(dir.path()).unwrap();
+    // Every read now fails, and then tries to map the file that has taken the page's place.
+    writer.withdraw();
+    fs::remove_file(dir.path().join("page")).unwrap();
+    fs::write(dir.path().join("page"), vec![b'x'; 1 << 20]).unwrap();
+    let is_done = AtomicBool::new(false);
+    let hung = thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| while clock.now().is_err() && !is_done.load(SeqCst) {});
+        }
+        // SAFETY: the child only reads the clock, which glibc's allocator allows after a fork, and exits.
+        let hung = (0..200).any(|_| unsafe {
+            let (child, mut status) = (libc::fork(), 0);
+            if child == 0 {
+                libc::alarm(20);
+                libc::_exit(clock.now().is_ok().into());
+            }
+            libc::waitpid(child, &mut status, 0) != child || status != 0
+        });
+        is_done.store(true, SeqCst);
+        hung
+    });
+    assert!(!hung);
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use unisono_api::config::host_name;
+use unisono_api::config::{Config, host_name};
 use unisono_client::counter::Counter;
 use unisono_client::writer::PageWriter;
 use unisono_core::link::LinkEvent;
@@ -16,6 +16,7 @@ use unisono_net::watch::Checkpoint;
 use crate::control::ControlServer;
 use crate::counter;
 use crate::host::ThisHost;
+use crate::loader::Loader;
 use crate::network::Network;
 use crate::options::Options;
 use crate::outputs::{Outputs, Totals};
@@ -23,6 +24,7 @@ use crate::ports::Notice;
 use crate::record::Recorder;
 use crate::serving::{Inputs, Publisher};
 use crate::state::{Inherited, RestartState, StateDir, TimelineNote, VoteStore};
+use crate::thread::spawn;
 use crate::warnings::Warnings;
 
 const RELOAD_TOPIC: &str = "reload";
@@ -39,7 +41,9 @@ pub struct Requests {
 /// Runs until asked to stop, and leaves the page to expire, so that readers hold over across a
 /// restart. If the counter breaks or the page is deleted, it carries on as a fresh daemon.
 pub fn run(options: &Options, requests: &Requests) -> Result<()> {
-    let mut daemon = Daemon::start(options, Totals::default())?;
+    let load = || Loader::start(options)?.wait(&requests.stop).transpose();
+    let Some(config) = load()? else { return Ok(()) };
+    let mut daemon = Daemon::start(options, config, Totals::default())?;
     let mut recorder = Recorder::start(options, daemon.host.name(), daemon.host.settings())?;
     while let Err(cause) = daemon.serve(options, requests, recorder.as_mut()) {
         daemon.withdraw();
@@ -48,7 +52,8 @@ pub fn run(options: &Options, requests: &Requests) -> Result<()> {
         if let Err(error) = closed {
             tracing::warn!("{error}");
         }
-        daemon = Daemon::start(options, totals)?;
+        let Some(config) = load()? else { return Ok(()) };
+        daemon = Daemon::start(options, config, totals)?;
     }
     daemon.close().1
 }
@@ -65,13 +70,14 @@ struct Daemon {
     restart_state: RestartState,
     timeline_note: TimelineNote,
     votes: VoteStore,
+    /// The reload that is under way.
+    loader: Option<Loader>,
     /// When the counter was last found sound.
     checkpoint: Checkpoint,
 }
 
 impl Daemon {
-    fn start(options: &Options, totals: Totals) -> Result<Self> {
-        let config = options.load_config()?;
+    fn start(options: &Options, config: Config, totals: Totals) -> Result<Self> {
         let own = config.find(&options.name.clone().unwrap_or_else(host_name))?;
         let (id, run_dir, counter) = (own.id(), &options.run_dir, Counter::detect());
         let mut page = PageWriter::open(run_dir, counter)?;
@@ -120,6 +126,7 @@ impl Daemon {
             restart_state,
             timeline_note,
             votes,
+            loader: None,
             checkpoint: Checkpoint::take(&clock),
         })
     }
@@ -137,9 +144,7 @@ impl Daemon {
         let ports = self.network.describe(&self.host, None);
         tracing::info!("{} is starting; {ports}", self.host.name());
         while !requests.stop.load(Ordering::Relaxed) {
-            if requests.reload.swap(false, Ordering::Relaxed) {
-                self.reload(options);
-            }
+            self.reload(options, &requests.reload);
             if let Some(vote) = self.votes.next_stored(&self.host.warnings) {
                 self.host.node.vote_stored(vote);
             }
@@ -218,14 +223,29 @@ impl Daemon {
         }
     }
 
-    fn reload(&mut self, options: &Options) {
-        self.outputs.begin_reload();
+    /// Begins a reload if one is wanted, or finishes one. A request during a reload waits for its end.
+    fn reload(&mut self, options: &Options, is_wanted: &AtomicBool) {
+        if self.loader.is_none() && is_wanted.swap(false, Ordering::Relaxed) {
+            self.outputs.begin_reload();
+            match Loader::start(options) {
+                Ok(loader) => self.loader = Some(loader),
+                Err(error) => self.take_config(Err(error)),
+            }
+        }
+        if let Some(loaded) = self.loader.as_ref().and_then(Loader::poll) {
+            self.loader = None;
+            self.take_config(loaded);
+        }
+    }
+
+    fn take_config(&mut self, loaded: Result<Config>) {
         self.host.warnings.forget(RELOAD_TOPIC);
-        let taken = options
-            .load_config()
-            .and_then(|config| self.host.reload(config));
-        match &taken {
-            Ok(()) => {
+        let taken = loaded.and_then(|config| self.host.reload(config));
+        let is_taken = taken.is_ok();
+        match taken {
+            Ok(old) => {
+                // Even freeing a long list of hosts takes a while.
+                let _ = spawn("config", move || drop(old));
                 self.state_dir.add_keys(&self.host.config);
                 self.network.reload(&mut self.host);
                 let hosts = self.host.config.hosts.len();
@@ -236,7 +256,7 @@ impl Daemon {
                 self.host.warnings.warn(RELOAD_TOPIC, None, message);
             }
         }
-        self.outputs.end_reload(taken.is_ok());
+        self.outputs.end_reload(is_taken);
     }
 
     /// The error says that the end of the history is not on the disk.

@@ -41,8 +41,8 @@ impl ThisHost {
             && !self.config.are_linked(self.id, peer)
     }
 
-    /// Takes a changed configuration. One that is refused changes nothing.
-    pub fn reload(&mut self, config: Config) -> Result<()> {
+    /// Takes a changed configuration. One that is refused changes nothing. Gives the old one.
+    pub fn reload(&mut self, config: Config) -> Result<Config> {
         let (old, own) = (&self.config, config.find(self.name())?);
         let old_address = old.host(self.id).map(|was| &was.address);
         ensure!(
@@ -58,7 +58,6 @@ impl ThisHost {
             "only the hosts, the layout, the candidates and the key can be reloaded; other settings need a restart"
         );
         self.node.set_roster(config.roster.clone(), self.now());
-        self.config = config;
-        Ok(())
+        Ok(std::mem::replace(&mut self.config, config))
     }
 }

@@ -9,7 +9,7 @@ use unisono_api::config::{Config, TransportChoice};
 use unisono_net::clock::Skew;
 
 /// How to run a daemon.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "each field is a flag of `unisono run`")]
 pub struct Options {
     pub config: PathBuf,

@@ -12,6 +12,8 @@ use crate::page::{FILE_NAME, Page, SIZE};
 use crate::{Error, check_run_dir};
 
 const MODE: u32 = 0o644;
+/// A new page has this name until it has its header, or readers would take it for a damaged one.
+const DRAFT_NAME: &str = "page.new";
 
 /// Creates `dir` and its missing parents so that every user can enter them, whatever the umask.
 pub fn create_readable_dir(dir: &Path) -> io::Result<()> {
@@ -48,6 +50,8 @@ pub(super) struct PageFile {
     file: File,
     mapping: Mapping,
     path: PathBuf,
+    /// Where the file is, while it is not at `path` yet.
+    draft: Option<PathBuf>,
 }
 
 impl PageFile {
@@ -56,11 +60,25 @@ impl PageFile {
         create_readable_dir(run_dir).map_err(Error::io(run_dir))?;
         check_run_dir(run_dir)?;
         let path = run_dir.join(FILE_NAME);
-        let file = open_for_mapping(&path).map_err(Error::io(&path))?;
-        lock(&file).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => Error::Locked(path.clone()),
-            _ => Error::io(&path)(error),
-        })?;
+        let open_locked = |name: &Path| {
+            let file = open_for_mapping(name).map_err(Error::io(&path))?;
+            match lock(&file) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    Err(Error::Locked(path.clone()))
+                }
+                locked => locked.map(|()| file).map_err(Error::io(&path)),
+            }
+        };
+        let (is_missing, draft) = (
+            || path.symlink_metadata().is_err(),
+            run_dir.join(DRAFT_NAME),
+        );
+        let new = is_missing().then(|| open_locked(&draft)).transpose()?;
+        // Another writer may have revealed its draft before this one was opened.
+        let (file, draft) = match new.filter(|_| is_missing()) {
+            Some(file) => (file, Some(draft)),
+            None => (open_locked(&path)?, None),
+        };
         let prepare = || {
             let was_whole = is_whole(&file)?;
             // Also for a file of full length, which may have holes.
@@ -75,9 +93,19 @@ impl PageFile {
                 file,
                 mapping,
                 path,
+                draft,
             },
             was_whole,
         ))
+    }
+
+    /// Puts a new file where readers look for it.
+    pub fn reveal(&mut self) -> Result<(), Error> {
+        let renamed = self
+            .draft
+            .take()
+            .map(|draft| std::fs::rename(draft, &self.path));
+        renamed.unwrap_or(Ok(())).map_err(Error::io(&self.path))
     }
 
     /// Restores the file's length, and says whether it had that already.

@@ -38,7 +38,7 @@ impl PageWriter {
         } else {
             0
         };
-        let (file, was_whole) = PageFile::open(run_dir)?;
+        let (mut file, was_whole) = PageFile::open(run_dir)?;
         let publisher = Publisher::take_over(
             file.page(),
             was_whole,
@@ -46,6 +46,7 @@ impl PageWriter {
             (counter, namespace_offset),
             Counter::read_after_stores,
         );
+        file.reveal()?;
         Ok(Self {
             file,
             counter,

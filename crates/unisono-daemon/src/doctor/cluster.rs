@@ -9,13 +9,15 @@ use unisono_api::config::Config;
 use unisono_api::control::request_status;
 use unisono_api::status::Status;
 use unisono_api::units::{duration, span};
+use unisono_client::Clock;
 use unisono_core::{HostId, State};
 
 use super::findings::{Loop, Report};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(125);
 
-pub fn examine_addresses(config: &Config, own: HostId, report: &mut Report) {
+/// An address alone shows nothing of a peer, so it is listed only if a daemon will show the rest.
+pub fn examine_addresses(config: &Config, own: HostId, has_daemon: bool, report: &mut Report) {
     let seat = config.roster.seat(own).into_iter();
     let followed = seat.flat_map(|seat| [seat.parent, seat.backup]).flatten();
     let peers = config.roster.candidates().chain(followed).unique();
@@ -23,7 +25,9 @@ pub fn examine_addresses(config: &Config, own: HostId, report: &mut Report) {
     for host in peers.filter_map(|peer| config.host(peer)) {
         let (name, given) = (&host.name, &host.address.host);
         if let Ok([address, ..]) = host.address.look_up().as_deref() {
-            report.ok("peer", format!("{name} is at {address}"));
+            if has_daemon {
+                report.ok("peer", format!("{name} is at {address}"));
+            }
         } else {
             let text =
                 format!("{given} cannot be looked up; add it to DNS, or write `{name}=ADDRESS`");
@@ -38,7 +42,12 @@ pub fn examine_daemon(run_dir: &Path, name: Option<&str>, watch: Duration, repor
         Ok(status) => status,
         Err(error) => {
             let text = format!("peers and bounds were not checked: {error}");
-            return report.note("daemon", text);
+            // A page outlives its daemon. With neither that nor a name, none may be meant to run yet.
+            let is_missed = name.is_some() || Clock::open(run_dir).is_ok();
+            return match is_missed {
+                true => report.problem("daemon", text),
+                false => report.note("daemon", text),
+            };
         }
     };
     if let Some(name) = name.filter(|name| !name.eq_ignore_ascii_case(&status.name)) {

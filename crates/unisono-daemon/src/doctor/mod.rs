@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use unisono_api::config::{self, Config};
+use unisono_api::control::is_listening;
 
 pub use findings::Report;
 
@@ -30,7 +31,7 @@ pub fn examine(
     machine::examine_locked_memory(has_rdma, &mut report);
     devices::examine_interfaces(own, &mut report);
     if let Some((config, host)) = own {
-        cluster::examine_addresses(config, host.id(), &mut report);
+        cluster::examine_addresses(config, host.id(), is_listening(run_dir), &mut report);
     }
     let name = own.map(|(_, host)| host.name.as_str());
     cluster::examine_daemon(run_dir, name, watch, &mut report);

@@ -35,7 +35,6 @@ pub struct Totals {
     lost_history: Loss,
 }
 
-#[derive(Debug)]
 pub struct Outputs {
     decision: Decision,
     clockbound: Option<ClockBound>,

@@ -26,6 +26,7 @@ pub struct Systemd {
     last_ping: Instant,
     /// The state and `reload_refused`. None while the manager waits to hear that the service is ready.
     told: Option<(State, bool)>,
+    is_reloading: bool,
     reload_refused: bool,
 }
 
@@ -43,6 +44,7 @@ impl Systemd {
             ping_interval: sd_notify::watchdog_enabled().map(|period| period / PINGS_PER_PERIOD),
             last_ping: Instant::now(),
             told: None,
+            is_reloading: false,
             reload_refused: false,
         })
     }
@@ -51,19 +53,21 @@ impl Systemd {
     /// What finds the queue full is tried again at the next call.
     pub fn feed(&mut self, state: State) {
         let summary = (state, self.reload_refused);
-        let news = (self.told != Some(summary)).then(|| match self.reload_refused {
-            true => format!("{state}; the last reload was refused: see the log"),
-            false => state.to_string(),
-        });
+        let news =
+            (self.told != Some(summary) && !self.is_reloading).then(|| match self.reload_refused {
+                true => format!("{state}; the last reload was refused: see the log"),
+                false => state.to_string(),
+            });
         let ping_is_due = (self.ping_interval).is_some_and(|it| self.last_ping.elapsed() >= it);
         if news.is_none() && !ping_is_due {
             return;
         }
         let mut message = Message::new();
-        message.extend(self.told.is_none().then_some(NotifyState::Ready));
+        message.extend((self.told.is_none() && !self.is_reloading).then_some(NotifyState::Ready));
         message.extend(self.ping_interval.map(|_| NotifyState::Watchdog));
         if self.outbox.try_send((message, news)).is_ok() {
-            (self.told, self.last_ping) = (Some(summary), Instant::now());
+            self.told = (!self.is_reloading).then_some(summary);
+            self.last_ping = Instant::now();
         }
     }
 
@@ -71,11 +75,11 @@ impl Systemd {
         let mut message = vec![NotifyState::Reloading];
         message.extend(NotifyState::monotonic_usec_now());
         let _ = self.outbox.try_send((message, None));
-        self.told = None;
+        (self.told, self.is_reloading) = (None, true);
     }
 
     pub fn end_reload(&mut self, is_taken: bool, state: State) {
-        self.reload_refused = !is_taken;
+        (self.is_reloading, self.reload_refused) = (false, !is_taken);
         self.feed(state);
     }
 }

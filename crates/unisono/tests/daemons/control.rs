@@ -1,14 +1,14 @@
-//! Clients that misuse the control socket. They may delay the status, but not the clock.
+//! Clients that misuse the control socket. They hold up neither the clock nor each other.
 
 use std::fs;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::thread;
 
-use unisono_testkit::SECOND;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::host::Host;
 use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually};
 
 /// The daemon's files are left out, since it opens those of its history when it likes.
 fn sockets(host: &Host) -> usize {
@@ -48,4 +48,25 @@ fn idle_and_impatient_clients_do_not_stall_the_clock() {
     });
     drop(idle);
     judge.report().assert_faultless();
+}
+
+#[test]
+fn idle_clients_hold_up_no_other() {
+    let cluster = Cluster::new(Network::Loopback, 1).started();
+    let host = &cluster.hosts[0];
+    let connect = |_| UnixStream::connect(host.run_dir().join("control")).unwrap();
+    let idle = Vec::from_iter((0..100).map(connect));
+    for command in ["status", "delays"] {
+        host.unisono(&[command]).succeeded();
+    }
+    drop(idle);
+}
+
+#[test]
+fn a_deleted_socket_is_made_again() {
+    let cluster = Cluster::new(Network::Loopback, 1).started();
+    let (host, mut judge) = (&cluster.hosts[0], cluster.judge());
+    fs::remove_file(host.run_dir().join("control")).unwrap();
+    eventually("a status", || host.try_status());
+    judge.watch(SECOND / 10).report().assert_faultless();
 }

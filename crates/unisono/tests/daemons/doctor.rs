@@ -81,8 +81,28 @@ fn it_runs_with_no_daemon_and_names_a_missing_device() {
     )
     .unwrap();
     let outcome = run(&["doctor", "--json", "--config=cluster.toml", "--name=a"]);
-    assert_eq!(
-        (outcome.code, problems(&outcome.json()).len()),
-        (Some(1), 1)
-    );
+    let report = outcome.json();
+    let [device, daemon] = problems(&report)[..] else {
+        panic!("{report}")
+    };
+    assert!(device.contains("device") && daemon.contains("no daemon answers"));
+    assert_eq!(outcome.code, Some(1));
+}
+
+#[test]
+fn a_dead_daemon_is_a_problem_and_no_peer_is_called_ok() {
+    let mut cluster = Cluster::new(Network::Loopback, 2).started();
+    cluster.hosts[1].kill();
+    let (host, config) = (&cluster.hosts[1], cluster.config());
+    for flags in [
+        &[][..],
+        &["--name=h1", "--config", config.to_str().unwrap()],
+    ] {
+        let outcome = host.unisono(&[&["doctor", "--json"], flags].concat());
+        let report = outcome.json();
+        assert_eq!(outcome.code, Some(1));
+        assert!(problems(&report)[0].contains("start `unisono run`"));
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        assert!(findings.all(|it| it["topic"] != "peer"), "{report}");
+    }
 }

@@ -1,9 +1,13 @@
 //! Configurations that change under running daemons, and those that disagree.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::Value;
 use unisono_testkit::cluster::Cluster;
+use unisono_testkit::command::finish;
 use unisono_testkit::host::Host;
 use unisono_testkit::judge::Judge;
 use unisono_testkit::network::Network;
@@ -212,4 +216,41 @@ fn a_name_that_does_not_resolve_stops_nobody() {
     start(&mut cluster, &[2]);
     cluster.await_root(&mut judge, &[0, 1, 2]);
     judge.report().assert_uninterrupted();
+}
+
+/// Opening a FIFO that has no writer hangs, as a read from a dead file server does.
+fn hang(path: &Path) {
+    fs::remove_file(path).unwrap();
+    finish(Command::new("mkfifo").arg(path)).succeeded();
+}
+
+#[test]
+fn a_configuration_that_hangs_stops_neither_the_clock_nor_a_later_reload() {
+    let cluster = Cluster::new(Network::Loopback, 2)
+        .configured("holdover = { after = '500ms', max_age = '4s' }")
+        .started();
+    let (root, mut judge) = (&cluster.hosts[0], cluster.judge());
+    let text = fs::read(cluster.config()).unwrap();
+    hang(&cluster.config());
+    root.signal(Signal::HUP);
+    judge.watch_until("the reload to be given up", || {
+        root.log().contains("was not read within")
+    });
+    fs::remove_file(cluster.config()).unwrap();
+    fs::write(cluster.config(), text).unwrap();
+    assert!(root.reload().contains("reloaded"));
+    judge.watch(SECOND).report().assert_faultless();
+}
+
+#[test]
+fn a_daemon_whose_configuration_hangs_at_its_start_can_be_stopped() {
+    let mut cluster = Cluster::new(Network::Loopback, 1);
+    hang(&cluster.config());
+    let host = &mut cluster.hosts[0];
+    host.start();
+    let threads = format!("/proc/{}/task", host.pid().as_raw_nonzero());
+    eventually("the read to begin", || {
+        (fs::read_dir(&threads).unwrap().count() > 1).then_some(())
+    });
+    assert_eq!(host.stop(), Some(0));
 }

@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::thread::sleep;
+use std::time::Instant;
 
 use unisono_api::config::Config;
+use unisono_client::{Clock, Error};
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::finish;
 use unisono_testkit::host::Host;
 use unisono_testkit::network::Network;
-use unisono_testkit::{SECOND, eventually};
+use unisono_testkit::{PATIENCE, SECOND, eventually};
 
 #[test]
 fn the_cluster_starts_without_its_preferred_root() {
@@ -148,6 +150,36 @@ fn a_deleted_run_directory_is_made_anew_under_an_open_reader() {
     assert!(host.log().contains("the run directory was deleted"));
     let after = clock.now().unwrap();
     assert!(after.timeline == before.timeline && after.estimate_ns > before.estimate_ns);
+}
+
+#[test]
+fn starting_over_leaks_nothing_and_never_shows_a_damaged_page() {
+    let cluster = Cluster::new(Network::Loopback, 2).started();
+    let host = &cluster.hosts[1];
+    let count = |list| {
+        let entries = fs::read_dir(format!("/proc/{}/{list}", host.pid().as_raw_nonzero()));
+        entries.unwrap().count()
+    };
+    // The history opens its file when it likes.
+    let before = [count("task"), count("fd") + 1];
+    for _ in 0..5 {
+        fs::rename(
+            host.run_dir(),
+            tempfile::tempdir_in(&host.directory).unwrap(),
+        )
+        .unwrap();
+        let began = Instant::now();
+        while let Err(error) = Clock::open(host.run_dir()) {
+            assert!(
+                matches!(error, Error::NoPage(_)) && began.elapsed() < PATIENCE,
+                "{error}"
+            );
+        }
+        host.await_state("synced");
+    }
+    eventually("the old threads and descriptors to go", || {
+        (count("task") <= before[0] && count("fd") <= before[1]).then_some(())
+    });
 }
 
 #[test]

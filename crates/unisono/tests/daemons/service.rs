@@ -6,7 +6,7 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 use std::time::Instant;
 
-use rustix::process::Signal;
+use rustix::process::{Signal, WaitOptions, waitpid};
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::{finish, unisono};
 use unisono_testkit::host::Host;
@@ -52,6 +52,20 @@ impl Manager {
     }
 }
 
+/// Stops the daemon's first thread, and no other, while `act` runs.
+#[allow(unsafe_code)]
+fn with_probe_loop_stopped<T>(host: &Host, act: impl FnOnce() -> T) -> T {
+    let pid = host.pid().as_raw_nonzero().get();
+    // SAFETY: with no address and no data, these requests touch none of this process's memory.
+    let trace = |request| assert_eq!(unsafe { libc::ptrace(request, pid, 0usize, 0usize) }, 0);
+    trace(libc::PTRACE_SEIZE);
+    trace(libc::PTRACE_INTERRUPT);
+    waitpid(Some(host.pid()), WaitOptions::empty()).unwrap();
+    let outcome = act();
+    trace(libc::PTRACE_DETACH);
+    outcome
+}
+
 #[test]
 fn systemd_hears_of_readiness_state_life_and_reloads() {
     let mut cluster = Cluster::new(Network::Loopback, 2);
@@ -79,12 +93,15 @@ fn systemd_hears_of_readiness_state_life_and_reloads() {
     fs::write(cluster.config(), good).unwrap();
     assert!(!reload().contains("refused"));
 
-    // A pipe with no writer hangs the probe loop in its reload, and no other thread.
+    // A pipe with no writer hangs the reload. The daemon lives, but is not ready until it gives up.
     fs::remove_file(cluster.config()).unwrap();
     finish(Command::new("mkfifo").arg(cluster.config())).succeeded();
     cluster.hosts[1].signal(Signal::HUP);
     manager.await_line("RELOADING=1");
-    assert!(manager.falls_silent());
+    assert_eq!(manager.await_line("WATCHDOG=1"), "WATCHDOG=1\n");
+    assert!(manager.await_line("READY=1").contains("refused"));
+
+    assert!(with_probe_loop_stopped(&cluster.hosts[1], || manager.falls_silent()));
 }
 
 #[test]

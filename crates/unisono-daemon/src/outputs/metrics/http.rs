@@ -1,19 +1,17 @@
 //! As much HTTP as a scraper needs: one request to a connection.
 
+use std::time::Duration;
+
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
+
+use crate::server::Request;
 
 pub const LONGEST_REQUEST: usize = 16 * 1024;
 const MOST_HEADERS: usize = 64;
+/// How long the probe loop has to answer. At the longest epoch, refreshes are 2.5 s apart.
+const TIMEOUT: Duration = Duration::from_secs(4);
 
-/// What the bytes that a client has sent so far call for.
-#[derive(Debug)]
-pub enum Request {
-    Unfinished,
-    Scrape,
-    Refused(Vec<u8>),
-}
-
-pub fn parse(bytes: &[u8]) -> Request {
+pub fn parse(bytes: &[u8]) -> Request<()> {
     let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     let parsed = request.parse(bytes);
@@ -29,7 +27,7 @@ pub fn parse(bytes: &[u8]) -> Request {
         ),
         Ok(_) if path != Some("/metrics") => ("404 Not Found", "Ask for /metrics.\n"),
         Ok(_) if request.method != Some("GET") => ("405 Method Not Allowed", ""),
-        Ok(_) => return Request::Scrape,
+        Ok(_) => return Request::Ask((), TIMEOUT),
     };
     Request::Refused(response(status, advice))
 }
