@@ -20,7 +20,7 @@ use crate::loader::Loader;
 use crate::network::Network;
 use crate::options::Options;
 use crate::outputs::{Outputs, Totals};
-use crate::ports::Notice;
+use crate::ports::{Notice, await_address};
 use crate::record::Recorder;
 use crate::serving::{Inputs, Publisher};
 use crate::state::{Inherited, RestartState, StateDir, TimelineNote, VoteStore};
@@ -43,7 +43,7 @@ pub struct Requests {
 pub fn run(options: &Options, requests: &Requests) -> Result<()> {
     let load = || Loader::start(options)?.wait(&requests.stop).transpose();
     let Some(config) = load()? else { return Ok(()) };
-    let mut daemon = Daemon::start(options, config, Totals::default())?;
+    let mut daemon = Daemon::start(options, requests, config, Totals::default())?;
     let mut recorder = Recorder::start(options, daemon.host.name(), daemon.host.settings())?;
     while let Err(cause) = daemon.serve(options, requests, recorder.as_mut()) {
         daemon.withdraw();
@@ -53,7 +53,7 @@ pub fn run(options: &Options, requests: &Requests) -> Result<()> {
             tracing::warn!("{error}");
         }
         let Some(config) = load()? else { return Ok(()) };
-        daemon = Daemon::start(options, config, totals)?;
+        daemon = Daemon::start(options, requests, config, totals)?;
     }
     daemon.close().1
 }
@@ -77,7 +77,12 @@ struct Daemon {
 }
 
 impl Daemon {
-    fn start(options: &Options, config: Config, totals: Totals) -> Result<Self> {
+    fn start(
+        options: &Options,
+        requests: &Requests,
+        config: Config,
+        totals: Totals,
+    ) -> Result<Self> {
         let own = config.find(&options.name.clone().unwrap_or_else(host_name))?;
         let (id, run_dir, counter) = (own.id(), &options.run_dir, Counter::detect());
         let mut page = PageWriter::open(run_dir, counter)?;
@@ -88,6 +93,7 @@ impl Daemon {
         }
         let claim = Outputs::claim(options, inherited.map(|last| last.time.origin.timeline))?;
 
+        await_address(own, &requests.stop);
         let network = Network::open(&config, own, options.skew)?;
         let control = ControlServer::start(run_dir)?;
         let state_dir = StateDir::open(options, &config, &own.name)?;

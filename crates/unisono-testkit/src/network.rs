@@ -147,6 +147,11 @@ impl Testnet {
         format!("{}{}", self.prefix, place + 1)
     }
 
+    /// The namespace of rigs/testnet's bridge, `br0`.
+    pub fn switch(&self) -> String {
+        format!("{}sw", self.prefix)
+    }
+
     /// Drops arriving packets that meet any of these nftables matches, so that senders see no error.
     pub fn drop_packets(&self, matches: &[String]) {
         let rules = String::from_iter(matches.iter().map(|each| format!("{each} counter drop; ")));
@@ -170,7 +175,7 @@ impl Testnet {
 
     /// A socket at the bridge's own address, which reaches this network and no other.
     pub(crate) fn outsider(&self) -> UdpSocket {
-        let namespace = File::open(format!("/run/netns/{}sw", self.prefix)).unwrap();
+        let namespace = File::open(format!("/run/netns/{}", self.switch())).unwrap();
         let open = move || {
             move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
             UdpSocket::bind("10.77.0.254:0").unwrap()

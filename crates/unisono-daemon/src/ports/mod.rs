@@ -6,4 +6,4 @@ mod udp;
 
 pub use port::{Context, Notice, Port, PortEvent};
 pub use rdma::{Rdma, verbs_options};
-pub use udp::Udp;
+pub use udp::{Udp, await_address};

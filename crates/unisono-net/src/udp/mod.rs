@@ -119,6 +119,11 @@ impl UdpPort {
         })
     }
 
+    /// The index that the interface with this name has now. One that is made anew gets another.
+    pub fn interface_index(&self, name: &str) -> Option<u32> {
+        rustix::net::netdevice::name_to_index(&self.socket, name).ok()
+    }
+
     /// The stamps in use. They can get worse or better at the end of any [`Self::drain`].
     pub fn stamps(&self) -> Stamps {
         self.stamper.stamps()

@@ -7,6 +7,7 @@ mod exports;
 mod failover;
 mod history;
 mod install;
+mod interfaces;
 mod jobs;
 mod launchers;
 mod monitoring;

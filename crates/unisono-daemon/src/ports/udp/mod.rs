@@ -1,7 +1,10 @@
 //! The UDP port, and where its peers are.
 
+mod address;
 mod pace;
 mod resolver;
+
+pub use address::await_address;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -25,9 +28,14 @@ use self::pace::DrainPace;
 use self::resolver::{Answer, Resolver};
 use super::port::{Ability, Context, Notice, Port, PortEvent};
 
+const INTERFACE_TOPIC: &str = "interface";
+
 #[derive(Debug)]
 pub struct Udp {
     port: UdpPort,
+    options: UdpOptions,
+    /// The index of the interface that the port is bound to, if the options name one.
+    bound_to: Option<u32>,
     /// Otherwise it carries only hellos and telemetry.
     carries_probes: bool,
     pace: DrainPace,
@@ -74,12 +82,37 @@ impl Udp {
             anyhow::Error::new(error).context(advice)
         })?;
         Ok(Self {
+            bound_to: (options.interface.as_ref()).and_then(|name| port.interface_index(name)),
             port,
+            options,
             carries_probes,
             pace: DrainPace::default(),
             resolver: Resolver::start().context("cannot start a thread")?,
             peers: HashMap::new(),
         })
+    }
+
+    /// Opens the port again if its interface was made anew, as by a reload of the driver. Only a
+    /// privileged process may move a socket to another interface.
+    fn follow_interface(&mut self, context: &mut Context<'_>) {
+        let Some(name) = &self.options.interface else {
+            return;
+        };
+        let trouble = match self.port.interface_index(name) {
+            index if index == self.bound_to => return,
+            None => format!("the interface {name} is gone; check its driver"),
+            index => match UdpPort::open(&self.options) {
+                Err(error) => {
+                    format!("the interface {name} is back, but cannot be used yet: {error}")
+                }
+                Ok(port) => {
+                    (self.port, self.bound_to) = (port, index);
+                    tracing::info!("the interface {name} is in use again");
+                    return context.warnings.forget(INTERFACE_TOPIC);
+                }
+            },
+        };
+        context.warnings.hold(INTERFACE_TOPIC, trouble);
     }
 
     fn add_peer(&mut self, peer: HostId, context: &mut Context<'_>) {
@@ -176,6 +209,7 @@ impl Port for Udp {
                 self.peers.remove(&peer);
                 self.resolver.watch(peer, None);
             }
+            Notice::Refreshed => self.follow_interface(context),
             // The kernel stamps on the system clock.
             Notice::SystemClockStepped => (context.emit)(PortEvent::StampsUntrusted),
             _ => {}
