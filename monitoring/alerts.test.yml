@@ -131,6 +131,8 @@ tests:
       - {series: 'unisono_link_loss_ratio{host="a",from="a",to="b"}', values: 0.01x6}
       - {series: 'unisono_link_worst_path_loss_ratio{host="a",from="b",to="a"}', values: 0.2x6}
       - {series: 'unisono_link_worst_path_loss_ratio{host="a",from="a",to="b"}', values: 0.3x6}
+      - {series: 'unisono_link_loss_ratio{host="a",from="a",to="c"}', values: 0x2 0.08x3}
+      - {series: 'unisono_link_worst_path_loss_ratio{host="a",from="a",to="c"}', values: 0x2 1x3}
     alert_rule_test:
       - alertname: UnisonoPathLossy
         eval_time: 6m
@@ -139,13 +141,17 @@ tests:
             exp_annotations:
               summary: One path from a to b loses 30% of its probes.
               action: Look for a spine or an uplink that all such links share. A ping may not cross it.
+          - exp_labels: {severity: warning, host: a, from: a, to: c}
+            exp_annotations:
+              summary: One path from a to c loses 100% of its probes.
+              action: Look for a spine or an uplink that all such links share. A ping may not cross it.
       - alertname: UnisonoLinkLossy
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, host: a, from: b, to: a}
             exp_annotations:
               summary: 20% of the probes from b to a are lost.
-              action: Look at the switches and queues in that direction.
+              action: Look at the switches and queues in that direction. Most probes take the shortest path, so one spine may be the cause.
 
   - interval: 1m
     input_series:

@@ -88,10 +88,10 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of the probes from {{ $labels.from }} to {{ $labels.to }} are lost."
-          action: Look at the switches and queues in that direction.
+          action: Look at the switches and queues in that direction. Most probes take the shortest path, so one spine may be the cause.
 
       - alert: UnisonoPathLossy
-        expr: unisono_link_worst_path_loss_ratio > 0.1 unless unisono_link_loss_ratio > 0.05
+        expr: unisono_link_worst_path_loss_ratio > 0.1 and unisono_link_worst_path_loss_ratio > 2 * unisono_link_loss_ratio
         for: 2m
         labels:
           severity: warning

@@ -51,7 +51,7 @@ pub(crate) fn brief(delay: &Delay) -> String {
     let age = digest::old_age(delay).map_or(String::new(), |age| format!(", {age} ago"));
     let worst = match (delay.paths, percent(delay.worst_path_loss)) {
         (..=1, _) => String::new(),
-        (paths, worst) => format!(" ({worst} on the worst of {paths} paths)"),
+        (paths, worst) => format!(" ({worst} on the worst of {paths} flows)"),
     };
     format!("p50 {p50}, p99 {p99}, loss {loss}{worst}{age}")
 }

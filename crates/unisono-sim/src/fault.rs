@@ -41,6 +41,8 @@ named_enum! {
         Rehash = "rehash",
         /// `spine` silently loses `amount` of the packets that they send through it.
         SpineLoss = "spine_loss",
+        /// The packets that they send through `spine` take `amount` nanoseconds longer.
+        SpineDelay = "spine_delay",
         /// `spine` fails, and the switches move its flows to the others. It takes no hosts.
         SpineDown = "spine_down",
         /// A firewall drops what they send on any flow but the first.
@@ -75,35 +77,47 @@ impl Fault {
     pub(crate) fn validate(
         &self,
         nodes: usize,
-        spines: usize,
+        (spines, rack_size): (usize, usize),
         duration: Duration,
     ) -> Result<(), SettingError> {
         use FaultKind::*;
-        let counts = match self.kind {
-            SpineDown => 0..=0,
-            Rehash | SpineLoss | Firewall => 0..=nodes,
-            _ => 1..=nodes,
+        let kind = self.kind;
+        let wrong = |key: &str, value: String, expected: String| {
+            let key = key.into();
+            Err(SettingError {
+                key,
+                value,
+                expected,
+            })
         };
-        check("hosts.length", self.hosts.len(), counts)?;
-        let has_spine = matches!(self.kind, SpineLoss | SpineDown);
-        if has_spine != self.spine.is_some() {
-            return Err(SettingError {
-                key: "spine".into(),
-                value: self.spine.map_or("missing".into(), |it| it.to_string()),
-                expected: "given for spine_loss and spine_down, and for no other kind".into(),
-            });
-        }
-        check("spine", self.spine, 0..=spines - 1)?;
+        let unused = |key, value| wrong(key, value, format!("left out of a {kind}"));
+        match kind {
+            SpineDown if !self.hosts.is_empty() => unused("hosts", format!("{:?}", self.hosts)),
+            Rehash | SpineLoss | SpineDelay | SpineDown if nodes <= rack_size => {
+                let expected = "another, unless `nodes` is over `fabric.rack_size`: within a rack no packet crosses a spine";
+                wrong("kind", kind.to_string(), expected.into())
+            }
+            Rehash | SpineLoss | SpineDelay | SpineDown | Firewall => Ok(()),
+            _ => check("hosts.length", self.hosts.len(), 1..=nodes),
+        }?;
+        match (kind, self.spine) {
+            (SpineLoss | SpineDelay | SpineDown, None) => {
+                wrong("spine", "missing".into(), format!("given for a {kind}"))
+            }
+            (SpineLoss | SpineDelay | SpineDown, spine) => check("spine", spine, 0..=spines - 1),
+            (_, spine) => spine.map_or(Ok(()), |spine| unused("spine", spine.to_string())),
+        }?;
         self.hosts
             .iter()
             .try_for_each(|&host| check("hosts", host, 0..=nodes - 1))?;
         check("at", self.at, Duration::ZERO..=duration)?;
-        let range = match self.kind {
+        let range = match kind {
             Loss | SpineLoss => 0.001..=1.0,
             Delay => 1.0..=1e8,
+            SpineDelay => 1.0..=1e9,
             CpuStep | AdapterStep | SystemStep => -1e13..=1e13,
-            Crash | Reboot | Wipe | Stall | Partition | Cut | Deaf | NoStamps => 0.0..=0.0,
-            Rehash | SpineDown | Firewall => 0.0..=0.0,
+            _ if self.amount == 0.0 => return Ok(()),
+            _ => return unused("amount", self.amount.to_string()),
         };
         check("amount", self.amount, range)
     }
@@ -158,6 +172,9 @@ impl Active {
                 }
                 (FaultKind::SpineLoss, true, _) if fault.spine == spine => {
                     (share * (1.0 - fault.amount), delay)
+                }
+                (FaultKind::SpineDelay, true, _) if fault.spine == spine => {
+                    (share, delay + fault.amount)
                 }
                 (FaultKind::SpineDown, ..) if fault.spine == spine => (0.0, delay),
                 (FaultKind::Firewall, true, _) if flow != Flow::FIRST => (0.0, delay),

@@ -37,6 +37,7 @@ fn fault(
     let amount = match kind {
         FaultKind::Loss => decades(rng, 0.1, 0.9),
         FaultKind::Delay => decades(rng, 100.0, 1e6),
+        FaultKind::SpineDelay => decades(rng, 100.0, 1e9),
         FaultKind::CpuStep | FaultKind::AdapterStep | FaultKind::SystemStep => {
             decades(rng, 1e3, 1e12) * pick(rng, &[-1.0, 1.0])
         }
@@ -58,9 +59,9 @@ fn fault(
 
 fn fabric_fault(rng: &mut Rng, scenario: &Scenario) -> Fault {
     use FaultKind::*;
-    let kinds = [Rehash, SpineLoss, SpineDown, Firewall];
+    let kinds = [Rehash, SpineLoss, SpineDelay, SpineDown, Firewall];
     let mut fault = fault(rng, &kinds, scenario.nodes, scenario.duration, 10.0);
-    if matches!(fault.kind, SpineLoss | SpineDown) {
+    if matches!(fault.kind, SpineLoss | SpineDelay | SpineDown) {
         fault.spine = Some(rng.usize(..scenario.fabric.spines));
     }
     if fault.kind == SpineLoss {
@@ -139,7 +140,8 @@ pub fn within_assumptions(seed: u64) -> Scenario {
         .map(|_| fault(rng, &kinds, scenario.nodes, scenario.duration, 4.0))
         .collect();
     scenario.fabric.spines = rng.usize(1..=4);
-    for _ in 0..rng.usize(..=2) {
+    let has_spines = scenario.nodes > scenario.fabric.rack_size;
+    for _ in 0..rng.usize(..=3) * usize::from(has_spines) {
         scenario.faults.push(fabric_fault(rng, &scenario));
     }
     scenario

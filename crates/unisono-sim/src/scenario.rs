@@ -187,7 +187,8 @@ impl Scenario {
             checked.map_err(|error| error.within(table))?;
         }
         for (index, fault) in self.faults.iter().enumerate() {
-            let checked = fault.validate(self.nodes, self.fabric.spines, self.duration);
+            let fabric = (self.fabric.spines, self.fabric.rack_size);
+            let checked = fault.validate(self.nodes, fabric, self.duration);
             checked.map_err(|error| error.within(&format!("faults[{index}]")))?;
         }
         Ok(())

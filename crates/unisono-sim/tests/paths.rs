@@ -97,6 +97,26 @@ fn a_lossy_spine_that_the_clock_does_not_use_shows_in_its_direction_until_it_is_
 }
 
 #[test]
+fn a_slow_spine_shows_as_spread_and_not_as_loss() {
+    for stamps in STAMPS {
+        let rest = "duration = '60s'\nfaults = [{ kind = 'spine_delay', spine = 3, amount = 2e8, at = '0s' }]";
+        let simulation = &mut simulation(2, stamps, 1, rest);
+        for second in 40..60 {
+            run_to(simulation, second);
+            let delay = delay(simulation, 0, 1);
+            assert!(
+                delay.path_spread_ns.unwrap().abs_diff(200_000_000) < 20_000,
+                "{delay:?}"
+            );
+            assert!(
+                delay.loss < Some(0.01) && delay.worst_path_loss < Some(0.08),
+                "{delay:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn the_death_of_the_spine_in_use_costs_no_root_and_no_read() {
     for (stamps, seed) in STAMPS
         .into_iter()

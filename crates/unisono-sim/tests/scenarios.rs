@@ -52,6 +52,22 @@ fn a_scenario_that_makes_no_sense_names_the_key() {
             "faults = [{ kind = 'loss', hosts = [1], at = '1s' }]",
             "`faults[0].amount`",
         ),
+        (
+            "faults = [{ kind = 'spine_down', at = '1s' }]",
+            "`faults[0].spine` is missing",
+        ),
+        (
+            "faults = [{ kind = 'spine_down', spine = 8, at = '1s' }]",
+            "from 0 to 7",
+        ),
+        (
+            "faults = [{ kind = 'rehash', spine = 1, at = '1s' }]",
+            "left out of a rehash",
+        ),
+        (
+            "nodes = 8\nfaults = [{ kind = 'rehash', at = '1s' }]",
+            "`fabric.rack_size`",
+        ),
     ] {
         let error = Scenario::parse(text)
             .map_err(|error| error.to_string())

@@ -126,6 +126,7 @@ fn asymmetry_stays_within_the_bound_and_shows_off_the_layout() {
 fn lost_stamps_are_no_loss_and_lost_probes_are() {
     let mut simulation = simulation(
         "nodes = 4\nduration = '20s'\nstamps = { kind = 'kernel', loss = 0.3 }\nfabric.duplication = 0.1\n\
+         settings.probes = { kernel_rate = 480, kernel_burst = 8 }\n\
          faults = [{ kind = 'loss', hosts = [3], at = '0s', amount = 0.2 }]",
     );
     let mut now = 14 * SECOND;

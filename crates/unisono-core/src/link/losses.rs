@@ -6,7 +6,7 @@ use crate::base::flow::Flow;
 use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::wire::{Receipt, Share, Tally};
 
-/// Flows overtake each other. A missing probe is lost once one that left this much later has arrived,
+/// Flows overtake each other. A missing probe is taken for lost once one that left this much later has arrived,
 const REORDER_TIME: i64 = 40 * MILLISECOND;
 /// or one whose number is this much higher: half of what a receipt covers.
 const REORDER_NUMBERS: u32 = 64;
@@ -63,6 +63,10 @@ pub(super) struct Losses {
     settled: u32,
     /// As of the last receipt: that count, and how many of them arrived.
     counts: [u32; 2],
+    /// The probes that were missing when their bursts were settled, and those that never came at
+    /// all. Both fade with time.
+    missing: f32,
+    lost: f32,
     refreshed: Time<Cpu>,
     /// As of the last refresh: the flow that seems to lose most, the count of probed flows, and the worst loss.
     suspect: Option<Flow>,
@@ -81,6 +85,8 @@ impl Losses {
             others_missed: 0,
             settled: 0,
             counts: [0; 2],
+            missing: 0.0,
+            lost: 0.0,
             refreshed: now,
             suspect: None,
             figures: (0, None),
@@ -122,7 +128,9 @@ impl Losses {
         // The running count also covers bursts that no receipt spoke of one by one.
         let unsettled = (self.in_flight.front()).map(|it| receipt.arrived(it.first, u128::BITS));
         let received = receipt.count.wrapping_sub(unsettled.flatten().unwrap_or(0));
-        self.counts = [self.settled, received];
+        let lost = |[settled, received]: [u32; 2]| settled.wrapping_sub(received) as i32;
+        let before = std::mem::replace(&mut self.counts, [self.settled, received]);
+        self.lost += lost(self.counts).wrapping_sub(lost(before)) as f32;
     }
 
     fn settle(&mut self, Burst { length, flow, .. }: Burst, arrived: Option<u32>) {
@@ -143,6 +151,7 @@ impl Losses {
         }
         self.settled = self.settled.wrapping_add(length.into());
         let Some(arrived) = arrived else { return };
+        self.missing += f32::from(length) - arrived as f32;
         let record = &mut self.flows[flow.index()];
         record.bursts += 1.0;
         record.lost += 1.0 - arrived as f32 / f32::from(length);
@@ -155,15 +164,12 @@ impl Losses {
     pub fn refresh(&mut self, now: Time<Cpu>) {
         let elapsed = now - std::mem::replace(&mut self.refreshed, now);
         let kept = (-elapsed as f32 / HALF_LIFE as f32).exp2();
+        // Subnormal numbers would be slow.
+        let faded = |sum: f32| if sum.abs() > 1e-6 { sum * kept } else { 0.0 };
+        (self.missing, self.lost) = (faded(self.missing), faded(self.lost));
         let (mut probed, mut worst, mut suspect) = (0, None, (0.0, None));
         for (flow, number) in self.flows.iter_mut().zip(0..) {
-            flow.bursts *= kept;
-            // Subnormal numbers would be slow.
-            flow.lost = if flow.lost > 1e-6 {
-                flow.lost * kept
-            } else {
-                0.0
-            };
+            (flow.bursts, flow.lost) = (faded(flow.bursts), faded(flow.lost));
             probed += u8::from(flow.is_probed);
             if flow.bursts >= ENOUGH_BURSTS {
                 // The worst of many flows is partly the unluckiest, so each is forgiven one burst.
@@ -176,6 +182,9 @@ impl Losses {
                 suspect = (likely, Some(Flow::new(number)));
             }
         }
+        // A flow whose probes only come late has lost nothing, which the running count shows.
+        let really_lost = (self.lost / self.missing.max(1.0)).clamp(0.0, 1.0);
+        let worst = worst.map(|worst| worst * f64::from(really_lost));
         (self.figures, self.suspect) = ((probed, worst), suspect.1);
     }
 

@@ -81,8 +81,8 @@ pub(super) struct Session {
     /// How far the peer last said that this host's clock had fallen behind, and when.
     pub told_behind: Option<(i64, Time<Cpu>)>,
     window: ReplayWindow,
-    /// The same without reliable probes, which are sent again when lost and so need no receipt.
-    datagrams: ReplayWindow,
+    /// It leaves out reliable probes, which are sent again when lost.
+    receipt: Receipt,
     losses: Losses,
     search: Search,
     /// What this host asks of the peer's search, if it follows the peer.
@@ -142,7 +142,7 @@ impl Session {
             crowded: 0,
             told_behind: None,
             window: ReplayWindow::default(),
-            datagrams: ReplayWindow::default(),
+            receipt: Receipt::default(),
             losses: Losses::new(flows, now),
             search: Search::new(flows, nonces[0] as u8),
             advice_to_peer: Advice::default(),
@@ -199,7 +199,7 @@ impl Session {
         }
         (self.heard, self.is_confirmed) = (now, true);
         if !arrival.reliable {
-            self.datagrams.admit(header.sequence);
+            self.receipt.add(header.sequence);
         }
         if self.own_pace.is_none() {
             self.search.prefer(header.wanted_flow);
@@ -390,7 +390,7 @@ impl Session {
 
     /// Writes what still fits of the records that every probe repeats.
     fn write_state(&self, out: &mut Writer<'_>, payload: &impl Payload) {
-        ProbeRecord::Receipt(self.datagrams.receipt()).write(out);
+        ProbeRecord::Receipt(self.receipt).write(out);
         if let Some(mut tally) = self.peer_pace.and(self.losses.tally()) {
             tally.estimated_error = Amount::new(payload.estimated_error());
             ProbeRecord::Tally(tally).write(out);

@@ -110,7 +110,8 @@ pub(super) fn delays(summary: &Summary) -> Option<[Delay; 2]> {
             max_ns,
             loss,
             paths: direction.flows.into(),
-            path_spread_ns: direction.spread.get(),
+            path_spread_ns: (direction.spread.get())
+                .map(|spread| spread * i64::from(direction.flows > 1)),
             worst_path_loss: loss.map(|loss| loss.max(worst)),
             count,
             bound_ns: link.bound.get().filter(|_| count > 0),

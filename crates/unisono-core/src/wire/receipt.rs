@@ -17,6 +17,16 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// Takes each number once at most.
+    pub(crate) fn add(&mut self, sequence: u32) {
+        self.seen = self
+            .seen
+            .unbounded_shl(sequence.saturating_sub(self.highest));
+        self.highest = self.highest.max(sequence);
+        self.seen |= 1u128.unbounded_shl(self.highest - sequence);
+        self.count = self.count.wrapping_add(1);
+    }
+
     /// How many of the `length` probes from number `first` on have arrived, unless that is too long ago.
     pub(crate) fn arrived(&self, first: u32, length: u32) -> Option<u32> {
         let Some(age) = self.highest.checked_sub(first) else {

@@ -10,11 +10,15 @@ use unisono_api::control::request_status;
 use unisono_api::status::Status;
 use unisono_api::units::{duration, span};
 use unisono_client::Clock;
+use unisono_core::route::Transport;
+use unisono_core::telemetry::Delay;
 use unisono_core::{HostId, State};
 
 use super::findings::{Loop, Report};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(125);
+/// By the time that so many probes are timed, other flows have been tried.
+const ENOUGH_FOR_FLOWS: u64 = 400;
 
 /// An address alone shows nothing of a peer, so it is listed only if a daemon will show the rest.
 pub fn examine_addresses(config: &Config, own: HostId, has_daemon: bool, report: &mut Report) {
@@ -121,6 +125,18 @@ fn examine_status(status: &Status, report: &mut Report) {
                 report.ok("peer", format!("{peer} answers over {transport} with {stamps} stamps{round_trip}"));
             }
             None => report.problem("peer", format!("{peer} is silent; see that its daemon runs with the same key and release, and that UDP passes both ways")),
+        }
+        let is_blocked = |delay: &Delay| delay.paths == 1 && delay.count >= ENOUGH_FOR_FLOWS;
+        if link.transport == Some(Transport::Udp)
+            && [link.outbound, link.inbound]
+                .iter()
+                .flatten()
+                .any(is_blocked)
+        {
+            let text = format!(
+                "only one flow gets through to or from {peer}, so the shortest path cannot be found; let any source port through to the daemons' UDP ports"
+            );
+            report.note("peer", text);
         }
     }
     if let Some((bound, parts)) = status.bound_ns.zip(status.bound_parts) {

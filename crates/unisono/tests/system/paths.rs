@@ -60,6 +60,11 @@ fn a_firewall_that_passes_one_flow_costs_no_time_and_counts_as_no_loss() {
         assert!(table.figure(from, to, "worst_path_loss") < 0.01, "{table}");
     }
 
+    judge.watch_until("doctor to name the firewall", || {
+        let doctor = cluster.hosts[1].unisono(&["doctor", "--seconds=0"]);
+        doctor.stdout.contains("only one flow gets through")
+    });
+
     cluster.testnet().heal();
     judge.watch_until("other flows to be found open", || {
         Delays::ask(&cluster.hosts[1]).get(0, 1, "paths") > Some(1.0)

@@ -17,11 +17,11 @@ use rustix::io::Errno;
 use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
 use unisono_api::units::span;
-use unisono_core::HostId;
 use unisono_core::link::{LinkEvent, Transmit};
 use unisono_core::route::{Offer, PortId, Stamps};
 use unisono_core::time::{Cpu, Time};
 use unisono_core::wire::Batch;
+use unisono_core::{Flow, HostId};
 use unisono_net::udp::{Traffic, UdpOptions, UdpPort, interface_exists};
 
 use self::pace::DrainPace;
@@ -192,10 +192,9 @@ impl Port for Udp {
             return;
         };
         let emit = |traffic: Traffic<'_>| (context.emit)(event(traffic));
-        if let Err(error) = self
-            .port
-            .send((address, flow), batch, context.system.host(), emit)
-        {
+        let sent = (self.port).send((address, flow), batch, context.system.host(), emit);
+        // This host's firewall may refuse the other flows. If nothing gets through, the first is tried.
+        if let (Err(error), Flow::FIRST) = (sent, flow) {
             let name = context.config.roster.name(to);
             let message = format_args!("cannot send to {name}: {error}");
             context.warnings.warn("udp", Some(to), message);
