@@ -216,9 +216,12 @@ fn a_follower_whose_counter_breaks_does_not_unseat_the_root() {
     }
 }
 
-/// In this schedule the only host with time is cut off just as a root without time is elected.
+/// In these schedules the only host with time falls silent just as a root without time is elected.
+/// In the second it comes back during the wait, and its first probes carry no time.
 #[test]
 fn a_new_root_waits_for_a_host_that_had_time_when_it_fell_silent() {
-    let outcome = Simulation::new(random::with_failures(474)).unwrap().run();
-    assert_eq!((outcome.timelines, outcome.violations), (1, 0));
+    for seed in [474, 1944] {
+        let outcome = Simulation::new(random::with_failures(seed)).unwrap().run();
+        assert_eq!((outcome.timelines, outcome.violations), (1, 0), "{seed}");
+    }
 }

@@ -86,7 +86,7 @@ impl Trend {
 
 /// The mean of the least of `values`, and the variance of that mean.
 fn mean_of_least(values: &mut [f64]) -> Option<(f64, f64)> {
-    let count = (values.len() >= FEWEST_SLICES).then(|| values.len() / ONE_IN)?;
+    let count = (values.len() >= FEWEST_SLICES).then_some(values.len() / ONE_IN)?;
     let (least, ..) = values.select_nth_unstable_by(count, f64::total_cmp);
     let mean = least.iter().sum::<f64>() / count as f64;
     let squares: f64 = least.iter().map(|value| (value - mean).powi(2)).sum();

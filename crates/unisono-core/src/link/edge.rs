@@ -37,7 +37,9 @@ pub(crate) struct Edge {
     pub began: Time<Cpu>,
     /// When the last probe came.
     pub heard: Time<Cpu>,
-    /// When the last relay did.
+    /// When probes last began to come again after a silence.
+    resumed: Time<Cpu>,
+    /// When the last relay came.
     pub relay_heard: Time<Cpu>,
     /// The shortest round trip before and after its last lasting change, and when that was noticed.
     pub path_change: Option<([i64; 2], Time<Cpu>)>,
@@ -67,6 +69,7 @@ impl Edge {
             relay: None,
             began: now,
             heard: now,
+            resumed: now,
             relay_heard: Time::MIN,
             path_change: None,
             changes: ChangeDetector::default(),
@@ -82,6 +85,20 @@ impl Edge {
     /// Whether a probe came within the last second.
     pub fn is_heard(&self, now: Time<Cpu>) -> bool {
         now - self.heard < SECOND
+    }
+
+    /// Notes that a probe came.
+    pub(super) fn hear(&mut self, now: Time<Cpu>) {
+        if now - std::mem::replace(&mut self.heard, now) > SECOND / 2 {
+            self.resumed = now;
+        }
+    }
+
+    /// The peer's last relay, unless it has since been heard for a second with none. A peer that is
+    /// silent, or has only just come back, may still have that time.
+    pub fn standing_relay(&self) -> Option<&Relay<Remote>> {
+        let is_dropped = self.heard - self.relay_heard.max(self.resumed) >= SECOND;
+        self.relay.as_ref().filter(|_| !is_dropped)
     }
 
     /// Whether the fit has long been good enough to do with fewer probes.

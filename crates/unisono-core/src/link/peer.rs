@@ -315,7 +315,7 @@ impl Link {
             session.peer_tally = None;
         }
         if let Some(edge) = &mut self.edge {
-            edge.heard = now;
+            edge.hear(now);
             paired.into_iter().for_each(|paired| edge.add(paired));
         }
         ProbeRecord::read_each(records, |record| {

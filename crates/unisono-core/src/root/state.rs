@@ -12,6 +12,7 @@ use crate::base::timeline;
 use crate::clocks::View;
 use crate::context::Context;
 use crate::election::Lease;
+use crate::link::Edge;
 
 /// How long past the warm-up an elected root waits for time that seems to survive somewhere.
 const PATIENCE: i64 = 2 * SECOND;
@@ -125,8 +126,7 @@ impl Root {
         let first = self.first.filter(|first| now - first.0 >= warm_up.max(1))?;
         let may_have_time = |&peer: &HostId| {
             let edge = links.edge(peer);
-            // It had time when it was last heard, however long ago that was.
-            let relay = edge.and_then(|it| it.relay.filter(|_| it.heard - it.relay_heard < SECOND));
+            let relay = edge.and_then(Edge::standing_relay);
             // After the first election there has been a timeline, and a silent host may still have it.
             relay.is_some_and(|relay| is_ours(&relay.origin))
                 || lease.term > FIRST_TERM && edge.is_none_or(|edge| !edge.is_heard(now))
