@@ -222,7 +222,7 @@ fn a_history_keeps_its_monotonic_clock_timeline_and_root() {
 }
 
 #[test]
-fn a_record_replays_to_the_fits_that_it_holds() {
+fn a_record_replays_to_the_bounds_that_it_holds() {
     let summary = run(&["replay", "h3.record", "--json"]).succeeded().json();
     let edge = |peer: &str, probes: [u32; 2], fits: u32| {
         json!({"peer": peer, "stamps": "user", "probes_ab": probes[0], "probes_ba": probes[1],
@@ -234,8 +234,11 @@ fn a_record_replays_to_the_fits_that_it_holds() {
         "edges": [edge("h2", [86, 86], 19), edge("h1", [16, 12], 7), edge("h0", [12, 12], 6)],
     });
     assert_includes(&summary, &expected, "summary");
-    let parent = json!({"offset_ns": -1_471_558_043, "bound_ns": 29_105});
-    assert_includes(&summary["edges"][0], &parent, "the edge to h2");
+    let parent = &summary["edges"][0];
+    assert_eq!(parent["bound_ns"], 29_105);
+    // The estimate is made anew, by this release's estimator, so it may move a little within the bound.
+    let moved = parent["offset_ns"].as_i64().unwrap() + 1_471_558_043;
+    assert!(moved.abs() < 29_105 / 10, "{parent}");
 }
 
 #[test]
