@@ -59,6 +59,9 @@ pub struct LinkStatus {
     pub inbound: Option<Delay>,
     pub rdma: Option<RdmaLinkStatus>,
     pub config_differs: bool,
+    /// Whether the peer's packets arrive, and this host's do not reach it.
+    #[serde(default)]
+    pub one_way: bool,
 }
 
 named_enum! {

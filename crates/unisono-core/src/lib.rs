@@ -24,6 +24,7 @@ pub mod wire;
 pub use base::flow::Flow;
 pub use base::host::HostId;
 pub use base::key::Key;
+pub use base::pace::LONGEST_SLEEP;
 pub use base::promise::{Origin, Promise, Relay, State};
 pub use base::stamp::{ClockId, LocalStamp};
 pub use base::{map, route, section, settings, time, timeline};

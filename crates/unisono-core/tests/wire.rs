@@ -77,6 +77,9 @@ fn relay() -> Relay<unisono_core::time::Remote> {
             election: 17,
         },
         depth: 2,
+        clock: 22,
+        is_in_doubt: true,
+        is_in_handover: true,
         promise: Promise {
             map,
             confirmed: Time::new(-99),
@@ -101,6 +104,7 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
             ready: true,
         },
         ProbeRecord::Stamp(report(0)),
+        ProbeRecord::BackOff(2),
         ProbeRecord::Election(ElectionMessage {
             election: 1,
             kind: ElectionKind::VoteReply,

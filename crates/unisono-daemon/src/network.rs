@@ -11,16 +11,14 @@ use unisono_api::status::RdmaLinkStatus;
 use unisono_api::units::span;
 use unisono_core::link::{Arrival, Link, LinkEvent};
 use unisono_core::route::{Offer, PortId};
-use unisono_core::time::{Adapter, MILLISECOND};
+use unisono_core::time::Adapter;
 use unisono_core::wire::Batch;
-use unisono_core::{HostId, Node};
+use unisono_core::{HostId, LONGEST_SLEEP, Node};
 use unisono_net::clock::{HostClock, Skew, TickScale};
 
 use crate::host::ThisHost;
-use crate::ports::{Context, Notice, Port, PortEvent, Rdma, Udp};
+use crate::ports::{Context, Notice, Oddities, Port, PortEvent, Rdma, Udp};
 
-/// The loop wakes at least this often, to follow the system clock.
-const LONGEST_SLEEP: i64 = 26 * MILLISECOND;
 /// The most descriptors that a sleep watches: two for each port, and the caller's.
 const MOST_WATCHED: usize = 20;
 
@@ -124,6 +122,11 @@ impl Network {
 
     pub fn adapter_scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
         self.ports.iter_mut().find_map(|port| port.adapter_scale())
+    }
+
+    pub fn oddities(&self, peer: HostId) -> Oddities {
+        let found = self.ports.iter().find_map(|port| port.oddities(peer));
+        found.unwrap_or_default()
     }
 
     pub fn link_status(&self, peer: HostId, link: &Link) -> Option<RdmaLinkStatus> {

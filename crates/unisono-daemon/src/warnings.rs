@@ -10,6 +10,8 @@ use unisono_core::HostId;
 use unisono_output::text::line;
 
 const REPEAT: Duration = Duration::from_secs(60);
+/// A condition is shown for this long after it was last seen.
+const LINGER: Duration = Duration::from_secs(3);
 
 /// What a warning is about: a subject, and perhaps a peer.
 type Topic = (&'static str, Option<HostId>);
@@ -17,16 +19,34 @@ type Topic = (&'static str, Option<HostId>);
 /// The last message on each topic, and its time. Like the log, it can be written through a shared
 /// reference, so a part that only reads the host's state can still warn.
 #[derive(Debug, Default)]
-pub struct Warnings(RefCell<HashMap<Topic, (Instant, String)>>);
+pub struct Warnings(RefCell<HashMap<Topic, Warning>>);
+
+#[derive(Debug)]
+struct Warning {
+    at: Instant,
+    text: String,
+    shown_for: Duration,
+}
+
+impl Warning {
+    fn new(text: String, shown_for: Duration) -> Self {
+        let at = Instant::now();
+        Self {
+            at,
+            text,
+            shown_for,
+        }
+    }
+}
 
 impl Warnings {
     /// Logs `message`, unless one on this topic and peer was logged in the last minute.
     pub fn warn(&self, topic: &'static str, peer: Option<HostId>, message: impl Display) {
         let mut all = self.0.borrow_mut();
         let last = all.get(&(topic, peer));
-        if last.is_none_or(|(logged, _)| logged.elapsed() >= REPEAT) {
+        if last.is_none_or(|last| last.at.elapsed() >= REPEAT) {
             tracing::warn!("{message}");
-            all.insert((topic, peer), (Instant::now(), line(message)));
+            all.insert((topic, peer), Warning::new(line(message), 2 * REPEAT));
         }
     }
 
@@ -35,10 +55,22 @@ impl Warnings {
     pub fn hold(&self, topic: &'static str, message: String) {
         let (mut all, message) = (self.0.borrow_mut(), line(message));
         let last = all.get(&(topic, None));
-        if last.is_none_or(|(held, last)| *last != message || held.elapsed() >= REPEAT) {
+        if last.is_none_or(|last| last.text != message || last.at.elapsed() >= REPEAT) {
             tracing::warn!("{message}");
         }
-        all.insert((topic, None), (Instant::now(), message));
+        all.insert((topic, None), Warning::new(message, 2 * REPEAT));
+    }
+
+    /// Shows a condition only for as long as it is repeated here, and logs it again only after a minute without it.
+    pub fn observe(&self, topic: &'static str, peer: Option<HostId>, message: impl Display) {
+        let mut all = self.0.borrow_mut();
+        let last = all.get(&(topic, peer));
+        if last.is_none_or(|last| last.at.elapsed() >= REPEAT) {
+            tracing::warn!("{message}");
+        }
+        if last.is_none_or(|last| last.at.elapsed() >= LINGER / 3) {
+            all.insert((topic, peer), Warning::new(line(message), LINGER));
+        }
     }
 
     /// Drops the last warning on a topic that concerns no peer.
@@ -49,7 +81,8 @@ impl Warnings {
     /// The messages of the last two minutes, oldest first. A lasting fault is always among them.
     pub fn recent(&self) -> Vec<String> {
         let all = self.0.borrow();
-        let recent = all.values().filter(|(at, _)| at.elapsed() < 2 * REPEAT);
-        recent.sorted().map(|(_, text)| text.clone()).collect()
+        let recent = all.values().filter(|it| it.at.elapsed() < it.shown_for);
+        let sorted = recent.sorted_by_key(|it| (it.at, &it.text));
+        sorted.map(|it| it.text.clone()).collect()
     }
 }

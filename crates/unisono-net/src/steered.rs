@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use unisono_core::LocalStamp;
 use unisono_core::time::{Cpu, Interval, MILLISECOND, SLEW, Time};
 
-/// The clock must be read at least this often. Stamps from a longer gap are dropped.
+/// The clock must be read at least this often. Stamps near a longer gap can be placed only roughly.
 pub const LONGEST_GAP: i64 = 50 * MILLISECOND;
 /// A read closer than this to the one before replaces it, so that a burst of reads cannot use up
 /// the capacity.
@@ -22,6 +22,8 @@ const CAPACITY: usize = 2048;
 const STEP: i64 = 10 * MILLISECOND;
 /// Stamps near a miss larger than this, beyond the reads' own width, would spoil the estimate.
 const TOLERATED_MISS: i64 = 200;
+/// Across a stall, one more nanosecond in this many is tolerated.
+const TOLERATED_DRIFT: i64 = 500_000;
 
 /// One read of the clock.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +33,8 @@ struct Knot {
     half_width: i64,
     /// How far the line from the previous knot may be off, or `None` if its stamps are of no use.
     slack: Option<i64>,
+    /// The same without what a slew may have added, however long the gap.
+    rough_slack: Option<i64>,
     /// Whether the previous knot is at most [`LONGEST_GAP`] earlier.
     is_watched: bool,
     /// How far that line may be off in any case.
@@ -44,6 +48,7 @@ impl Knot {
             value,
             half_width: during.half_width(),
             slack: None,
+            rough_slack: None,
             is_watched: true,
             worst_slack: 0,
         }
@@ -100,12 +105,14 @@ impl SteeredClock {
             knot.is_watched = gap <= LONGEST_GAP;
             // The clock may have been slewed one way for half of the gap, and then back.
             knot.worst_slack = gap / (2 * SLEW) + miss.abs() + last.half_width + knot.half_width;
-            if let Some(earlier) = baseline.filter(|_| knot.is_watched) {
+            if let Some(earlier) = baseline {
                 let width = last.half_width.max(knot.half_width).max(earlier.half_width);
-                let slack = miss.abs() + 3 * width;
-                knot.slack = (miss.abs() <= TOLERATED_MISS + 4 * width).then_some(slack);
+                let (slack, tolerated) = (miss.abs() + 3 * width, TOLERATED_MISS + 4 * width);
+                knot.slack = (knot.is_watched && miss.abs() <= tolerated).then_some(slack);
+                knot.rough_slack =
+                    (miss.abs() <= tolerated + gap / TOLERATED_DRIFT).then_some(slack);
                 // A line across a stall says nothing of the rate at its end.
-                if self.knots_after(earlier.at).all(|knot| knot.is_watched) {
+                if knot.is_watched && self.knots_after(earlier.at).all(|knot| knot.is_watched) {
                     knot.worst_slack = 2 * slack;
                 }
             }
@@ -120,25 +127,44 @@ impl SteeredClock {
 
     /// When the clock read `stamp`, if that can be told. The clock must have been read since.
     pub fn place(&self, stamp: i64) -> Option<LocalStamp> {
+        let (time, ..) = self.interpolate(stamp)?;
+        self.with_slack(time, 0, |knot| knot.slack)
+    }
+
+    /// The same near a stall, for a clock that is never slewed by more than one part in [`SLEW`].
+    /// The slack grows with the stamp's distance from the nearest read.
+    pub fn place_roughly(&self, stamp: i64) -> Option<LocalStamp> {
+        let (time, distance, gained) = self.interpolate(stamp)?;
+        let slewed = distance / (SLEW - 1) + (distance as f64 * gained.abs()) as i64 + 2;
+        self.with_slack(time, slewed, |knot| knot.rough_slack)
+    }
+
+    /// Also gives the distance from the nearer read, and the rate of the line less one.
+    fn interpolate(&self, stamp: i64) -> Option<(Time<Cpu>, i64, f64)> {
         let after = self.knots.iter().rposition(|knot| knot.value <= stamp)? + 1;
         let (left, right) = (self.knots[after - 1], *self.knots.get(after)?);
         let gained = (right.at - left.at - (right.value - left.value)) as f64
             / (right.value - left.value) as f64;
-        // A PTP clock can be slowed by more than the slack below allows for.
-        if gained > 1.0 / 8.0 {
-            return None;
-        }
-        let time =
-            left.at + (stamp - left.value) + (gained * (stamp - left.value) as f64).round() as i64;
+        let since = stamp - left.value;
+        let time = left.at + since + (gained * since as f64).round() as i64;
+        // A PTP clock can be slowed by more than the slack allows for.
+        (gained <= 1.0 / 8.0).then_some((time, since.min(right.value - stamp), gained))
+    }
 
+    fn with_slack(
+        &self,
+        time: Time<Cpu>,
+        extra: i64,
+        slack_of: fn(&Knot) -> Option<i64>,
+    ) -> Option<LocalStamp> {
         let mut slack = 0;
         for knot in self.knots_after(time - 2 * STEP - 1) {
-            slack = slack.max(knot.slack?);
+            slack = slack.max(slack_of(knot)?);
         }
         // The slack is in the clock's nanoseconds, which a slew can make an eighth longer.
         Some(LocalStamp::Cpu {
             time,
-            slack: u32::try_from(slack + slack / 8 + 1).ok()?,
+            slack: u32::try_from(slack + slack / 8 + 1 + extra).ok()?,
         })
     }
 
@@ -233,6 +259,35 @@ mod tests {
                     run(|now| START + now + if now > 201_300_000 { step } else { 0 });
                 assert!(placed > 780, "{step} ns: {placed} placed");
                 assert_eq!(steps, usize::from(size > STEP), "{step} ns");
+            }
+        }
+    }
+
+    #[test]
+    fn a_stamp_from_a_stall_is_placed_within_its_slack_whatever_the_slew() {
+        let (middle, reach) = (450 * MILLISECOND, 50 * MILLISECOND);
+        for ppm in [0, 500, 125_000, -125_000] {
+            let clock =
+                |now: i64| START + now + (reach - (now - middle).abs()).max(0) * ppm / 1_000_000;
+            let mut steered = SteeredClock::default();
+            let reads = (1..=130).map(|read| read * READ_EVERY);
+            for now in reads.filter(|now| (now - middle).abs() >= reach) {
+                let (earliest, latest) = (Time::new(now), Time::new(now + 40));
+                steered.observe(Interval { earliest, latest }, clock(now));
+            }
+            for distance in [1000, 50_000, MILLISECOND, reach] {
+                for truth in [middle - reach + distance, middle + reach - distance] {
+                    assert_eq!(steered.place(clock(truth)), None);
+                    let Some(LocalStamp::Cpu { time, slack }) = steered.place_roughly(clock(truth))
+                    else {
+                        panic!("{ppm} ppm: {truth} was not placed");
+                    };
+                    let allowed = (time.nanos() - truth).abs()..distance / 6 + 100;
+                    assert!(
+                        allowed.contains(&slack.into()),
+                        "{ppm} ppm, {truth}: {time:?} ± {slack}"
+                    );
+                }
             }
         }
     }

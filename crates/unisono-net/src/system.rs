@@ -35,7 +35,7 @@ impl SystemClock {
         &self.host
     }
 
-    /// Reads the clock, which must happen every [`LONGEST_GAP`](crate::steered::LONGEST_GAP).
+    /// Reads the clock, which should happen every [`LONGEST_GAP`](crate::steered::LONGEST_GAP).
     pub fn read(&mut self) {
         self.last = self.host.read_system();
         let during = self.host.during(&self.last);
@@ -49,7 +49,8 @@ impl SystemClock {
 
     /// When the clock read `stamp`, if that can be told.
     pub fn place(&self, stamp: i64) -> Option<LocalStamp> {
-        self.steered.place(stamp).filter(|_| self.step.is_none())
+        let placed = (self.steered.place(stamp)).or_else(|| self.steered.place_roughly(stamp));
+        placed.filter(|_| self.step.is_none())
     }
 
     /// The size of a step since the last call. No stamp is placed until it has been taken, and the

@@ -62,6 +62,7 @@ impl fmt::Display for Text<'_> {
 fn describe(link: &LinkStatus) -> String {
     let mut text = match link.transport.zip(link.timestamps) {
         Some((transport, stamps)) => format!("{}: {transport}, {stamps}", link.peer),
+        None if link.one_way => format!("{}: heard, but not reached", link.peer),
         None => format!("{}: silent", link.peer),
     };
     if let Some(nanos) = link.round_trip_ns {

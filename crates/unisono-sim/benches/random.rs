@@ -1,5 +1,5 @@
 //! The promise in many random scenarios. `SCENARIOS` sets how many (default 10,000), and
-//! `FIRST_SEED` the seed of the first (default 0). An argument, `assumptions` or `failures`, runs only that part.
+//! `FIRST_SEED` the seed of the first (default 0). An argument, `assumptions`, `failures` or `sickness`, runs only that part.
 
 use std::process::ExitCode;
 
@@ -207,14 +207,34 @@ fn failures(count: u64) -> bool {
     lied.is_empty() && needless == 0 && unsynced.is_empty() && !exposed.is_empty()
 }
 
+/// The same for schedules of sick hosts, which must fail no healthy host's read.
+fn sickness(count: u64) -> bool {
+    let sick = sweep(count, random::with_sick_hosts, |_| {});
+    let (lied, failed, renewed, unsynced) = (
+        seeds(&sick, |run| run.violations + run.alarms > 0),
+        seeds(&sick, |run| run.needless_failures > 0),
+        seeds(&sick, |run| run.timelines != 1),
+        seeds(&sick, |run| run.synced_from_ns.is_none()),
+    );
+    let moved = seeds(&sick, |run| run.root != Some(0)).len();
+    let excused = seeds(&sick, |run| run.failed_reads > 0).len();
+    println!(
+        "with sick hosts: {count} schedules, {moved} ended on another root, a sick host's reads failed in {excused}"
+    );
+    println!("  violations or alarms in {lied:?}; a healthy host's reads failed in {failed:?}");
+    println!("  a new timeline in {renewed:?}; not synced at the end: {unsynced:?}");
+    [lied, failed, renewed, unsynced].iter().all(Vec::is_empty)
+}
+
 fn main() -> ExitCode {
     let count = number_in_env("SCENARIOS", 10_000);
     let only = std::env::args().skip(1).find(|word| word != "--bench");
     let sound = match only.as_deref() {
-        None => assumptions(count) & failures(count),
+        None => assumptions(count) & failures(count) & sickness(count),
         Some("assumptions") => assumptions(count),
         Some("failures") => failures(count),
-        Some(other) => panic!("there is no part {other:?}; give assumptions or failures"),
+        Some("sickness") => sickness(count),
+        Some(other) => panic!("there is no part {other:?}; give assumptions, failures or sickness"),
     };
     ExitCode::from(u8::from(!sound))
 }

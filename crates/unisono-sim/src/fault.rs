@@ -5,8 +5,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use unisono_core::section::{SettingError, check};
-use unisono_core::time::nanos;
+use unisono_core::time::{SECOND, ms, nanos, secs};
 use unisono_core::{Flow, named_enum};
+
+/// A host counts as healthy again this long after its fault.
+const RECOVERY: i64 = 5 * SECOND;
 
 named_enum! {
     /// What befalls the hosts of a fault.
@@ -19,12 +22,16 @@ named_enum! {
         Wipe = "wipe",
         /// Their daemons get no CPU time.
         Stall = "stall",
+        /// Their daemons run only for the first `amount` of each `period`, as under a CPU quota.
+        Throttle = "throttle",
         /// Nothing passes between them and the other hosts.
         Partition = "partition",
         /// Nothing passes between any two of them. They still reach the other hosts.
         Cut = "cut",
         /// Nothing from the other hosts reaches them.
         Deaf = "deaf",
+        /// Nothing from them reaches the other hosts.
+        Mute = "mute",
         /// `amount` of the packets to and from them are lost.
         Loss = "loss",
         /// Packets to them take `amount` nanoseconds longer.
@@ -62,6 +69,13 @@ pub struct Fault {
     /// Which spine, counting from 0, for the kinds that say so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spine: Option<usize>,
+    /// The period of a throttle.
+    #[serde(
+        default,
+        with = "humantime_serde",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub period: Option<Duration>,
     /// When it begins.
     #[serde(with = "humantime_serde")]
     pub at: Duration,
@@ -107,14 +121,18 @@ impl Fault {
             (SpineLoss | SpineDelay | SpineDown, spine) => check("spine", spine, 0..=spines - 1),
             (_, spine) => spine.map_or(Ok(()), |spine| unused("spine", spine.to_string())),
         }?;
+        match (kind, self.period) {
+            (Throttle, None) => wrong("period", "missing".into(), format!("given for a {kind}")),
+            (Throttle, period) => check("period", period, ms(1)..=secs(60)),
+            (_, period) => period.map_or(Ok(()), |period| unused("period", format!("{period:?}"))),
+        }?;
         self.hosts
             .iter()
             .try_for_each(|&host| check("hosts", host, 0..=nodes - 1))?;
         check("at", self.at, Duration::ZERO..=duration)?;
         let range = match kind {
-            Loss | SpineLoss => 0.001..=1.0,
-            Delay => 1.0..=1e8,
-            SpineDelay => 1.0..=1e9,
+            Loss | SpineLoss | Throttle => 0.001..=1.0,
+            Delay | SpineDelay => 1.0..=1e9,
             CpuStep | AdapterStep | SystemStep => -1e13..=1e13,
             _ if self.amount == 0.0 => return Ok(()),
             _ => return unused("amount", self.amount.to_string()),
@@ -131,6 +149,11 @@ impl Fault {
             .saturating_add(self.lasts.map_or(i64::MAX, nanos))
     }
 
+    /// Whether the host suffers from it at `now`, or may not have recovered yet.
+    pub(crate) fn sickens(&self, host: usize, now: i64) -> bool {
+        self.hits(host) && (self.begins()..self.ends().saturating_add(RECOVERY)).contains(&now)
+    }
+
     pub(crate) fn hits(&self, host: usize) -> bool {
         self.hosts.is_empty() || self.hosts.contains(&host)
     }
@@ -145,6 +168,18 @@ impl Active {
         self.0
             .iter()
             .any(|fault| fault.kind == kind && fault.hits(host))
+    }
+
+    /// For how long from `now` a throttle keeps the host's daemon from running, if one does.
+    pub fn throttled_for(&self, host: usize, now: i64) -> Option<i64> {
+        let throttles =
+            (self.0.iter()).filter(|it| it.kind == FaultKind::Throttle && it.hits(host));
+        let wait = |fault: &Fault| {
+            let period = nanos(fault.period?);
+            let phase = (now - fault.begins()) % period;
+            (phase as f64 >= fault.amount * period as f64).then_some(period - phase)
+        };
+        throttles.filter_map(wait).max()
     }
 
     pub fn is_down(&self, spine: usize) -> bool {
@@ -164,7 +199,7 @@ impl Active {
     pub fn passage(&self, from: usize, to: usize, flow: Flow, spine: Option<usize>) -> (f64, f64) {
         self.0.iter().fold((1.0, 0.0), |(share, delay), fault| {
             match (fault.kind, fault.hits(from), fault.hits(to)) {
-                (FaultKind::Partition, true, false)
+                (FaultKind::Partition | FaultKind::Mute, true, false)
                 | (FaultKind::Cut, true, true)
                 | (FaultKind::Partition | FaultKind::Deaf, false, true) => (0.0, delay),
                 (FaultKind::Loss, true, _) | (FaultKind::Loss, _, true) => {

@@ -7,7 +7,9 @@ use fastrand_contrib::RngExt;
 use unisono_core::link::Arrival;
 use unisono_core::roster::Roster;
 use unisono_core::route::{Offer, PortId, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
-use unisono_core::time::{Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, Time, nanos};
+use unisono_core::time::{
+    Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, SLEW, Time, nanos,
+};
 use unisono_core::wire::{Header, PROBE_LEN};
 use unisono_core::{Flow, LocalStamp, Node, Relay, Startup, View, Vote};
 use unisono_rdma::verbs::{ClockSpec, TickUnwrapper};
@@ -20,6 +22,8 @@ use crate::scenario::Stamping;
 const EPOCH: i64 = 1_780_000_000 * SECOND;
 /// Adapter reads are made up for at most this far back, as after a stall.
 const CATCH_UP: i64 = 20 * MILLISECOND;
+/// The longest time between two reads of the system clock for which a daemon trusts it.
+const LONGEST_GAP: i64 = 50 * MILLISECOND;
 /// The longest that a vote takes to reach the disk.
 const DISK_LATENCY: i64 = 20 * MILLISECOND;
 
@@ -92,6 +96,8 @@ pub(crate) struct Host {
     storing: Option<(Vote, i64)>,
     inbox: Vec<(f64, RawStamp, Input)>,
     next_adapter_read: i64,
+    /// When the daemon last ran.
+    woke: Time<Cpu>,
 }
 
 impl Host {
@@ -130,6 +136,7 @@ impl Host {
             storing: None,
             inbox: Vec::new(),
             next_adapter_read: 0,
+            woke: Time::MAX,
         }
     }
 
@@ -232,6 +239,13 @@ impl Host {
     pub fn wake(&mut self, now: i64, scenario: &Scenario) -> Time<Cpu> {
         let cpu_now = self.cpu_at(now as f64).whole;
         self.read_adapter(now, scenario);
+        // The kernel stamps on the system clock, which may have been slewed while the daemon did not run.
+        let woke = std::mem::replace(&mut self.woke, cpu_now);
+        let is_unwatched = scenario.stamps.kind == Stamps::Kernel && cpu_now - woke > LONGEST_GAP;
+        let slack = |time: Time<Cpu>| match is_unwatched {
+            true => ((time - woke).min(cpu_now - time).max(0) / (SLEW - 1) + 1) as u32,
+            false => 1,
+        };
         let Some(node) = &mut self.node else {
             return cpu_now;
         };
@@ -240,7 +254,10 @@ impl Host {
             .extract_if(.., |(ready, ..)| *ready <= now as f64)
         {
             let stamp = match raw {
-                RawStamp::Cpu(time) => Some(LocalStamp::Cpu { time, slack: 1 }),
+                RawStamp::Cpu(time) => Some(LocalStamp::Cpu {
+                    time,
+                    slack: slack(time),
+                }),
                 RawStamp::Ticks(ticks) => self
                     .line
                     .as_mut()

@@ -70,6 +70,9 @@ pub struct Outcome {
     pub two_roots: u64,
     /// Reads after the warm-up that failed.
     pub failed_reads: u64,
+    /// The same on healthy hosts, while most candidates were healthy too. A host is healthy from five
+    /// seconds after its last fault.
+    pub needless_failures: u64,
     /// The host that was the root at the end, as the last host saw it.
     pub root: Option<usize>,
     /// Timelines seen.
@@ -228,6 +231,19 @@ impl Judge {
                     .push(page.cpu.estimate.since(root.stamp.estimate) as f32);
                 self.bounds.push(page.cpu.bound.half_width() as f32);
             }
+        }
+    }
+
+    /// Counts the failed reads of the last check that no fault excuses. The first hosts are the candidates.
+    pub fn count_needless_failures(
+        &mut self,
+        is_healthy: impl Fn(usize) -> bool,
+        candidates: usize,
+    ) {
+        let failed = (0..self.pages.len()).filter(|&host| self.pages[host].is_none());
+        let count = failed.filter(|&host| is_healthy(host)).count();
+        if count > 0 && 2 * (0..candidates).filter(|&host| is_healthy(host)).count() > candidates {
+            self.outcome.needless_failures += count as u64;
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use unisono_core::route::Stamps;
-use unisono_core::settings::Shape;
+use unisono_core::settings::{FailoverSettings, Shape};
 
 use crate::{Fault, FaultKind, Scenario};
 
@@ -51,6 +51,7 @@ fn fault(
         kind,
         hosts,
         spine: None,
+        period: None,
         at: latest_start.mul_f64(rng.f64()),
         lasts,
         amount,
@@ -106,6 +107,7 @@ pub fn within_assumptions(seed: u64) -> Scenario {
     (oscillators.jump_ppm, oscillators.ramp_ppb_per_s) = (wander * 0.875, ramp);
     oscillators.walk_ppb = rng.f64() * wander;
     oscillators.drift_ppm = decades(rng, 1.0, 500.0);
+    settings.clock.max_drift_ppm = oscillators.drift_ppm + 1.5 * wander + ramp / 50.0 + 1.0;
     oscillators.jump_time = Duration::from_secs_f64(decades(rng, 0.1, 10.0));
     oscillators.ramp_time = Duration::from_secs_f64(decades(rng, 0.5, 20.0));
 
@@ -203,6 +205,7 @@ fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
         kind,
         hosts: hosts.into(),
         spine: None,
+        period: None,
         at,
         lasts: Some(Duration::from_secs_f64(seconds).min(CALM_FROM - at)),
         amount: 0.0,
@@ -232,6 +235,96 @@ fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
         ));
     }
     faults
+}
+
+/// Such a cluster, in which a minority of the candidates and any other hosts are half alive, for
+/// longer than a promise lives. After a calm it befalls others. The network may be lossy or long too.
+pub fn with_sick_hosts(seed: u64) -> Scenario {
+    let (rng, mut scenario) = (
+        &mut Rng::with_seed(seed.rotate_left(16)),
+        with_failures(seed),
+    );
+    scenario.faults.clear();
+    let settings = &mut scenario.settings;
+    settings.failover = FailoverSettings::default();
+    settings.failover.candidates = pick(rng, &[3, 3, 5]);
+    // Most runs shorten what the faults must outlast, so that many can be run.
+    if rng.usize(..20) > 0 {
+        settings.holdover.max_age = Duration::from_secs(rng.u64(12..=16));
+        settings.estimator.longest_window = Duration::from_secs(pick(rng, &[4, 8]));
+    }
+    scenario.fabric.loss = maybe(rng, 0.01, 0.5);
+    if rng.usize(..8) == 0 {
+        scenario.fabric.delay_ns = decades(rng, 1e5, 3e6);
+    }
+    let odd = scenario.nodes - usize::from(scenario.nodes.is_multiple_of(2));
+    let candidates = odd.min(settings.failover.candidates as usize);
+    let (mut at, lasts) = (
+        SICK_FROM,
+        settings.holdover.max_age + Duration::from_secs(3),
+    );
+    for _ in 0..rng.usize(1..=2) {
+        let mut sick = Vec::from_iter(0..candidates);
+        // Mostly the likeliest roots.
+        let shuffled = pick(rng, &[1, 2, candidates]);
+        rng.shuffle(&mut sick[..shuffled]);
+        sick.truncate(
+            rng.usize(..=candidates / 2)
+                .max(usize::from(rng.usize(..4) > 0)),
+        );
+        sick.extend((candidates..scenario.nodes).filter(|_| rng.usize(..3) == 0));
+        for host in sick {
+            for _ in 0..pick(rng, &[1, 1, 2]) {
+                scenario.faults.extend(sickness(rng, host, at, lasts));
+            }
+        }
+        at += lasts + Duration::from_secs(6);
+    }
+    (scenario.warm_up, scenario.duration) = (SICK_FROM, at);
+    scenario
+}
+
+/// Every host of [`with_sick_hosts`] has time by then.
+const SICK_FROM: Duration = Duration::from_secs(6);
+
+/// One way of being half alive, throughout or on and off.
+fn sickness(rng: &mut Rng, host: usize, at: Duration, lasts: Duration) -> Vec<Fault> {
+    use FaultKind::*;
+    let kind = pick(
+        rng,
+        &[
+            Delay, Delay, Throttle, Throttle, Loss, NoStamps, Deaf, Mute, Crash, Stall,
+        ],
+    );
+    let whole = Fault {
+        kind,
+        hosts: vec![host],
+        spine: None,
+        period: (kind == Throttle).then(|| Duration::from_secs_f64(decades(rng, 0.05, 2.0))),
+        at,
+        lasts: Some(lasts),
+        amount: match kind {
+            Delay => decades(rng, 1e6, 1e9),
+            Throttle => decades(rng, 0.02, 0.5),
+            Loss => 1.0 - decades(rng, 0.02, 0.5),
+            _ => 0.0,
+        },
+    };
+    if !matches!(kind, Crash | Stall) && rng.usize(..3) > 0 {
+        return vec![whole];
+    }
+    let period = Duration::from_secs_f64(decades(rng, 0.5, 5.0));
+    let on = period.mul_f64(0.1 + 0.8 * rng.f64());
+    let starts = (0..).map(|count| period * count);
+    let spell = |start| Fault {
+        at: at + start,
+        lasts: Some(on),
+        ..whole.clone()
+    };
+    starts
+        .take_while(|&start| start + on <= lasts)
+        .map(spell)
+        .collect()
 }
 
 /// The same as [`within_assumptions`], but the oscillators jump by 2 to 100 times the allowance, or a counter steps.

@@ -247,6 +247,16 @@ impl Simulation {
         if self.now >= nanos(self.scenario.warm_up) && self.checks % stride == 0 {
             self.judge.measure();
         }
+        if self.now >= nanos(self.scenario.warm_up) {
+            let is_healthy = |host| {
+                !self
+                    .scenario
+                    .faults
+                    .iter()
+                    .any(|it| it.sickens(host, self.now))
+            };
+            (self.judge).count_needless_failures(is_healthy, self.roster.candidates().len());
+        }
         self.rng.i64(1..2 * CHECK_INTERVAL)
     }
 
@@ -286,6 +296,9 @@ impl Simulation {
             .any(|kind| self.faults.any(kind, place))
         {
             return LONGEST_SLEEP;
+        }
+        if let Some(wait) = self.faults.throttled_for(place, self.now) {
+            return wait;
         }
         let host = &mut self.hosts[place];
         if host.node.is_none() {

@@ -147,6 +147,15 @@ impl Host {
         })
     }
 
+    /// Waits until its status and its log warn with these words.
+    #[track_caller]
+    pub fn await_warning(&self, words: &str) {
+        eventually(&format!("{} to warn of {words:?}", self.name), || {
+            let warnings = self.try_status()?["warnings"].to_string();
+            (warnings.contains(words) && self.log().contains(words)).then_some(())
+        });
+    }
+
     /// Waits until the daemon's time can be read.
     #[track_caller]
     pub fn await_time(&mut self) {

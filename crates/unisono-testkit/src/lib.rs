@@ -21,6 +21,7 @@ pub mod judge;
 pub mod network;
 pub mod report;
 pub mod scrape;
+pub mod sickness;
 pub mod stepper;
 pub mod truth;
 pub mod usage;

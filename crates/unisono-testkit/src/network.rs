@@ -209,3 +209,9 @@ pub fn in_namespace(namespace: &str, program: &str) -> Command {
     command.args(["netns", "exec", namespace, program]);
     command
 }
+
+/// Runs `program` there, with words that single spaces separate. It must succeed.
+#[track_caller]
+pub fn run_in_namespace(namespace: &str, program: &str, words: &str) {
+    finish(in_namespace(namespace, program).args(words.split(' '))).succeeded();
+}

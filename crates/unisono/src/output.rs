@@ -8,8 +8,12 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::error::{ContextKind, ContextValue};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::fmt::format::debug_fn;
 use unisono_output::text::{self, line};
+
+/// The most lines of the log that wait to be written.
+const WAITING_LINES: usize = 256;
 
 /// Writes to standard output, with escapes for all control characters but line ends. So users' text
 /// in it needs [`text::line`]. Unlike `print!`, it survives a closed pipe.
@@ -26,18 +30,23 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(text::json(&serde_json::to_string(value)?) + "\n")
 }
 
-pub fn start_log() {
+/// The log has a thread of its own, so that a reader that is stuck costs lines, and never time.
+/// Dropping the result writes the lines that still wait.
+pub fn start_log() -> WorkerGuard {
+    let builder = NonBlockingBuilder::default().buffered_lines_limit(WAITING_LINES);
+    let (writer, guard) = builder.thread_name("log").finish(io::stderr());
     let fields = debug_fn(|out, field, value| match field.name() {
         "message" => out.write_str(&line(format_args!("{value:?}"))),
         name => write!(out, " {name}={}", line(format_args!("{value:?}"))),
     });
     tracing_subscriber::fmt()
-        .with_writer(io::stderr)
+        .with_writer(writer)
         .with_ansi(false)
         .with_target(false)
         .log_internal_errors(false)
         .fmt_fields(fields)
         .init();
+    guard
 }
 
 /// The same error, with the arguments that it quotes made safe.

@@ -51,7 +51,9 @@ pub(super) fn plan(
         .ns
         .saturating_sub(previous.fit.earliest.ns);
     let broken = BROKEN_NS.saturating_add(old_width.max(0));
-    if old_ns > fit.latest_at(age).saturating_add(broken) {
+    // While it slews back from a wide bound, the curve is ahead of narrow ones that agree with each other.
+    let old_earliest = previous.fit.earliest_at(now - previous.fit.base);
+    if old_ns > fit.latest_at(age).saturating_add(broken) && old_earliest > fit.latest_at(age) {
         return Plan::Withhold;
     }
     if old_ns < fit.earliest_at(age).saturating_sub(broken) {

@@ -6,6 +6,9 @@ use super::time::{Clock, FineTime, Interval, Rate, Time};
 /// With both at 1/64, the cross terms of composing or inverting stay under an eighth.
 pub const RATE_LIMIT: Rate = Rate(Rate::ONE.0 / 64);
 
+/// An estimate from evidence that is this many times as wide as what was known is not worth having.
+pub(crate) const FAR_WIDER: i64 = 4;
+
 /// A map from clock `F` to clock `T`.
 ///
 /// When `F` reads `at`, `T` lies in `bound`. At any time `t`, earlier or later, the rate of `T`
@@ -92,6 +95,11 @@ impl<F: Clock, T: Clock> ClockMap<F, T> {
             .after(earliest - next.at)
             .max(next.ramp.after(latest - next.at));
         let (slowest, fastest) = (next.slowest - spread, next.fastest + spread);
+        // Each ramp is scaled by the other map's rate, which spreads too. The terms must shrink with
+        // the rates: a fixed share would compound from one root to the next.
+        let (ramps, least) = (self.ramp + next.ramp, self.ramp.min(next.ramp));
+        let steepest = (self.fastest.max(-self.slowest)).max(fastest.max(-slowest));
+        let cross_terms = Rate(steepest.gain(ramps.0.saturating_mul(3))) + an_eighth(least);
         ClockMap {
             at: self.at,
             bound: Interval {
@@ -100,7 +108,7 @@ impl<F: Clock, T: Clock> ClockMap<F, T> {
             },
             slowest: self.slowest + slowest - Rate((-self.slowest).gain(slowest.0)),
             fastest: self.fastest + fastest + Rate(self.fastest.gain(fastest.0)),
-            ramp: with_cross_terms(self.ramp + next.ramp),
+            ramp: ramps + cross_terms,
             estimate: next.estimate_at(self.estimate),
             rate: self.rate + next.rate + self.rate * next.rate,
         }
@@ -128,7 +136,7 @@ impl<F: Clock, T: Clock> ClockMap<F, T> {
             .widened(reach),
             slowest: -Rate::from_ratio(fastest.0, (Rate::ONE + fastest).0),
             fastest: Rate::from_ratio(-slowest.0, (Rate::ONE + slowest).0),
-            ramp: with_cross_terms(self.ramp),
+            ramp: self.ramp + an_eighth(self.ramp),
             estimate: FineTime::from(self.at).plus(ahead),
             rate: -self.rate / (1.0 + self.rate),
         }
@@ -148,6 +156,39 @@ impl<F: Clock, T: Clock> ClockMap<F, T> {
             ramp: this.ramp.max(other.ramp),
             ..this
         })
+    }
+
+    /// What this map and an `earlier` one prove together, unless they contradict each other.
+    /// It keeps this one's estimate, unless this one is far wider than the result.
+    pub fn and(&self, earlier: &Self) -> Option<Self> {
+        let at = self.at.max(earlier.at);
+        let (new, old) = (self.moved_to(at)?, earlier.moved_to(at)?);
+        let bound = Interval {
+            earliest: new.bound.earliest.max(old.bound.earliest),
+            latest: new.bound.latest.min(old.bound.latest),
+        };
+        let low = if old.slowest > new.slowest { old } else { new };
+        let high = if old.fastest < new.fastest { old } else { new };
+        let is_vague = new.bound.half_width() / FAR_WIDER > bound.half_width();
+        let both = Self {
+            bound,
+            slowest: low.slowest,
+            fastest: high.fastest,
+            ramp: low.ramp.max(high.ramp),
+            ..if is_vague { old } else { new }
+        };
+        Some(both.checked()?.with_plausible_estimate())
+    }
+
+    /// With the estimate moved into the bound, and its rate between the limits.
+    pub(crate) fn with_plausible_estimate(mut self) -> Self {
+        if self.estimate.whole < self.bound.earliest {
+            self.estimate = self.bound.earliest.into();
+        } else if self.estimate.whole >= self.bound.latest {
+            self.estimate = self.bound.latest.into();
+        }
+        self.rate = self.rate.clamp(self.slowest.ratio(), self.fastest.ratio());
+        self
     }
 
     /// Wider by `nanos` on each side.
@@ -178,6 +219,6 @@ impl<F: Clock, T: Clock> ClockMap<F, T> {
     }
 }
 
-fn with_cross_terms(ramp: Rate) -> Rate {
-    ramp + Rate(Rate(Rate::ONE.0 / 8).gain(ramp.0))
+fn an_eighth(ramp: Rate) -> Rate {
+    Rate(Rate(Rate::ONE.0 / 8).gain(ramp.0))
 }

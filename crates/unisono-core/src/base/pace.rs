@@ -5,6 +5,10 @@ use super::time::{MILLISECOND, SECOND};
 /// Work that recurs less often than this may be this late. A wake-up costs more than a burst does,
 /// so such work waits for one that comes anyway.
 pub(crate) const TIMER_SLACK: i64 = 25 * MILLISECOND;
+/// A driver wakes at least this often, to follow the system clock.
+pub const LONGEST_SLEEP: i64 = 26 * MILLISECOND;
+/// The most times that a starved host halves the rate of its links' probes.
+pub(crate) const MOST_BACKOFF: u8 = 3;
 
 /// Why a host probes a peer, which decides how often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,5 +44,12 @@ impl Pace {
     pub(crate) fn new(rate: u32, burst: u32) -> Self {
         let interval = SECOND * i64::from(burst) / i64::from(rate);
         Self { interval, burst }
+    }
+
+    /// Halved `backoff` times, but to no less than a burst in each `slice`.
+    pub(crate) fn backed_off(self, backoff: u8, slice: i64) -> Self {
+        let slowed = self.interval << backoff.min(MOST_BACKOFF);
+        let interval = slowed.min(slice).max(self.interval);
+        Self { interval, ..self }
     }
 }

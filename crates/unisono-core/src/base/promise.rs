@@ -42,6 +42,12 @@ pub struct Relay<C> {
     pub depth: u16,
     /// The promise.
     pub promise: Promise<C>,
+    /// Names the root's virtual clock, which every take-over starts anew. 0 if it is unknown.
+    pub clock: u32,
+    /// Whether the bound was widened because an assumption broke. Earlier promises may be false then.
+    pub is_in_doubt: bool,
+    /// Whether the root was in a handover. It then raises the allowance, and the next root may use that.
+    pub is_in_handover: bool,
     /// In a mesh, what loops say should be added to the host's estimate, in nanoseconds.
     pub correction: f32,
     /// The same for the root, which every host subtracts from its own.
@@ -49,14 +55,28 @@ pub struct Relay<C> {
 }
 
 impl<C> Relay<C> {
-    /// With no corrections.
+    /// Of an unknown clock, with no flag set and no corrections.
     pub fn new(origin: Origin, depth: u16, promise: Promise<C>) -> Self {
         Self {
             origin,
             depth,
             promise,
+            clock: 0,
+            is_in_doubt: false,
+            is_in_handover: false,
             correction: 0.0,
             root_correction: 0.0,
+        }
+    }
+
+    /// The same time one step on, as `promise` states it. A host's own correction is not passed along.
+    pub(crate) fn passed_on<D>(&self, depth: u16, promise: Promise<D>) -> Relay<D> {
+        Relay {
+            clock: self.clock,
+            is_in_doubt: self.is_in_doubt,
+            is_in_handover: self.is_in_handover,
+            root_correction: self.root_correction,
+            ..Relay::new(self.origin, depth, promise)
         }
     }
 }
@@ -104,6 +124,12 @@ impl<C: Clock> Promise<C> {
         } else {
             State::Synced
         }
+    }
+
+    /// Narrowed by an `earlier` promise of the same virtual clock, unless they contradict each other.
+    pub(crate) fn and(&self, earlier: &Self) -> Option<Self> {
+        let map = self.map.and(&earlier.map)?;
+        Some(Self { map, ..*self })
     }
 
     /// With the estimate moved by `nanos`. The bound stays as it is.

@@ -44,6 +44,8 @@ section! {
         wander_ppm: Option<f64> = None => 0.0..=500.0,
         /// How much further it may change per second.
         ramp_ppb_per_s: Option<f64> = None => 0.0..=10_000.0,
+        /// How far one counter may be from its nominal rate. Only links with a long round trip rely on it.
+        max_drift_ppm: f64 = 200.0 => 1.0..=2000.0,
         /// How fast the root may change the rate of cluster time.
         steer_ppb_per_s: f64 = 10.0 => 0.0..=1000.0,
         /// How much faster or slower than the root's system clock cluster time may run.
@@ -77,6 +79,11 @@ impl ClockSettings {
     /// How fast the root may change its rate, per second.
     pub fn steering_ramp(&self) -> Rate {
         Rate::from_ppm(self.steer_ppb_per_s / 1e3)
+    }
+
+    /// How far the rates of two counters may differ. Either may be the one that measures the other.
+    pub(crate) fn drift_between_two(&self) -> Rate {
+        Rate::from_ppm(2.0 * self.max_drift_ppm / (1.0 - self.max_drift_ppm * 1e-6))
     }
 
     /// The assumption for a pair of clocks, which may wander in opposite directions.

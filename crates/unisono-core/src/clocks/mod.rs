@@ -1,8 +1,10 @@
 //! This host's own counters, the maps between them, and cluster time on each.
 
 mod counters;
+mod load;
 mod view;
 
 pub use counters::ClockEvent;
 pub(crate) use counters::Clocks;
+pub(crate) use load::Load;
 pub use view::View;

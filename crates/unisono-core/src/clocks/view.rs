@@ -20,6 +20,10 @@ pub struct View {
     pub cpu: Promise<Cpu>,
     /// On the counter of the adapter behind the RDMA port with this number, if there is one.
     pub adapter: Option<(u8, Promise<Adapter>)>,
+    /// As in a [`Relay`].
+    pub(crate) clock: u32,
+    pub(crate) is_in_doubt: bool,
+    pub(crate) is_in_handover: bool,
     pub(crate) correction: f32,
     pub(crate) root_correction: f32,
 }
@@ -48,6 +52,9 @@ impl View {
             depth: relay.depth,
             cpu,
             adapter,
+            clock: relay.clock,
+            is_in_doubt: relay.is_in_doubt,
+            is_in_handover: relay.is_in_handover,
             correction: 0.0,
             root_correction: relay.root_correction,
         })
@@ -69,13 +76,30 @@ impl View {
             origin: self.origin,
             depth: self.depth,
             promise: self.on(clock)?.rename(),
+            clock: self.clock,
+            is_in_doubt: self.is_in_doubt,
+            is_in_handover: self.is_in_handover,
             correction: self.correction,
             root_correction: self.root_correction,
         })
     }
 
-    /// Wider by `nanos` on each side.
+    /// Narrowed by an `earlier` view of the same virtual clock, unless they contradict each other.
+    pub(crate) fn and(&self, earlier: &Self) -> Option<Self> {
+        let adapter = match (self.adapter, earlier.adapter) {
+            (Some((port, new)), Some((_, old))) => Some((port, new.and(&old)?)),
+            (new, _) => new,
+        };
+        Some(Self {
+            cpu: self.cpu.and(&earlier.cpu)?,
+            adapter,
+            ..*self
+        })
+    }
+
+    /// Wider by `nanos` on each side, because an assumption broke.
     pub(crate) fn widened(mut self, nanos: i64) -> Self {
+        self.is_in_doubt |= nanos > 0;
         self.cpu.map = self.cpu.map.widened(nanos);
         if let Some((_, adapter)) = &mut self.adapter {
             adapter.map = adapter.map.widened(nanos);

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::lease::Lease;
+use super::turn::Health;
 use super::voter::{Vote, Voter};
 use crate::base::host::HostId;
 use crate::base::time::{Cpu, Time};
@@ -52,12 +53,12 @@ impl Election {
     }
 
     /// Call once a slice. If this host has stepped down in the term `spent`, it asks for the next.
-    pub fn tick(&mut self, spent: Option<u64>, now: Time<Cpu>) {
+    pub fn tick(&mut self, spent: Option<u64>, health: Health, now: Time<Cpu>) {
         if let Some(voter) = &mut self.voter {
             if voter.lease().is_some_and(|lease| Some(lease.term) == spent) {
                 voter.stand_again();
             }
-            voter.tick(now);
+            voter.tick(health, now);
         }
     }
 

@@ -11,13 +11,12 @@ use raft::{Config, RawNode, StateRole};
 
 use super::confirmation::Confirmations;
 use super::lease::Lease;
+use super::turn::{Health, Move, Turn};
 use crate::base::host::HostId;
-use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
+use crate::base::time::{Cpu, MILLISECOND, Time};
 use crate::membership::roster::Roster;
 use crate::wire::{ElectionKind, ElectionMessage};
 
-/// Other candidates leave the preferred root this long to start.
-const HEAD_START: i64 = 2 * SECOND;
 /// The most messages that wait for the vote to be stored.
 const MAX_HELD: usize = 32;
 
@@ -33,8 +32,7 @@ pub struct Vote {
 pub(super) struct Voter {
     raft: RawNode<MemStorage>,
     id: u64,
-    preferred: bool,
-    began: Time<Cpu>,
+    turn: Turn,
     /// How long a root goes unconfirmed before it steps down.
     patience: i64,
     lease_length: i64,
@@ -74,25 +72,14 @@ const KINDS: [(ElectionKind, MessageType); 6] = [
 impl Voter {
     /// None unless `host` is a candidate.
     pub fn new(roster: &Roster, host: HostId, stored: Vote, now: Time<Cpu>) -> Option<Self> {
-        let rank = roster
-            .candidates()
-            .position(|candidate| candidate == host)?;
+        let turn = Turn::new(roster, host, stored.term > 1, now)?;
         let settings = roster.settings();
-        let election_tick = (settings.election_timeout() / settings.estimator.slice()) as usize;
-        // One timeout each, in the roster's order: no split votes, and nothing left to chance.
-        // It is usually the preferred root that has failed, so its turn comes last.
-        let timeout = election_tick
-            + if rank == 0 {
-                roster.candidates().len()
-            } else {
-                rank
-            };
         let config = Config {
             id: host.0,
-            election_tick,
+            election_tick: turn.least,
             heartbeat_tick: 1,
-            min_election_tick: timeout,
-            max_election_tick: timeout + 1,
+            min_election_tick: turn.timeout,
+            max_election_tick: turn.timeout + 1,
             check_quorum: true,
             pre_vote: true,
             ..Config::default()
@@ -118,8 +105,7 @@ impl Voter {
             )
             .ok()?,
             id: roster.election_id(),
-            preferred: rank == 0,
-            began: now,
+            turn,
             // Ticks come a little early or late, and it must step down at the one that ends the timeout.
             patience: settings.election_timeout() - settings.estimator.slice() / 2,
             lease_length: settings.lease(),
@@ -160,7 +146,7 @@ impl Voter {
     }
 
     /// Call once a slice.
-    pub fn tick(&mut self, now: Time<Cpu>) {
+    pub fn tick(&mut self, health: Health, now: Time<Cpu>) {
         // A root that hears nobody keeps the others from electing. Raft's own check of the quorum
         // can take twice as long to notice. A new root's voters may be held by an old lease.
         let due = |lease: Lease| lease.confirmed.unwrap_or(lease.elected + self.lease_length);
@@ -172,10 +158,12 @@ impl Voter {
             self.step_down(self.raft.raft.term);
         }
         let raft = &self.raft.raft;
-        if now - self.began >= HEAD_START || raft.leader_id != raft::INVALID_ID {
-            self.raft.tick();
-        } else if self.preferred && raft.state != StateRole::Candidate {
-            let _ = self.raft.campaign();
+        let silent = (raft.state != StateRole::Leader).then_some(raft.election_elapsed);
+        let knows_root = raft.leader_id != raft::INVALID_ID;
+        match self.turn.next(silent, knows_root, health, now) {
+            Move::Tick => _ = self.raft.tick(),
+            Move::Stand if raft.state != StateRole::Candidate => _ = self.raft.campaign(),
+            _ => {}
         }
         self.advance(now);
         let own = HostId(self.raft.raft.id);

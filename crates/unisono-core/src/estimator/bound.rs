@@ -4,35 +4,51 @@ use super::hull::{Corridor, Point};
 use crate::base::settings::Wander;
 use crate::base::time::Rate;
 
-/// Limits on the offset and the rate at one instant.
-pub(super) struct Limits {
-    pub lowest: i64,
-    pub highest: i64,
+/// Limits on the rate at one instant.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rates {
     pub slowest: Rate,
     pub fastest: Rate,
 }
 
-impl Limits {
+impl Rates {
     /// The limits at `at`, which no point may be later than.
     pub fn solve(windows: &[Corridor], at: i64, wander: Wander) -> Option<Self> {
-        let uppers = || windows.iter().map(|window| window.upper.points());
-        let lowers = || windows.iter().map(|window| window.lower.points());
-        // Lower points are stored negated, so swapping the sides gives the negated lower limits.
-        let fastest = rate_limit(uppers().zip(lowers()), at, wander)?;
-        let negated_slowest = rate_limit(lowers().zip(uppers()), at, wander)?;
+        // Lower points are stored negated, so swapping the sides gives the negated lower limit.
         Some(Self {
-            lowest: offset_limit(lowers(), at, negated_slowest, wander)?.saturating_neg(),
-            highest: offset_limit(uppers(), at, fastest, wander)?,
-            slowest: -negated_slowest,
-            fastest,
+            slowest: -rate_limit(lowers(windows).zip(uppers(windows)), at, wander)?,
+            fastest: rate_limit(uppers(windows).zip(lowers(windows)), at, wander)?,
         })
     }
 
-    /// Whether some pair of clocks within `wander` could have produced the points.
-    pub fn are_feasible(&self, wander: Wander) -> bool {
-        // Both limits were loosened by `step`, and two true mean rates differ by at most one `step`.
-        self.lowest <= self.highest && self.fastest - self.slowest >= wander.step
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            slowest: self.slowest.max(other.slowest),
+            fastest: self.fastest.min(other.fastest),
+        }
     }
+
+    /// Whether some pair of clocks within `wander` could have given them. Both limits were loosened
+    /// by `step`, and two true mean rates differ by at most one `step`.
+    pub fn are_feasible(self, wander: Wander) -> bool {
+        self.fastest - self.slowest >= wander.step
+    }
+
+    /// The lowest and the highest offset at `at`.
+    pub fn offsets(self, windows: &[Corridor], at: i64, wander: Wander) -> Option<[i64; 2]> {
+        Some([
+            offset_limit(lowers(windows), at, -self.slowest, wander)?.saturating_neg(),
+            offset_limit(uppers(windows), at, self.fastest, wander)?,
+        ])
+    }
+}
+
+fn uppers(windows: &[Corridor]) -> impl Iterator<Item = &[Point]> {
+    windows.iter().map(|window| window.upper.points())
+}
+
+fn lowers(windows: &[Corridor]) -> impl Iterator<Item = &[Point]> {
+    windows.iter().map(|window| window.lower.points())
 }
 
 /// A floor is a lower limit on the offset, and a ceiling an upper one.

@@ -1,15 +1,19 @@
 //! The estimator: it collects constraints, and fits a bound and an estimate to them.
 
 use super::blend::Blend;
-use super::bound::Limits;
+use super::bound::Rates;
+use super::drift::Drift;
 use super::history::History;
 use super::hull::{Corridor, Point};
-use crate::base::map::ClockMap;
-use crate::base::settings::{Settings, Wander};
+use crate::base::map::{ClockMap, FAR_WIDER};
+use crate::base::settings::{SLICES_PER_EPOCH, Settings, Wander};
 use crate::base::time::{Clock, FineTime, Interval, Time, nanos};
 
 /// Readings must be smaller than this (73 years), so that no difference of offsets overflows.
 pub const READING_LIMIT: i64 = 1 << 61;
+/// A hull keeps the points that look best, whatever their slack. So one with this much more slack than
+/// the settings give, as from a host that stalled, is moved by its slack instead.
+const UNUSUAL_SLACK: i64 = 10_000;
 
 /// Which way a constraint limits the other clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +91,9 @@ pub struct Estimator<F, T> {
     slice: i64,
     warm_up: i64,
     longest_window: i64,
+    usual_slack: i64,
     history: History,
+    drift: Drift,
     windows: Vec<Corridor>,
     unseen: Corridor,
     blend: Blend,
@@ -102,12 +108,17 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
     pub fn new(settings: &Settings) -> Self {
         let slice = settings.estimator.slice();
         let windows = (nanos(settings.estimator.longest_window) / slice).ilog2() + 1;
+        let (longest_window, probes) = (slice << (windows - 1), &settings.probes);
+        let slack =
+            (probes.hardware_slack_ns.max(probes.kernel_slack_ns)).max(probes.user_slack_ns);
         Self {
             wander: settings.clock.wander_between_two(),
             slice,
             warm_up: nanos(settings.estimator.warm_up),
-            longest_window: slice << (windows - 1),
+            longest_window,
+            usual_slack: 3 * i64::from(slack) + UNUSUAL_SLACK,
             history: History::new(slice),
+            drift: Drift::new(settings, longest_window),
             windows: vec![Corridor::default(); windows as usize],
             unseen: Corridor::default(),
             blend: Blend::new(slice, windows as usize),
@@ -126,12 +137,17 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
         }
         // Part of the slack is in this clock's nanoseconds, which may be the longer ones.
         let slack = i64::from(slack) + i64::from(slack.div_ceil(32));
+        let moved = if slack > self.usual_slack { slack } else { 0 };
         for corridor in [self.history.corridor_at(x), &mut self.unseen] {
             let (hull, y) = match side {
                 Side::Upper => (&mut corridor.upper, other - x),
                 Side::Lower => (&mut corridor.lower, x - other),
             };
-            hull.insert(Point { x, y, slack });
+            hull.insert(Point {
+                x,
+                y: y + moved,
+                slack: slack - moved,
+            });
         }
         let seen = self.seen[side as usize].get_or_insert(Interval {
             earliest: here,
@@ -155,6 +171,11 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
         self.residuals.as_ref()
     }
 
+    /// Whether the two clocks' rates have been proved to differ by more than `clock.max_drift_ppm` allows.
+    pub fn exceeds_drift_limit(&self) -> bool {
+        self.drift.exceeds_limit()
+    }
+
     /// Fits everything seen so far. Call it about once a slice.
     pub fn fit(&mut self) -> Fit<F, T> {
         let fit = self.solve().unwrap_or(Fit::Empty);
@@ -172,21 +193,21 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
         self.history.tidy(at.nanos(), self.longest_window);
         self.history.gather(at.nanos(), &mut self.windows);
 
-        let limits = Limits::solve(&self.windows, at.nanos(), self.wander);
         let by_ns = self.excess_over_previous();
-        if by_ns > 0
-            || limits
-                .as_ref()
-                .is_some_and(|limits| !limits.are_feasible(self.wander))
-        {
+        if by_ns > 0 {
             return Some(Fit::Crossed { by_ns });
         }
-        let limits = limits?;
+        let watched = self.confirmed()? - self.seen[0]?.earliest.max(self.seen[1]?.earliest);
+        let carried = self.previous.and_then(|map| map.moved_to(at));
+        let (rates, [lowest, highest]) = self.limits(at, carried, watched)?;
+        if lowest > highest || !rates.are_feasible(self.wander) {
+            return Some(Fit::Crossed { by_ns });
+        }
 
         let fresh_room = self.blend.line().and_then(|line| self.unseen.room(&line));
         let usual_miss = self.blend.usual_miss();
         self.blend.score(&self.unseen);
-        let line = self.blend.fit(&self.windows, at.nanos(), limits.lowest)?;
+        let line = self.blend.fit(&self.windows, at.nanos(), lowest)?;
         let room = self.windows[3..]
             .iter()
             .find_map(|window| window.room(&line));
@@ -199,29 +220,57 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
         });
 
         let nominal = at.rename::<T>();
-        let bound = Interval {
-            earliest: nominal + limits.lowest,
-            latest: nominal + limits.highest,
-        };
-        let rest = line.rest.clamp(0.0, (bound.latest - bound.earliest) as f64);
-        let map = ClockMap {
+        let mut map = ClockMap {
             at,
-            bound,
-            slowest: limits.slowest,
-            fastest: limits.fastest,
+            bound: Interval {
+                earliest: nominal + lowest,
+                latest: nominal + highest,
+            },
+            slowest: rates.slowest,
+            fastest: rates.fastest,
             ramp: self.wander.ramp,
-            estimate: FineTime::from(bound.earliest).plus(rest),
-            rate: line
-                .slope
-                .clamp(limits.slowest.ratio(), limits.fastest.ratio()),
+            estimate: FineTime::from(nominal + lowest).plus(line.rest),
+            rate: line.slope,
+        };
+        // Behind a standing queue the line may be off by half the wait, so the last one goes on.
+        let widest = (FAR_WIDER * map.bound.half_width()) as f64;
+        if let Some(old) = carried.filter(|_| self.margin() > Some(widest)) {
+            (map.estimate, map.rate) = (old.estimate, old.rate);
         }
-        .checked()?;
-        let began = self.seen[0]?.earliest.max(self.seen[1]?.earliest);
-        Some(if self.confirmed()? - began >= self.warm_up {
-            Fit::Ready(map)
-        } else {
-            Fit::Warming(map)
+        let map = map.with_plausible_estimate().checked()?;
+        Some(match watched >= self.warm_up {
+            true => Fit::Ready(map),
+            false => Fit::Warming(map),
         })
+    }
+
+    /// The limits of the rate and the offset at `at`. The last fit stays true, so they are never
+    /// wider than it is when `carried` there, whatever the windows have forgotten.
+    fn limits(
+        &mut self,
+        at: Time<F>,
+        carried: Option<ClockMap<F, T>>,
+        watched: i64,
+    ) -> Option<(Rates, [i64; 2])> {
+        let (x, nominal) = (at.nanos(), at.rename::<T>());
+        let mut rates = Rates::solve(&self.windows, x, self.wander)?;
+        if let Some(ClockMap {
+            slowest, fastest, ..
+        }) = carried
+        {
+            rates = rates.and(Rates { slowest, fastest });
+        }
+        // Even a short link knows little of the rate at first.
+        if watched >= self.warm_up.max(SLICES_PER_EPOCH * self.slice) {
+            rates = self.drift.limit(rates);
+        }
+        let [mut lowest, mut highest] = rates.offsets(&self.windows, x, self.wander)?;
+        if let Some(old) = carried {
+            lowest = lowest.max(old.bound.earliest - nominal);
+            highest = highest.min(old.bound.latest - nominal);
+        }
+        let offsets = [lowest, highest];
+        Some((self.drift.remember(x, offsets, rates), offsets))
     }
 
     /// How far the new constraints contradict what the last fit promised.
@@ -239,6 +288,7 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
 
     fn forget(&mut self) {
         self.history.clear();
+        self.drift.forget();
         self.blend = Blend::new(self.slice, self.windows.len());
         self.seen = [None; 2];
         self.previous = None;

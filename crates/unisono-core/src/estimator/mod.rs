@@ -2,6 +2,7 @@
 
 mod blend;
 mod bound;
+mod drift;
 mod fit;
 mod history;
 pub mod hull;

@@ -7,7 +7,7 @@ use super::session::Ends;
 use super::stamps::{Paired, Way};
 use crate::base::promise::Relay;
 use crate::base::settings::{Mode, Settings};
-use crate::base::time::{Cpu, Local, Remote, SECOND, Time};
+use crate::base::time::{Cpu, Local, Remote, SECOND, Time, nanos};
 use crate::estimator::{Constraint, Estimator, Fit, Side, Tracker};
 
 /// An edge is steady once it has counted this many calm fits. Any other fit takes so many off the
@@ -39,6 +39,9 @@ pub(crate) struct Edge {
     pub heard: Time<Cpu>,
     /// When probes last began to come again after a silence.
     resumed: Time<Cpu>,
+    /// When the fit last had newer probes of both directions, and for how long that counts as fresh.
+    confirmed: Time<Cpu>,
+    fresh_for: i64,
     /// When the last relay came.
     pub relay_heard: Time<Cpu>,
     /// The shortest round trip before and after its last lasting change, and when that was noticed.
@@ -70,6 +73,8 @@ impl Edge {
             began: now,
             heard: now,
             resumed: now,
+            confirmed: Time::MIN,
+            fresh_for: 2 * nanos(settings.estimator.epoch),
             relay_heard: Time::MIN,
             path_change: None,
             changes: ChangeDetector::default(),
@@ -106,14 +111,23 @@ impl Edge {
         self.calm_fits >= STEADY_AFTER
     }
 
+    /// The half-width that the edge adds, or soon will if its round trip stays as it is. None unless
+    /// it has fresh evidence.
+    pub fn cost(&self, now: Time<Cpu>) -> Option<i64> {
+        let is_fresh = now - self.confirmed < self.fresh_for;
+        let half_width = self.tracker.served()?.map.bound.half_width();
+        let margin = self.tracker.estimator.margin().unwrap_or(0.0);
+        is_fresh.then_some(half_width.max(margin as i64))
+    }
+
     /// Cluster time through the peer, on this host's stamp clock.
     pub fn time(&self) -> Option<Relay<Local>> {
         let (tracked, relay) = (self.tracker.served()?, self.relay.as_ref()?);
         let mut promise = (relay.promise).carried(&tracked.map, &tracked.map.inverse()?)?;
         promise.confirmed = promise.confirmed.min(tracked.confirmed);
         Some(Relay {
-            root_correction: relay.root_correction,
-            ..Relay::new(relay.origin, relay.depth.saturating_add(1), promise)
+            is_in_doubt: relay.is_in_doubt || self.tracker.doubt().is_some(),
+            ..relay.passed_on(relay.depth.saturating_add(1), promise)
         })
     }
 
@@ -150,7 +164,16 @@ impl Edge {
             self.probes.clear();
         }
         let was_in_doubt = self.tracker.doubt().is_some();
+        let confirmed = |tracker: &Tracker<_, _>| tracker.served().map(|it| it.confirmed);
+        let was_confirmed = confirmed(&self.tracker);
+        let was_exceeded = self.tracker.estimator.exceeds_drift_limit();
         let fit = self.tracker.refresh();
+        if confirmed(&self.tracker) > was_confirmed {
+            self.confirmed = now;
+        }
+        if self.tracker.estimator.exceeds_drift_limit() && !was_exceeded {
+            emit(LinkEvent::DriftExceeded);
+        }
         let rate = fit.map().map(|map| map.rate);
         (self.rankings.iter_mut()).for_each(|ranking| ranking.refresh(rate));
         let calm_fits = self.calm_fits;

@@ -15,6 +15,8 @@ pub(crate) struct Endpoint {
     /// This host's hello, with the count of the last one sent.
     pub hello: Hello,
     pub is_recording: bool,
+    /// How many times every link halves its rate, because this host is starved.
+    pub backoff: u8,
     /// Whether a peer's machine has had this one's name.
     pub has_namesake: bool,
     pub events: VecDeque<(HostId, LinkEvent)>,

@@ -99,6 +99,9 @@ pub enum LinkEvent {
         /// By how much.
         by_ns: i64,
     },
+    /// The two hosts' counters differ in rate by more than `clock.max_drift_ppm` allows. The edge
+    /// does without that limit from now on.
+    DriftExceeded,
     /// The edge's offset stepped by less than its round trip, so that nothing crossed.
     Shifted {
         /// By how much.

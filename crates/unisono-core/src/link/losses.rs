@@ -24,6 +24,8 @@ const HALF_LIFE: i64 = 15 * SECOND;
 const ENOUGH_BURSTS: f32 = 12.0;
 /// A flow is a suspect while it has lost this share of a burst.
 const SUSPICIOUS: f32 = 0.05;
+/// The recent loss is averaged over about this many probes.
+const RECENT_PROBES: f32 = 48.0;
 
 #[derive(Clone, Copy, Debug)]
 struct Burst {
@@ -67,6 +69,8 @@ pub(super) struct Losses {
     /// all. Both fade with time.
     missing: f32,
     lost: f32,
+    /// The share of the last probes that was lost, on flows that are known to work.
+    recent: f32,
     refreshed: Time<Cpu>,
     /// As of the last refresh: the flow that seems to lose most, the count of probed flows, and the worst loss.
     suspect: Option<Flow>,
@@ -87,6 +91,7 @@ impl Losses {
             counts: [0; 2],
             missing: 0.0,
             lost: 0.0,
+            recent: 0.0,
             refreshed: now,
             suspect: None,
             figures: (0, None),
@@ -153,6 +158,11 @@ impl Losses {
         let Some(arrived) = arrived else { return };
         self.missing += f32::from(length) - arrived as f32;
         let record = &mut self.flows[flow.index()];
+        if !is_lost || record.is_probed && record.missed < DEAD_AFTER {
+            let surprise = f32::from(length) * (1.0 - self.recent) - arrived as f32;
+            // Subnormal numbers would be slow.
+            self.recent = (self.recent + surprise / RECENT_PROBES).max(1e-6);
+        }
         record.bursts += 1.0;
         record.lost += 1.0 - arrived as f32 / f32::from(length);
         (record.is_probed, record.is_clean) = (true, arrived == u32::from(length));
@@ -186,6 +196,11 @@ impl Losses {
         let really_lost = (self.lost / self.missing.max(1.0)).clamp(0.0, 1.0);
         let worst = worst.map(|worst| worst * f64::from(really_lost));
         (self.figures, self.suspect) = ((probed, worst), suspect.1);
+    }
+
+    /// The share of its last probes that the link lost.
+    pub fn recent(&self) -> f32 {
+        self.recent
     }
 
     /// The flow whose loss is most worth measuring again.

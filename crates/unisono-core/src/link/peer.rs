@@ -5,10 +5,10 @@ use fastrand::Rng;
 use super::edge::Edge;
 use super::endpoint::Endpoint;
 use super::event::{Arrival, LinkEvent, Transmit};
+use super::greeting::Greeting;
 use super::handshake::Handshake;
-use super::session::{Ends, Payload, Session, jittered};
+use super::session::{Ends, Payload, QUIET, Session};
 use super::stamps::Stamped;
-use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::route::{Offer, PortId, Route, Stamps, Transport};
 use crate::base::settings::{Mode, Pace, Role, Settings};
@@ -16,10 +16,6 @@ use crate::base::stamp::LocalStamp;
 use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::wire::{Batch, Header, Hello, Kind, ProbeRecord, Reader, Rejection, Tally};
 
-/// The time between hellos while a follower hears nothing.
-const HELLO_INTERVAL: i64 = 100 * MILLISECOND;
-/// A follower asks for a new session after this much silence, or four missed bursts.
-const QUIET: i64 = 400 * MILLISECOND;
 /// A new session has this long to bring its first probe.
 const FIRST_PROBE: i64 = 2 * SECOND;
 /// A session ends after this much more silence, and a link that nobody needs with it.
@@ -33,8 +29,8 @@ const RIVAL_HELLOS: u32 = 8;
 
 /// What is known of the probes that a link has lost.
 pub(crate) enum Loss {
-    /// None arrives, and one is expected this often.
-    Silent { spacing: i64 },
+    /// None arrives, and one is expected this often. If hellos still do, only the way out is to blame.
+    Silent { spacing: i64, is_one_way: bool },
     /// The counts of the way out and of the way back, in the session with this nonce.
     Counted(u64, [Option<Tally>; 2]),
 }
@@ -60,11 +56,9 @@ pub struct Link {
     rival_hellos: u32,
     /// When a hello last came, or the node needed the peer's address.
     pub(super) last_needed: Time<Cpu>,
-    next_hello: Time<Cpu>,
-    /// The hellos that this host has sent unasked since a probe last came.
-    unanswered: u32,
-    /// The flow of the peer's last hello, on which it is answered.
-    hello_flow: Flow,
+    greeting: Greeting,
+    /// Until when it sends hellos although it does not follow the peer.
+    pub(super) calling_until: Time<Cpu>,
     next_relay: Time<Cpu>,
     rdma_paused_until: Option<Time<Cpu>>,
 }
@@ -111,6 +105,16 @@ impl Link {
         self.edge.as_ref().is_some_and(|edge| edge.is_heard(now))
     }
 
+    /// Whether the peer's packets arrive, and this host's do not reach it.
+    pub fn is_one_way(&self, now: Time<Cpu>) -> bool {
+        self.greeting.is_one_way(now)
+    }
+
+    /// Whether the peer asks for fewer probes, because it is or lately was starved of CPU time.
+    pub fn peer_backs_off(&self) -> bool {
+        self.session.as_ref().is_some_and(Session::peer_backs_off)
+    }
+
     /// Half the shortest recent round trip to a followed peer, in nanoseconds.
     pub fn margin(&self) -> Option<f64> {
         self.edge.as_ref()?.tracker.estimator.margin()
@@ -138,9 +142,8 @@ impl Link {
             is_two_way_only: false,
             rival_hellos: 0,
             last_needed: now,
-            next_hello: now,
-            unanswered: 0,
-            hello_flow: Flow::FIRST,
+            greeting: Greeting::new(now),
+            calling_until: Time::MIN,
             next_relay: now,
             rdma_paused_until: None,
         }
@@ -158,9 +161,14 @@ impl Link {
 
     pub(crate) fn loss(&self, now: Time<Cpu>) -> Option<Loss> {
         let (pace, edge) = self.pace.zip(self.edge.as_ref())?;
-        if now - edge.heard > QUIET.max(4 * pace.interval) {
+        let interval = (self.session.as_ref().map_or(0, Session::interval)).max(pace.interval);
+        if now - edge.heard > QUIET.max(4 * interval) {
             let spacing = pace.interval / i64::from(pace.burst);
-            return Some(Loss::Silent { spacing });
+            let is_one_way = self.is_one_way(now);
+            return Some(Loss::Silent {
+                spacing,
+                is_one_way,
+            });
         }
         let session = self.session.as_ref()?;
         Some(Loss::Counted(session.nonces[0], session.tallies()))
@@ -186,7 +194,7 @@ impl Link {
     pub(super) fn renegotiate(&mut self, rng: &mut Rng, now: Time<Cpu>) {
         self.session = None;
         self.handshake.renew(rng);
-        self.next_hello = now;
+        self.greeting.next = now;
     }
 
     /// Fits the edge, and acts on silence. Returns whether the link is still of use.
@@ -195,7 +203,7 @@ impl Link {
             edge.refresh(own.is_recording, now, |event| own.emit(self.peer, event));
             // A peer whose counter has paused may have no edge of its own to see that on.
             if let Some((by_ns, session)) = edge.tracker.behind().zip(self.session.as_mut()) {
-                session.post(ProbeRecord::FellBehind { by_ns });
+                session.messages.post(ProbeRecord::FellBehind { by_ns });
             }
         }
         if let Some(session) = &mut self.session {
@@ -218,7 +226,7 @@ impl Link {
                 self.rdma_paused_until = falls_back.then_some(now + RDMA_PAUSE);
                 own.emit(self.peer, LinkEvent::RdmaSilent { falls_back });
             }
-            let is_silent = now - session.heard > quiet_time(session) + ABANDONED;
+            let is_silent = now > session.quiet_from() + ABANDONED;
             is_over |= is_blocked || is_silent || session.is_exhausted();
         }
         if is_over {
@@ -247,7 +255,8 @@ impl Link {
             }
             return Err(Rejection::NoSession);
         }
-        (self.last_needed, self.is_used, self.hello_flow) = (now, true, header.flow);
+        (self.last_needed, self.is_used) = (now, true);
+        self.greeting.hello_came(header.flow, header.echo != 0, now);
         let running = self.session.as_ref().map(|session| session.nonces);
         if let Some(nonces) = self.handshake.receive(header, running, rng) {
             self.begin_session(nonces, hello, own, now);
@@ -274,14 +283,15 @@ impl Link {
         let settings = own.roster.settings();
         self.session = Session::new(nonces, &self.own_hello(own), hello, settings, now);
         let Some(session) = &mut self.session else {
-            self.next_hello = now + SECOND;
+            self.greeting.next = now + SECOND;
             if is_new_offer {
                 own.emit(self.peer, LinkEvent::NoCommonRoute);
             }
             return;
         };
         let Ends { route, mode, .. } = session.ends;
-        self.next_hello = now + HELLO_INTERVAL;
+        self.greeting.session_began(now);
+        self.calling_until = Time::MIN;
         self.stamps = Some(route.stamps);
         self.pace = self.role.map(|role| settings.pace(role, self.stamps));
         session.follow(self.pace, settings);
@@ -309,7 +319,7 @@ impl Link {
         let session = self.session.as_mut().ok_or(Rejection::NoSession)?;
         let paired = session.admit(header, arrival, now)?;
         let ends = session.ends;
-        self.unanswered = 0;
+        self.greeting.probe_came();
         if self.role.is_some() && self.edge.as_ref().is_none_or(|edge| edge.ends != ends) {
             self.edge = Some(Edge::new(ends, own.roster.settings(), now));
             session.peer_tally = None;
@@ -335,6 +345,12 @@ impl Link {
                     session.newest_relay = header.sequence;
                     (edge.relay, edge.relay_heard) = (Some(relay), now);
                 }
+                (ProbeRecord::Election(message), _)
+                    if session.messages.is_copy(message, header.sequence) =>
+                {
+                    return;
+                }
+                (ProbeRecord::BackOff(times), _) => session.peer_backoff = (times, now),
                 (ProbeRecord::Receipt(receipt), _) => session.take_receipt(receipt),
                 (ProbeRecord::Retry(flow), _) => session.take_retry(flow),
                 (ProbeRecord::Tally(tally), _) => session.take_tally(tally),
@@ -377,11 +393,11 @@ impl Link {
     fn hello_due(&self) -> Time<Cpu> {
         match (&self.session, self.role) {
             _ if self.handshake.owed.is_some() => Time::MIN,
-            (_, None) => Time::MAX,
+            (_, None) if self.greeting.next >= self.calling_until => Time::MAX,
             (Some(session), _) if session.is_confirmed => {
-                self.next_hello.max(session.heard + quiet_time(session))
+                self.greeting.next.max(session.quiet_from())
             }
-            _ => self.next_hello,
+            _ => self.greeting.next,
         }
     }
 
@@ -406,17 +422,10 @@ impl Link {
             .session
             .as_ref()
             .filter(|session| !session.is_confirmed);
-        let flow = match self.handshake.owed {
-            Some(_) => self.hello_flow,
-            None => {
-                self.unanswered = self.unanswered.wrapping_add(1);
-                Flow::for_request(self.unanswered, rng)
-            }
-        };
+        let flow = self.greeting.send(self.handshake.owed.is_some(), rng, now);
         let nonces = (self.handshake.owed.take())
             .or(unconfirmed.map(|session| session.nonces))
             .unwrap_or(self.handshake.opening());
-        self.next_hello = self.next_hello.max(now + jittered(HELLO_INTERVAL, rng));
         own.hello.count += 1;
         let header = Header {
             flow,
@@ -436,8 +445,4 @@ impl Link {
         }
         hello
     }
-}
-
-fn quiet_time(session: &Session) -> i64 {
-    QUIET.max(4 * session.interval())
 }

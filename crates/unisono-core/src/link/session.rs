@@ -1,12 +1,11 @@
 //! One agreed run of probes between two hosts. Its port and its clocks never change.
 
-use std::collections::VecDeque;
-
 use fastrand::Rng;
 
 use super::endpoint::Endpoint;
 use super::event::{Arrival, Transmit};
 use super::losses::Losses;
+use super::messages::Messages;
 use super::ranking::Advice;
 use super::reliable::Reliable;
 use super::replay::ReplayWindow;
@@ -19,14 +18,19 @@ use crate::base::promise::Relay;
 use crate::base::route::{PortId, Route, Stamps, Transport};
 use crate::base::settings::{MAX_BURST, MAX_RATE, Mode, Pace, Role, Settings};
 use crate::base::stamp::{ClockId, LocalStamp};
-use crate::base::time::{Cpu, MILLISECOND, Remote, Time};
+use crate::base::time::{Cpu, MILLISECOND, Remote, SECOND, Time};
 use crate::wire::{
     Amount, Batch, Header, Hello, Kind, MAX_REPORTS, ProbeRecord, REPORTS_BESIDE_SUMMARY, Receipt,
     Rejection, Report, SPARE, StampedEvent, Tally, Writer,
 };
 
-/// The most messages that wait for the peer.
-const MAX_MESSAGES: usize = 8;
+/// A peer is *quiet* after this much silence, or four missed bursts. Its follower then asks for a new session.
+pub(super) const QUIET: i64 = 400 * MILLISECOND;
+/// Packets to a dead peer wait for ARP in a buffer that live peers need, so a quiet one gets few.
+const QUIET_PACE: Pace = Pace {
+    interval: 100 * MILLISECOND,
+    burst: 1,
+};
 /// Cluster time is relayed this many times a slice, since every hop adds its wait to the age.
 const RELAYS_PER_SLICE: i64 = 5;
 /// After so many probes too full for a waiting attachment, some stamps wait for the next probe.
@@ -72,8 +76,12 @@ pub(super) struct Session {
     last_sequence: u32,
     /// The number of the probe that brought the last relay.
     pub newest_relay: u32,
-    /// What waits to go at once, in probes of its own.
-    messages: VecDeque<ProbeRecord>,
+    pub messages: Messages,
+    /// The back-off that the peer last asked for, and when.
+    pub peer_backoff: (u8, Time<Cpu>),
+    /// The greater of that and this host's, as of the last burst.
+    backoff: u8,
+    slice: i64,
     /// An attachment for this peer alone.
     pub attachment: Option<ProbeRecord>,
     /// How many probes in a row had no room for a waiting attachment.
@@ -137,7 +145,10 @@ impl Session {
             next_burst: now + MILLISECOND,
             last_sequence: 0,
             newest_relay: 0,
-            messages: VecDeque::new(),
+            messages: Messages::default(),
+            peer_backoff: (0, now),
+            backoff: 0,
+            slice: settings.estimator.slice(),
             attachment: None,
             crowded: 0,
             told_behind: None,
@@ -164,14 +175,28 @@ impl Session {
     }
 
     /// Of what the two ends ask for, the pace with the more frequent bursts.
-    fn pace(&self) -> Option<Pace> {
+    fn wanted_pace(&self) -> Option<Pace> {
         let paces = self.own_pace.into_iter().chain(self.peer_pace);
         paces.min_by_key(|pace| pace.interval)
+    }
+
+    fn pace(&self) -> Option<Pace> {
+        Some(self.wanted_pace()?.backed_off(self.backoff, self.slice))
     }
 
     /// The time between bursts, or 0 if there are none.
     pub fn interval(&self) -> i64 {
         self.pace().map_or(0, |pace| pace.interval)
+    }
+
+    /// When the peer counts as quiet, unless it is heard before.
+    pub fn quiet_from(&self) -> Time<Cpu> {
+        self.heard + QUIET.max(4 * self.interval())
+    }
+
+    /// Whether the peer asks for fewer probes.
+    pub fn peer_backs_off(&self) -> bool {
+        self.peer_backoff.0 > 0 && self.heard - self.peer_backoff.1 < SECOND
     }
 
     /// Whether the peer follows this host, and has been heard after `since`.
@@ -196,6 +221,10 @@ impl Session {
         }
         if !self.window.admit(header.sequence) {
             return Err(Rejection::Replayed);
+        }
+        if now >= self.quiet_from() {
+            // A peer that stalls may not run for long.
+            self.next_burst = self.next_burst.min(now);
         }
         (self.heard, self.is_confirmed) = (now, true);
         if !arrival.reliable {
@@ -265,13 +294,6 @@ impl Session {
         [self.losses.tally(), self.peer_tally]
     }
 
-    /// Sends a message at once, unless too many wait.
-    pub fn post(&mut self, message: ProbeRecord) {
-        if self.messages.len() < MAX_MESSAGES {
-            self.messages.push_back(message);
-        }
-    }
-
     /// When [`transmit`](Self::transmit) next has something to send.
     pub fn due(&self) -> Time<Cpu> {
         if self.reliable.burst_owed || !self.messages.is_empty() {
@@ -285,7 +307,7 @@ impl Session {
         self.due() == self.next_burst && self.interval() > TIMER_SLACK
     }
 
-    /// Appends the waiting messages to `out`, or else a burst. Messages leave the bursts' rhythm alone.
+    /// Appends the next message to `out`, or else a burst. Messages leave the bursts' rhythm alone.
     pub fn transmit(
         &mut self,
         (own, peer): (&Endpoint, HostId),
@@ -295,6 +317,22 @@ impl Session {
         now: Time<Cpu>,
         out: &mut Batch,
     ) -> Option<Transmit> {
+        let (is_quiet, wanted) = (now >= self.quiet_from(), self.wanted_pace());
+        self.backoff = own
+            .backoff
+            .max(self.peer_backoff.0 * u8::from(self.peer_backs_off()));
+        let pace = self
+            .pace()
+            .zip(wanted)
+            .map(|(pace, wanted)| match is_quiet {
+                true => Pace {
+                    interval: pace.interval.max(QUIET_PACE.interval),
+                    ..QUIET_PACE
+                },
+                // Telemetry that backs up would show live hosts as silent.
+                false if payload.has_attachment(peer) => wanted,
+                false => pace,
+            });
         let reliable = self.messages.is_empty() && std::mem::take(&mut self.reliable.burst_owed);
         let main = self.search.main(&self.losses);
         let flow = match self.messages.is_empty() && !reliable {
@@ -312,14 +350,13 @@ impl Session {
             header.sequence += 1;
             out.push(own.roster.key(), &header, fill);
         };
-        if !self.messages.is_empty() {
-            for message in self.messages.drain(..) {
-                push(&mut |records| _ = message.write(records));
-            }
+        let loss = if is_quiet { 0.0 } else { self.losses.recent() };
+        if let Some(copies) = self.messages.next(loss) {
+            copies.for_each(|message| push(&mut |records| _ = message.write(records)));
         } else if reliable {
-            (0..self.pace()?.burst).for_each(|_| push(&mut |_| {}));
+            (0..pace?.burst).for_each(|_| push(&mut |_| {}));
         } else {
-            let Pace { interval, burst } = self.pace()?;
+            let Pace { interval, burst } = pace?;
             // A late burst does not lower the rate, unless the host has stalled.
             let late = (now - self.next_burst).min(TIMER_SLACK).min(interval);
             self.next_burst = now + (jittered(interval, rng) - late).max(1);
@@ -342,6 +379,9 @@ impl Session {
                     if let Some(record) = first.take() {
                         record.write(records);
                     } else if is_trusted {
+                        if own.backoff > 0 {
+                            ProbeRecord::BackOff(own.backoff).write(records);
+                        }
                         self.write_backlog(records, peer, payload, now);
                     }
                     self.write_state(records, payload);

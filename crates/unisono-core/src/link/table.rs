@@ -65,6 +65,7 @@ impl Links {
                 roster,
                 hello,
                 is_recording: false,
+                backoff: 0,
                 has_namesake: false,
                 events: VecDeque::new(),
             },
@@ -117,6 +118,12 @@ impl Links {
     /// Has the driver know the peer's address for a few seconds more, for packets outside any session.
     pub fn keep_address(&mut self, peer: HostId, rng: &mut Rng, now: Time<Cpu>) {
         self.open(peer, rng, now).last_needed = now;
+    }
+
+    /// Sends hellos to a peer that this host does not follow, until it answers or it is `until`.
+    pub fn call(&mut self, peer: HostId, until: Time<Cpu>, rng: &mut Rng, now: Time<Cpu>) {
+        self.keep_address(peer, rng, now);
+        self.update(peer, |link, _| link.calling_until = until);
     }
 
     /// Gives every open link the role in which this host follows its peer, if any.
@@ -211,7 +218,7 @@ impl Links {
 
     /// Sends a message at once. Without a session it is lost.
     pub fn post(&mut self, peer: HostId, message: ProbeRecord) {
-        self.update_session(peer, |session| session.post(message));
+        self.update_session(peer, |session| session.messages.post(message));
     }
 
     /// Sends a large record when stamps leave room, in place of any that still waits.

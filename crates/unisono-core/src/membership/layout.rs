@@ -39,6 +39,8 @@ pub struct Seat {
     pub parent: Option<HostId>,
     /// The host that it follows when the parent fails.
     pub backup: Option<HostId>,
+    /// The hosts whose parent it is.
+    pub children: Vec<HostId>,
     /// In a mesh, every host that it compares estimates with, tree edges included.
     pub neighbors: Vec<HostId>,
     /// Hops from the root.
@@ -79,6 +81,7 @@ impl Tree<'_> {
             let parent = hosts[(index - 1) / degree];
             self.parents[host] = Some(parent);
             self.seats[host].parent = Some(self.members[parent].id);
+            self.seats[parent].children.push(self.members[host].id);
             self.seats[host].depth = self.seats[parent].depth + 1;
         }
     }

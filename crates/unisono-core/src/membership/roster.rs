@@ -94,7 +94,9 @@ impl Roster {
     }
 
     /// The hosts that may become the root: the first one, three or five.
-    pub fn candidates(&self) -> impl DoubleEndedIterator<Item = HostId> + ExactSizeIterator {
+    pub fn candidates(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = HostId> + ExactSizeIterator + Clone {
         let most = self
             .members
             .len()

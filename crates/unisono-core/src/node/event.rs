@@ -27,7 +27,7 @@ impl Event {
     pub fn is_alarm(&self) -> bool {
         matches!(
             self,
-            Self::Link(_, LinkEvent::Crossed { .. })
+            Self::Link(_, LinkEvent::Crossed { .. } | LinkEvent::DriftExceeded)
                 | Self::Clock(ClockEvent::AdapterJumped { .. })
                 | Self::Selection(
                     SelectionEvent::PathsDisagree { .. } | SelectionEvent::CounterJumped { .. }

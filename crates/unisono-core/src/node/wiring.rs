@@ -11,14 +11,14 @@ use crate::base::pace::TIMER_SLACK;
 use crate::base::promise::{Relay, State};
 use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use crate::base::stamp::{ClockId, LocalStamp};
-use crate::base::time::{Adapter, Cpu, Interval, System, Time};
-use crate::clocks::{Clocks, View};
+use crate::base::time::{Adapter, Cpu, Interval, System, Time, nanos};
+use crate::clocks::{Clocks, Load, View};
 use crate::context::{Context, Standing};
-use crate::election::{Election, Vote};
+use crate::election::{Election, Health, Vote};
 use crate::link::{Arrival, Link, Links, Stamped, Transmit};
 use crate::membership::roster::Roster;
 use crate::root::Root;
-use crate::selection::Selector;
+use crate::selection::{Calls, Candidates, Selector};
 use crate::telemetry::{Collector, Diagnosis, OnDemand, Queries, Table};
 use crate::wire::{self, Batch, Header, Kind, ProbeRecord, Reader, Rejection, StampedEvent};
 
@@ -40,13 +40,16 @@ pub struct Startup<'a> {
 /// One host's state machine.
 ///
 /// The driver passes in packets, stamps and clock reads. After that, and at
-/// [`next_wake_up`](Self::next_wake_up), it calls [`refresh`](Self::refresh), then drains
+/// [`next_wake_up`](Self::next_wake_up) or after [`LONGEST_SLEEP`](crate::LONGEST_SLEEP), it calls [`refresh`](Self::refresh), then drains
 /// [`poll_event`](Self::poll_event) and [`poll_transmit`](Self::poll_transmit).
 #[derive(Debug)]
 pub struct Node {
     context: Context,
     election: Election,
     selector: Selector,
+    candidates: Candidates,
+    calls: Calls,
+    load: Load,
     root: Root,
     collector: Collector,
     queries: Queries,
@@ -71,6 +74,9 @@ impl Node {
         let mut node = Self {
             election: Election::new(&roster, id, startup.vote, now),
             selector: Selector::default(),
+            candidates: Candidates::default(),
+            calls: Calls::default(),
+            load: Load::new(now),
             root: Root::default(),
             collector: Collector::new(links.own.hello.boot as u32, now),
             queries: Queries::default(),
@@ -94,7 +100,7 @@ impl Node {
 
     /// This host's time, for its next daemon on the same counter and scale.
     pub fn restart_state(&self) -> Option<Relay<Cpu>> {
-        self.standing().view?.relay(ClockId::Cpu)
+        self.selector.served()?.relay(ClockId::Cpu)
     }
 
     /// Holds over on an earlier daemon's [`restart_state`](Self::restart_state), if that still serves.
@@ -185,6 +191,8 @@ impl Node {
         let (mut has_time, mut has_election) = (false, false);
         (context.links).receive_probe(probe, arrival, now, |record| match record {
             ProbeRecord::Relay(_) => has_time = true,
+            ProbeRecord::Election(message)
+                if message.kind.is_request() && self.candidates.refuses(peer) => {}
             ProbeRecord::Election(message) => {
                 self.election.receive(peer, &message, now);
                 has_election = true;
@@ -268,6 +276,7 @@ impl Node {
     /// Runs every layer once, from the lowest up, if a slice has passed. Returns whether it did.
     /// `system` is what the system clock read at `now`.
     pub fn refresh(&mut self, now: Time<Cpu>, system: Time<System>) -> bool {
+        self.load.wake(now);
         if now < self.next_refresh {
             return false;
         }
@@ -277,11 +286,18 @@ impl Node {
         if self.context.clocks.refresh(settings) {
             self.set_offer(*self.offer(), now);
         }
+        self.context.links.own.backoff = self.load.backoff();
         self.context.links.refresh(&mut self.rng, now);
-        self.election.tick(self.root.spent_term(), now);
+        let health = Health {
+            has_time: self.standing().view.is_some(),
+            is_starved: self.load.starvation().is_some(),
+        };
+        self.election.tick(self.root.spent_term(), health, now);
         self.flush_election();
         self.take_time(now, system);
         let standing = self.selector.standing(self.root.is_active());
+        self.candidates.judge(standing.view, &self.context, now);
+        (self.calls).advance(standing.is_root, &mut self.context, &mut self.rng, now);
         (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
         self.assign_roles(now);
         true
@@ -298,7 +314,8 @@ impl Node {
         if !root.is_active() {
             selector.follow(context, now);
             if let Some(lease) = &lease {
-                let followed = (selector.standing(false).view, &*selector.plan.sources);
+                let held = selector.inheritable(context, now);
+                let followed = (held.as_ref(), &*selector.plan.sources);
                 root.try_to_take_over(lease, followed, context, rng, (now, system));
             }
         }
@@ -341,6 +358,9 @@ impl Node {
         let transmit = (self.context.links.transmit(payload, rng, now, out))
             .or_else(|| (self.queries).transmit(&self.collector, &self.context, rng, now, out));
         self.counters.sent += out.packets().len() as u64;
+        if transmit.is_none() {
+            self.load.sleep_until(self.next_wake_up());
+        }
         transmit
     }
 
@@ -377,12 +397,13 @@ impl Node {
 
     /// Cluster time as this host knows it. Check the [`state`](Self::state) before serving it.
     pub fn view(&self) -> Option<View> {
-        self.standing().view.map(|view| view.corrected())
+        self.selector.served().map(View::corrected)
     }
 
     /// The state at `now`.
     pub fn state(&self, now: Time<Cpu>) -> State {
-        self.standing().state(&self.context.roster, now)
+        let (view, holdover) = (self.view(), &self.context.roster.settings().holdover);
+        view.map_or(State::Starting, |view| view.cpu.state(now, holdover))
     }
 
     /// The host that this one follows, or will once it has time. The root has none.
@@ -403,6 +424,24 @@ impl Node {
     /// What this host can probe with.
     pub fn offer(&self) -> &Offer {
         &self.context.links.own.hello.offer
+    }
+
+    /// The share of the time that this host has lately waited for the CPU, if that starves it.
+    pub fn starvation(&self) -> Option<f64> {
+        self.load.starvation()
+    }
+
+    /// The half-width of cluster time as `peer` passes it on, however wide. None unless it is fresh and in no doubt.
+    pub fn bound_through(&self, peer: HostId, now: Time<Cpu>) -> Option<i64> {
+        let view = self.context.view_through(peer)?;
+        let after = nanos(self.context.roster.settings().holdover.after);
+        let is_sound = !view.is_in_doubt && now - view.cpu.confirmed < after;
+        is_sound.then(|| view.cpu.map.bound.half_width())
+    }
+
+    /// Whether `peer` has given much worse time than others for seconds, so that this host avoids it.
+    pub fn avoids(&self, peer: HostId) -> bool {
+        self.selector.is_poor(peer) || self.candidates.refuses(peer)
     }
 
     /// Whether a peer's machine has this one's name too, as clones of one image do.

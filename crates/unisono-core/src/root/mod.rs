@@ -1,5 +1,6 @@
 //! Being the root: when to take over, the virtual clock, and the handover from an earlier root.
 
+mod allowance;
 mod clock;
 mod handover;
 mod state;

@@ -23,7 +23,9 @@ const FIRST_TERM: u64 = 2;
 pub(crate) struct Root {
     /// None unless this host is the root.
     term: Option<Term>,
-    /// The last term in which it was. It takes over once a term at most, so that the confirmations
+    /// The term that ended only because this host was no longer elected.
+    interrupted: Option<Term>,
+    /// The last term in which it was the root. It takes over once a term at most, so that the confirmations
     /// of a term stand for one clock.
     last_term: Option<u64>,
     /// The first refresh, from which the system clock's rate is measured.
@@ -44,19 +46,25 @@ impl Root {
         self.last_term.filter(|_| !self.is_active())
     }
 
+    /// Gives up its clock for good.
     pub fn step_down(&mut self) {
-        self.term = None;
+        (self.term, self.interrupted) = (None, None);
     }
 
     /// The adapter's counter is gone, and any cluster time that ran on it.
     pub fn forget_adapter(&mut self) {
-        self.term.take_if(|term| term.counter != ClockId::Cpu);
+        for term in [&mut self.term, &mut self.interrupted] {
+            term.take_if(|term| term.counter != ClockId::Cpu);
+        }
     }
 
     /// Begins a refresh, and steps down unless this host is still elected in the same term.
     pub fn check_lease(&mut self, lease: Option<Lease>, now: Now) {
         self.first.get_or_insert(now);
-        (self.term).take_if(|term| lease.is_none_or(|lease| lease.term != term.origin.term));
+        let is_over = |term: &mut Term| lease.is_none_or(|lease| lease.term != term.origin.term);
+        if let Some(term) = self.term.take_if(is_over) {
+            self.interrupted = Some(term);
+        }
     }
 
     /// Gives up a handover whose bound is too wide to serve. That timeline has not survived.
@@ -86,7 +94,7 @@ impl Root {
 
     /// Begins once every earlier lease is over: on the surviving timeline, else on a new one.
     fn next_term(
-        &self,
+        &mut self,
         lease: &Lease,
         (held, sources): (Option<&View>, &[HostId]),
         context: &Context,
@@ -109,11 +117,22 @@ impl Root {
             return None;
         }
 
-        let origin = |timeline| Origin {
-            timeline,
-            root: context.id,
-            term: lease.term,
-            election: roster.election_id(),
+        // If no other root came between, its own clock is still cluster time, however long ago that was.
+        let own = self.interrupted.take();
+        if let Some(mut own) = own.filter(|own| lease.unrivaled_since <= own.lease_end) {
+            own.origin.term = lease.term;
+            return Some(own);
+        }
+
+        let clock_id = rng.u32(1..);
+        let origin = |timeline| {
+            let origin = Origin {
+                timeline,
+                root: context.id,
+                term: lease.term,
+                election: roster.election_id(),
+            };
+            (origin, clock_id)
         };
         let is_ours = |origin: &Origin| origin.election == roster.election_id();
         let survives =

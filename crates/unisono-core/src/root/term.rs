@@ -1,5 +1,6 @@
 //! One term as the root.
 
+use super::allowance::RisingAllowance;
 use super::clock::{RootClock, SystemRead};
 use super::handover::Handover;
 use crate::base::promise::{Origin, Promise, Relay};
@@ -18,12 +19,23 @@ pub(super) struct Term {
     /// Cluster time runs on the counter that most links stamp on.
     pub counter: ClockId,
     clock: RootClock,
+    /// Names `clock` in relays. It is never 0.
+    clock_id: u32,
     handover: Option<Handover>,
+    /// None if it founded the timeline.
+    allowance: Option<RisingAllowance>,
+    /// Where the lease of its last promise ends.
+    pub lease_end: Time<Cpu>,
 }
 
 impl Term {
     /// Starts a timeline at the system clock's time, and at `system_rate` against the CPU counter.
-    pub fn found(origin: Origin, system_rate: f64, context: &Context, now: Now) -> Option<Self> {
+    pub fn found(
+        (origin, clock_id): (Origin, u32),
+        system_rate: f64,
+        context: &Context,
+        now: Now,
+    ) -> Option<Self> {
         let counter = context.clocks.best();
         let counter_rate = context.clocks.maps(counter).map_or(0.0, |maps| maps.0.rate);
         let rate = Rate::from_ppm(((1.0 + system_rate) / (1.0 + counter_rate) - 1.0) * 1e6);
@@ -32,13 +44,16 @@ impl Term {
             origin,
             counter,
             clock: RootClock::new(read, value, rate, context.roster.settings()),
+            clock_id,
             handover: None,
+            allowance: None,
+            lease_end: Time::MIN,
         })
     }
 
     /// Continues the timeline of `inherited`.
     pub fn inherit(
-        origin: Origin,
+        (origin, clock_id): (Origin, u32),
         lease: &Lease,
         inherited: &View,
         context: &Context,
@@ -47,13 +62,21 @@ impl Term {
         let (counter, settings) = (context.clocks.best(), context.roster.settings());
         let read = system_read(counter, context, now)?;
         let direct = lease.unrivaled_since <= inherited.cpu.lease_end;
-        let (handover, value, rate) =
-            Handover::begin(&inherited.on(counter)?, direct, read.0, settings)?;
+        let allowance = RisingAllowance::new(direct.then_some(inherited), lease, settings, now.0);
+        let (handover, value, rate) = Handover::begin(
+            &inherited.on(counter)?,
+            (direct, allowance.own),
+            read.0,
+            settings,
+        )?;
         Some(Self {
             origin,
             counter,
             clock: RootClock::new(read, value, rate, settings),
+            clock_id,
             handover: Some(handover),
+            allowance: Some(allowance),
+            lease_end: Time::MIN,
         })
     }
 
@@ -67,7 +90,7 @@ impl Term {
         let confirmed = lease.start(now.0, settings.lease())?;
         self.clock.steer(system_read(self.counter, context, now)?);
         let own = self.clock.map();
-        let widened = self.handover.as_ref().and_then(|it| it.widen(&own));
+        let widened = self.handover.as_mut().and_then(|it| it.widen(&own));
         self.handover.take_if(|_| widened.is_none());
         // Deadlines round to earlier.
         let after = |span| match self.counter {
@@ -77,14 +100,22 @@ impl Term {
                 Some(to_adapter.bound_at(confirmed + span)?.earliest.rename())
             }
         };
+        let is_in_handover = self.handover.is_some();
+        self.lease_end = confirmed + settings.lease();
+        let raised =
+            (self.allowance.as_mut()).map(|it| it.left(self.lease_end, is_in_handover, settings));
         let promise = Promise {
             map: widened.unwrap_or(own).checked()?,
             confirmed: after(0)?,
             lease_end: after(settings.lease())?,
             expires: after(nanos(settings.holdover.max_age))?,
-            allowance: settings.failover.allowance(),
+            allowance: raised.unwrap_or(settings.failover.allowance()),
         };
-        let relay = Relay::new(self.origin, 0, promise);
+        let relay = Relay {
+            clock: self.clock_id,
+            is_in_handover,
+            ..Relay::new(self.origin, 0, promise)
+        };
         View::new(&relay, None, self.counter, &context.clocks)
     }
 }

@@ -13,7 +13,7 @@ const MAX_FALLBACKS: usize = 3;
 /// Where to look for other hosts to follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Search {
-    /// The parent and the backup are silent: among hosts nearer the root.
+    /// The parent and the backup are silent or slow: among hosts nearer the root.
     Nearer,
     /// Nobody has had news for long: anywhere.
     Anywhere,

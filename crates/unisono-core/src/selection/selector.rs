@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 
+use super::grades::{Grades, is_much_worse};
+use super::held::Held;
 use super::mesh;
 use super::plan::{Plan, Search};
 use crate::base::host::HostId;
@@ -62,7 +64,8 @@ impl Laggard {
 #[derive(Debug, Default)]
 pub(crate) struct Selector {
     pub plan: Plan,
-    view: Option<View>,
+    held: Held,
+    grades: Grades,
     /// Whether the view served at the last refresh. A host relays time only while it serves it.
     is_serving: bool,
     /// When the first refresh was.
@@ -80,16 +83,36 @@ impl Selector {
     /// The time that this host holds, and whom it follows.
     pub fn standing(&self, is_root: bool) -> Standing<'_> {
         Standing {
-            view: self.view.as_ref(),
+            view: self.held.view.as_ref(),
             is_serving: self.is_serving,
             is_root,
             parent: self.in_use().or(self.plan.parent).filter(|_| !is_root),
         }
     }
 
+    /// The same for this host's readers, who get an earlier root's promise while that is narrower.
+    pub fn served(&self) -> Option<View> {
+        self.held.served()
+    }
+
+    /// What this host would continue as the root: the last root's time, unless that is too wide.
+    pub fn inheritable(&self, context: &Context, now: Time<Cpu>) -> Option<View> {
+        let holdover = &context.roster.settings().holdover;
+        let last = self
+            .held
+            .view
+            .filter(|view| view.cpu.serves_at(now, holdover));
+        last.or(self.served())
+    }
+
+    /// Whether `peer` has given much worse time than another source for seconds.
+    pub fn is_poor(&self, peer: HostId) -> bool {
+        self.grades.is_poor(peer)
+    }
+
     /// The peer that the present view came from.
     fn in_use(&self) -> Option<HostId> {
-        self.view.as_ref()?.parent
+        self.held.view.as_ref()?.parent
     }
 
     pub fn role(&self, peer: HostId) -> Option<Role> {
@@ -103,19 +126,19 @@ impl Selector {
 
     /// Holds over on an earlier daemon's time, if that still serves.
     pub fn resume(&mut self, last: &Relay<Cpu>, context: &Context, now: Time<Cpu>) {
-        let relay = Relay::new(last.origin, last.depth, last.promise.rename());
-        self.view = View::new(&relay, None, ClockId::Cpu, &context.clocks)
+        let relay = last.passed_on(last.depth, last.promise.rename());
+        self.held.view = View::new(&relay, None, ClockId::Cpu, &context.clocks)
             .filter(|view| view.cpu.serves_at(now, &context.roster.settings().holdover));
         self.replan(context);
     }
 
     pub fn forget_adapter(&mut self) {
-        self.view.iter_mut().for_each(|view| view.adapter = None);
+        self.held.forget_adapter();
     }
 
     /// Takes up a new relay from the host being followed at once, so that hops add little age.
     pub fn relayed(&mut self, peer: HostId, context: &Context) {
-        if let Some(held) = self.view.filter(|view| view.parent == Some(peer)) {
+        if let Some(held) = self.held.view.filter(|view| view.parent == Some(peer)) {
             let view = context.view_through(peer);
             self.adopt(view.filter(|view| view.origin.timeline == held.origin.timeline));
         }
@@ -130,7 +153,12 @@ impl Selector {
         self.began.get_or_insert(now);
         self.laggard.take_if(|laggard| now - laggard.seen > SECOND);
         // A view that is older than the adapter's map must reach that clock, to be relayed over RDMA.
-        if let Some(view) = self.view.as_mut().filter(|view| view.adapter.is_none()) {
+        if let Some(view) = self
+            .held
+            .view
+            .as_mut()
+            .filter(|view| view.adapter.is_none())
+        {
             view.adapter = context.clocks.on_adapter(&view.cpu);
         }
 
@@ -149,12 +177,18 @@ impl Selector {
         };
         self.events
             .push_back(SelectionEvent::CounterJumped { by_ns });
-        self.view = self.view.map(|view| view.widened(by_ns));
+        self.held.view = self.held.view.map(|view| view.widened(by_ns));
         true
     }
 
     /// Takes the time of the best peer.
     pub fn follow(&mut self, context: &Context, now: Time<Cpu>) {
+        let cost = |peer| {
+            let edge = context.links.edge(peer)?;
+            let upstream = edge.standing_relay()?.promise.map.bound.half_width();
+            Some(edge.cost(now)?.saturating_add(upstream))
+        };
+        (self.grades).update(self.plan.sources.iter().copied(), cost, 0);
         let view = self.best(context, now);
         self.adopt(view);
     }
@@ -168,7 +202,8 @@ impl Selector {
     /// Decides whether the time that was just taken may be served.
     pub fn judge(&mut self, context: &Context, now: Time<Cpu>) -> bool {
         let holdover = &context.roster.settings().holdover;
-        self.is_serving = (self.view).is_some_and(|view| view.cpu.serves_at(now, holdover));
+        self.held.age(holdover, now);
+        self.is_serving = (self.held.view).is_some_and(|view| view.cpu.serves_at(now, holdover));
         self.is_serving
     }
 
@@ -181,7 +216,7 @@ impl Selector {
         now: Time<Cpu>,
     ) {
         let (links, neighbors) = (&context.links, &self.plan.neighbors);
-        if let Some(view) = self.view.as_mut().filter(|_| !neighbors.is_empty()) {
+        if let Some(view) = self.held.view.as_mut().filter(|_| !neighbors.is_empty()) {
             let edges = neighbors.iter().filter_map(|&peer| links.edge(peer));
             view.correction = mesh::next_correction(view, edges);
             if is_root {
@@ -190,13 +225,18 @@ impl Selector {
         }
         (self.plan).consider(links.peers_with_time().filter(|_| !self.is_serving));
         let search = self.search(is_elected, context, now).filter(|_| !is_root);
-        self.plan
-            .search(search, &context.roster, context.id, rng, now);
+        // A better source that has been found must be kept until the one in use is poor.
+        let has_found = self
+            .in_use()
+            .is_some_and(|peer| self.grades.is_outdone(peer));
+        if search.is_none() || !has_found {
+            (self.plan).search(search, &context.roster, context.id, rng, now);
+        }
         self.replan(context);
     }
 
     pub fn replan(&mut self, context: &Context) {
-        let root = self.view.map(|view| view.origin.root);
+        let root = self.held.view.map(|view| view.origin.root);
         let root = root.filter(|&root| context.roster.contains(root));
         let root = root.unwrap_or(context.roster.preferred_root());
         (self.plan).update(&context.roster, context.id, root, self.in_use());
@@ -205,7 +245,7 @@ impl Selector {
     fn adopt(&mut self, view: Option<View>) {
         // Old evidence that comes back from further away went round a loop, and only got wider.
         let looped = |view: &View| {
-            self.view.is_some_and(|held| {
+            self.held.view.is_some_and(|held| {
                 view.depth > held.depth && view.cpu.confirmed <= held.cpu.confirmed
             })
         };
@@ -213,17 +253,21 @@ impl Selector {
             return;
         };
         view.correction = self
+            .held
             .view
             .map_or(view.root_correction, |held| held.correction);
-        let laggard = self.view.and_then(|held| Laggard::between(&held, &view));
+        let laggard = self
+            .held
+            .view
+            .and_then(|held| Laggard::between(&held, &view));
         self.laggard = self.laggard.or(laggard);
         let lag = self.laggard.map_or(0, |laggard| laggard.by_ns);
-        self.view = Some(view.widened(self.disagreement.max(lag)));
+        self.held.take(view.widened(self.disagreement.max(lag)));
     }
 
-    /// The parent, unless another peer's evidence is an epoch newer.
+    /// The parent, unless it is poor or another peer's evidence is an epoch newer.
     fn best(&mut self, context: &Context, now: Time<Cpu>) -> Option<View> {
-        let (settings, held) = (context.roster.settings(), self.view);
+        let (settings, held) = (context.roster.settings(), self.held.view);
         let views = &mut Vec::from_iter(
             self.plan
                 .sources
@@ -249,15 +293,16 @@ impl Selector {
         let is_nearer = |view: &View| {
             held.is_some_and(|held| view.depth <= held.depth && view.origin == held.origin)
         };
-        let parent = views
-            .iter()
+        let is_poor = |view: &View| view.parent.is_some_and(|peer| self.grades.is_poor(peer));
+        let are_all_poor = views.iter().all(is_poor);
+        let is_good = |view: &View| are_all_poor || !is_poor(view);
+        let good = || views.iter().filter(|view| is_good(view));
+        let parent = good()
             .find(|view| view.parent == self.plan.parent && (is_news(view) || is_nearer(view)));
-        let staying =
-            in_use.filter(|view| newest - view.cpu.confirmed <= nanos(settings.estimator.epoch));
-        let other = views
-            .iter()
-            .filter(|view| is_news(view))
-            .min_by_key(|view| view.depth);
+        let staying = in_use.filter(|view| {
+            is_good(view) && newest - view.cpu.confirmed <= nanos(settings.estimator.epoch)
+        });
+        let other = (good().filter(|view| is_news(view))).min_by_key(|view| view.depth);
         // If the edge in use has crossed, its wider view must replace the held one, which is in doubt.
         let chosen = parent.copied().or(staying).or(other.copied()).or(in_use)?;
 
@@ -287,7 +332,12 @@ impl Selector {
     }
 
     fn search(&self, is_elected: bool, context: &Context, now: Time<Cpu>) -> Option<Search> {
-        let age = now - self.view.map(|view| view.cpu.confirmed).or(self.began)?;
+        let age = now
+            - self
+                .held
+                .view
+                .map(|view| view.cpu.confirmed)
+                .or(self.began)?;
         let epoch = nanos(context.roster.settings().estimator.epoch);
         if age > LONG_SILENCE.max(4 * epoch) || is_elected && !self.is_serving {
             return Some(Search::Anywhere);
@@ -296,7 +346,18 @@ impl Selector {
             let edge = peer.and_then(|peer| context.links.edge(peer));
             edge.is_none_or(|edge| now - edge.heard > epoch)
         };
-        let is_cut_off = is_silent(self.plan.parent) && is_silent(self.plan.backup);
-        (self.view.is_some() && age > epoch && is_cut_off).then_some(Search::Nearer)
+        let is_cut_off = age > epoch && is_silent(self.plan.parent) && is_silent(self.plan.backup);
+        // Behind a standing queue, only the last good probes keep the bound narrow.
+        let half_width = self.held.view?.cpu.map.bound.half_width();
+        let is_slow = |peer: Option<HostId>| {
+            let cost = peer.and_then(|peer| context.links.edge(peer)?.cost(now));
+            cost.map(|cost| is_much_worse(Some(cost), half_width))
+        };
+        let is_held_up = is_slow(self.in_use()) == Some(true)
+            && [self.plan.parent, self.plan.backup]
+                .map(is_slow)
+                .iter()
+                .all(|&it| it != Some(false));
+        (is_cut_off || is_held_up).then_some(Search::Nearer)
     }
 }

@@ -76,7 +76,10 @@ impl Meter {
     ) -> bool {
         edge.probes.iter().for_each(|probe| self.add(probe));
         match loss {
-            Some(Loss::Silent { spacing }) => self.presume_lost(edge.heard, spacing, now),
+            Some(Loss::Silent {
+                spacing,
+                is_one_way,
+            }) => self.presume_lost(edge.heard, spacing, is_one_way, now),
             Some(Loss::Counted(session, tallies)) => {
                 self.count(session, tallies);
                 if let Some(tally) = tallies[1] {
@@ -134,14 +137,17 @@ impl Meter {
 
     /// Counts probes `spacing` apart as lost since `heard`. In silence no number shows the gap, and
     /// nothing tells which direction failed.
-    fn presume_lost(&mut self, heard: Time<Cpu>, spacing: i64, now: Time<Cpu>) {
+    fn presume_lost(&mut self, heard: Time<Cpu>, spacing: i64, is_one_way: bool, now: Time<Cpu>) {
         let since = self.presumed_until.max(heard);
         let lost = (now - since) / spacing.max(1);
         self.presumed_until = since + lost * spacing;
-        for (window, counted) in self.windows.iter_mut().zip(&mut self.counted) {
+        let arrived = [0, if is_one_way { lost } else { 0 }];
+        for ((window, counted), arrived) in
+            self.windows.iter_mut().zip(&mut self.counted).zip(arrived)
+        {
             if let Some(counted) = counted {
                 counted.tally = None;
-                window.count(lost, 0);
+                window.count(lost, arrived);
             }
         }
     }

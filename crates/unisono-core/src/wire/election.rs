@@ -25,6 +25,11 @@ impl ElectionKind {
         Self::Heartbeat,
         Self::HeartbeatReply,
     ];
+
+    /// Whether its sender asks to become the root, or to stay it.
+    pub fn is_request(self) -> bool {
+        matches!(self, Self::PreVote | Self::Vote | Self::Heartbeat)
+    }
 }
 
 /// One message between candidates.

@@ -7,8 +7,8 @@ use super::election::{ElectionMessage, RawElection};
 use super::packet::{FRAME_LEN, PROBE_LEN};
 use super::receipt::{RawReceipt, Receipt, Tally};
 use super::record::{
-    CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RECEIPT, RELAY, RETRY, Reader, STAMPS, SUMMARY,
-    TALLY, Writer, prefix,
+    BACK_OFF, CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RECEIPT, RELAY, RETRY, Reader, STAMPS,
+    SUMMARY, TALLY, Writer, prefix,
 };
 use super::relay::RawRelay;
 use super::summary::Summary;
@@ -55,6 +55,8 @@ pub enum ProbeRecord {
     Tally(Tally),
     /// Asks a followed host to try this flow again.
     Retry(Flow),
+    /// The sender is starved of CPU time, and asks for the rate of probes to be halved this many times.
+    BackOff(u8),
     /// Telemetry of one host or link.
     Summary(Summary),
 }
@@ -145,6 +147,7 @@ impl ProbeRecord {
             }
             Self::Receipt(receipt) => out.put(RECEIPT, RawReceipt::encode(receipt).as_bytes()),
             Self::Retry(flow) => out.put(RETRY, &[flow.number()]),
+            &Self::BackOff(times) => out.put(BACK_OFF, &[times]),
             Self::Tally(tally) => out.put(TALLY, tally.as_bytes()),
             Self::Summary(summary) => out.put(SUMMARY, summary.as_bytes()),
         }
@@ -176,6 +179,7 @@ impl ProbeRecord {
             }),
             RECEIPT => prefix(value).map(|raw: RawReceipt| Self::Receipt(raw.decode())),
             RETRY => prefix(value).map(|number| Self::Retry(Flow::new(number))),
+            BACK_OFF => prefix(value).map(Self::BackOff),
             TALLY => prefix(value).map(Self::Tally),
             SUMMARY => prefix(value).map(Self::Summary),
             _ => None,

@@ -21,6 +21,7 @@ pub(super) const PAGE: u8 = 12;
 pub(super) const LINE: u8 = 13;
 pub(super) const RECEIPT: u8 = 14;
 pub(super) const RETRY: u8 = 15;
+pub(super) const BACK_OFF: u8 = 16;
 
 /// The bytes of a record before its value.
 pub(super) const OVERHEAD: usize = 2;

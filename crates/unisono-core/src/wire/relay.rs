@@ -9,6 +9,11 @@ use crate::base::promise::{Origin, Promise, Relay};
 use crate::base::settings::Allowance;
 use crate::base::time::{FineTime, Interval, Rate, Remote, Time};
 
+/// The flags share a word with the depth.
+const IN_DOUBT: u16 = 1 << 15;
+const IN_HANDOVER: u16 = 1 << 14;
+const DEPTH: u16 = IN_HANDOVER - 1;
+
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
 pub(super) struct RawRelay {
@@ -24,19 +29,22 @@ pub(super) struct RawRelay {
     latest: I64,
     slowest: I64,
     fastest: I64,
-    ramp: I64,
+    ramp: U32,
+    clock: U32,
     estimate: F64,
     rate: F64,
     allowed_rate: U32,
     allowed_ramp: U32,
     correction: F32,
     root_correction: F32,
-    depth: U16,
+    depth_and_flags: U16,
 }
 
 impl RawRelay {
     pub fn encode(relay: &Relay<Remote>) -> Self {
         let (origin, promise, map) = (relay.origin, relay.promise, relay.promise.map);
+        let flags =
+            IN_DOUBT * u16::from(relay.is_in_doubt) + IN_HANDOVER * u16::from(relay.is_in_handover);
         Self {
             timeline: origin.timeline.into(),
             root: origin.root.0.into(),
@@ -50,15 +58,17 @@ impl RawRelay {
             latest: map.bound.latest.nanos().into(),
             slowest: map.slowest.0.into(),
             fastest: map.fastest.0.into(),
-            ramp: map.ramp.0.into(),
+            // A ramp too large to state must not shrink. The highest value voids the relay instead.
+            ramp: u32::try_from(map.ramp.0).unwrap_or(u32::MAX).into(),
+            clock: relay.clock.into(),
             estimate: map.estimate.since(map.bound.earliest).into(),
             rate: map.rate.into(),
-            // The settings' limits keep both far below 2^32.
+            // The settings' limits and the handover's keep both below 2^32.
             allowed_rate: (promise.allowance.rate.0 as u32).into(),
             allowed_ramp: (promise.allowance.ramp.0 as u32).into(),
             correction: relay.correction.into(),
             root_correction: relay.root_correction.into(),
-            depth: relay.depth.into(),
+            depth_and_flags: (relay.depth.min(DEPTH) | flags).into(),
         }
     }
 
@@ -72,7 +82,11 @@ impl RawRelay {
             bound,
             slowest: Rate(self.slowest.get()),
             fastest: Rate(self.fastest.get()),
-            ramp: Rate(self.ramp.get()),
+            ramp: Rate(
+                Some(self.ramp.get())
+                    .filter(|&ramp| ramp < u32::MAX)?
+                    .into(),
+            ),
             estimate: FineTime::from(bound.earliest).plus(self.estimate.get()),
             rate: self.rate.get(),
         };
@@ -84,7 +98,10 @@ impl RawRelay {
                 term: self.term.get(),
                 election: self.election.get(),
             },
-            depth: self.depth.get(),
+            depth: self.depth_and_flags.get() & DEPTH,
+            clock: self.clock.get(),
+            is_in_doubt: self.depth_and_flags.get() & IN_DOUBT != 0,
+            is_in_handover: self.depth_and_flags.get() & IN_HANDOVER != 0,
             promise: Promise {
                 map: map.checked()?,
                 confirmed: Time::new(self.confirmed.get()),

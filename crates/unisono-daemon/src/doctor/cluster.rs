@@ -101,7 +101,7 @@ pub fn examine_daemon(run_dir: &Path, name: Option<&str>, watch: Duration, repor
         0 => report.ok("crossed", "no bounds have crossed since the daemon started"),
         count => {
             let text = format!(
-                "bounds crossed {count} times; if no clock was stepped, raise `clock.wander_ppm` or the stamps' slack, and send us a `--record`"
+                "bounds crossed or a counter drifted too far {count} times; see the log, and if no clock was stepped, raise `clock.wander_ppm` or the stamps' slack, and send us a `--record`"
             );
             report.problem("crossed", text);
         }
@@ -124,6 +124,7 @@ fn examine_status(status: &Status, report: &mut Report) {
                 let round_trip = link.round_trip_ns.map_or(String::new(), |nanos| format!(", round trip {}", span(nanos)));
                 report.ok("peer", format!("{peer} answers over {transport} with {stamps} stamps{round_trip}"));
             }
+            None if link.one_way => report.problem("peer", format!("{peer} is heard, but nothing reaches it; the daemon's warning below has the mend")),
             None => report.problem("peer", format!("{peer} is silent; see that its daemon runs with the same key and release, and that UDP passes both ways")),
         }
         let is_blocked = |delay: &Delay| delay.paths == 1 && delay.count >= ENOUGH_FOR_FLOWS;

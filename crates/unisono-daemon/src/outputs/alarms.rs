@@ -59,6 +59,12 @@ fn describe(event: LinkEvent, name: &str) -> Option<(&'static str, String)> {
                 span(by_ns)
             ),
         ),
+        LinkEvent::DriftExceeded => (
+            "drift",
+            format!(
+                "the counters of {name} and this host differ in rate by more than `clock.max_drift_ppm` allows; check both clock sources, or raise it"
+            ),
+        ),
         LinkEvent::Shifted { by_ns } => (
             "shifted",
             format!(

@@ -1,8 +1,8 @@
 //! Logs what an operator should know.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
-use itertools::Itertools;
 use unisono_core::link::{Link, LinkEvent};
 use unisono_core::route::{Route, Stamps, Transport};
 use unisono_core::settings::Mode;
@@ -14,6 +14,24 @@ use crate::host::ThisHost;
 use crate::network::Network;
 use crate::serving::Decision;
 
+/// Each kind of line may come this many times at once, and after that once in this long.
+const BUDGET: (u32, Duration) = (40, Duration::from_secs(5));
+
+/// When the lines of one kind so far will have been paid for.
+#[derive(Debug)]
+struct Budget(Instant);
+
+impl Budget {
+    fn spend(&mut self) -> bool {
+        let now = Instant::now();
+        let has_room = self.0 < now + BUDGET.0 * BUDGET.1;
+        if has_room {
+            self.0 = self.0.max(now) + BUDGET.1;
+        }
+        has_room
+    }
+}
+
 /// What was logged last, since only changes are logged.
 #[derive(Debug)]
 pub struct Log {
@@ -21,6 +39,8 @@ pub struct Log {
     source: (State, Option<HostId>, Option<Origin>),
     routes: HashMap<HostId, Route>,
     rejections: HashMap<Rejection, u64>,
+    source_lines: Budget,
+    route_lines: Budget,
 }
 
 impl Log {
@@ -29,14 +49,13 @@ impl Log {
             source: (State::Starting, host.node.parent(), None),
             routes: HashMap::new(),
             rejections: HashMap::new(),
+            source_lines: Budget(Instant::now()),
+            route_lines: Budget(Instant::now()),
         }
     }
 
     pub fn feed(&mut self, decision: &Decision, host: &ThisHost) {
         self.log_source(decision.state, host);
-        if matches!(decision.state, State::Holdover | State::Stale) {
-            warn_of_lost_majority(host);
-        }
         self.warn_of_rejections(host);
     }
 
@@ -53,7 +72,10 @@ impl Log {
                 if !reliable {
                     warn_of_two_way(peer, route, host);
                 }
-                if self.routes.insert(peer, route) != Some(route) && !host.may_be_swept(peer) {
+                if self.routes.insert(peer, route) != Some(route)
+                    && !host.may_be_swept(peer)
+                    && self.route_lines.spend()
+                {
                     let (name, Route { transport, stamps }) = (name(peer), route);
                     let reason = network.describe(host, Some(peer));
                     tracing::info!(
@@ -75,9 +97,11 @@ impl Log {
     fn log_source(&mut self, state: State, host: &ThisHost) {
         let (node, name) = (&host.node, |id| host.config.roster.name(id));
         let source @ (_, parent, origin) = (state, node.parent(), node.view().map(|it| it.origin));
-        if std::mem::replace(&mut self.source, source) == source {
+        // A change that must wait is logged later, if it lasts.
+        if self.source == source || !self.source_lines.spend() {
             return;
         }
+        self.source = source;
         let role = match parent {
             Some(parent) => format!("following {}", name(parent)),
             None if node.is_root() => "as the root".into(),
@@ -116,19 +140,6 @@ impl Log {
                     .warn(advice, None, format_args!("{count} packets {advice}"));
             }
         }
-    }
-}
-
-fn warn_of_lost_majority(host: &ThisHost) {
-    let roster = &host.config.roster;
-    let is_silent =
-        |&peer: &HostId| peer != host.id && host.node.link(peer).and_then(Link::route).is_none();
-    let silent = || roster.candidates().filter(is_silent);
-    if roster.is_candidate(host.id) && 2 * silent().count() > roster.candidates().len() {
-        let names = silent().map(|peer| roster.name(peer)).join(", ");
-        let message =
-            format_args!("no root can be elected while these candidates are silent: {names}");
-        host.warnings.warn("majority", None, message);
     }
 }
 

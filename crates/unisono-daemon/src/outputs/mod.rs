@@ -3,6 +3,7 @@
 mod alarms;
 mod chrony;
 mod clockbound;
+mod conditions;
 mod history;
 mod log;
 mod metrics;
@@ -18,6 +19,7 @@ use unisono_core::link::LinkEvent;
 
 use self::chrony::Chrony;
 use self::clockbound::{ClockBound, Directory, StepAlarm};
+use self::conditions::Conditions;
 use self::history::{HistoryWriter, Loss};
 use self::log::Log;
 use self::metrics::{Counts, Metrics};
@@ -41,6 +43,7 @@ pub struct Outputs {
     chrony: Option<Chrony>,
     history: Option<HistoryWriter>,
     log: Log,
+    conditions: Conditions,
     metrics: Option<Metrics>,
     systemd: Option<Systemd>,
     state_dir: PathBuf,
@@ -71,6 +74,7 @@ impl Outputs {
             chrony: socket.map(Chrony::new).transpose()?,
             history: HistoryWriter::open(state_dir, host)?,
             log: Log::new(host),
+            conditions: Conditions::new(),
             metrics: options.metrics.map(Metrics::open).transpose()?,
             systemd: Systemd::connect(),
             state_dir: state_dir.into(),
@@ -95,6 +99,7 @@ impl Outputs {
             }
         }
         self.log.feed(&decision, host);
+        self.conditions.observe(decision.state, host, network);
         self.totals.counts.follow(host.node.view());
         if let Some(metrics) = &self.metrics {
             metrics.answer(host, &self.totals.counts, || self.status(host, network));

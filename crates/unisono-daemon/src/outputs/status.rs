@@ -37,6 +37,7 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
         inbound: diagnosis.delays(peer).map(|[_, inbound]| inbound),
         rdma: network.link_status(peer, link),
         config_differs: link.config_differs(),
+        one_way: link.is_one_way(now),
     };
     let mut links = Vec::from_iter(node.links().filter(|(_, link)| link.is_used()).map(link));
     links.sort_by(|one, other| one.peer.cmp(&other.peer));

@@ -4,6 +4,6 @@ mod port;
 mod rdma;
 mod udp;
 
-pub use port::{Context, Notice, Port, PortEvent};
+pub use port::{Context, Notice, Oddities, Port, PortEvent};
 pub use rdma::{Rdma, verbs_options};
 pub use udp::{Udp, await_address};

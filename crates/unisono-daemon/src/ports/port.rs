@@ -1,5 +1,6 @@
 //! What every port does, and what it reports.
 
+use std::net::IpAddr;
 use std::os::fd::BorrowedFd;
 
 use unisono_api::config::Config;
@@ -40,6 +41,11 @@ pub trait Port {
 
     /// What it knows of its link to `peer`, if it keeps links.
     fn link_status(&self, _peer: HostId) -> Option<RdmaLinkStatus> {
+        None
+    }
+
+    /// What is odd about the way to `peer`.
+    fn oddities(&self, _peer: HostId) -> Option<Oddities> {
         None
     }
 
@@ -85,6 +91,15 @@ pub enum Notice {
     SystemClockStepped,
     /// The node was refreshed. That happens a few times a second, which suits slow upkeep.
     Refreshed,
+}
+
+/// What only a port can see of the way to a peer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Oddities {
+    /// Where its hellos come from, and its listed address, if those differ.
+    pub translated: Option<[IpAddr; 2]>,
+    /// Whether the route gives no send stamps.
+    pub is_unstamped: bool,
 }
 
 /// What a port probes with.

@@ -3,6 +3,7 @@
 
 use std::io;
 use std::mem::zeroed;
+use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
@@ -18,6 +19,8 @@ const BATCH: usize = 32;
 const DATAGRAM_ROOM: usize = MAX_PACKET_LEN + 1;
 /// Room for timestamps, interfaces and an extended error, in words so that it is aligned.
 const CONTROL_WORDS: usize = 32;
+/// Room for a `sockaddr_in6`, or the shorter `sockaddr_in`.
+const SOURCE_WORDS: usize = 7;
 
 /// Sends up to a burst of packets back to back, and returns how many left.
 pub fn send(socket: &Socket, to: &SockAddr, batch: &Batch) -> io::Result<usize> {
@@ -46,6 +49,7 @@ pub fn send(socket: &Socket, to: &SockAddr, batch: &Batch) -> io::Result<usize> 
 pub struct Datagram {
     room: [u8; DATAGRAM_ROOM],
     len: usize,
+    source: [u32; SOURCE_WORDS],
     pub ancillary: Ancillary,
 }
 
@@ -67,6 +71,19 @@ impl Datagram {
     pub fn bytes(&self) -> &[u8] {
         &self.room[..self.len]
     }
+
+    /// The address that a received datagram came from.
+    pub fn source(&self) -> IpAddr {
+        let bytes = self.source.map(u32::to_ne_bytes);
+        let [family @ .., _, _] = bytes[0];
+        match u16::from_ne_bytes(family).into() {
+            libc::AF_INET => bytes[1].into(),
+            _ => IpAddr::from(std::array::from_fn::<u8, 16, _>(|at| {
+                bytes[2 + at / 4][at % 4]
+            }))
+            .to_canonical(),
+        }
+    }
 }
 
 /// Room for one batch.
@@ -82,6 +99,7 @@ impl Default for Inbox {
         let empty = Datagram {
             room: [0; DATAGRAM_ROOM],
             len: 0,
+            source: [0; SOURCE_WORDS],
             ancillary: Ancillary::default(),
         };
         Self {
@@ -123,6 +141,8 @@ impl Inbox {
             };
             header.msg_hdr.msg_iov = slice;
             header.msg_hdr.msg_iovlen = 1;
+            header.msg_hdr.msg_name = datagram.source.as_mut_ptr().cast();
+            header.msg_hdr.msg_namelen = size_of_val(&datagram.source) as _;
             header.msg_hdr.msg_controllen = size_of_val(control) as _;
             header.msg_hdr.msg_control = control.as_mut_ptr().cast();
         }
@@ -222,6 +242,7 @@ mod tests {
                 let ancillary = inbox.datagrams()[0].ancillary;
                 assert_eq!(ancillary.interface, Some(loopback), "{address}");
                 assert_eq!(ancillary.hardware_stamp, None);
+                assert!(queue != 0 || inbox.datagrams()[0].source() == address.ip().to_canonical());
                 assert!(queue == 0 || ancillary.kernel_stamp.is_some());
             }
         }

@@ -39,6 +39,7 @@ pub struct Flows {
     others: Vec<Sender>,
     ipv6: bool,
     owed: Vec<Owed>,
+    last_spare: u8,
 }
 
 impl Flows {
@@ -66,6 +67,7 @@ impl Flows {
             others: (1..Flow::COUNT).map(open).collect::<io::Result<_>>()?,
             ipv6: local.is_ipv6(),
             owed: Vec::with_capacity(Flow::COUNT.into()),
+            last_spare: 0,
         })
     }
 
@@ -76,6 +78,12 @@ impl Flows {
             sender.flags = flags;
         }
         Some(&sender.socket)
+    }
+
+    /// Each flow but the first in turn.
+    pub fn next_spare(&mut self) -> Flow {
+        self.last_spare = self.last_spare % (Flow::COUNT - 1) + 1;
+        Flow::new(self.last_spare)
     }
 
     /// Notes that packets have left on `flow`, which should bring so many stamps.

@@ -8,14 +8,14 @@ mod stamper;
 pub use crate::ptp::hardware_stamps;
 pub use flows::FLOW_PORT_BASE;
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use socket2::{Domain, Socket, Type};
 use unisono_core::route::Stamps;
-use unisono_core::wire::{Batch, Header, PROBE_LEN};
-use unisono_core::{Flow, LocalStamp};
+use unisono_core::wire::{Batch, Header, Kind, PROBE_LEN};
+use unisono_core::{Flow, HostId, LocalStamp};
 
 use crate::clock::HostClock;
 use crate::ptp::Hints;
@@ -34,6 +34,8 @@ const BATCHES_PER_DRAIN: usize = 8;
 pub enum Traffic<'a> {
     /// One of this host's packets left.
     Sent(Header, LocalStamp),
+    /// A datagram that claims to be a hello of this host came from this address.
+    Greeted(HostId, IpAddr),
     /// A datagram came.
     Received(&'a [u8], Option<LocalStamp>),
 }
@@ -150,7 +152,18 @@ impl UdpPort {
         }
     }
 
-    /// Sends packets back to back. Any that do not fit the socket's buffer are lost.
+    /// Whether the kernel gives no send stamps on the route to `peer`, so that user stamps stand in.
+    pub fn is_unstamped(&self, peer: HostId) -> bool {
+        self.stamper.is_unstamped(peer)
+    }
+
+    /// Frees what it knows of `peer`.
+    pub fn forget(&mut self, peer: HostId) {
+        self.stamper.forget(peer);
+    }
+
+    /// Sends packets to one peer, back to back. If packets to dead neighbors have filled the flow's
+    /// buffer, they leave on another flow.
     pub fn send(
         &mut self,
         (to, flow): (SocketAddr, Flow),
@@ -158,14 +171,31 @@ impl UdpPort {
         clock: &HostClock,
         mut on: impl FnMut(Traffic<'_>),
     ) -> io::Result<()> {
+        match self.send_on((to, flow), batch, clock, &mut on) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let spare = self.flows.next_spare();
+                self.send_on((to, spare), batch, clock, &mut on)
+            }
+            sent => sent,
+        }
+    }
+
+    fn send_on(
+        &mut self,
+        (to, flow): (SocketAddr, Flow),
+        batch: &Batch,
+        clock: &HostClock,
+        on: &mut impl FnMut(Traffic<'_>),
+    ) -> io::Result<()> {
         let address = to.into();
-        let has_probes = batch.packets().any(|packet| probe(packet).is_some());
+        let peer = batch.packets().find_map(probe).map(|it| it.recipient);
         let other = self.flows.socket(flow, self.stamper.flags());
-        if let (None, Some(unstamped), false) = (other, &self.unstamped, has_probes) {
+        if let (None, Some(unstamped), None) = (other, &self.unstamped, peer) {
             return batch::send(unstamped, &address, batch).map(drop);
         }
         let socket = other.unwrap_or(&self.socket);
-        let sent = if self.stamper.stamps() == Stamps::User {
+        let is_unstamped = peer.is_some_and(|peer| self.stamper.is_unstamped(peer));
+        let sent = if self.stamper.stamps() == Stamps::User || is_unstamped {
             for packet in batch.packets() {
                 let stamp = clock.user_stamp();
                 socket.send_to(packet, &address)?;
@@ -184,7 +214,7 @@ impl UdpPort {
     }
 
     /// Reports what waits, in bounded time. Returns whether more does.
-    /// Call it every [`LONGEST_GAP`](crate::steered::LONGEST_GAP) at least.
+    /// Stamps are best if it is called every [`LONGEST_GAP`](crate::steered::LONGEST_GAP) at least.
     pub fn drain(&mut self, system: &mut SystemClock, mut on: impl FnMut(Traffic<'_>)) -> bool {
         let more = (0..BATCHES_PER_DRAIN).all(|_| {
             // All queues first, so that one read of the clocks serves them all.
@@ -210,6 +240,11 @@ impl UdpPort {
             for datagram in received {
                 let stamp = self.stamper.of_received(datagram, polled, system);
                 on(Traffic::Received(datagram.bytes(), stamp));
+                if let Some(hello) =
+                    Header::of_own(datagram.bytes()).filter(|it| it.kind == Kind::HELLO)
+                {
+                    on(Traffic::Greeted(hello.sender, datagram.source()));
+                }
             }
             self.sent.is_full() || self.received.is_full()
         });

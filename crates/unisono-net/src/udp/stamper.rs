@@ -1,12 +1,13 @@
 //! Chooses among hardware, kernel and user stamps, and uses one kind at a time.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use socket2::Socket;
-use unisono_core::LocalStamp;
 use unisono_core::route::Stamps;
 use unisono_core::time::{Cpu, SECOND, Time};
 use unisono_core::wire::{Header, Kind};
+use unisono_core::{HostId, LocalStamp};
 
 use super::batch::{Ancillary, Datagram};
 use super::socket_options::{HARDWARE_FLAGS, KERNEL_FLAGS, set_timestamping};
@@ -15,6 +16,8 @@ use crate::system::SystemClock;
 
 /// If this many probes bring back not one transmit stamp, the driver gives none.
 const PROBES_UNTIL_FALLBACK: u32 = 256;
+/// If this many in a row to one peer bring none, its route gives none, as through macvlan.
+const PROBES_UNTIL_UNSTAMPED: u32 = 64;
 /// The wait after the kernel has refused a set of flags.
 const RETRY: i64 = 10 * SECOND;
 
@@ -30,6 +33,8 @@ pub struct Stamper {
     refusal: Option<(String, Time<Cpu>)>,
     /// Probes that asked for a kernel stamp, until the first one comes.
     unstamped: Option<u32>,
+    /// The same for each peer, since its last one.
+    unstamped_to: HashMap<HostId, u32>,
 }
 
 impl Stamper {
@@ -42,6 +47,7 @@ impl Stamper {
             flags: 0,
             refusal: None,
             unstamped: Some(0),
+            unstamped_to: HashMap::new(),
         };
         stamper.choose(socket, Time::MIN);
         stamper
@@ -73,6 +79,16 @@ impl Stamper {
         }
     }
 
+    /// Whether the kernel stamps probes, but not those that leave for `peer`.
+    pub fn is_unstamped(&self, peer: HostId) -> bool {
+        let probes = self.unstamped_to.get(&peer);
+        self.stamps == Stamps::Kernel && probes >= Some(&PROBES_UNTIL_UNSTAMPED)
+    }
+
+    pub fn forget(&mut self, peer: HostId) {
+        self.unstamped_to.remove(&peer);
+    }
+
     pub fn take_step(&mut self) -> Option<i64> {
         self.hardware.as_mut()?.take_step()
     }
@@ -89,6 +105,8 @@ impl Stamper {
         for header in packets.filter_map(probe) {
             if self.stamps == Stamps::Kernel {
                 self.unstamped = self.unstamped.map(|probes| probes.saturating_add(1));
+                let probes = self.unstamped_to.entry(header.recipient).or_default();
+                *probes = probes.saturating_add(1);
             }
             if let Some(hardware) = self.hardware.as_mut().filter(|it| it.is_ready()) {
                 (hardware.monitor).probe(header.recipient, Direction::Transmit, now);
@@ -119,6 +137,7 @@ impl Stamper {
     ) -> Option<LocalStamp> {
         if ancillary.kernel_stamp.is_some() {
             self.unstamped = None;
+            self.unstamped_to.insert(header.recipient, 0);
         }
         let from_hardware = self.hardware.as_mut().and_then(|hardware| {
             let port = ancillary.interface;

@@ -108,7 +108,7 @@ pub fn run(args: Args) -> Result<()> {
     if args.stop_with_parent {
         set_parent_process_death_signal(Some(Signal::TERM))?;
     }
-    crate::output::start_log();
+    let _log = crate::output::start_log();
     let options = Options {
         config: args.config,
         name: args.name,

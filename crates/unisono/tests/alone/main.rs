@@ -1,5 +1,6 @@
 //! System tests that need every core. Test programs run one after another, and these take turns.
 
+mod crowd;
 mod many_children;
 mod softroce;
 

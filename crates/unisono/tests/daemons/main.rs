@@ -25,5 +25,6 @@ mod service;
 mod sim;
 mod state_dirs;
 mod stored;
+mod stress;
 mod telemetry;
 mod views;

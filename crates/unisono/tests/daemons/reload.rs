@@ -39,15 +39,6 @@ fn reload(cluster: &Cluster, judge: &mut Judge, places: &[usize]) {
     }
 }
 
-#[track_caller]
-fn await_warning(host: &Host, words: &str) {
-    eventually(&format!("{} to warn of {words:?}", host.name), || {
-        let warnings = host.try_status()?["warnings"].to_string();
-        warnings.contains(words).then_some(())
-    });
-    assert!(host.log().contains(words));
-}
-
 fn link(host: &Host, peer: &str) -> Option<Value> {
     let status = host.status();
     let mut links = status["links"].as_array().unwrap().iter();
@@ -118,7 +109,7 @@ fn the_key_is_rotated_in_three_reloads() {
 
     fs::write(cluster.key(), old).unwrap();
     cluster.hosts[2].restart();
-    await_warning(&cluster.hosts[0], "another key");
+    cluster.hosts[0].await_warning("another key");
 }
 
 #[test]
@@ -176,8 +167,8 @@ fn hosts_whose_configurations_differ_say_so_until_they_agree() {
     assert!(both_say(false));
     cluster.configure("layout.shape = 'tree'");
     reload(&cluster, &mut judge, &[1]);
-    await_warning(&cluster.hosts[0], "configuration of h1 differs");
-    await_warning(&cluster.hosts[1], "configuration of h0 differs");
+    cluster.hosts[0].await_warning("configuration of h1 differs");
+    cluster.hosts[1].await_warning("configuration of h0 differs");
     assert!(both_say(true));
     reload(&cluster, &mut judge, &[0]);
     judge.watch_until("both to agree", || both_say(false));
@@ -196,7 +187,7 @@ fn two_daemons_with_one_name_are_reported() {
     let mut judge = cluster.judge_of(&[0, 1]);
 
     cluster.hosts[2].start();
-    await_warning(&cluster.hosts[0], "claim the name h1");
+    cluster.hosts[0].await_warning("claim the name h1");
     judge.watch(SECOND / 2).report().assert_faultless();
 }
 
@@ -209,7 +200,7 @@ fn a_name_that_does_not_resolve_stops_nobody() {
     cluster.configure(&listing(&cluster, &[0, 1, 2]).replace(&address, &unknown));
     start(&mut cluster, &[0, 1]);
     let mut judge = cluster.judge_of(&[0, 1]);
-    await_warning(&cluster.hosts[0], "cannot look up h2, will retry");
+    cluster.hosts[0].await_warning("cannot look up h2, will retry");
 
     cluster.configure(&listing(&cluster, &[0, 1, 2]));
     reload(&cluster, &mut judge, &[0, 1]);

@@ -1,15 +1,14 @@
 //! Addresses and interfaces that come late, go and return.
 
 use unisono_testkit::cluster::Cluster;
-use unisono_testkit::command::finish;
-use unisono_testkit::network::{Network, in_namespace};
+use unisono_testkit::network::{Network, run_in_namespace};
 use unisono_testkit::{SECOND, eventually};
 
 const ADDRESS: &str = "10.77.0.2/24 dev eth0";
 
 #[track_caller]
 fn ip(namespace: &str, words: &str) {
-    finish(in_namespace(namespace, "ip").args(words.split(' '))).succeeded();
+    run_in_namespace(namespace, "ip", words);
 }
 
 #[test]

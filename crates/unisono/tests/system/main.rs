@@ -14,6 +14,8 @@ mod monitoring;
 mod packages;
 mod paths;
 mod readers;
+mod routes;
+mod sickness;
 mod testnet;
 mod traces;
 mod upgrade;

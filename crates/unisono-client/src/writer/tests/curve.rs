@@ -221,6 +221,17 @@ fn the_curve_recovers_from_a_tail_that_is_too_steep() {
 }
 
 #[test]
+fn reads_go_on_while_the_curve_comes_back_from_the_far_side_of_a_wide_bound() {
+    for seed in 0..20 {
+        assert_on_track(&errors(seed, 16, |oscillator, base, round| {
+            let mut fit = oscillator.fit(base, if round < 4 { 10_000_000 } else { 2000 }, 2000);
+            fit.estimate.ns += if round < 4 { 10_000_000 } else { 0 };
+            fit
+        }));
+    }
+}
+
+#[test]
 fn a_dead_writers_estimate_stays_inside_its_bound() {
     let file = new_page();
     let oscillator = Oscillator::random(&mut Rng::with_seed(3));

@@ -35,7 +35,8 @@ impl Trio {
     /// A slice passes for `pair`. The third is stalled.
     fn talk(&mut self, pair: [usize; 2]) {
         self.now = self.now + self.roster.settings().estimator.slice();
-        pair.iter().for_each(|&one| self.voters[one].tick(self.now));
+        pair.iter()
+            .for_each(|&one| self.voters[one].tick(Health::default(), self.now));
         for [from, to] in [pair, [pair[1], pair[0]]].repeat(8) {
             let (sender, recipient, voter) = (self.id(from), self.id(to), &mut self.voters[from]);
             voter.stored(voter.vote());

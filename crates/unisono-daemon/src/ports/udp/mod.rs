@@ -8,7 +8,7 @@ pub use address::await_address;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context as _, Result, ensure};
@@ -26,7 +26,7 @@ use unisono_net::udp::{Traffic, UdpOptions, UdpPort, interface_exists};
 
 use self::pace::DrainPace;
 use self::resolver::{Answer, Resolver};
-use super::port::{Ability, Context, Notice, Port, PortEvent};
+use super::port::{Ability, Context, Notice, Oddities, Port, PortEvent};
 
 const INTERFACE_TOPIC: &str = "interface";
 
@@ -40,7 +40,14 @@ pub struct Udp {
     carries_probes: bool,
     pace: DrainPace,
     resolver: Resolver,
-    peers: HashMap<HostId, Option<SocketAddr>>,
+    peers: HashMap<HostId, Peer>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Peer {
+    address: Option<SocketAddr>,
+    /// Where its last hello came from. That is not authenticated, so it only ever words a warning.
+    source: Option<IpAddr>,
 }
 
 impl Udp {
@@ -119,7 +126,7 @@ impl Udp {
         let Some(Host { address, .. }) = context.config.host(peer) else {
             return;
         };
-        self.peers.insert(peer, None);
+        self.peers.insert(peer, Peer::default());
         match address.literal() {
             Some(literal) => self.learn((peer, Ok(vec![literal])), context),
             None => self.resolver.watch(peer, Some(address.clone())),
@@ -134,7 +141,7 @@ impl Udp {
         let reachable = |all: Vec<_>| all.into_iter().find_map(|it| self.port.reachable(it));
         let warn = |topic, message: String| warnings.warn(topic, Some(peer), message);
         match found.map(reachable) {
-            Ok(Some(address)) => *known = Some(address),
+            Ok(Some(address)) => known.address = Some(address),
             Ok(None) => warn(
                 "family",
                 format!(
@@ -169,7 +176,7 @@ impl Port for Udp {
         }
         let backlog = self.port.drain(context.system, |traffic| {
             count += 1;
-            (context.emit)(event(traffic));
+            pass_on(traffic, &mut self.peers, context.emit);
         });
         self.pace.drained(now, stamps, count, backlog);
         if let Some(step) = self.port.take_step() {
@@ -188,10 +195,10 @@ impl Port for Udp {
         batch: &Batch,
         context: &mut Context<'_>,
     ) {
-        let Some(&Some(address)) = self.peers.get(&to) else {
+        let Some(address) = self.peers.get(&to).and_then(|peer| peer.address) else {
             return;
         };
-        let emit = |traffic: Traffic<'_>| (context.emit)(event(traffic));
+        let emit = |traffic: Traffic<'_>| pass_on(traffic, &mut self.peers, context.emit);
         let sent = (self.port).send((address, flow), batch, context.system.host(), emit);
         // This host's firewall may refuse the other flows. If nothing gets through, the first is tried.
         if let (Err(error), Flow::FIRST) = (sent, flow) {
@@ -206,6 +213,7 @@ impl Port for Udp {
             Notice::Link(peer, LinkEvent::Opened) => self.add_peer(peer, context),
             Notice::Link(peer, LinkEvent::Closed) => {
                 self.peers.remove(&peer);
+                self.port.forget(peer);
                 self.resolver.watch(peer, None);
             }
             Notice::Refreshed => self.follow_interface(context),
@@ -224,6 +232,15 @@ impl Port for Udp {
         self.pace.wake_up()
     }
 
+    fn oddities(&self, peer: HostId) -> Option<Oddities> {
+        let known = self.peers.get(&peer)?;
+        let (source, listed) = (known.source, known.address?.ip().to_canonical());
+        Some(Oddities {
+            translated: source.filter(|&it| it != listed).map(|it| [it, listed]),
+            is_unstamped: self.port.is_unstamped(peer),
+        })
+    }
+
     fn ability(&self) -> Result<Ability<'_>, &str> {
         if !self.carries_probes {
             return Err("the transport is set to rdma");
@@ -236,9 +253,18 @@ impl Port for Udp {
     }
 }
 
-fn event(traffic: Traffic<'_>) -> PortEvent<'_> {
+fn pass_on(
+    traffic: Traffic<'_>,
+    peers: &mut HashMap<HostId, Peer>,
+    emit: &mut dyn FnMut(PortEvent<'_>),
+) {
     match traffic {
-        Traffic::Sent(header, stamp) => PortEvent::Sent(header, stamp),
-        Traffic::Received(packet, stamp) => PortEvent::Received(packet, stamp),
+        Traffic::Sent(header, stamp) => emit(PortEvent::Sent(header, stamp)),
+        Traffic::Received(packet, stamp) => emit(PortEvent::Received(packet, stamp)),
+        Traffic::Greeted(peer, source) => {
+            if let Some(known) = peers.get_mut(&peer) {
+                known.source = Some(source);
+            }
+        }
     }
 }

@@ -53,6 +53,13 @@ pub struct StoredTime {
     pub estimated_rate: f64,
     /// Its rate and its ramp. They are unsigned, since a negative one would narrow the bound.
     pub allowance: [u32; 2],
+    /// The root's virtual clock, or 0 if it is unknown.
+    #[serde(default)]
+    pub clock: u32,
+    #[serde(default)]
+    pub in_doubt: bool,
+    #[serde(default)]
+    pub in_handover: bool,
 }
 
 impl Contents {
@@ -92,6 +99,9 @@ impl StoredTime {
             estimate: map.estimate.since(map.bound.earliest),
             estimated_rate: map.rate,
             allowance: [promise.allowance.rate, promise.allowance.ramp].map(|it| it.0 as u32),
+            clock: relay.clock,
+            in_doubt: relay.is_in_doubt,
+            in_handover: relay.is_in_handover,
         }
     }
 
@@ -122,6 +132,11 @@ impl StoredTime {
             term: self.term,
             election: self.election,
         };
-        Some(Relay::new(origin, self.depth, promise))
+        Some(Relay {
+            clock: self.clock,
+            is_in_doubt: self.in_doubt,
+            is_in_handover: self.in_handover,
+            ..Relay::new(origin, self.depth, promise)
+        })
     }
 }

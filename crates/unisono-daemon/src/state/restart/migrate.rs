@@ -56,6 +56,7 @@ pub fn from_version_1(bytes: &[u8], key: &Key) -> Option<Contents> {
             estimated_rate: f64::from_bits(word(20)),
             allowance: [word(21) as u32, (word(21) >> 32) as u32],
             depth: word(23) as u16,
+            ..StoredTime::default()
         },
     })
 }

@@ -6,9 +6,10 @@ mod format;
 mod migrate;
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
+use rustix::fs::OFlags;
 use unisono_client::counter::Counter;
 use unisono_core::time::Cpu;
 use unisono_core::{HostId, Key, Relay};
@@ -46,7 +47,8 @@ impl Inherited {
         own: HostId,
     ) -> Option<Self> {
         let path = run_dir.join(FILE_NAME);
-        let bytes = fs::read(&path).ok().filter(|bytes| !bytes.is_empty())?;
+        let bytes =
+            (path.is_file().then(|| fs::read(&path).ok())?).filter(|bytes| !bytes.is_empty())?;
         let last = Contents::decode(&bytes, key).or_else(|| migrate::from_version_1(&bytes, key));
         let Some(last) = last.filter(|last| last.identity == identity(own, counter, skew)) else {
             tracing::warn!(
@@ -85,6 +87,8 @@ impl RestartState {
             last.map_or_else(|| Calibration::measure(counter), |last| last.calibration);
         let clock = HostClock::new(counter, calibration, skew);
         let mut options = File::options();
+        // Opening a FIFO of that name would block.
+        options.custom_flags(OFlags::NONBLOCK.bits() as i32);
         options.write(true).create(true).truncate(last.is_none());
         let file = options.open(run_dir.join(FILE_NAME)).ok();
         let contents = Contents {

@@ -1,0 +1,51 @@
+//! Records that go at once, in probes of their own, and in as many copies as the link's loss calls for.
+
+use std::collections::VecDeque;
+
+use crate::wire::{ElectionMessage, ProbeRecord};
+
+/// The most messages that wait for the peer.
+const MOST_WAITING: usize = 8;
+/// Eight copies get through a loss of 60% all but once in 60 times.
+const MOST_COPIES: u32 = 8;
+/// Copies are added until a message is lost less often than this.
+const ACCEPTED_LOSS: f32 = 0.01;
+
+#[derive(Debug, Default)]
+pub(super) struct Messages {
+    waiting: VecDeque<ProbeRecord>,
+    /// The last election message that came, and the number of its probe.
+    last: Option<(ElectionMessage, u32)>,
+}
+
+impl Messages {
+    /// Drops the oldest if too many wait.
+    pub fn post(&mut self, message: ProbeRecord) {
+        if self.waiting.len() == MOST_WAITING {
+            self.waiting.pop_front();
+        }
+        self.waiting.push_back(message);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// The next one, with its copies for a link that loses this share of its probes.
+    pub fn next(&mut self, loss: f32) -> Option<impl Iterator<Item = ProbeRecord> + use<>> {
+        let is_enough = |&copies: &u32| loss.powi(copies as i32) < ACCEPTED_LOSS;
+        let copies = (1..MOST_COPIES).find(is_enough).unwrap_or(MOST_COPIES);
+        Some(std::iter::repeat_n(
+            self.waiting.pop_front()?,
+            copies as usize,
+        ))
+    }
+
+    /// Whether an election message that came in probe `sequence` is a copy of the last one.
+    pub fn is_copy(&mut self, message: ElectionMessage, sequence: u32) -> bool {
+        let last = self.last.replace((message, sequence));
+        last.is_some_and(|(last, number)| {
+            last == message && number.abs_diff(sequence) < MOST_COPIES
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! Names the lasting conditions that keep a host from good time, each with its mend.
+
+use std::fmt::Arguments;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use unisono_api::units::span;
+use unisono_core::link::Link;
+use unisono_core::settings::Role;
+use unisono_core::time::nanos;
+use unisono_core::{HostId, State};
+
+use crate::host::ThisHost;
+use crate::network::Network;
+
+/// A parent may take this long to start, and a successor to be elected.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Debug)]
+pub struct Conditions {
+    last_synced: Instant,
+}
+
+impl Conditions {
+    pub fn new() -> Self {
+        let last_synced = Instant::now();
+        Self { last_synced }
+    }
+
+    pub fn observe(&mut self, state: State, host: &ThisHost, network: &Network) {
+        if let Some(share) = host.node.starvation() {
+            let message = format_args!(
+                "this daemon is starved: it waits for the CPU {:.0}% of the time, so it probes less and its bound is wider; raise its CPU quota or its priority",
+                share * 100.0
+            );
+            host.warnings.observe("starved", None, message);
+        }
+        if matches!(state, State::Holdover | State::Stale) {
+            observe_majority(host);
+        }
+        if state == State::Synced {
+            self.last_synced = Instant::now();
+        }
+        let is_overdue = self.last_synced.elapsed() > PATIENCE;
+        for (peer, link) in host.node.links() {
+            let observe =
+                |topic, text: Arguments<'_>| host.warnings.observe(topic, Some(peer), text);
+            observe_way(peer, link, is_overdue, (host, network), observe);
+            if link.role().is_some_and(Role::is_for_time) && link.is_heard(host.now()) {
+                observe_source(peer, link, host, observe);
+            }
+        }
+    }
+}
+
+fn observe_majority(host: &ThisHost) {
+    let roster = &host.config.roster;
+    let is_silent =
+        |&peer: &HostId| peer != host.id && host.node.link(peer).and_then(Link::route).is_none();
+    let silent = || roster.candidates().filter(is_silent);
+    if roster.is_candidate(host.id) && 2 * silent().count() > roster.candidates().len() {
+        let names = silent().map(|peer| roster.name(peer)).join(", ");
+        let message =
+            format_args!("no root can be elected while these candidates are silent: {names}");
+        host.warnings.warn("majority", None, message);
+    }
+}
+
+/// Whether packets pass. `is_overdue` says that this host has long had no fresh time.
+fn observe_way(
+    peer: HostId,
+    link: &Link,
+    is_overdue: bool,
+    (host, network): (&ThisHost, &Network),
+    observe: impl Fn(&'static str, Arguments<'_>),
+) {
+    let (name, oddities) = (host.config.roster.name(peer), network.oddities(peer));
+    let port = host.config.host(peer).map_or(0, |it| it.address.port);
+    match (link.is_one_way(host.now()), oddities.translated) {
+        (true, Some([source, listed])) => observe(
+            "nat",
+            format_args!(
+                "packets from {name} come from {source}, and answers to its listed address {listed} do not reach it, as behind NAT; list an address at which its UDP port {port} can be reached"
+            ),
+        ),
+        (true, None) => observe(
+            "one way",
+            format_args!(
+                "one direction is blocked: packets from {name} arrive, but none reaches it; let UDP port {port} through the firewall to {name}, and check its listed address"
+            ),
+        ),
+        _ if is_overdue && host.node.parent() == Some(peer) && link.route().is_none() => observe(
+            "unheard",
+            format_args!(
+                "no probe arrives from {name}; see that its daemon runs, and that no firewall or NAT keeps it from this host's listed address; `unisono status` on {name} shows if one direction is blocked"
+            ),
+        ),
+        _ if oddities.is_unstamped && link.route().is_some() => observe(
+            "unstamped",
+            format_args!(
+                "the route to {name} gives no send stamps, as through macvlan, so user stamps stand in and the bound is wider; use a route through a physical interface or veth"
+            ),
+        ),
+        _ => {}
+    }
+}
+
+/// Whether a peer that is heard gives time worth having.
+fn observe_source(
+    peer: HostId,
+    link: &Link,
+    host: &ThisHost,
+    observe: impl Fn(&'static str, Arguments<'_>),
+) {
+    let (roster, settings) = (&host.config.roster, host.settings());
+    let (name, margin) = (roster.name(peer), link.margin().unwrap_or(0.0) as i64);
+    let is_usual = link.role() == Some(Role::Primary) || peer == roster.preferred_root();
+    if link.peer_backs_off() {
+        observe(
+            "peer starved",
+            format_args!(
+                "{name} is starved of CPU time, or lately was, and is probed less; raise its daemon's CPU quota or priority"
+            ),
+        );
+    }
+    if is_usual && host.node.avoids(peer) {
+        observe(
+            "avoided",
+            format_args!(
+                "{name} gives much worse time than other hosts, with a round trip of {}, so this host avoids it; look for a queue on its port, or a starved daemon",
+                span(2 * margin)
+            ),
+        );
+    }
+    let (most, through) = (
+        nanos(settings.holdover.max_bound),
+        host.node.bound_through(peer, host.now()),
+    );
+    let needed = through.unwrap_or(margin);
+    if host.node.parent() == Some(peer) && needed > most {
+        observe(
+            "too long",
+            format_args!(
+                "the path to {name} is too long for the settings: a round trip of {} gives a bound of ±{}, and reads fail past {}; raise `holdover.max_bound`",
+                span(2 * margin),
+                span(needed),
+                span(most)
+            ),
+        );
+    }
+    let are_candidates = roster.is_candidate(host.id) && roster.is_candidate(peer);
+    let lease = settings.lease().min(settings.election_timeout());
+    if are_candidates && 2 * (margin + settings.estimator.slice()) > lease {
+        observe(
+            "lease",
+            format_args!(
+                "the path to {name} is too long for an election: raise `failover.lease` and `failover.election_timeout` to three times its round trip of {}",
+                span(2 * margin)
+            ),
+        );
+    }
+}
