@@ -253,6 +253,8 @@ pub fn with_sick_hosts(seed: u64) -> Scenario {
         settings.holdover.max_age = Duration::from_secs(rng.u64(12..=16));
         settings.estimator.longest_window = Duration::from_secs(pick(rng, &[4, 8]));
     }
+    // A stamp must be read within half a wrap, and two throttles together can stall a daemon for long.
+    scenario.stamps.counter_bits = scenario.stamps.counter_bits.max(48);
     scenario.fabric.loss = maybe(rng, 0.01, 0.5);
     if rng.usize(..8) == 0 {
         scenario.fabric.delay_ns = decades(rng, 1e5, 3e6);

@@ -46,10 +46,12 @@ impl Pace {
         Self { interval, burst }
     }
 
-    /// Halved `backoff` times, but to no less than a burst in each `slice`.
+    /// Halved `backoff` times, but to no less than a burst and four probes in each `slice`.
     pub(crate) fn backed_off(self, backoff: u8, slice: i64) -> Self {
         let slowed = self.interval << backoff.min(MOST_BACKOFF);
-        let interval = slowed.min(slice).max(self.interval);
+        let interval = slowed
+            .min(slice * i64::from(self.burst.min(4)) / 4)
+            .max(self.interval);
         Self { interval, ..self }
     }
 }

@@ -371,6 +371,7 @@ impl Session {
                 let slice = own.roster.settings().estimator.slice();
                 *next_relay = now + least.max(slice / RELAYS_PER_SLICE);
             }
+            self.stamps.thin(MAX_REPORTS * (burst.max(2) as usize - 1));
             // Nobody times the packets of a one-sided parent, so it sends only as many as it must.
             let only_reports = self.ends.mode == Mode::OneSided && self.own_pace.is_none();
             for _ in 0..burst {

@@ -66,6 +66,23 @@ impl StampBook {
         self.unreported.push_back(report);
     }
 
+    /// Keeps only the newest `most` stamps of each direction. Old ones that wait, as after a stall,
+    /// would hold up all that follow.
+    pub fn thin(&mut self, most: usize) {
+        if self.unreported.len() <= most {
+            return;
+        }
+        let way = |report: &Report| usize::from(report.event == StampedEvent::Sent);
+        let mut left = [0; 2];
+        self.unreported
+            .iter()
+            .for_each(|report| left[way(report)] += 1);
+        self.unreported.retain(|report| {
+            left[way(report)] -= 1;
+            left[way(report)] < most
+        });
+    }
+
     pub fn waiting(&self) -> usize {
         self.unreported.len()
     }

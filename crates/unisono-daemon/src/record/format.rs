@@ -150,12 +150,16 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Only its bound, with the estimate set to zero.
-    pub fn without_estimate(mut self) -> Self {
-        if let Self::Warming(map) | Self::Ready(map) = &mut self {
-            (map.estimate_ns, map.fraction, map.rate) = (0, 0.0, 0.0);
+    /// Whether it is the same kind of outcome, with limits that lie within those of `other`.
+    pub fn is_within(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Warming(own), Self::Warming(other)) | (Self::Ready(own), Self::Ready(other)) => {
+                (own.at_ns, own.ramp) == (other.at_ns, other.ramp)
+                    && (other.earliest_ns <= own.earliest_ns && own.latest_ns <= other.latest_ns)
+                    && (other.slowest <= own.slowest && own.fastest <= other.fastest)
+            }
+            _ => self == other,
         }
-        self
     }
 }
 

@@ -114,12 +114,12 @@ impl EdgeSummary {
         }
     }
 
-    pub fn compare(&mut self, step: &Step, replayed: Outcome, with_estimate: bool) {
+    pub fn compare(&mut self, step: &Step, replayed: Outcome, is_own_release: bool) {
         if let (Some(agreement), Some(recorded)) = (&mut self.agreement, step.fit) {
             agreement.compared += 1;
-            let agrees = match with_estimate {
+            let agrees = match is_own_release {
                 true => recorded == replayed,
-                false => recorded.without_estimate() == replayed.without_estimate(),
+                false => replayed.is_within(recorded),
             };
             if !agrees {
                 agreement.differing.add(step);
