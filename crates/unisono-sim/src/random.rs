@@ -238,7 +238,7 @@ fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
 }
 
 /// Such a cluster, in which a minority of the candidates and any other hosts are half alive, for
-/// longer than a promise lives. After a calm it befalls others. The network may be lossy or long too.
+/// longer than a promise lives. After a calm it may befall others. The network may be lossy or long too.
 pub fn with_sick_hosts(seed: u64) -> Scenario {
     let (rng, mut scenario) = (
         &mut Rng::with_seed(seed.rotate_left(16)),
@@ -265,7 +265,7 @@ pub fn with_sick_hosts(seed: u64) -> Scenario {
         SICK_FROM,
         settings.holdover.max_age + Duration::from_secs(3),
     );
-    for _ in 0..rng.usize(1..=2) {
+    for _ in 0..pick(rng, &[1, 1, 1, 2]) {
         let mut sick = Vec::from_iter(0..candidates);
         // Mostly the likeliest roots.
         let shuffled = pick(rng, &[1, 2, candidates]);

@@ -35,6 +35,8 @@ const QUIET_PACE: Pace = Pace {
 const RELAYS_PER_SLICE: i64 = 5;
 /// After so many probes too full for a waiting attachment, some stamps wait for the next probe.
 const CROWDED: u8 = 2;
+/// Above this loss, the summaries of hosts go twice.
+const LOSSY: f32 = 0.01;
 
 /// What the layers above have for probes to carry.
 pub(crate) trait Payload {
@@ -418,9 +420,14 @@ impl Session {
             };
             if self.stamps.waiting() <= room {
                 self.crowded = 0;
-                let attachment = self.attachment.take();
-                if let Some(record) = attachment.or_else(|| payload.next_attachment(now)) {
+                if let Some(record) = self.attachment.take() {
                     record.write(out);
+                } else if let Some(record) = payload.next_attachment(now) {
+                    record.write(out);
+                    // A host whose summaries are lost would be shown as silent.
+                    let is_of_host = matches!(record, ProbeRecord::Summary(it) if it.subject().0 == it.subject().1);
+                    self.attachment =
+                        (is_of_host && self.losses.recent() > LOSSY).then_some(record);
                 }
             } else {
                 self.crowded = self.crowded.saturating_add(1);
