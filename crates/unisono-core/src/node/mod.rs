@@ -2,6 +2,7 @@
 
 mod event;
 mod payload;
+mod source;
 mod wiring;
 
 pub use event::{Counters, Event};

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::event::{Counters, Event};
 use super::payload::Outgoing;
+use super::source::Source;
 use crate::base::host::{HostId, hash_to_u64};
 use crate::base::pace::TIMER_SLACK;
 use crate::base::promise::{Relay, State};
@@ -13,12 +14,11 @@ use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use crate::base::stamp::{ClockId, LocalStamp};
 use crate::base::time::{Adapter, Cpu, Interval, System, Time, nanos};
 use crate::clocks::{Clocks, Load, View};
-use crate::context::{Context, Standing};
-use crate::election::{Election, Health, Vote};
+use crate::context::Context;
+use crate::election::{Election, Vote};
 use crate::link::{Arrival, Link, Links, Stamped, Transmit};
 use crate::membership::roster::Roster;
-use crate::root::Root;
-use crate::selection::{Calls, Candidates, Selector};
+use crate::selection::Calls;
 use crate::telemetry::{Collector, Diagnosis, OnDemand, Queries, Table};
 use crate::wire::{self, Batch, Header, Kind, ProbeRecord, Reader, Rejection, StampedEvent};
 
@@ -45,12 +45,9 @@ pub struct Startup<'a> {
 #[derive(Debug)]
 pub struct Node {
     context: Context,
-    election: Election,
-    selector: Selector,
-    candidates: Candidates,
+    source: Source,
     calls: Calls,
     load: Load,
-    root: Root,
     collector: Collector,
     queries: Queries,
     on_demand: OnDemand,
@@ -72,12 +69,9 @@ impl Node {
             &mut rng,
         );
         let mut node = Self {
-            election: Election::new(&roster, id, startup.vote, now),
-            selector: Selector::default(),
-            candidates: Candidates::default(),
+            source: Source::new(Election::new(&roster, id, startup.vote, now)),
             calls: Calls::default(),
             load: Load::new(now),
-            root: Root::default(),
             collector: Collector::new(links.own.hello.boot as u32, now),
             queries: Queries::default(),
             on_demand: OnDemand::default(),
@@ -91,22 +85,22 @@ impl Node {
             next_refresh: now,
             counters: Counters::default(),
         };
-        node.root.old_max_age = startup.old_max_age;
+        node.source.root.old_max_age = startup.old_max_age;
         node.set_offer(startup.offer, now);
-        node.selector.replan(&node.context);
+        node.source.selector.replan(&node.context);
         node.assign_roles(now);
         node
     }
 
     /// This host's time, for its next daemon on the same counter and scale.
     pub fn restart_state(&self) -> Option<Relay<Cpu>> {
-        self.selector.served()?.relay(ClockId::Cpu)
+        self.source.selector.served()?.relay(ClockId::Cpu)
     }
 
     /// Holds over on an earlier daemon's [`restart_state`](Self::restart_state), if that still serves.
     /// Call it before the first packet.
     pub fn resume(&mut self, last: &Relay<Cpu>, now: Time<Cpu>) {
-        self.selector.resume(last, &self.context, now);
+        self.source.selector.resume(last, &self.context, now);
         self.assign_roles(now);
     }
 
@@ -121,20 +115,20 @@ impl Node {
         let context = &mut self.context;
         context.links.set_offer(offer, &mut self.rng, now);
         context.clocks.reset(&offer, context.roster.settings());
-        self.selector.forget_adapter();
-        self.root.forget_adapter();
+        self.source.selector.forget_adapter();
+        self.source.root.forget_adapter();
     }
 
     /// Takes other hosts, another layout or another key. This host must be in the roster, and the
     /// other settings must be as before.
     pub fn set_roster(&mut self, roster: Arc<Roster>, now: Time<Cpu>) {
         if roster.election_id() != self.context.roster.election_id() {
-            self.election.restart(&roster, self.context.id, now);
-            self.root.step_down();
+            self.source.election.restart(&roster, self.context.id, now);
+            self.source.root.step_down();
         }
         self.collector.set_roster(&roster);
         self.context.set_roster(roster, &mut self.rng, now);
-        self.selector.replan(&self.context);
+        self.source.selector.replan(&self.context);
         self.assign_roles(now);
     }
 
@@ -142,8 +136,8 @@ impl Node {
     /// The simulator uses it to show that its judge would notice.
     #[doc(hidden)]
     pub fn skip_wait_for_old_lease(&mut self) {
-        self.root.skips_wait = true;
-        self.election.skip_wait_for_old_lease();
+        self.source.root.skips_wait = true;
+        self.source.election.skip_wait_for_old_lease();
     }
 }
 
@@ -173,7 +167,7 @@ impl Node {
             Kind::PROBE => self.receive_probe(packet, arrival, now),
             Kind::HELLO => context.links.receive_hello(packet, rng, now),
             Kind::QUERY => {
-                let standing = self.selector.standing(self.root.is_active());
+                let standing = self.source.standing();
                 (self.queries).receive_query(packet, context, standing, rng, now)
             }
             Kind::REPLY => self.queries.receive_reply(packet, rng, now),
@@ -191,10 +185,8 @@ impl Node {
         let (mut has_time, mut has_election) = (false, false);
         (context.links).receive_probe(probe, arrival, now, |record| match record {
             ProbeRecord::Relay(_) => has_time = true,
-            ProbeRecord::Election(message)
-                if message.kind.is_request() && self.candidates.refuses(peer) => {}
             ProbeRecord::Election(message) => {
-                self.election.receive(peer, &message, now);
+                self.source.receive(peer, &message, now);
                 has_election = true;
             }
             ProbeRecord::Summary(summary) => {
@@ -202,11 +194,11 @@ impl Node {
             }
             _ => {}
         })?;
-        if has_time && !self.root.is_active() {
-            self.selector.relayed(peer, context);
+        if has_time && !self.source.root.is_active() {
+            self.source.selector.relayed(peer, context);
         }
         if has_election {
-            self.flush_election();
+            self.source.flush(&mut self.context);
         }
         Ok(())
     }
@@ -244,8 +236,8 @@ impl Node {
 
     /// Says that a vote is on disk.
     pub fn vote_stored(&mut self, vote: Vote) {
-        self.election.vote_stored(vote);
-        self.flush_election();
+        self.source.election.vote_stored(vote);
+        self.source.flush(&mut self.context);
     }
 
     /// Has telemetry show this host as stale, because the driver refuses to serve the node's time.
@@ -288,72 +280,36 @@ impl Node {
         }
         self.context.links.own.backoff = self.load.backoff();
         self.context.links.refresh(&mut self.rng, now);
-        let health = Health {
-            has_time: self.standing().view.is_some(),
-            is_starved: self.load.starvation().is_some(),
-        };
-        self.election.tick(self.root.spent_term(), health, now);
-        self.flush_election();
-        self.take_time(now, system);
-        let standing = self.selector.standing(self.root.is_active());
-        self.candidates.judge(standing.view, &self.context, now);
+        let is_starved = self.load.starvation().is_some();
+        (self.source).refresh(is_starved, &mut self.context, &mut self.rng, (now, system));
+        let standing = self.source.standing();
         (self.calls).advance(standing.is_root, &mut self.context, &mut self.rng, now);
         (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
         self.assign_roles(now);
         true
     }
 
-    /// From the best peer, or as the root from its own clock.
-    fn take_time(&mut self, now: Time<Cpu>, system: Time<System>) {
-        let (selector, root, rng) = (&mut self.selector, &mut self.root, &mut self.rng);
-        let (context, lease) = (&mut self.context, self.election.lease());
-        root.check_lease(lease, (now, system));
-        if selector.check_counter(root.is_active(), context, now) {
-            root.step_down();
-        }
-        if !root.is_active() {
-            selector.follow(context, now);
-            if let Some(lease) = &lease {
-                let held = selector.inheritable(context, now);
-                let followed = (held.as_ref(), &*selector.plan.sources);
-                root.try_to_take_over(lease, followed, context, rng, (now, system));
-            }
-        }
-        if let Some(lease) = lease.filter(|_| root.is_active()) {
-            selector.lead(root.promise(&lease, context, (now, system)));
-        }
-        context.links.own.hello.has_time = selector.judge(context, now);
-        if !context.links.own.hello.has_time {
-            root.abandon_handover();
-        }
-        selector.plan_ahead((lease.is_some(), root.is_active()), context, rng, now);
-        if let Some((peer, by_ns)) = selector.laggard() {
-            context.links.post(peer, ProbeRecord::FellBehind { by_ns });
-        }
-    }
-
     /// Opens a link to every peer that this host wants to probe, and tells each link its role.
     fn assign_roles(&mut self, now: Time<Cpu>) {
-        let standing = self.selector.standing(self.root.is_active());
+        let standing = self.source.standing();
         self.on_demand.advance(&self.context, standing, now);
-        let (plan, links) = (&self.selector.plan, &mut self.context.links);
+        let (plan, links) = (&self.source.selector.plan, &mut self.context.links);
         let followed = plan.sources.iter().chain(&plan.neighbors).copied();
         for peer in followed.chain(self.on_demand.peers()) {
             links.open(peer, &mut self.rng, now);
         }
-        links.set_roles(|peer| self.selector.role(peer).or(self.on_demand.role(peer)));
-    }
-
-    fn flush_election(&mut self) {
-        for (peer, message) in self.election.flush() {
-            (self.context.links).post(peer, ProbeRecord::Election(message));
-        }
+        links.set_roles(|peer| {
+            self.source
+                .selector
+                .role(peer)
+                .or(self.on_demand.role(peer))
+        });
     }
 
     /// Fills `out` with the next packets that are due. Send them back to back.
     pub fn poll_transmit(&mut self, now: Time<Cpu>, out: &mut Batch) -> Option<Transmit> {
         out.clear();
-        let standing = self.selector.standing(self.root.is_active());
+        let standing = self.source.standing();
         let (payload, rng) = (&mut Outgoing(standing, &mut self.collector), &mut self.rng);
         let transmit = (self.context.links.transmit(payload, rng, now, out))
             .or_else(|| (self.queries).transmit(&self.collector, &self.context, rng, now, out));
@@ -369,8 +325,14 @@ impl Node {
         let link = self.context.links.own.events.pop_front();
         let event = (link.map(|(peer, event)| Event::Link(peer, event)))
             .or_else(|| self.context.clocks.events.pop_front().map(Event::Clock))
-            .or_else(|| self.election.events.pop_front().map(Event::Election))
-            .or_else(|| self.selector.events.pop_front().map(Event::Selection))?;
+            .or_else(|| self.source.election.events.pop_front().map(Event::Election))
+            .or_else(|| {
+                self.source
+                    .selector
+                    .events
+                    .pop_front()
+                    .map(Event::Selection)
+            })?;
         self.counters.alarms += u64::from(event.is_alarm());
         Some(event)
     }
@@ -378,7 +340,7 @@ impl Node {
     /// Begins to fetch the cluster's telemetry, or gives it. Call it after every
     /// [`refresh`](Self::refresh) until it does. A silent root is given up after two seconds.
     pub fn poll_telemetry(&mut self, now: Time<Cpu>) -> Option<Table> {
-        let standing = self.selector.standing(self.root.is_active());
+        let standing = self.source.standing();
         (self.queries).poll(
             &self.collector,
             &mut self.context,
@@ -391,13 +353,9 @@ impl Node {
 
 /// What it knows.
 impl Node {
-    fn standing(&self) -> Standing<'_> {
-        self.selector.standing(self.is_root())
-    }
-
     /// Cluster time as this host knows it. Check the [`state`](Self::state) before serving it.
     pub fn view(&self) -> Option<View> {
-        self.selector.served().map(View::corrected)
+        self.source.selector.served().map(View::corrected)
     }
 
     /// The state at `now`.
@@ -408,17 +366,17 @@ impl Node {
 
     /// The host that this one follows, or will once it has time. The root has none.
     pub fn parent(&self) -> Option<HostId> {
-        self.standing().parent
+        self.source.standing().parent
     }
 
     /// The root, as far as this host knows.
     pub fn root(&self) -> HostId {
-        self.standing().root(&self.context.roster)
+        self.source.standing().root(&self.context.roster)
     }
 
     /// Whether this host is the root.
     pub fn is_root(&self) -> bool {
-        self.root.is_active()
+        self.source.root.is_active()
     }
 
     /// What this host can probe with.
@@ -441,7 +399,7 @@ impl Node {
 
     /// Whether `peer` has given much worse time than others for seconds, so that this host avoids it.
     pub fn avoids(&self, peer: HostId) -> bool {
-        self.selector.is_poor(peer) || self.candidates.refuses(peer)
+        self.source.selector.is_poor(peer) || self.source.candidates.refuses(peer)
     }
 
     /// Whether a peer's machine has this one's name too, as clones of one image do.
@@ -461,12 +419,13 @@ impl Node {
 
     /// The figures of this host and its links at `now`.
     pub fn diagnosis(&self, now: Time<Cpu>) -> Diagnosis<'_> {
-        (self.collector).diagnosis(&self.context, self.standing(), now)
+        (self.collector).diagnosis(&self.context, self.source.standing(), now)
     }
 
     /// The telemetry that this host holds itself: the whole cluster's, if it is the root.
     pub fn own_table(&self, now: Time<Cpu>) -> Table {
-        self.collector.table(&self.context, self.standing(), now)
+        self.collector
+            .table(&self.context, self.source.standing(), now)
     }
 
     /// Running totals.
