@@ -101,6 +101,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'unisono_timeline_changes_total{host="moved"}', values: 0x3 1x3}
+      - {series: 'unisono_timeline_changes_total{host="stayed"}', values: 1x7}
+    alert_rule_test:
+      - alertname: UnisonoTimelineChanged
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: moved}
+            exp_annotations:
+              summary: moved has moved to another timeline, so cluster time may have jumped.
+              action: Restart what compares times from before and after. The daemon's log names both timelines.
+
+  - interval: 1m
+    input_series:
       - {series: 'unisono_root_changes_total{job="restless",host="a"}', values: 0+1x15}
       - {series: 'unisono_root_changes_total{job="calm",host="a"}', values: 0x7 2x7}
     alert_rule_test:

@@ -65,6 +65,14 @@ groups:
           summary: "The hosts of {{ $labels.job }} are on {{ $value }} timelines, whose times cannot be compared."
           action: Give every host the same configuration.
 
+      - alert: UnisonoTimelineChanged
+        expr: increase(unisono_timeline_changes_total[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.host }} has moved to another timeline, so cluster time may have jumped."
+          action: Restart what compares times from before and after. The daemon's log names both timelines.
+
       - alert: UnisonoRootFlapping
         expr: max by (job) (increase(unisono_root_changes_total[15m])) > 3
         labels:

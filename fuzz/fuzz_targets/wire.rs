@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(Header::of_own(bytes), Some(opened));
     }
 
-    let kind = Kind(bytes.get(KIND).map_or(0, |kind| kind % 6));
+    let kind = Kind(bytes.get(KIND).map_or(0, |kind| kind % 10));
     let length = bytes.len().clamp(SHORTEST, MAX_PACKET_LEN);
     packet.resize(
         if kind == Kind::PROBE {
@@ -86,18 +86,29 @@ fn assert_round_trips(header: &Header, records: Reader<'_>) {
 fn give_to_a_node(packet: &[u8]) {
     let (members, now) = (["b", "a"].map(|name| Member::new(name, None)), Time::new(0));
     let roster = Roster::new(members.into(), Settings::default(), KEY.clone()).unwrap();
-    let mut node = Node::new(Arc::new(roster), HostId::of("a"), Startup::default(), now);
+    let mut node = Node::new(
+        Arc::new(roster.with_open(true)),
+        "a",
+        Startup::default(),
+        now,
+    );
     let (mut packet, mut batch) = (packet.to_vec(), Batch::default());
     assert!(node.poll_telemetry(now).is_none());
     while node.poll_transmit(now, &mut batch).is_some() {
         let sent = Header::of_own(batch.packets().next().unwrap()).unwrap();
-        if (sent.kind, Kind(packet[KIND])) == (Kind::QUERY, Kind::REPLY) {
+        let pairs = [(Kind::QUERY, Kind::REPLY), (Kind::FETCH, Kind::CHANGES)];
+        if pairs.contains(&(sent.kind, Kind(packet[KIND]))) {
             packet[32..40].copy_from_slice(&sent.nonce.to_le_bytes());
             reseal(&mut packet);
         }
     }
-    node.handle_packet(&packet, Arrival::datagram(PortId::Udp, None), now);
+    let arrival = Arrival {
+        source: Some(([127, 0, 0, 1], 1).into()),
+        ..Arrival::datagram(PortId::Udp, None)
+    };
+    node.handle_packet(&packet, arrival, now);
     if let Some(table) = node.poll_telemetry(now) {
         assert_eq!(table.telemetry().hosts.len(), 2);
     }
+    while node.poll_transmit(now, &mut batch).is_some() {}
 }

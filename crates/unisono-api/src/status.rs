@@ -15,6 +15,9 @@ pub struct Status {
     pub state: State,
     pub root: String,
     pub parent: Option<String>,
+    /// The hosts that elect the root.
+    #[serde(default)]
+    pub candidates: Vec<String>,
     pub transport: Transport,
     pub timestamps: Stamps,
     /// Why this transport and these stamps.

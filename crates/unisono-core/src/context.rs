@@ -22,8 +22,14 @@ pub(crate) struct Context {
 
 impl Context {
     /// The links keep the roster too, so that other parts can read this one while a link changes.
-    pub fn set_roster(&mut self, roster: Arc<Roster>, rng: &mut Rng, now: Time<Cpu>) {
-        self.links.set_roster(roster.clone(), rng, now);
+    pub fn set_roster(
+        &mut self,
+        roster: Arc<Roster>,
+        is_reload: bool,
+        rng: &mut Rng,
+        now: Time<Cpu>,
+    ) {
+        self.links.set_roster(roster.clone(), is_reload, rng, now);
         self.roster = roster;
     }
 

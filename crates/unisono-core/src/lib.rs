@@ -5,7 +5,7 @@
 //! [`Node`] with packets, stamps and the time, and sends what it asks to have sent.
 //!
 //! The modules form layers, and each uses only earlier ones: `base`; `estimator`, `wire` and
-//! `membership`; `link`, `clocks` and `election`; `context`; `selection`, `root` and `telemetry`;
+//! `membership`; `link`, `clocks` and `election`; `context`; `selection`, `root`, `telemetry` and `joining`;
 //! `node`.
 
 mod base;
@@ -13,6 +13,7 @@ mod clocks;
 mod context;
 mod election;
 pub mod estimator;
+mod joining;
 pub mod link;
 mod membership;
 mod node;
@@ -22,7 +23,7 @@ pub mod telemetry;
 pub mod wire;
 
 pub use base::flow::Flow;
-pub use base::host::HostId;
+pub use base::host::{HostId, LONGEST_NAME, is_name};
 pub use base::key::Key;
 pub use base::pace::LONGEST_SLEEP;
 pub use base::promise::{Origin, Promise, Relay, State};
@@ -30,6 +31,8 @@ pub use base::stamp::{ClockId, LocalStamp};
 pub use base::{map, route, section, settings, time, timeline};
 pub use clocks::{ClockEvent, View};
 pub use election::{ElectionEvent, Vote};
+pub use joining::Obstacle;
+pub use membership::directory::MAX_JOINED;
 pub use membership::{layout, roster};
 pub use node::{Counters, Event, Node, Startup};
 pub use selection::SelectionEvent;

@@ -9,7 +9,7 @@ use unisono_core::route::{Offer, Stamps};
 use unisono_core::settings::Settings;
 use unisono_core::time::{MILLISECOND, SECOND, Time};
 use unisono_core::wire::{self, Batch, Header, Kind, MAX_PACKET_LEN, ProbeRecord, Reader};
-use unisono_core::{HostId, Key, LocalStamp, Node, Startup, State};
+use unisono_core::{Key, LocalStamp, Node, Startup, State};
 
 fn key() -> Key {
     Key::new("cluster", &[7; 32])
@@ -28,7 +28,7 @@ fn nodes(names: &[&str], seed: u64, now: i64) -> Vec<Node> {
             seed,
             ..Startup::default()
         };
-        Node::new(roster.clone(), HostId::of(name), startup, Time::new(now))
+        Node::new(roster.clone(), name, startup, Time::new(now))
     };
     names.iter().copied().zip(seed..).map(node).collect()
 }

@@ -43,7 +43,8 @@ fn node(place: usize, seed: u64, now: Time<Cpu>) -> Node {
         seed,
         ..Startup::default()
     };
-    Node::new(Arc::new(roster), id, startup, now)
+    let name = roster.name(id).to_owned();
+    Node::new(Arc::new(roster), &name, startup, now)
 }
 
 fn udp(stamp: Option<LocalStamp>) -> Arrival {

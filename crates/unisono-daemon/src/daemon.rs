@@ -80,10 +80,10 @@ impl Daemon {
     fn start(
         options: &Options,
         requests: &Requests,
-        config: Config,
+        mut config: Config,
         totals: Totals,
     ) -> Result<Self> {
-        let own = config.find(&options.name.clone().unwrap_or_else(host_name))?;
+        let own = &config.own_host(&options.name.clone().unwrap_or_else(host_name))?;
         let (id, run_dir, counter) = (own.id(), &options.run_dir, Counter::detect());
         let mut page = PageWriter::open(run_dir, counter)?;
         let inherited = Inherited::read(run_dir, counter, options.skew, config.roster.key(), id);
@@ -110,7 +110,8 @@ impl Daemon {
             vote,
             old_max_age,
         };
-        let mut node = Node::new(roster, id, startup, now);
+        let mut node = Node::new(roster, &own.name, startup, now);
+        config.set_roster(node.roster().clone());
         if let Some(last) = inherited {
             node.resume(&last.time, now);
         }
@@ -160,6 +161,7 @@ impl Daemon {
                 .inspect_err(|_| self.outputs.count_alarm())?;
             self.outputs.watch_system_clock(&self.host);
             if self.host.node.refresh(now, system) {
+                self.network.follow_roster(&mut self.host);
                 self.publish()?;
                 self.network.notify(Notice::Refreshed, &mut self.host);
             }
@@ -254,7 +256,7 @@ impl Daemon {
                 let _ = spawn("config", move || drop(old));
                 self.state_dir.add_keys(&self.host.config);
                 self.network.reload(&mut self.host);
-                let hosts = self.host.config.hosts.len();
+                let hosts = self.host.config.roster.listed();
                 tracing::info!("reloaded the configuration: {hosts} hosts");
             }
             Err(error) => {

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use unisono_api::config::Config;
+use unisono_api::config::hosts::Host;
 use unisono_core::link::Link;
 use unisono_core::settings::{Role, Settings};
 use unisono_core::time::{Cpu, Time};
@@ -42,11 +43,16 @@ impl ThisHost {
     }
 
     /// Takes a changed configuration. One that is refused changes nothing. Gives the old one.
-    pub fn reload(&mut self, config: Config) -> Result<Config> {
-        let (old, own) = (&self.config, config.find(self.name())?);
-        let old_address = old.host(self.id).map(|was| &was.address);
+    pub fn reload(&mut self, mut config: Config) -> Result<Config> {
+        let old = &self.config;
+        let listed = old.host(self.id).filter(|_| old.roster.is_listed(self.id));
+        let own = match config.find(self.name()) {
+            Err(_) if listed.is_none() && config.roster.is_open() => None,
+            own => Some(own?),
+        };
+        let place = |host: &Host| (host.id(), host.address.clone());
         ensure!(
-            own.id() == self.id && old_address == Some(&own.address),
+            own.map(place) == listed.map(place),
             "this host's own name or address changed, which needs a restart"
         );
         let mut settings = config.roster.settings().clone();
@@ -58,6 +64,7 @@ impl ThisHost {
             "only the hosts, the layout, the candidates and the key can be reloaded; other settings need a restart"
         );
         self.node.set_roster(config.roster.clone(), self.now());
+        config.set_roster(self.node.roster().clone());
         Ok(std::mem::replace(&mut self.config, config))
     }
 }

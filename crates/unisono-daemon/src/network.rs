@@ -1,6 +1,7 @@
 //! Joins the ports to the node. Nothing else passes anything between the two.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -89,6 +90,20 @@ impl Network {
         }
     }
 
+    /// Takes the node's roster if hosts have joined or left, and has the ports follow those that moved.
+    pub fn follow_roster(&mut self, host: &mut ThisHost) {
+        let (old, new) = (host.config.roster.clone(), host.node.roster().clone());
+        if Arc::ptr_eq(&old, &new) {
+            return;
+        }
+        let has_moved = |&peer: &HostId| old.joined_address(peer) != new.joined_address(peer);
+        let moved = Vec::from_iter(host.node.links().map(|(peer, _)| peer).filter(has_moved));
+        host.config.set_roster(new);
+        for peer in moved {
+            self.notify(Notice::Link(peer, LinkEvent::Opened), host);
+        }
+    }
+
     pub fn notify(&mut self, notice: Notice, host: &mut ThisHost) {
         for port in &mut self.ports {
             call(port.as_mut(), host, |port, context| {
@@ -165,17 +180,18 @@ fn call(
 }
 
 fn deliver(event: PortEvent<'_>, port: PortId, node: &mut Node, clock: &HostClock) {
-    let arrival = |stamp, reliable| Arrival {
+    let arrival = |stamp, reliable, source| Arrival {
         port,
         reliable,
         stamp,
+        source,
     };
     match event {
-        PortEvent::Received(packet, stamp) => {
-            node.handle_packet(packet, arrival(stamp, false), clock.now())
+        PortEvent::Received(packet, stamp, source) => {
+            node.handle_packet(packet, arrival(stamp, false, source), clock.now())
         }
         PortEvent::ReceivedReliable(packet, stamp) => {
-            node.handle_packet(packet, arrival(stamp, true), clock.now())
+            node.handle_packet(packet, arrival(stamp, true, None), clock.now())
         }
         PortEvent::Sent(header, stamp) => node.handle_sent(&header, stamp),
         PortEvent::Acknowledged(header, stamp) => node.handle_acknowledged(&header, stamp),

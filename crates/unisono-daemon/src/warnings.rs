@@ -80,7 +80,8 @@ impl Warnings {
 
     /// The messages of the last two minutes, oldest first. A lasting fault is always among them.
     pub fn recent(&self) -> Vec<String> {
-        let all = self.0.borrow();
+        let mut all = self.0.borrow_mut();
+        all.retain(|_, it| it.at.elapsed() < 2 * REPEAT);
         let recent = all.values().filter(|it| it.at.elapsed() < it.shown_for);
         let sorted = recent.sorted_by_key(|it| (it.at, &it.text));
         sorted.map(|it| it.text.clone()).collect()

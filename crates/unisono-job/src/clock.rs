@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, kill_process};
 use unisono_api::config::hosts::Host;
-use unisono_api::config::write::write;
+use unisono_api::config::write::{Choices, write};
 use unisono_client::{Clock, Time};
 use unisono_output::Target;
 
@@ -61,7 +61,7 @@ pub fn configure(
         })
     };
     let entries = plan.ports.iter().map(entry).collect::<Result<Vec<_>>>()?;
-    write(&path, &entries, None, None, false)?;
+    write(&path, &entries, Choices::default(), None, false)?;
     let mut file = File::options().append(true).open(&path)?;
     file.write_all(KEEP_ALL_HISTORY.as_bytes())?;
     Ok(path)

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use rustix::time::ClockId;
 use tempfile::TempDir;
-use unisono_api::config::write::write;
+use unisono_api::config::write::{Choices, write};
 use unisono_client::{Clock, Time};
 use unisono_core::settings::Shape;
 use unisono_net::clock::kernel_ns;
@@ -131,7 +131,11 @@ fn write_config(directory: &Path) -> Result<PathBuf> {
         sockets.push(socket);
     }
     let path = directory.join("demo.toml");
-    write(&path, &entries, Some(Shape::Star), None, false)?;
+    let choices = Choices {
+        layout: Some(Shape::Star),
+        ..Choices::default()
+    };
+    write(&path, &entries, choices, None, false)?;
     Ok(path)
 }
 

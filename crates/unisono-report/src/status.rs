@@ -25,6 +25,10 @@ impl fmt::Display for Text<'_> {
         let with_term = status.term.map(|term| format!("{root}, term {term}"));
         row("root", with_term.or(Some(root.clone())))?;
         row("parent", status.parent.clone())?;
+        row(
+            "candidates",
+            Some(status.candidates.join(", ")).filter(|it| !it.is_empty()),
+        )?;
         let transport = format!("{}, {} timestamps", status.transport, status.timestamps);
         row("transport", Some(transport))?;
         row("why", Some(status.reason.clone()))?;

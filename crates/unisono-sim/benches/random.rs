@@ -213,7 +213,7 @@ fn sickness(count: u64) -> bool {
     let (lied, failed, renewed, unsynced) = (
         seeds(&sick, |run| run.violations + run.alarms > 0),
         seeds(&sick, |run| run.needless_failures > 0),
-        seeds(&sick, |run| run.timelines != 1),
+        seeds(&sick, |run| run.lost_timelines() > 0),
         seeds(&sick, |run| run.synced_from_ns.is_none()),
     );
     let moved = seeds(&sick, |run| run.root != Some(0)).len();
@@ -222,7 +222,7 @@ fn sickness(count: u64) -> bool {
         "with sick hosts: {count} schedules, {moved} ended on another root, a sick host's reads failed in {excused}"
     );
     println!("  violations or alarms in {lied:?}; a healthy host's reads failed in {failed:?}");
-    println!("  a new timeline in {renewed:?}; not synced at the end: {unsynced:?}");
+    println!("  a timeline lost in {renewed:?}; not synced at the end: {unsynced:?}");
     [lied, failed, renewed, unsynced].iter().all(Vec::is_empty)
 }
 

@@ -1,5 +1,6 @@
 //! One simulated machine: its clocks, and the daemon that may be running on it.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -51,7 +52,8 @@ impl From<&[u8]> for Packet {
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
     Sent(Header),
-    Received(Packet, PortId),
+    /// With the number of its sender.
+    Received(Packet, PortId, u32),
 }
 
 #[derive(Debug)]
@@ -140,7 +142,7 @@ impl Host {
         }
     }
 
-    pub fn start(&mut self, roster: Arc<Roster>, place: usize, stamps: Stamps, now: i64) {
+    pub fn start(&mut self, roster: Arc<Roster>, name: &str, stamps: Stamps, now: i64) {
         self.line = self
             .adapter
             .as_mut()
@@ -162,8 +164,7 @@ impl Host {
             vote: self.vote,
             ..Startup::default()
         };
-        let id = roster.members()[place].id;
-        let node = self.node.insert(Node::new(roster, id, startup, cpu_now));
+        let node = self.node.insert(Node::new(roster, name, startup, cpu_now));
         if let Some(last) = &self.restart_state {
             node.resume(last, cpu_now);
         }
@@ -264,12 +265,16 @@ impl Host {
                     .map(|line| LocalStamp::Adapter(0, Time::new(line.nanos(ticks)))),
             };
             match (input, stamp) {
-                (Input::Received(packet, port), _) => {
+                (Input::Received(packet, port, from), _) => {
                     let bytes = match &packet {
                         Packet::Probe(bytes) => &bytes[..],
                         Packet::Other(bytes) => bytes,
                     };
-                    node.handle_packet(bytes, Arrival::datagram(port, stamp), cpu_now);
+                    let arrival = Arrival {
+                        source: Some((Ipv4Addr::from(from), 1).into()),
+                        ..Arrival::datagram(port, stamp)
+                    };
+                    node.handle_packet(bytes, arrival, cpu_now);
                 }
                 (Input::Sent(header), Some(stamp)) => node.handle_sent(&header, stamp),
                 (Input::Sent(_), None) => {}

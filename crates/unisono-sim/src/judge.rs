@@ -90,6 +90,12 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// How many timelines took the place of one that several hosts had served.
+    pub fn lost_timelines(&self) -> usize {
+        let was_shared = |new: &&Replacement| new.last_served_ns.iter().flatten().count() > 1;
+        self.replacements.iter().filter(was_shared).count()
+    }
+
     /// The limits that were exceeded, each as its key, the figure and the limit.
     pub fn misses(&self, limits: &Limits) -> Vec<(&'static str, f64, f64)> {
         let unknown = f64::INFINITY;

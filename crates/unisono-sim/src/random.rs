@@ -237,6 +237,27 @@ fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
     faults
 }
 
+/// Such a schedule in an open cluster, with more hosts, some of which start in the middle of it.
+pub fn with_joins(seed: u64) -> Scenario {
+    let (rng, mut scenario) = (
+        &mut Rng::with_seed(seed.rotate_left(8)),
+        with_failures(seed),
+    );
+    scenario.listed = Some(rng.usize(1..=scenario.nodes));
+    for host in scenario.nodes..scenario.nodes + rng.usize(1..=4) {
+        scenario.faults.push(Fault {
+            hosts: vec![host],
+            at: Duration::ZERO,
+            lasts: Some(CALM_FROM.mul_f64(rng.f64())),
+            ..fault(rng, &[FaultKind::Crash], 1, CALM_FROM, 1.0)
+        });
+        scenario.nodes += 1;
+    }
+    // A host may have to join again, after the directory was lost.
+    scenario.duration += Duration::from_secs(10);
+    scenario
+}
+
 /// Such a cluster, in which a minority of the candidates and any other hosts are half alive, for
 /// longer than a promise lives. After a calm it may befall others. The network may be lossy or long too.
 pub fn with_sick_hosts(seed: u64) -> Scenario {
@@ -261,10 +282,12 @@ pub fn with_sick_hosts(seed: u64) -> Scenario {
     }
     let odd = scenario.nodes - usize::from(scenario.nodes.is_multiple_of(2));
     let candidates = odd.min(settings.failover.candidates as usize);
-    let (mut at, lasts) = (
-        SICK_FROM,
-        settings.holdover.max_age + Duration::from_secs(3),
-    );
+    let lasts = settings.holdover.max_age + Duration::from_secs(3);
+    let mut at = if rng.usize(..6) == 0 {
+        Duration::ZERO
+    } else {
+        SICK_FROM
+    };
     for _ in 0..pick(rng, &[1, 1, 1, 2]) {
         let mut sick = Vec::from_iter(0..candidates);
         // Mostly the likeliest roots.
@@ -282,11 +305,11 @@ pub fn with_sick_hosts(seed: u64) -> Scenario {
         }
         at += lasts + Duration::from_secs(6);
     }
-    (scenario.warm_up, scenario.duration) = (SICK_FROM, at);
+    (scenario.warm_up, scenario.duration) = (SICK_FROM + Duration::from_secs(6), at);
     scenario
 }
 
-/// Every host of [`with_sick_hosts`] has time by then.
+/// Hosts of [`with_sick_hosts`] fall sick once all have time, unless they are sick from the start.
 const SICK_FROM: Duration = Duration::from_secs(6);
 
 /// One way of being half alive, throughout or on and off.

@@ -137,6 +137,8 @@ section! {
         version: u32 = VERSION => VERSION..=VERSION,
         /// Hosts.
         nodes: usize = 100 => 2..=MAX_HOSTS,
+        /// Makes the cluster open, and lists only so many of the first hosts. The others join.
+        listed: Option<usize> = None => 1..=nodes,
         /// Decides every random draw.
         seed: u64 = 1,
         /// The simulated time.

@@ -62,6 +62,8 @@ pub struct Passage {
 pub struct Simulation {
     scenario: Scenario,
     roster: Arc<Roster>,
+    /// What the daemons' configuration holds.
+    listed: Arc<Roster>,
     fabric: Fabric,
     hosts: Vec<Host>,
     faults: Active,
@@ -87,14 +89,16 @@ impl Simulation {
                 .label_racks
                 .then(|| (host / scenario.fabric.rack_size).to_string())
         };
-        let members = (0..scenario.nodes)
-            .map(|host| Member::new(format!("host{host}"), rack(host)))
-            .collect();
-        let roster = Roster::new(
-            members,
-            scenario.settings.clone(),
-            Key::new("simulation", &[0; 32]),
-        )?;
+        let roster_of = |count| {
+            let members = (0..count).map(|host| Member::new(format!("host{host}"), rack(host)));
+            let key = Key::new("simulation", &[0; 32]);
+            Roster::new(members.collect(), scenario.settings.clone(), key)
+        };
+        let roster = Arc::new(roster_of(scenario.nodes)?);
+        let listed = match scenario.listed {
+            Some(count) => Arc::new(roster_of(count)?.with_open(true)),
+            None => roster.clone(),
+        };
 
         let mut rng = Rng::with_seed(scenario.seed);
         let changes = scenario
@@ -107,7 +111,8 @@ impl Simulation {
         queue.push((0, Step::Check));
         queue.extend((0..scenario.nodes).map(|host| (rng.i64(0..STAGGER), Step::Wake(host))));
         Ok(Self {
-            roster: Arc::new(roster),
+            roster,
+            listed,
             fabric: Fabric::new(scenario.fabric.clone(), rng.u64(..)),
             hosts: (0..scenario.nodes)
                 .map(|_| Host::new(&scenario, rng.fork()))
@@ -184,6 +189,11 @@ impl Simulation {
         &self.roster
     }
 
+    /// The packets that a host has sent and received so far.
+    pub fn packets(&self, host: usize) -> u64 {
+        self.packets[host]
+    }
+
     /// A host's daemon, if it is running.
     pub fn node(&mut self, host: usize) -> &mut Option<Node> {
         &mut self.hosts[host].node
@@ -255,7 +265,7 @@ impl Simulation {
                     .iter()
                     .any(|it| it.sickens(host, self.now))
             };
-            (self.judge).count_needless_failures(is_healthy, self.roster.candidates().len());
+            (self.judge).count_needless_failures(is_healthy, self.listed.candidates().len());
         }
         self.rng.i64(1..2 * CHECK_INTERVAL)
     }
@@ -303,8 +313,8 @@ impl Simulation {
         let host = &mut self.hosts[place];
         if host.node.is_none() {
             host.start(
-                self.roster.clone(),
-                place,
+                self.listed.clone(),
+                &self.roster.members()[place].name,
                 self.scenario.stamps.kind,
                 self.now,
             );
@@ -372,7 +382,13 @@ impl Simulation {
                 (rng.f64() < network.duplication).then(|| came + rng.f64() * DUPLICATE_DELAY);
             for time in [Some(came), again].into_iter().flatten() {
                 self.packets[to] += 1;
-                self.hosts[to].post(Input::Received(packet.into(), via), via, time, time, stamps);
+                self.hosts[to].post(
+                    Input::Received(packet.into(), via, from as u32),
+                    via,
+                    time,
+                    time,
+                    stamps,
+                );
             }
         }
     }

@@ -86,6 +86,51 @@ fn a_root_that_serves_badly_loses_its_place() {
 }
 
 #[test]
+fn a_root_that_is_slow_from_the_start_fails_no_healthy_read() {
+    // With a late third candidate, the slow host does found the timeline.
+    let late = ", { kind = 'crash', hosts = [2], at = '0s', lasts = '5s' }";
+    for (amount, late, root) in [(6e7, "", 1..3), (2e8, "", 1..3), (6e7, late, 0..1)] {
+        let faults =
+            format!("{{ kind = 'delay', hosts = [0], at = '0s', amount = {amount} }}{late}");
+        let outcome = simulation("nodes = 5\nduration = '80s'\nwarm_up = '12s'", &faults).run();
+        let figures = (
+            outcome.violations,
+            outcome.needless_failures,
+            outcome.timelines,
+        );
+        assert_eq!(figures, (0, 0, 1), "{faults}: {outcome:?}");
+        assert!(outcome.root.is_none_or(|it| root.contains(&it)), "{faults}");
+    }
+}
+
+#[test]
+fn the_root_moves_to_the_site_that_has_most_candidates() {
+    // Hosts 0 and 1 are at one site, and restart in turn. Host 2 is 10 ms away each way.
+    let sites = "nodes = 3\nduration = '130s'\nfabric = { rack_size = 2, spine_ns = 1e7 }";
+    let faults = "{ kind = 'crash', hosts = [0], at = '5s', lasts = '3s' }, \
+                  { kind = 'crash', hosts = [1], at = '15s', lasts = '3s' }";
+    let mut simulation = simulation(sites, faults);
+    assert_unbroken(&simulation.run());
+    assert!(
+        [0, 1]
+            .map(|host| half_width(&mut simulation, host))
+            .iter()
+            .all(|&it| it < 5000)
+    );
+}
+
+#[test]
+fn a_stalled_host_is_no_change_of_the_path() {
+    let throttle = "{ kind = 'throttle', hosts = [1], at = '4s', lasts = '12s', amount = 0.1, period = '500ms' }";
+    simulation("nodes = 2\nduration = '24s'", throttle).advance(i64::MAX, |_, event| {
+        assert!(!matches!(
+            event,
+            Event::Link(_, LinkEvent::PathChanged { .. })
+        ));
+    });
+}
+
+#[test]
 fn a_slow_relay_loses_its_children_until_it_recovers() {
     let tree = "nodes = 13\nduration = '30s'\nsettings.layout.shape = 'tree'";
     // With the second, the child's backup is slow too.
@@ -271,9 +316,9 @@ fn no_schedule_of_sick_hosts_fails_a_healthy_hosts_read() {
         let figures = (
             outcome.violations,
             outcome.needless_failures,
-            outcome.timelines,
+            outcome.lost_timelines(),
         );
-        assert_eq!(figures, (0, 0, 1), "seed {seed}");
+        assert_eq!(figures, (0, 0, 0), "seed {seed}");
         excused += usize::from(outcome.failed_reads > 0);
     }
     assert!(excused > 5, "only {excused} schedules outlasted a promise");

@@ -90,6 +90,17 @@ impl Cluster {
         fs::write(self.config(), config.to_string()).unwrap();
     }
 
+    /// Lists only the first hosts, and lets the others join. Those do not use their `address`.
+    pub fn opened(self, listed: usize) -> Self {
+        let entry = |host: &Host| format!("'{}={}'", host.name, host.address);
+        let entries = Vec::from_iter(self.hosts[..listed].iter().map(entry)).join(", ");
+        // The reserved port keeps hosts that join off the default one, which another program may have.
+        let port = self.hosts[self.hosts.len() - 1].address.port();
+        self.configured(&format!(
+            "open = true\nhosts = [{entries}]\nnetwork.port = {port}"
+        ))
+    }
+
     pub fn config(&self) -> PathBuf {
         self.directory.path().join("cluster.toml")
     }

@@ -90,6 +90,7 @@ impl Cluster {
         let stamp = stamped.then(|| host.stamp(transmit.port, self.now));
         let Transmit { port, reliable, .. } = *transmit;
         let arrival = Arrival {
+            source: None,
             port,
             reliable,
             stamp,

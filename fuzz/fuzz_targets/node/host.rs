@@ -43,7 +43,7 @@ impl Host {
             seed: id.0,
             ..Startup::default()
         };
-        let mut node = Node::new(roster.clone(), id, startup, start);
+        let mut node = Node::new(roster.clone(), roster.name(id), startup, start);
         node.start_recording();
         Self {
             id,
@@ -100,7 +100,7 @@ impl Host {
             ..Startup::default()
         };
         let cpu = self.cpu(now);
-        self.node = Node::new(self.roster.clone(), self.id, startup, cpu);
+        self.node = Node::new(self.roster.clone(), self.roster.name(self.id), startup, cpu);
         if let Some(last) = last {
             self.node.resume(&last, cpu);
         }

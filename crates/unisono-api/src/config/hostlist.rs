@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::{Either, Itertools};
+use unisono_core::LONGEST_NAME;
 use unisono_core::roster::MAX_HOSTS;
 
-pub(super) const LONGEST_NAME: usize = 253;
 const FORMS: &str =
     "write `name`, `name=address`, `name=address:port` or a host list such as `gpu[001-128]`";
 

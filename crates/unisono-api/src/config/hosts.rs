@@ -6,11 +6,11 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use unisono_core::HostId;
 use unisono_core::roster::MAX_HOSTS;
+use unisono_core::{HostId, LONGEST_NAME, is_name};
 use unisono_output::text::{bom_len, holds_key};
 
-use super::hostlist::{self, LONGEST_NAME};
+use super::hostlist;
 
 /// Where a host listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,12 @@ pub struct Address {
 }
 
 impl Address {
+    /// One that is a number. Without it, one that stands for all of a machine's.
+    pub fn of(ip: Option<IpAddr>, port: u16) -> Self {
+        let host = ip.map_or(String::new(), |ip| ip.to_string());
+        Self { host, port }
+    }
+
     /// The address, unless it is a name.
     pub fn literal(&self) -> Option<SocketAddr> {
         let ip: IpAddr = self.host.parse().ok()?;
@@ -131,12 +137,9 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
     Ok(())
 }
 
-fn check_name(name: &str) -> Result<()> {
-    let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+pub(super) fn check_name(name: &str) -> Result<()> {
     ensure!(
-        name.len() <= LONGEST_NAME
-            && name.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && name.chars().all(allowed),
+        is_name(name),
         "{name:?} is not a host name: use up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`, starting with a letter or digit"
     );
     Ok(())

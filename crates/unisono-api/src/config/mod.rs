@@ -9,6 +9,7 @@ pub mod write;
 
 pub use text::LARGEST_FILE;
 
+use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +27,7 @@ use unisono_core::settings::{
     LayoutSettings, ProbeSettings, Settings,
 };
 use unisono_core::{HostId, Key, named_enum, section};
-use unisono_output::text::line;
+use unisono_output::text::{holds_key, line};
 use unisono_rdma::rate::RateLimit;
 
 use hosts::{Address, Host};
@@ -110,6 +111,8 @@ struct ConfigFile {
     key_file: PathBuf,
     hosts: Vec<String>,
     #[serde(default)]
+    open: bool,
+    #[serde(default)]
     network: NetworkSettings,
     #[serde(default)]
     rdma: RdmaSettings,
@@ -134,7 +137,7 @@ struct ConfigFile {
 /// A checked configuration, with its key.
 #[derive(Debug)]
 pub struct Config {
-    /// In the roster's order.
+    /// In the roster's order, so the listed ones first.
     pub hosts: Vec<Host>,
     pub roster: Arc<Roster>,
     /// As the file gives it.
@@ -212,6 +215,7 @@ impl Config {
         });
         content.insert("hosts".into(), Vec::from_iter(expanded).into());
         let roster = Roster::new(members, settings, key)?
+            .with_open(file.open)
             .with_fingerprint_of(content.to_string().to_lowercase().as_bytes());
         Ok(Self {
             roster: Arc::new(roster),
@@ -225,6 +229,56 @@ impl Config {
 
     pub fn host(&self, id: HostId) -> Option<&Host> {
         Some(&self.hosts[self.roster.position(id)?])
+    }
+
+    /// Takes a roster of the same listed hosts, with other joined ones.
+    pub fn set_roster(&mut self, roster: Arc<Roster>) {
+        let joined = roster.members()[roster.listed()..].iter().map(|member| {
+            let address = roster.joined_address(member.id);
+            let port = address.map_or(self.network.port, |it| it.port());
+            Host {
+                name: member.name.clone(),
+                address: Address::of(address.map(|it| it.ip()), port),
+                rack: None,
+            }
+        });
+        self.hosts.splice(roster.listed().., joined);
+        self.roster = roster;
+    }
+
+    /// The host that runs under `name`. In an open cluster that may be an unlisted one, at the
+    /// address from which it reaches the candidates. It blocks while their names are looked up.
+    pub fn own_host(&self, name: &str) -> Result<Host> {
+        let name = name.trim();
+        match self.find(name) {
+            Err(_) if self.roster.is_open() => {}
+            found => return found.cloned(),
+        }
+        ensure!(
+            !holds_key(name),
+            "this host's name looks like a key; pass another --name"
+        );
+        hosts::check_name(name).context("this host cannot join; pass another --name")?;
+        let candidates = self.roster.candidates().filter_map(|id| self.host(id));
+        let mut addresses = candidates.flat_map(|host| host.address.look_up().unwrap_or_default());
+        let ip = addresses.find_map(|address| {
+            // Connecting sends nothing, and has the kernel choose the route.
+            let any = if address.is_ipv4() {
+                "0.0.0.0:0"
+            } else {
+                "[::]:0"
+            };
+            let socket = UdpSocket::bind(any).ok()?;
+            socket
+                .connect(address)
+                .and_then(|()| socket.local_addr())
+                .ok()
+        });
+        Ok(Host {
+            name: name.into(),
+            address: Address::of(ip.map(|it| it.ip()), self.network.port),
+            rack: None,
+        })
     }
 
     /// Whether the layout has either host follow the other, as parent, backup or neighbor.
@@ -255,7 +309,7 @@ impl Config {
         exact.or(alike.exactly_one().ok()).with_context(|| {
             let more = if self.hosts.len() > 8 { ", ..." } else { "" };
             let listed = names().take(8).join(", ");
-            format!("no host is called {name:?}; add it to `hosts`, or pass --name with one of: {listed}{more}")
+            format!("no host is called {name:?}; add it to `hosts`, set `open = true`, or pass --name with one of: {listed}{more}")
         })
     }
 }

@@ -34,13 +34,22 @@ pub struct Written {
     pub is_key_new: bool,
 }
 
+/// What [`write()`] sets besides the hosts. What is left out stays as it is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Choices {
+    /// `layout.shape`.
+    pub layout: Option<Shape>,
+    /// Whether to let unlisted hosts join.
+    pub opens: bool,
+}
+
 /// Writes a configuration and, unless it is there, the key beside it. Bad hosts leave no file.
 ///
-/// With `force`, an existing file takes the hosts and the layout that are given, and keeps the rest.
+/// With `force`, an existing file takes the hosts and the choices that are given, and keeps the rest.
 pub fn write(
     out: &Path,
     entries: &[String],
-    layout: Option<Shape>,
+    choices: Choices,
     hostfile: Option<&Path>,
     force: bool,
 ) -> Result<Written> {
@@ -62,8 +71,8 @@ pub fn write(
         false => template(out)?,
     };
     match entries {
-        [] if !keeps_settings => edit(&mut document, &[config::host_name()], layout),
-        _ => edit(&mut document, entries, layout),
+        [] if !keeps_settings => edit(&mut document, &[config::host_name()], choices),
+        _ => edit(&mut document, entries, choices),
     }
     let text = document.to_string();
     let config = match keeps_settings {
@@ -124,7 +133,10 @@ fn existing(path: &Path) -> Result<DocumentMut> {
 }
 
 /// Sets what is given, and leaves other settings and comments as they are.
-fn edit(document: &mut DocumentMut, entries: &[String], layout: Option<Shape>) {
+fn edit(document: &mut DocumentMut, entries: &[String], choices: Choices) {
+    if choices.opens {
+        set(&mut document["open"], true.into());
+    }
     if !entries.is_empty() {
         let on_its_line = |entry| Value::from(entry).decorated("\n    ", "");
         let mut hosts = Array::from_iter(entries.iter().map(on_its_line));
@@ -132,7 +144,7 @@ fn edit(document: &mut DocumentMut, entries: &[String], layout: Option<Shape>) {
         hosts.set_trailing("\n");
         set(&mut document["hosts"], hosts.into());
     }
-    if let Some(shape) = layout
+    if let Some(shape) = choices.layout
         && let Some(table) = document["layout"]
             .or_insert(toml_edit::table())
             .as_table_like_mut()

@@ -11,6 +11,17 @@ impl HostId {
     }
 }
 
+/// The longest name of a host, as in DNS.
+pub const LONGEST_NAME: usize = 253;
+
+/// Whether a host may be called this: letters, digits, `-`, `_` and `.`, starting with a letter or digit.
+pub fn is_name(name: &str) -> bool {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+    name.len() <= LONGEST_NAME
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(allowed)
+}
+
 pub fn hash_to_u64(bytes: &[u8]) -> u64 {
     let mut word = [0; 8];
     word.copy_from_slice(&blake3::hash(bytes).as_bytes()[..8]);

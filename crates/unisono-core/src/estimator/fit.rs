@@ -130,6 +130,7 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
 
     /// Takes one constraint, in any order. Readings past [`READING_LIMIT`] are ignored.
     pub fn add(&mut self, constraint: Constraint<F, T>) {
+        let is_rough = self.is_rough(&constraint);
         let (side, here, slack) = (constraint.side, constraint.here, constraint.slack);
         let (x, other) = (here.nanos(), constraint.there.nanos());
         if x.unsigned_abs().max(other.unsigned_abs()) >= READING_LIMIT as u64 {
@@ -137,7 +138,7 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
         }
         // Part of the slack is in this clock's nanoseconds, which may be the longer ones.
         let slack = i64::from(slack) + i64::from(slack.div_ceil(32));
-        let moved = if slack > self.usual_slack { slack } else { 0 };
+        let moved = if is_rough { slack } else { 0 };
         for corridor in [self.history.corridor_at(x), &mut self.unseen] {
             let (hull, y) = match side {
                 Side::Upper => (&mut corridor.upper, other - x),
@@ -169,6 +170,11 @@ impl<F: Clock, T: Clock> Estimator<F, T> {
     /// How the points lay at the last fit.
     pub fn residuals(&self) -> Option<&Residuals> {
         self.residuals.as_ref()
+    }
+
+    /// Whether a constraint has so much slack that it says little of the path.
+    pub fn is_rough(&self, constraint: &Constraint<F, T>) -> bool {
+        i64::from(constraint.slack) > self.usual_slack
     }
 
     /// Whether the two clocks' rates have been proved to differ by more than `clock.max_drift_ppm` allows.

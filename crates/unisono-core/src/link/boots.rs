@@ -12,6 +12,11 @@ const REMEMBERED: usize = 4;
 pub(crate) struct Boots(HashMap<HostId, [(u64, u64); REMEMBERED]>);
 
 impl Boots {
+    /// Forgets all other peers.
+    pub fn keep(&mut self, is_known: impl Fn(HostId) -> bool) {
+        self.0.retain(|&peer, _| is_known(peer));
+    }
+
     pub fn admit(&mut self, peer: HostId, boot: u64, count: u64) -> bool {
         let boots = self.0.entry(peer).or_default();
         if let Some((_, seen)) = boots.iter_mut().find(|(known, _)| *known == boot) {

@@ -47,6 +47,8 @@ pub(crate) struct Edge {
     /// The shortest round trip before and after its last lasting change, and when that was noticed.
     pub path_change: Option<([i64; 2], Time<Cpu>)>,
     changes: ChangeDetector,
+    /// When a probe last had the slack of a stalled host.
+    rough: Time<Cpu>,
     calm_fits: u32,
     compensation: i32,
     calibration: Option<Box<Calibration>>,
@@ -78,6 +80,7 @@ impl Edge {
             relay_heard: Time::MIN,
             path_change: None,
             changes: ChangeDetector::default(),
+            rough: Time::MIN,
             calm_fits: 0,
             compensation: settings.probes.rc_compensation_ns,
             calibration: (ends.mode == Mode::Calibrate).then(calibration),
@@ -145,6 +148,9 @@ impl Edge {
                 .slack
                 .saturating_add_signed(self.compensation.max(0));
         }
+        if self.tracker.estimator.is_rough(&constraint) {
+            self.rough = self.heard;
+        }
         self.tracker.estimator.add(constraint);
         self.rankings[constraint.side as usize].add(flow, &constraint);
         if std::mem::take(&mut self.is_fitted) {
@@ -186,7 +192,9 @@ impl Edge {
             }
             // If it was the peer's clock that jumped, what it said before no longer fits that clock.
             self.relay.take_if(|_| was_in_doubt);
-            let change = self.changes.observe(residuals);
+            // The slack of a stalled host would pass for a longer path.
+            let is_plain = now - self.rough > 2 * self.fresh_for;
+            let change = is_plain.then(|| self.changes.observe(residuals)).flatten();
             if let Some(LinkEvent::PathChanged { from_ns, to_ns }) = change {
                 self.path_change = Some(([from_ns, to_ns], now));
             }

@@ -1,5 +1,7 @@
 //! What passes between links and the driver.
 
+use std::net::SocketAddr;
+
 use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::route::{PortId, RDMA_ADDRESS_LEN, RELIABLE_ENDPOINT_LEN, Route};
@@ -16,6 +18,8 @@ pub struct Arrival {
     pub reliable: bool,
     /// Its receive stamp, if it has one.
     pub stamp: Option<LocalStamp>,
+    /// The UDP address that it came from. Probes need none.
+    pub source: Option<SocketAddr>,
 }
 
 impl Arrival {
@@ -25,6 +29,7 @@ impl Arrival {
             port,
             reliable: false,
             stamp,
+            source: None,
         }
     }
 }
@@ -34,6 +39,8 @@ impl Arrival {
 pub struct Transmit {
     /// The recipient.
     pub to: HostId,
+    /// Its UDP address, if the driver cannot know that.
+    pub address: Option<SocketAddr>,
     /// The port that must send them.
     pub port: PortId,
     /// The flow that it must send them on, unless they are reliable.
@@ -46,6 +53,7 @@ impl Transmit {
     pub(crate) fn datagrams(to: HostId, port: PortId, flow: Flow) -> Self {
         Self {
             to,
+            address: None,
             port,
             flow,
             reliable: false,

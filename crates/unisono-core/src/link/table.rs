@@ -144,10 +144,21 @@ impl Links {
         });
     }
 
-    pub fn set_roster(&mut self, roster: Arc<Roster>, rng: &mut Rng, now: Time<Cpu>) {
+    /// Sessions go on unless the configuration was reloaded, or their peer has moved.
+    pub fn set_roster(
+        &mut self,
+        roster: Arc<Roster>,
+        is_reload: bool,
+        rng: &mut Rng,
+        now: Time<Cpu>,
+    ) {
+        self.boots.keep(|peer| roster.contains(peer));
+        let old = self.own.roster.clone();
         (self.own.hello.config, self.own.roster) = (roster.fingerprint(), roster);
         self.retain(|peer, link, own| {
-            link.renegotiate(rng, now);
+            if is_reload || old.joined_address(peer) != own.roster.joined_address(peer) {
+                link.renegotiate(rng, now);
+            }
             own.roster.contains(peer)
         });
     }

@@ -1,7 +1,9 @@
 //! The hosts of a cluster, and everything else that all of them share.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 
+use super::directory::Entry;
 use super::layout::{Member, Seat, lay_out};
 use super::schedule::Schedule;
 use crate::base::host::{HostId, hash_to_u64};
@@ -31,7 +33,12 @@ pub enum RosterError {
 /// What every host of a cluster has in common.
 #[derive(Debug)]
 pub struct Roster {
+    /// Those of the configuration come first.
     members: Vec<Member>,
+    listed: usize,
+    /// The addresses of the others, as far as they are known.
+    joined: Vec<SocketAddr>,
+    is_open: bool,
     positions: HashMap<HostId, usize>,
     settings: Settings,
     seats: Vec<Seat>,
@@ -57,6 +64,9 @@ impl Roster {
         let seats = lay_out(&members, &settings.layout);
         let mut roster = Self {
             schedule: Schedule::new(&seats, &positions, &settings),
+            listed: members.len(),
+            joined: Vec::new(),
+            is_open: false,
             members,
             positions,
             settings,
@@ -88,6 +98,63 @@ impl Roster {
         }
     }
 
+    /// Says whether hosts that it does not list may join.
+    pub fn with_open(self, is_open: bool) -> Self {
+        Self { is_open, ..self }
+    }
+
+    /// With the hosts that have joined, and last with the one called `own` if it is still missing.
+    pub(crate) fn with_joined(&self, entries: &[Entry], own: &str) -> Self {
+        let (mut members, mut joined) = (self.members.clone(), Vec::new());
+        let mut positions = self.positions.clone();
+        let mut add = |id, name: &str| {
+            let is_new = *positions.entry(id).or_insert(members.len()) == members.len();
+            let member = || Member {
+                id,
+                name: name.into(),
+                rack: None,
+            };
+            members.extend(is_new.then(member));
+            is_new
+        };
+        for entry in entries {
+            joined.extend(add(entry.id, &entry.name).then_some(entry.address));
+        }
+        add(HostId::of(own), own);
+        let seats = lay_out(&members, &self.settings.layout);
+        Self {
+            schedule: Schedule::new(&seats, &positions, &self.settings),
+            members,
+            joined,
+            positions,
+            seats,
+            settings: self.settings.clone(),
+            key: self.key.clone(),
+            ..*self
+        }
+    }
+
+    /// Whether hosts that the configuration does not list may join.
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// How many of the first [`members`](Self::members) the configuration lists.
+    pub fn listed(&self) -> usize {
+        self.listed
+    }
+
+    /// Whether the configuration lists `id`.
+    pub fn is_listed(&self, id: HostId) -> bool {
+        self.position(id).is_some_and(|place| place < self.listed)
+    }
+
+    /// The address of a host that has joined.
+    pub fn joined_address(&self, id: HostId) -> Option<SocketAddr> {
+        let place = self.position(id)?.checked_sub(self.listed)?;
+        self.joined.get(place).copied()
+    }
+
     /// A hash of the configuration.
     pub fn fingerprint(&self) -> u64 {
         self.fingerprint
@@ -97,10 +164,7 @@ impl Roster {
     pub fn candidates(
         &self,
     ) -> impl DoubleEndedIterator<Item = HostId> + ExactSizeIterator + Clone {
-        let most = self
-            .members
-            .len()
-            .min(self.settings.failover.candidates as usize);
+        let most = self.listed.min(self.settings.failover.candidates as usize);
         let odd = most - usize::from(most.is_multiple_of(2));
         self.members[..odd].iter().map(|member| member.id)
     }

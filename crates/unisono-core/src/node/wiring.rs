@@ -16,6 +16,7 @@ use crate::base::time::{Adapter, Cpu, Interval, System, Time, nanos};
 use crate::clocks::{Clocks, Load, View};
 use crate::context::Context;
 use crate::election::{Election, Vote};
+use crate::joining::{Hosts, Obstacle};
 use crate::link::{Arrival, Link, Links, Stamped, Transmit};
 use crate::membership::roster::Roster;
 use crate::selection::Calls;
@@ -45,6 +46,7 @@ pub struct Startup<'a> {
 #[derive(Debug)]
 pub struct Node {
     context: Context,
+    hosts: Hosts,
     source: Source,
     calls: Calls,
     load: Load,
@@ -58,9 +60,11 @@ pub struct Node {
 
 /// Starting and reconfiguring.
 impl Node {
-    /// The host `id`, which must be in the roster.
-    pub fn new(roster: Arc<Roster>, id: HostId, startup: Startup<'_>, now: Time<Cpu>) -> Self {
-        let mut rng = Rng::with_seed(startup.seed);
+    /// The host called `name`, which must be in the roster unless that is open.
+    pub fn new(roster: Arc<Roster>, name: &str, startup: Startup<'_>, now: Time<Cpu>) -> Self {
+        let (id, mut rng) = (HostId::of(name), Rng::with_seed(startup.seed));
+        let hosts = Hosts::new(roster, name, Rng::with_seed(!startup.seed), now);
+        let roster = hosts.roster();
         let hash = |name: &str| hash_to_u64(name.to_lowercase().as_bytes());
         let links = Links::new(
             id,
@@ -69,6 +73,7 @@ impl Node {
             &mut rng,
         );
         let mut node = Self {
+            hosts,
             source: Source::new(Election::new(&roster, id, startup.vote, now)),
             calls: Calls::default(),
             load: Load::new(now),
@@ -119,15 +124,21 @@ impl Node {
         self.source.root.forget_adapter();
     }
 
-    /// Takes other hosts, another layout or another key. This host must be in the roster, and the
-    /// other settings must be as before.
+    /// Takes other hosts, another layout or another key. This host must be in the roster unless that
+    /// is open, and the other settings must be as before.
     pub fn set_roster(&mut self, roster: Arc<Roster>, now: Time<Cpu>) {
         if roster.election_id() != self.context.roster.election_id() {
             self.source.election.restart(&roster, self.context.id, now);
             self.source.root.step_down();
         }
+        self.hosts.set_listed(roster);
+        self.take_roster(self.hosts.roster(), true, now);
+    }
+
+    fn take_roster(&mut self, roster: Arc<Roster>, is_reload: bool, now: Time<Cpu>) {
         self.collector.set_roster(&roster);
-        self.context.set_roster(roster, &mut self.rng, now);
+        self.queries.set_roster(&roster);
+        (self.context).set_roster(roster, is_reload, &mut self.rng, now);
         self.source.selector.replan(&self.context);
         self.assign_roles(now);
     }
@@ -171,6 +182,10 @@ impl Node {
                 (self.queries).receive_query(packet, context, standing, rng, now)
             }
             Kind::REPLY => self.queries.receive_reply(packet, rng, now),
+            Kind::APPLY | Kind::ADMIT | Kind::FETCH | Kind::CHANGES => {
+                let sender = (arrival.source, self.collector.reported(header.sender));
+                (self.hosts).receive(packet, sender, (context, self.source.standing()), now)
+            }
             _ => Ok(()),
         }
     }
@@ -257,7 +272,7 @@ impl Node {
     /// When the driver must next call [`refresh`](Self::refresh) and poll.
     pub fn next_wake_up(&self) -> Time<Cpu> {
         let parts = self.context.links.wake_up().min(self.queries.due());
-        parts.min(self.next_refresh + self.refresh_slack())
+        (parts.min(self.hosts.due())).min(self.next_refresh + self.refresh_slack())
     }
 
     /// How late a refresh may be without putting off the next.
@@ -285,12 +300,25 @@ impl Node {
         let standing = self.source.standing();
         (self.calls).advance(standing.is_root, &mut self.context, &mut self.rng, now);
         (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
-        self.assign_roles(now);
+        let (context, reported) = (&self.context, |host| self.collector.reported(host));
+        match (self.hosts).refresh(
+            standing.is_root,
+            reported,
+            context,
+            &mut self.rng,
+            (now, system),
+        ) {
+            Some(roster) => self.take_roster(roster, false, now),
+            None => self.assign_roles(now),
+        }
         true
     }
 
     /// Opens a link to every peer that this host wants to probe, and tells each link its role.
     fn assign_roles(&mut self, now: Time<Cpu>) {
+        if !self.hosts.is_member(self.context.id) {
+            return;
+        }
         let standing = self.source.standing();
         self.on_demand.advance(&self.context, standing, now);
         let (plan, links) = (&self.source.selector.plan, &mut self.context.links);
@@ -312,7 +340,8 @@ impl Node {
         let standing = self.source.standing();
         let (payload, rng) = (&mut Outgoing(standing, &mut self.collector), &mut self.rng);
         let transmit = (self.context.links.transmit(payload, rng, now, out))
-            .or_else(|| (self.queries).transmit(&self.collector, &self.context, rng, now, out));
+            .or_else(|| (self.queries).transmit(&self.collector, &self.context, rng, now, out))
+            .or_else(|| (self.hosts).transmit(standing.parent, &mut self.context, rng, now, out));
         self.counters.sent += out.packets().len() as u64;
         if transmit.is_none() {
             self.load.sleep_until(self.next_wake_up());
@@ -377,6 +406,16 @@ impl Node {
     /// Whether this host is the root.
     pub fn is_root(&self) -> bool {
         self.source.root.is_active()
+    }
+
+    /// The hosts as this one knows them. In an open cluster a [`refresh`](Self::refresh) may replace it.
+    pub fn roster(&self) -> &Arc<Roster> {
+        &self.context.roster
+    }
+
+    /// What keeps this host from joining an open cluster, if anything does.
+    pub fn obstacle(&self, now: Time<Cpu>) -> Option<Obstacle> {
+        self.hosts.obstacle(now)
     }
 
     /// What this host can probe with.

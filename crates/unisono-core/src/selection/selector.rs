@@ -236,7 +236,15 @@ impl Selector {
     }
 
     pub fn replan(&mut self, context: &Context) {
-        let root = self.held.view.map(|view| view.origin.root);
+        // A host that cannot use its peers' time still reports to their root, and can say why.
+        let relays = (self.plan.sources.iter().filter(|_| !self.is_serving))
+            .filter_map(|&peer| context.links.edge(peer)?.standing_relay());
+        let origins = relays
+            .map(|relay| relay.origin)
+            .chain(self.held.view.map(|view| view.origin));
+        let root = origins
+            .max_by_key(|origin| origin.term)
+            .map(|origin| origin.root);
         let root = root.filter(|&root| context.roster.contains(root));
         let root = root.unwrap_or(context.roster.preferred_root());
         (self.plan).update(&context.roster, context.id, root, self.in_use());

@@ -79,6 +79,11 @@ impl Collector {
         self.store.forget_unknown_hosts(roster);
     }
 
+    /// When `host` last sent telemetry, if that passes through this one.
+    pub fn reported(&self, host: HostId) -> Option<Time<Cpu>> {
+        self.store.reported(host)
+    }
+
     /// Whether a summary waits to go to the parent.
     pub fn has_unsent(&self) -> bool {
         self.store.has_unsent()

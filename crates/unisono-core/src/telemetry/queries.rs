@@ -11,6 +11,7 @@ use crate::base::route::PortId;
 use crate::base::time::{Cpu, Time};
 use crate::context::{Context, Standing};
 use crate::link::{Boots, Transmit};
+use crate::membership::roster::Roster;
 use crate::wire::{Batch, Header, Kind, Page, Query, Reader, Rejection};
 
 #[derive(Debug, Default)]
@@ -24,6 +25,10 @@ pub(crate) struct Queries {
 }
 
 impl Queries {
+    pub fn set_roster(&mut self, roster: &Roster) {
+        self.boots.keep(|peer| roster.contains(peer));
+    }
+
     pub fn due(&self) -> Time<Cpu> {
         let fetch = self.fetch.as_ref().map_or(Time::MAX, Fetch::due);
         fetch.min(self.responder.due())

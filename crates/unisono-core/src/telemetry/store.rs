@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::base::host::HostId;
 use crate::base::time::{Cpu, Time};
 use crate::membership::roster::Roster;
 use crate::membership::schedule::Schedule;
@@ -68,6 +69,11 @@ impl Store {
         if !std::mem::replace(&mut entry.is_unsent, true) {
             self.unsent.push_back(subject);
         }
+    }
+
+    /// When the last summary of `host` itself was made.
+    pub fn reported(&self, host: HostId) -> Option<Time<Cpu>> {
+        Some(self.entries.get(&(host, host))?.held.taken)
     }
 
     pub fn has_unsent(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod election;
 mod hello;
+mod join;
 mod packet;
 mod probe;
 mod query;
@@ -12,12 +13,14 @@ mod summary;
 
 pub use election::{ElectionKind, ElectionMessage};
 pub use hello::Hello;
+pub use join::{Admission, Application, Verdict};
 pub use packet::{Batch, Header, Kind, MAX_PACKET_LEN, PROBE_LEN, Rejection, VERSION, open};
 pub use probe::{MAX_REPORTS, ProbeRecord, Report, StampedEvent};
 pub use receipt::{Receipt, Tally};
 pub use record::{Reader, Writer};
 pub use summary::Summary;
 
+pub(crate) use join::{Change, Changes, Fetch};
 pub(crate) use probe::{REPORTS_BESIDE_SUMMARY, SPARE};
 pub(crate) use query::{Line, PAGE_LEN, Page, Query};
 pub(crate) use summary::{

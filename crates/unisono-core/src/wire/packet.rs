@@ -56,6 +56,14 @@ impl Kind {
     pub const QUERY: Self = Self(3);
     /// Answers a query.
     pub const REPLY: Self = Self(4);
+    /// Asks to join an open cluster, over UDP.
+    pub const APPLY: Self = Self(5);
+    /// Answers that.
+    pub const ADMIT: Self = Self(6);
+    /// Asks for changes of an open cluster's directory, over UDP.
+    pub const FETCH: Self = Self(7);
+    /// Answers that.
+    pub const CHANGES: Self = Self(8);
 }
 
 /// Who a packet is between, and its place in their session.

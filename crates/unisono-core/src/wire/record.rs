@@ -22,6 +22,12 @@ pub(super) const LINE: u8 = 13;
 pub(super) const RECEIPT: u8 = 14;
 pub(super) const RETRY: u8 = 15;
 pub(super) const BACK_OFF: u8 = 16;
+pub(super) const APPLICATION: u8 = 17;
+pub(super) const NAME: u8 = 18;
+pub(super) const ADMISSION: u8 = 19;
+pub(super) const FETCH: u8 = 20;
+pub(super) const HEAD: u8 = 21;
+pub(super) const ENTRY: u8 = 22;
 
 /// The bytes of a record before its value.
 pub(super) const OVERHEAD: usize = 2;
@@ -75,6 +81,11 @@ impl<'a> Writer<'a> {
     /// Keeps so many bytes of the packet free.
     pub(crate) fn reserve(&mut self, bytes: usize) {
         self.limit -= bytes;
+    }
+
+    /// The bytes that are still free.
+    pub(super) fn room(&self) -> usize {
+        self.limit - self.bytes.len()
     }
 
     /// Appends a record, and returns whether it fitted.

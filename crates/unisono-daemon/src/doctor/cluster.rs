@@ -114,7 +114,10 @@ fn examine_status(status: &Status, report: &mut Report) {
         let text = format!("{name} is synced to {}; {}", status.root, status.reason);
         report.ok("daemon", text);
     } else {
-        let text = format!("{name} is {state}; see that its parent and most root candidates run");
+        let text = match status.warnings.is_empty() {
+            true => format!("{name} is {state}; see that its parent and most root candidates run"),
+            false => format!("{name} is {state}; the daemon's notes below say what it has seen"),
+        };
         report.problem("daemon", text);
     }
     for link in &status.links {

@@ -24,7 +24,8 @@ pub fn examine(
     let config = config.and_then(|path| reported(Config::load(path), &mut report));
     let name = name.unwrap_or_else(config::host_name);
     let own = (config.as_ref())
-        .and_then(|config| Some((config, reported(config.find(&name), &mut report)?)));
+        .and_then(|config| Some((config, reported(config.own_host(&name), &mut report)?)));
+    let own = own.as_ref().map(|(config, host)| (*config, host));
 
     machine::examine_counter(&mut report);
     let has_rdma = devices::examine_rdma(own, &mut report);

@@ -8,7 +8,7 @@ use unisono_api::units::span;
 use unisono_core::link::Link;
 use unisono_core::settings::Role;
 use unisono_core::time::nanos;
-use unisono_core::{HostId, State};
+use unisono_core::{HostId, MAX_JOINED, Obstacle, State};
 
 use crate::host::ThisHost;
 use crate::network::Network;
@@ -34,6 +34,13 @@ impl Conditions {
                 share * 100.0
             );
             host.warnings.observe("starved", None, message);
+            if state != State::Synced && host.config.roster.is_candidate(host.id) {
+                let message = "starved candidates cannot keep a root's lease; if most must stay so, raise `failover.lease` and `failover.election_timeout` to three times their longest stall";
+                host.warnings.observe("starved candidate", None, message);
+            }
+        }
+        if let Some(obstacle) = host.node.obstacle(host.now()) {
+            observe_obstacle(obstacle, host);
         }
         if matches!(state, State::Holdover | State::Stale) {
             observe_majority(host);
@@ -47,10 +54,37 @@ impl Conditions {
                 |topic, text: Arguments<'_>| host.warnings.observe(topic, Some(peer), text);
             observe_way(peer, link, is_overdue, (host, network), observe);
             if link.role().is_some_and(Role::is_for_time) && link.is_heard(host.now()) {
-                observe_source(peer, link, host, observe);
+                observe_source(peer, link, is_overdue, host, observe);
             }
         }
     }
+}
+
+fn observe_obstacle(obstacle: Obstacle, host: &ThisHost) {
+    let (roster, own) = (&host.config.roster, host.name());
+    let names = roster.candidates().map(|id| roster.name(id)).join(", ");
+    let (topic, why) = match obstacle {
+        Obstacle::Unanswered => (
+            "join",
+            format!(
+                "none of {names} answers; see that they run with the same key and `open = true`, and that UDP passes both ways"
+            ),
+        ),
+        Obstacle::NoRoot => (
+            "join root",
+            format!("the cluster has no root; see that most of {names} run"),
+        ),
+        Obstacle::NameInUse => (
+            "join name",
+            format!("another running host is called {own}; stop it, or pass another --name"),
+        ),
+        Obstacle::Full => (
+            "join full",
+            format!("{MAX_JOINED} hosts have joined already; list some in `hosts`"),
+        ),
+    };
+    host.warnings
+        .observe(topic, None, format_args!("this host cannot join: {why}"));
 }
 
 fn observe_majority(host: &ThisHost) {
@@ -80,7 +114,7 @@ fn observe_way(
         (true, Some([source, listed])) => observe(
             "nat",
             format_args!(
-                "packets from {name} come from {source}, and answers to its listed address {listed} do not reach it, as behind NAT; list an address at which its UDP port {port} can be reached"
+                "packets from {name} come from {source}, and answers to its listed address {listed} do not reach it, as behind NAT; forward UDP port {port} to it, and list it by a DNS name for the outer address"
             ),
         ),
         (true, None) => observe(
@@ -92,7 +126,7 @@ fn observe_way(
         _ if is_overdue && host.node.parent() == Some(peer) && link.route().is_none() => observe(
             "unheard",
             format_args!(
-                "no probe arrives from {name}; see that its daemon runs, and that no firewall or NAT keeps it from this host's listed address; `unisono status` on {name} shows if one direction is blocked"
+                "no probe arrives from {name}; see that its daemon runs and gets the CPU, and that no firewall or NAT keeps it from this host's listed address; `unisono status` on {name} shows if one direction is blocked"
             ),
         ),
         _ if oddities.is_unstamped && link.route().is_some() => observe(
@@ -109,6 +143,7 @@ fn observe_way(
 fn observe_source(
     peer: HostId,
     link: &Link,
+    is_overdue: bool,
     host: &ThisHost,
     observe: impl Fn(&'static str, Arguments<'_>),
 ) {
@@ -137,7 +172,8 @@ fn observe_source(
         host.node.bound_through(peer, host.now()),
     );
     let needed = through.unwrap_or(margin);
-    if host.node.parent() == Some(peer) && needed > most {
+    let parent = host.node.parent();
+    if needed > most && parent.map_or(is_overdue, |parent| parent == peer) {
         observe(
             "too long",
             format_args!(

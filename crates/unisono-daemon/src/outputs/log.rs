@@ -39,6 +39,7 @@ pub struct Log {
     source: (State, Option<HostId>, Option<Origin>),
     routes: HashMap<HostId, Route>,
     rejections: HashMap<Rejection, u64>,
+    timeline: Option<u64>,
     source_lines: Budget,
     route_lines: Budget,
 }
@@ -49,6 +50,7 @@ impl Log {
             source: (State::Starting, host.node.parent(), None),
             routes: HashMap::new(),
             rejections: HashMap::new(),
+            timeline: host.node.view().map(|view| view.origin.timeline),
             source_lines: Budget(Instant::now()),
             route_lines: Budget(Instant::now()),
         }
@@ -56,7 +58,26 @@ impl Log {
 
     pub fn feed(&mut self, decision: &Decision, host: &ThisHost) {
         self.log_source(decision.state, host);
+        self.warn_of_new_timeline(host);
         self.warn_of_rejections(host);
+    }
+
+    fn warn_of_new_timeline(&mut self, host: &ThisHost) {
+        let Some(Origin { timeline, root, .. }) = host.node.view().map(|view| view.origin) else {
+            return;
+        };
+        if let Some(old) = self
+            .timeline
+            .replace(timeline)
+            .filter(|&old| old != timeline)
+        {
+            let root = host.config.roster.name(root);
+            let message = format_args!(
+                "this host has moved from timeline {old} to timeline {timeline} of {root}; cluster time may have jumped, so restart what compares times from before and after"
+            );
+            host.warnings.forget("timeline");
+            host.warnings.warn("timeline", None, message);
+        }
     }
 
     pub fn note(&mut self, event: Event, host: &ThisHost, network: &Network) {
@@ -130,7 +151,8 @@ impl Log {
                 Rejection::OtherVersion => {
                     "came in another wire format; run the same release on every host"
                 }
-                Rejection::Stranger | Rejection::Misaddressed => {
+                // News of a host that joins or leaves takes a moment to spread.
+                Rejection::Stranger | Rejection::Misaddressed if !host.config.roster.is_open() => {
                     "name the wrong hosts; give every host the same `hosts`"
                 }
                 _ => continue,

@@ -1,6 +1,6 @@
 //! What every port does, and what it reports.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
 
 use unisono_api::config::Config;
@@ -65,7 +65,8 @@ pub struct Context<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum PortEvent<'a> {
-    Received(&'a [u8], Option<LocalStamp>),
+    /// With its source, if it came over UDP.
+    Received(&'a [u8], Option<LocalStamp>, Option<SocketAddr>),
     /// A packet that came over a reliable connection.
     ReceivedReliable(&'a [u8], Option<LocalStamp>),
     Sent(Header, LocalStamp),

@@ -3,7 +3,7 @@
 use tempfile::TempDir;
 use unisono_api::config::Config;
 use unisono_client::counter::Counter;
-use unisono_core::{HostId, Node, Startup};
+use unisono_core::{Node, Startup};
 use unisono_net::clock::{Calibration, Skew};
 use unisono_net::system::SystemClock;
 
@@ -26,12 +26,7 @@ impl Rig {
         let text = "version = 1\ncluster = 'c'\nkey_file = 'k'\nhosts = ['a']";
         let roster = Config::parse_without_key(text).unwrap().roster;
         let end = self.2.now() - age;
-        let mut node = Node::new(
-            roster,
-            HostId::of("a"),
-            Startup::default(),
-            end - 5 * SECOND,
-        );
+        let mut node = Node::new(roster, "a", Startup::default(), end - 5 * SECOND);
         for before in (0..=40).rev().map(|slices| slices * SECOND / 8) {
             node.refresh(end - before, Time::new((1 << 60) - before));
         }

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::mem::zeroed;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
@@ -73,16 +73,17 @@ impl Datagram {
     }
 
     /// The address that a received datagram came from.
-    pub fn source(&self) -> IpAddr {
+    pub fn source(&self) -> SocketAddr {
         let bytes = self.source.map(u32::to_ne_bytes);
-        let [family @ .., _, _] = bytes[0];
-        match u16::from_ne_bytes(family).into() {
+        let [family @ .., high, low] = bytes[0];
+        let ip = match u16::from_ne_bytes(family).into() {
             libc::AF_INET => bytes[1].into(),
             _ => IpAddr::from(std::array::from_fn::<u8, 16, _>(|at| {
                 bytes[2 + at / 4][at % 4]
             }))
             .to_canonical(),
-        }
+        };
+        SocketAddr::new(ip, u16::from_be_bytes([high, low]))
     }
 }
 
@@ -236,13 +237,15 @@ mod tests {
             socket.send_to(b"x", &socket.local_addr().unwrap()).unwrap();
             socket.peek_sender().unwrap();
             let loopback = rustix::net::netdevice::name_to_index(&socket, "lo").unwrap();
+            let own = socket.local_addr().unwrap().as_socket().unwrap();
+            let own = SocketAddr::new(own.ip().to_canonical(), own.port());
             for queue in [libc::MSG_ERRQUEUE, 0] {
                 let mut inbox = Inbox::default();
                 inbox.receive(&socket, queue);
                 let ancillary = inbox.datagrams()[0].ancillary;
                 assert_eq!(ancillary.interface, Some(loopback), "{address}");
                 assert_eq!(ancillary.hardware_stamp, None);
-                assert!(queue != 0 || inbox.datagrams()[0].source() == address.ip().to_canonical());
+                assert!(queue != 0 || inbox.datagrams()[0].source() == own);
                 assert!(queue == 0 || ancillary.kernel_stamp.is_some());
             }
         }

@@ -14,7 +14,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use socket2::{Domain, Socket, Type};
 use unisono_core::route::Stamps;
-use unisono_core::wire::{Batch, Header, Kind, PROBE_LEN};
+use unisono_core::wire::{Batch, Header, PROBE_LEN};
 use unisono_core::{Flow, HostId, LocalStamp};
 
 use crate::clock::HostClock;
@@ -34,10 +34,8 @@ const BATCHES_PER_DRAIN: usize = 8;
 pub enum Traffic<'a> {
     /// One of this host's packets left.
     Sent(Header, LocalStamp),
-    /// A datagram that claims to be a hello of this host came from this address.
-    Greeted(HostId, IpAddr),
-    /// A datagram came.
-    Received(&'a [u8], Option<LocalStamp>),
+    /// A datagram came, from this address.
+    Received(&'a [u8], Option<LocalStamp>, SocketAddr),
 }
 
 /// Where to listen, and how to stamp.
@@ -239,12 +237,11 @@ impl UdpPort {
             }
             for datagram in received {
                 let stamp = self.stamper.of_received(datagram, polled, system);
-                on(Traffic::Received(datagram.bytes(), stamp));
-                if let Some(hello) =
-                    Header::of_own(datagram.bytes()).filter(|it| it.kind == Kind::HELLO)
-                {
-                    on(Traffic::Greeted(hello.sender, datagram.source()));
-                }
+                on(Traffic::Received(
+                    datagram.bytes(),
+                    stamp,
+                    datagram.source(),
+                ));
             }
             self.sent.is_full() || self.received.is_full()
         });

@@ -1,8 +1,10 @@
 //! The simulated figures of docs/reference/performance.md, each against its target.
 //!
-//! Name sections to run only those: `scenarios`, `paths`, `scale`, `wander`, `mesh`, `svm`.
+//! Name sections to run only those: `scenarios`, `paths`, `scale`, `wander`, `mesh`, `svm`, `stress`, `joining`.
 
+mod stress;
 mod svm;
+mod targets;
 
 use std::alloc::System;
 use std::process::ExitCode;
@@ -13,24 +15,10 @@ use unisono_core::settings::Shape;
 use unisono_sim::scenario::BUILT_IN;
 use unisono_sim::{Outcome, Scenario, Simulation, Spread};
 
+use targets::Targets;
+
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
-
-#[derive(Default)]
-struct Targets {
-    missed: bool,
-}
-
-impl Targets {
-    fn at_most(&mut self, what: &str, figure: f64, limit: f64) {
-        let met = figure <= limit;
-        self.missed |= !met;
-        println!(
-            "  {what}: {figure:.4} (at most {limit:.4}) {}",
-            if met { "met" } else { "MISSED" }
-        );
-    }
-}
 
 fn simulation(scenario: &Scenario) -> Simulation {
     Simulation::new(scenario.clone()).expect("a valid scenario")
@@ -219,6 +207,8 @@ fn main() -> ExitCode {
         ("wander", wander),
         ("mesh", mesh),
         ("svm", svm),
+        ("stress", stress::stress),
+        ("joining", stress::joining),
     ];
     let mut targets = Targets::default();
     for (name, section) in sections {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use unisono_api::config::host_entries;
-use unisono_api::config::write::{check_ip_versions, write};
+use unisono_api::config::write::{Choices, check_ip_versions, write};
 use unisono_core::settings::Shape;
 use unisono_output::text::line;
 
@@ -21,6 +21,9 @@ pub struct Args {
     /// A file of hosts, one to a line, taken after those on the command line
     #[arg(long, value_name = "FILE")]
     hostfile: Option<PathBuf>,
+    /// Let any host that has the file and the key join under its own name, without being listed
+    #[arg(long)]
+    open: bool,
     /// Change the hosts or the layout of an existing configuration. Its other settings and its key are kept
     #[arg(long)]
     force: bool,
@@ -34,7 +37,11 @@ pub fn run(args: Args) -> Result<()> {
     let hostfile = args.hostfile.as_deref();
     let entries = host_entries(&args.hosts, hostfile)?;
     check_ip_versions(&entries)?;
-    let written = write(&args.out, &entries, args.layout, hostfile, args.force)?;
+    let choices = Choices {
+        layout: args.layout,
+        opens: args.open,
+    };
+    let written = write(&args.out, &entries, choices, hostfile, args.force)?;
 
     let (shown, key) = (line(args.out.display()), line(written.key_path.display()));
     let key = match written.is_key_new {
@@ -50,8 +57,12 @@ pub fn run(args: Args) -> Result<()> {
         true => " Its other settings are kept.",
         false => "",
     };
+    let open = match written.config.roster.is_open() {
+        true => " Any other host with the key may join.",
+        false => "",
+    };
     print(format_args!(
-        "Wrote {shown}: {count}, with {} as the preferred root.{kept}\n{key}\n\
+        "Wrote {shown}: {count}, with {} as the preferred root.{open}{kept}\n{key}\n\
          Copy both to every host, and start each with: unisono run --config {shown}\n",
         written.config.hosts[0].name
     ))

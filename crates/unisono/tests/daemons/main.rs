@@ -13,6 +13,7 @@ mod exports;
 mod history;
 mod init;
 mod interface;
+mod joining;
 mod judge;
 mod metrics;
 mod outages;

@@ -82,6 +82,7 @@ fn other_candidates_start_another_timeline() {
     cluster.configure(&listing(&cluster, &[1, 2, 3]));
     reload(&cluster, &mut judge, &[1, 2, 3]);
     cluster.await_root(&mut judge, &[1, 2, 3]);
+    cluster.hosts[1].await_warning("has moved from timeline");
     let report = judge.watch(SECOND / 2).report();
     report.assert_promise_kept();
     assert_eq!(report.timelines.len(), 3);

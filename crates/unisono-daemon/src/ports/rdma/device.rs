@@ -106,7 +106,7 @@ impl Device {
             }
             Completion::Received(Packet { payload, ticks }) => {
                 let stamp = on_adapter(ticks).unwrap_or_else(|| host.user_stamp());
-                emit(PortEvent::Received(payload, Some(stamp)));
+                emit(PortEvent::Received(payload, Some(stamp), None));
             }
             Completion::ReceivedReliable(Packet { payload, ticks }) => {
                 emit(PortEvent::ReceivedReliable(payload, on_adapter(ticks)));

@@ -181,6 +181,10 @@ fn connections(config: &Config, own: HostId) -> Result<usize> {
     if mode == Mode::TwoWay {
         return Ok(0);
     }
+    // Nobody knows yet who will follow it.
+    if config.roster.is_open() {
+        return Ok(LARGEST_ROOM);
+    }
     let members = config.roster.members().iter();
     let links = members.filter(|it| config.are_linked(own, it.id)).count();
     ensure!(

@@ -20,7 +20,7 @@ use unisono_api::units::span;
 use unisono_core::link::{LinkEvent, Transmit};
 use unisono_core::route::{Offer, PortId, Stamps};
 use unisono_core::time::{Cpu, Time};
-use unisono_core::wire::Batch;
+use unisono_core::wire::{Batch, Header, Kind};
 use unisono_core::{Flow, HostId};
 use unisono_net::udp::{Traffic, UdpOptions, UdpPort, interface_exists};
 
@@ -69,7 +69,7 @@ impl Udp {
             // Without probes, the adapter is not asked for stamps.
             false => Stamps::Kernel,
         };
-        let options = UdpOptions {
+        let mut options = UdpOptions {
             ip,
             known_as: known_as.iter().map(SocketAddr::ip).collect(),
             port: address.port,
@@ -77,7 +77,23 @@ impl Udp {
             interface,
             stamps: network.timestamps.min(best),
         };
-        let port = UdpPort::open(&options).map_err(|error| {
+        // A host that joins is known by the source of its packets, so any port will do if it must.
+        let may_move = !config.roster.is_listed(own.id());
+        let is_listed_here =
+            |host: &Host| ip.is_some() && host.address.literal() == address.literal();
+        if may_move && config.hosts.iter().any(is_listed_here) {
+            options.port = 0;
+        }
+        let mut opened = UdpPort::open(&options);
+        if may_move
+            && opened
+                .as_ref()
+                .is_err_and(|it| it.kind() == ErrorKind::AddrInUse)
+        {
+            options.port = 0;
+            opened = UdpPort::open(&options);
+        }
+        let port = opened.map_err(|error| {
             let (host, port) = (&address.host, address.port);
             let advice = match error.kind() {
                 ErrorKind::AddrInUse => format!("UDP port {port} is in use; stop the program that has it, or give {name} another port"),
@@ -191,11 +207,14 @@ impl Port for Udp {
 
     fn send(
         &mut self,
-        Transmit { to, flow, .. }: Transmit,
+        Transmit {
+            to, address, flow, ..
+        }: Transmit,
         batch: &Batch,
         context: &mut Context<'_>,
     ) {
-        let Some(address) = self.peers.get(&to).and_then(|peer| peer.address) else {
+        let known = || self.peers.get(&to)?.address;
+        let Some(address) = address.map_or_else(known, |it| self.port.reachable(it)) else {
             return;
         };
         let emit = |traffic: Traffic<'_>| pass_on(traffic, &mut self.peers, context.emit);
@@ -260,10 +279,11 @@ fn pass_on(
 ) {
     match traffic {
         Traffic::Sent(header, stamp) => emit(PortEvent::Sent(header, stamp)),
-        Traffic::Received(packet, stamp) => emit(PortEvent::Received(packet, stamp)),
-        Traffic::Greeted(peer, source) => {
-            if let Some(known) = peers.get_mut(&peer) {
-                known.source = Some(source);
+        Traffic::Received(packet, stamp, source) => {
+            emit(PortEvent::Received(packet, stamp, Some(source)));
+            let hello = Header::of_own(packet).filter(|it| it.kind == Kind::HELLO);
+            if let Some(known) = hello.and_then(|hello| peers.get_mut(&hello.sender)) {
+                known.source = Some(source.ip());
             }
         }
     }

@@ -1,0 +1,113 @@
+//! An unlisted host's requests to join.
+
+use std::net::SocketAddr;
+
+use fastrand::Rng;
+
+use crate::base::host::HostId;
+use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
+use crate::membership::roster::Roster;
+use crate::wire::{Admission, Verdict};
+
+/// The mean time between requests. After a refusal it is eight times that.
+const INTERVAL: i64 = 250 * MILLISECOND;
+/// A host that has admitted it, or been named to it, has this long to answer.
+const PATIENCE: i64 = 2 * SECOND;
+/// It reports silence after this long.
+const SILENCE: i64 = 4 * SECOND;
+
+/// What keeps a host from joining.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// No listed host answers.
+    Unanswered,
+    /// Listed hosts answer, but none is the root.
+    NoRoot,
+    /// Another running host has its name.
+    NameInUse,
+    /// The cluster has as many hosts as it can.
+    Full,
+}
+
+/// A host, with its address unless the configuration lists it.
+pub(super) type Contact = (HostId, Option<SocketAddr>);
+
+#[derive(Debug)]
+pub(super) struct Applicant {
+    pub due: Time<Cpu>,
+    /// Its nonce, and the cookie that it must echo to `asked`.
+    pub nonces: [u64; 2],
+    asked: Option<HostId>,
+    /// How many times it has turned to the next listed host.
+    turns: usize,
+    /// When it began, or the root last answered; and when any host last did.
+    root_heard: Time<Cpu>,
+    heard: Time<Cpu>,
+    /// Where it was told to copy the directory from.
+    pub source: Option<Contact>,
+    pub failures: u8,
+    refusal: Option<Obstacle>,
+}
+
+impl Applicant {
+    pub fn new(rng: &mut Rng, now: Time<Cpu>) -> Self {
+        Self {
+            due: now,
+            nonces: [rng.u64(1..), 0],
+            asked: None,
+            turns: 0,
+            root_heard: now,
+            heard: now,
+            source: None,
+            failures: 0,
+            refusal: None,
+        }
+    }
+
+    pub fn obstacle(&self, now: Time<Cpu>) -> Option<Obstacle> {
+        let silent = (now - self.heard > SILENCE).then_some(Obstacle::Unanswered);
+        let no_root = (now - self.root_heard > SILENCE).then_some(Obstacle::NoRoot);
+        silent.or(no_root).or(self.refusal)
+    }
+
+    /// Notes that a request goes, and gives its recipient. One that has not answered the last is not asked again.
+    pub fn send(&mut self, roster: &Roster, rng: &mut Rng, now: Time<Cpu>) -> HostId {
+        self.due = now + INTERVAL / 2 + rng.i64(0..INTERVAL);
+        self.failures = (self.failures).saturating_add(self.source.take().is_some().into());
+        self.asked.take().unwrap_or_else(|| {
+            // Each is asked twice, since the first request may only have had its name looked up.
+            let place = self.turns / 2 % roster.candidates().len();
+            (self.turns, self.nonces[1]) = (self.turns + 1, 0);
+            roster.members()[place].id
+        })
+    }
+
+    /// Takes an answer, which without an admission only brings a cookie.
+    pub fn receive(
+        &mut self,
+        (from, cookie): (HostId, u64),
+        admission: Option<Admission>,
+        now: Time<Cpu>,
+    ) {
+        let is_new_cookie = std::mem::replace(&mut self.nonces[1], cookie) != cookie;
+        (self.asked, self.heard) = (Some(from), now);
+        let Some(Admission { verdict, host }) = admission else {
+            if is_new_cookie {
+                self.due = now;
+            }
+            return;
+        };
+        if verdict == Verdict::AskRoot {
+            (self.asked, self.nonces[1]) = (Some(host.0), 0);
+            return;
+        }
+        self.root_heard = now;
+        (self.due, self.refusal) = match verdict {
+            Verdict::Admitted => (now + PATIENCE, None),
+            Verdict::NameInUse => (now + 8 * INTERVAL, Some(Obstacle::NameInUse)),
+            Verdict::Full => (now + 8 * INTERVAL, Some(Obstacle::Full)),
+            _ => (self.due, None),
+        };
+        self.source = (verdict == Verdict::Admitted).then_some(host);
+    }
+}
