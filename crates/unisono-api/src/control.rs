@@ -23,6 +23,10 @@ pub const STATUS: &str = "status";
 pub const TELEMETRY: &str = "telemetry";
 /// Asks for a [`PingReply`]. A host's name follows it.
 pub const PING: &str = "ping ";
+/// Asks the root to give up its place, and for its [`Progress`]. The successor's name may follow it.
+pub const HAND_OVER: &str = "hand-over ";
+/// Asks a host to stop being a candidate, and for its [`Progress`].
+pub const RETIRE: &str = "retire";
 /// The most bytes of a request, with its line end. A ping of the longest host name fits.
 pub const LONGEST_REQUEST: usize = 512;
 /// How long a daemon has to answer.
@@ -53,6 +57,18 @@ pub enum PingReply {
     /// The host is being probed, but has not been heard lately. Ask again.
     Waiting,
     /// Why the host cannot be probed.
+    Refused(String),
+}
+
+/// How far a daemon has come with an order, in words. Giving the order again does no harm.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    /// What now holds.
+    Done(String),
+    /// What to check if it takes too long.
+    Waiting(String),
+    /// Why it cannot be done.
     Refused(String),
 }
 
@@ -88,13 +104,23 @@ pub fn request_telemetry(run_dir: &Path) -> Result<Telemetry> {
 
 /// Has the daemon of `run_dir` probe `host` for a moment more, and asks what it has measured.
 pub fn request_ping(run_dir: &Path, host: &str) -> Result<PingReply> {
-    let line = format!("{PING}{}", host.trim());
+    let failure = "took no ping; see whether it is stopped, or of another release";
+    request(run_dir, &with_host(PING, host)?, TIMEOUT, failure)
+}
+
+/// Gives the daemon of `run_dir` an order, [`HAND_OVER`] or [`RETIRE`]. `host` may be empty.
+pub fn request_order(run_dir: &Path, order: &str, host: &str) -> Result<Progress> {
+    let failure = "took no order; see whether it is stopped, or of another release";
+    request(run_dir, &with_host(order, host)?, TIMEOUT, failure)
+}
+
+fn with_host(request: &str, host: &str) -> Result<String> {
+    let line = format!("{request}{}", host.trim());
     ensure!(
         line.len() < LONGEST_REQUEST && !line.contains('\n'),
         "{host:?} is not a host name; `unisono status --all` lists them"
     );
-    let failure = "took no ping; see whether it is stopped, or of another release";
-    request(run_dir, &line, TIMEOUT, failure)
+    Ok(line)
 }
 
 fn request<T: DeserializeOwned>(

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use unisono_client::Clock;
 
-use crate::control::{Echo, PingReply, is_listening, request_ping};
+use crate::control::{Echo, PingReply, Progress, is_listening, request_order, request_ping};
 
-const PING_INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(100);
 /// So many probes each way are enough to stop early.
 const ENOUGH: u64 = 100;
 /// In `unisono run & unisono wait`, the page may still be another cluster's. A starting daemon has
@@ -44,7 +44,27 @@ pub fn ping(run_dir: &Path, host: &str, timeout: humantime::Duration) -> Result<
             _ if is_late => bail!(
                 "no probe to {host} and back was timed within {timeout}; see that its daemon runs and can be reached, or raise --timeout"
             ),
-            _ => sleep(PING_INTERVAL),
+            _ => sleep(INTERVAL),
+        }
+    }
+}
+
+/// Gives the daemon in `run_dir` an order until it is carried out, and returns what then holds.
+pub fn order(
+    run_dir: &Path,
+    order: &str,
+    host: &str,
+    timeout: humantime::Duration,
+) -> Result<String> {
+    let began = Instant::now();
+    loop {
+        match request_order(run_dir, order, host)? {
+            Progress::Done(outcome) => return Ok(outcome),
+            Progress::Refused(cause) => bail!(cause),
+            Progress::Waiting(advice) if began.elapsed() >= *timeout => {
+                bail!("not done after {timeout}: {advice}")
+            }
+            Progress::Waiting(_) => sleep(INTERVAL),
         }
     }
 }

@@ -5,6 +5,7 @@ use unisono_core::map::ClockMap;
 use unisono_core::route::{Offer, RdmaOffer, Stamps};
 use unisono_core::settings::{Allowance, Mode, Pace};
 use unisono_core::time::{FineTime, Interval, Rate, Time};
+use unisono_core::voters::{Announcement, Change, Membership, VoterId};
 use unisono_core::wire::*;
 use unisono_core::{Flow, Key, Origin, Promise, Relay};
 
@@ -80,6 +81,7 @@ fn relay() -> Relay<unisono_core::time::Remote> {
         clock: 22,
         is_in_doubt: true,
         is_in_handover: true,
+        gives_notice: true,
         promise: Promise {
             map,
             confirmed: Time::new(-99),
@@ -98,6 +100,27 @@ fn relay() -> Relay<unisono_core::time::Remote> {
 #[test]
 fn every_record_of_a_probe_comes_back_as_it_was_sent() {
     let stamps = (0..MAX_REPORTS as u32).map(report).map(ProbeRecord::Stamp);
+    let voter = VoterId {
+        host: HostId(13),
+        nonce: 14,
+    };
+    let announcement = Announcement {
+        nonce: 15,
+        membership: Some(Membership {
+            cluster: 16,
+            replaces: 17,
+            generation: 18,
+            rules: 19,
+            founded: 20,
+            index: 21,
+            term: 22,
+            voters: [None, Some(voter), None, None, None],
+            learner: Some(VoterId { nonce: 23, ..voter }),
+        }),
+        age: Some(0),
+        is_new: false,
+        is_retiring: true,
+    };
     let small = vec![
         ProbeRecord::Connect {
             endpoint: [3; 16],
@@ -105,14 +128,6 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
         },
         ProbeRecord::Stamp(report(0)),
         ProbeRecord::BackOff(2),
-        ProbeRecord::Election(ElectionMessage {
-            election: 1,
-            kind: ElectionKind::VoteReply,
-            term: 2,
-            refused: true,
-            question: Some([4; 8]),
-            sole_for_ms: 5,
-        }),
         ProbeRecord::Stamp(report(1)),
         ProbeRecord::FellBehind { by_ns: 6 },
     ];
@@ -128,6 +143,22 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
     for records in [
         stamps.collect(),
         vec![ProbeRecord::Relay(relay())],
+        vec![ProbeRecord::Announcement(announcement)],
+        vec![
+            ProbeRecord::Stamp(report(2)),
+            ProbeRecord::Election(ElectionMessage {
+                cluster: 1,
+                nonces: [7, 8],
+                position: [9, 10],
+                commit: 11,
+                entry: Some((12, Change::Promote(voter))),
+                kind: ElectionKind::VoteReply,
+                term: 2,
+                flag: true,
+                question: Some([4; 8]),
+                sole_for_ms: 5,
+            }),
+        ],
         small,
         repeated,
         vec![],

@@ -7,15 +7,18 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::net::sockopt::socket_peercred;
+use rustix::process::geteuid;
 use socket2::Socket;
 use unisono_api::control::{
-    Echo, LONGEST_REQUEST, PING, PingReply, SOCKET, STATUS, TELEMETRY, TELEMETRY_TIMEOUT, TIMEOUT,
-    with_socket_path,
+    Echo, HAND_OVER, LONGEST_REQUEST, PING, PingReply, Progress, RETIRE, SOCKET, STATUS, TELEMETRY,
+    TELEMETRY_TIMEOUT, TIMEOUT, with_socket_path,
 };
 use unisono_api::status::Status;
 use unisono_core::telemetry::{MAX_ON_DEMAND, Table};
 
 use crate::host::ThisHost;
+use crate::orders::Order;
 use crate::server::{Protocol, Request, Server};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,16 +26,29 @@ enum Question {
     Status,
     Telemetry,
     Ping(String),
+    Order(Order),
 }
 
 enum Answer {
     Status(Box<Status>),
     Telemetry(Table),
     Ping(PingReply),
+    Order(Progress),
 }
 
 struct Control {
     run_dir: PathBuf,
+}
+
+impl Control {
+    fn order(order: Order, client: &Socket) -> Request<Question> {
+        let user = socket_peercred(client).map(|it| it.uid);
+        if user.is_ok_and(|user| user.is_root() || user == geteuid()) {
+            return Request::Ask(Question::Order(order), TIMEOUT);
+        }
+        let cause = "only the daemon's user or root may do this; run it with sudo";
+        Request::Refused(Self::encode(Answer::Order(Progress::Refused(cause.into()))))
+    }
 }
 
 impl Protocol for Control {
@@ -40,7 +56,7 @@ impl Protocol for Control {
     type Answer = Answer;
     const LONGEST_REQUEST: usize = LONGEST_REQUEST;
 
-    fn parse(bytes: &[u8]) -> Request<Question> {
+    fn parse(bytes: &[u8], client: &Socket) -> Request<Question> {
         let Some(end) = bytes.iter().position(|&byte| byte == b'\n') else {
             return Request::Unfinished;
         };
@@ -50,7 +66,11 @@ impl Protocol for Control {
             (STATUS, _) => Request::Ask(Question::Status, TIMEOUT),
             (TELEMETRY, _) => Request::Ask(Question::Telemetry, TELEMETRY_TIMEOUT),
             (_, Some(host)) => Request::Ask(Question::Ping(host.into()), TIMEOUT),
-            _ => Request::Refused(Vec::new()),
+            (RETIRE, _) => Self::order(Order::Retire, client),
+            _ => match line.strip_prefix(HAND_OVER) {
+                Some(host) => Self::order(Order::HandOver(host.into()), client),
+                None => Request::Refused(Vec::new()),
+            },
         }
     }
 
@@ -59,6 +79,7 @@ impl Protocol for Control {
             Answer::Status(status) => serde_json::to_vec(&status),
             Answer::Telemetry(table) => serde_json::to_vec(&table.telemetry()),
             Answer::Ping(reply) => serde_json::to_vec(&reply),
+            Answer::Order(progress) => serde_json::to_vec(&progress),
         };
         json.unwrap_or_default()
     }
@@ -129,6 +150,11 @@ impl ControlServer {
             Some(Question::Ping(name)) => {
                 server.answer(Question::Ping(name.clone()), || {
                     Answer::Ping(ping(host, &name))
+                });
+            }
+            Some(Question::Order(order)) => {
+                server.answer(Question::Order(order.clone()), || {
+                    Answer::Order(order.carry_out(host))
                 });
             }
             Some(Question::Telemetry) => self.is_fetching = true,

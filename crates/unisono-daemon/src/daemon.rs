@@ -152,8 +152,8 @@ impl Daemon {
         tracing::info!("{} is starting; {ports}", self.host.name());
         while !requests.stop.load(Ordering::Relaxed) {
             self.reload(options, &requests.reload);
-            if let Some(vote) = self.votes.next_stored(&self.host.warnings) {
-                self.host.node.vote_stored(vote);
+            if let Some(vote) = self.votes.next_stored(&self.host) {
+                self.host.node.vote_stored(vote, self.host.now());
             }
             self.network.receive(&mut self.host);
             let (now, system) = self.host.system.last();
@@ -217,7 +217,9 @@ impl Daemon {
         let host = &mut self.host;
         while let Some(event) = host.node.poll_event() {
             match (event, &mut recorder) {
-                (Event::Election(ElectionEvent::StoreVote(vote)), _) => self.votes.store(vote),
+                (Event::Election(ElectionEvent::StoreVote), _) => {
+                    self.votes.store(host.node.vote())
+                }
                 (Event::Link(peer, LinkEvent::Recorded(record)), Some(recorder)) => {
                     recorder.take(peer, &host.config.roster, record);
                 }

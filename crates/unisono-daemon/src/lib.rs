@@ -12,6 +12,7 @@ mod host;
 mod loader;
 mod network;
 mod options;
+mod orders;
 mod outputs;
 mod ports;
 pub mod record;

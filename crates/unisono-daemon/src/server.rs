@@ -42,7 +42,7 @@ pub trait Protocol: Send + 'static {
     type Answer: Send;
     const LONGEST_REQUEST: usize;
 
-    fn parse(bytes: &[u8]) -> Request<Self::Question>;
+    fn parse(bytes: &[u8], client: &Socket) -> Request<Self::Question>;
 
     fn encode(answer: Self::Answer) -> Vec<u8>;
 
@@ -236,7 +236,7 @@ impl<P: Protocol> Client<P> {
             Stage::Reading(bytes) => {
                 let room = P::LONGEST_REQUEST - bytes.len();
                 let read = (&self.stream).take(room as u64).read_to_end(bytes);
-                match P::parse(bytes) {
+                match P::parse(bytes, &self.stream) {
                     Request::Unfinished => return read.is_err_and(is_transient),
                     Request::Ask(question, time) => self.enter(Stage::Waiting(question), time),
                     Request::Refused(reply) => self.enter(Stage::Writing(reply.into(), 0), TIMEOUT),
@@ -266,7 +266,7 @@ mod tests {
         type Answer = String;
         const LONGEST_REQUEST: usize = 1;
 
-        fn parse(bytes: &[u8]) -> Request<u8> {
+        fn parse(bytes: &[u8], _: &Socket) -> Request<u8> {
             (bytes.first()).map_or(Request::Unfinished, |&byte| Request::Ask(byte, TIMEOUT))
         }
 

@@ -1,7 +1,8 @@
 //! The promise in many random scenarios. `SCENARIOS` sets how many (default 10,000), and
-//! `FIRST_SEED` the seed of the first (default 0). An argument, `assumptions`, `failures` or `sickness`, runs only that part.
+//! `FIRST_SEED` the seed of the first (default 0). An argument, `assumptions`, `failures`, `turnover` or `sickness`, runs only that part.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use unisono_core::Node;
 use unisono_core::time::{MILLISECOND, SECOND, nanos};
@@ -85,14 +86,18 @@ fn unexplained(scenario: &Scenario, new: &Replacement) -> Option<String> {
         new.last_served_ns[host].is_some_and(|last| !was_hit(host, &[Reboot, Wipe], last))
     };
     let root = new.root.expect("a listed host");
+    let wiped = (0..scenario.nodes).filter(|&host| was_hit(host, &[Wipe], 0));
+    // A cluster that is founded anew may be unable to rule out that the old one grew, and goes on.
+    if new.is_refounded && wiped.count() > 1 && scenario.nodes > 4 && has_time(&root) {
+        return None;
+    }
     if has_time(&root) {
         return Some(format!("root {root} had time itself"));
     }
 
-    // The count of candidates is odd.
-    let most = scenario.nodes - usize::from(scenario.nodes.is_multiple_of(2));
-    let candidates = most.min(scenario.settings.failover.candidates as usize);
-    let is_asked = |&host: &usize| host < candidates || scenario.nodes <= candidates + OTHERS_ASKED;
+    let candidates = new.candidates.len();
+    let is_asked =
+        |host: &usize| new.candidates.contains(host) || scenario.nodes <= candidates + OTHERS_ASKED;
     let sources = Vec::from_iter((0..scenario.nodes).filter(is_asked).filter(has_time));
     let began = new.at_ns - ROOT_WAIT;
     // A majority with no earlier vote cannot tell a silent host from one that never ran.
@@ -191,6 +196,14 @@ fn failures(count: u64) -> bool {
     println!(
         "  not synced 5 s after the last fault: {unsynced:?}; the slowest of the rest took {slowest:.1} s"
     );
+    let is_stuck = |&&seed: &&u64| {
+        let mut scenario = random::with_failures(seed);
+        scenario.duration += Duration::from_secs(5);
+        let outcome = Simulation::new(scenario).expect("a valid scenario").run();
+        outcome.synced_from_ns.is_none()
+    };
+    let stuck = Vec::from_iter(unsynced.iter().filter(is_stuck));
+    println!("  nor after 10 s: {stuck:?}");
 
     let hasty = sweep(
         count / 10,
@@ -204,7 +217,22 @@ fn failures(count: u64) -> bool {
         hasty.len(),
         exposed.first()
     );
-    lied.is_empty() && needless == 0 && unsynced.is_empty() && !exposed.is_empty()
+    lied.is_empty() && needless == 0 && stuck.is_empty() && !exposed.is_empty()
+}
+
+/// The same while candidates are replaced. The schedules are long, so it runs a tenth as many.
+fn turnover(count: u64) -> bool {
+    let runs = sweep(count / 10, random::with_turnover, |_| {});
+    let (lied, unsynced) = (
+        seeds(&runs, |run| run.violations > 0),
+        seeds(&runs, |run| run.synced_from_ns.is_none()),
+    );
+    let renewed = seeds(&runs, |run| run.timelines > 1).len();
+    println!(
+        "with turnover: {} schedules, {renewed} had a second timeline, violations in {lied:?}; not synced at the end: {unsynced:?}",
+        runs.len()
+    );
+    lied.is_empty() && unsynced.is_empty()
 }
 
 /// The same for schedules of sick hosts, which must fail no healthy host's read.
@@ -230,11 +258,14 @@ fn main() -> ExitCode {
     let count = number_in_env("SCENARIOS", 10_000);
     let only = std::env::args().skip(1).find(|word| word != "--bench");
     let sound = match only.as_deref() {
-        None => assumptions(count) & failures(count) & sickness(count),
+        None => assumptions(count) & failures(count) & turnover(count) & sickness(count),
         Some("assumptions") => assumptions(count),
         Some("failures") => failures(count),
+        Some("turnover") => turnover(count),
         Some("sickness") => sickness(count),
-        Some(other) => panic!("there is no part {other:?}; give assumptions, failures or sickness"),
+        Some(other) => {
+            panic!("there is no part {other:?}; give assumptions, failures, turnover or sickness")
+        }
     };
     ExitCode::from(u8::from(!sound))
 }

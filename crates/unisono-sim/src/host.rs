@@ -161,7 +161,7 @@ impl Host {
         let startup = Startup {
             offer,
             seed: self.rng.u64(..),
-            vote: self.vote,
+            vote: self.vote.clone(),
             ..Startup::default()
         };
         let node = self.node.insert(Node::new(roster, name, startup, cpu_now));
@@ -186,8 +186,9 @@ impl Host {
         self.first_term = None;
     }
 
-    pub fn store(&mut self, vote: Vote, now: i64) {
-        self.storing = Some((vote, now + self.rng.i64(0..DISK_LATENCY)));
+    pub fn store_vote(&mut self, now: i64) {
+        let vote = self.node.as_ref().map(|node| node.vote().clone());
+        self.storing = vote.zip(Some(now + self.rng.i64(0..DISK_LATENCY)));
     }
 
     pub fn cpu_at(&mut self, time: f64) -> FineTime<Cpu> {
@@ -281,9 +282,11 @@ impl Host {
             }
         }
         if let Some((vote, _)) = self.storing.take_if(|(_, due)| *due <= now) {
-            self.vote = vote;
-            self.first_term.get_or_insert(vote.term);
-            node.vote_stored(vote);
+            self.first_term = self
+                .first_term
+                .or(Some(vote.term).filter(|_| vote.voted_for != 0));
+            self.vote = vote.clone();
+            node.vote_stored(vote, cpu_now);
         }
         // The system clock is kept to true time by some other program.
         let system = Time::new(self.system_offset + now + self.rng.i64(-10..=10));

@@ -51,6 +51,10 @@ pub struct Replacement {
     pub last_served_ns: Vec<Option<i64>>,
     /// The hosts that have stored a vote of an earlier election than this root's, and kept it.
     pub earlier_voters: usize,
+    /// The places of its root's candidates.
+    pub candidates: Vec<usize>,
+    /// Whether its root's cluster is not the first one that served time.
+    pub is_refounded: bool,
 }
 
 /// What a run showed. Spreads are over all hosts but the root, after the warm-up.
@@ -152,6 +156,7 @@ pub(crate) struct Judge {
     /// The highest `earliest` so far on each timeline.
     floors: HashMap<u64, Time<Cluster>>,
     last_served_ns: Vec<Option<i64>>,
+    first_cluster: Option<u32>,
     errors: Vec<f32>,
     cpu_errors: Vec<f32>,
     bounds: Vec<f32>,
@@ -167,6 +172,12 @@ impl Judge {
         self.last_served_ns.resize(hosts.len(), None);
         for (place, page) in self.pages.iter().enumerate() {
             let Some(page) = page else { continue };
+            let known = page
+                .root
+                .and_then(|root| hosts[root].node.as_ref())
+                .map(Node::roster);
+            let cluster = known.and_then(|it| it.cluster());
+            self.first_cluster = self.first_cluster.or(cluster);
             if !self.floors.is_empty() && !self.floors.contains_key(&page.timeline) {
                 let first_terms = hosts.iter().filter_map(|host| host.first_term);
                 self.outcome.replacements.push(Replacement {
@@ -174,6 +185,12 @@ impl Judge {
                     root: page.root,
                     last_served_ns: self.last_served_ns.clone(),
                     earlier_voters: first_terms.filter(|&term| term < page.term).count(),
+                    candidates: known
+                        .iter()
+                        .flat_map(|it| it.candidates())
+                        .filter_map(|id| roster.position(id))
+                        .collect(),
+                    is_refounded: cluster != self.first_cluster,
                 });
             }
             // A page outlives its daemon, and the next daemon may have no time.
@@ -240,15 +257,20 @@ impl Judge {
         }
     }
 
-    /// Counts the failed reads of the last check that no fault excuses. The first hosts are the candidates.
+    /// Counts the failed reads of the last check that no fault excuses.
     pub fn count_needless_failures(
         &mut self,
         is_healthy: impl Fn(usize) -> bool,
-        candidates: usize,
+        candidates: impl Iterator<Item = usize>,
     ) {
         let failed = (0..self.pages.len()).filter(|&host| self.pages[host].is_none());
         let count = failed.filter(|&host| is_healthy(host)).count();
-        if count > 0 && 2 * (0..candidates).filter(|&host| is_healthy(host)).count() > candidates {
+        if count > 0
+            && candidates
+                .map(|host| if is_healthy(host) { 1 } else { -1 })
+                .sum::<i32>()
+                > 0
+        {
             self.outcome.needless_failures += count as u64;
         }
     }

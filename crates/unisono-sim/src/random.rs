@@ -166,7 +166,7 @@ pub fn with_failures(seed: u64) -> Scenario {
     (probes.rate, probes.kernel_rate) = (64, Some(64));
     scenario.stamps.late /= 4;
     let failover = &mut scenario.settings.failover;
-    failover.candidates = pick(rng, &[3, 5]);
+    failover.candidates = pick(rng, &[Some(3), Some(5), None, None]);
     (failover.allowance_ppm, failover.allowance_ppb_per_s) =
         (decades(rng, 1.0, 100.0), decades(rng, 500.0, 50_000.0));
     // A lease longer than the election timeout leaves only the successor's wait to keep roots apart.
@@ -237,6 +237,36 @@ fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
     faults
 }
 
+/// Such a schedule while the cluster replaces up to two candidates, which have been dead for half a minute.
+pub fn with_turnover(seed: u64) -> Scenario {
+    let (rng, mut scenario) = (
+        &mut Rng::with_seed(seed.rotate_left(24)),
+        with_failures(seed),
+    );
+    let delay = Duration::from_secs(rng.u64(24..=34));
+    scenario.faults.iter_mut().for_each(|it| it.at += delay);
+    (scenario.nodes, scenario.duration) = (
+        scenario.nodes + 2,
+        CALM_FROM + delay + Duration::from_secs(15),
+    );
+    for _ in 0..rng.usize(1..=2) {
+        let at = Duration::from_secs_f64(2.0 + 6.0 * rng.f64());
+        scenario.faults.push(Fault {
+            hosts: vec![rng.usize(..5)],
+            at,
+            lasts: Some(CALM_FROM + delay - at),
+            ..fault(
+                rng,
+                &[FaultKind::Crash, FaultKind::Partition],
+                1,
+                CALM_FROM,
+                1.0,
+            )
+        });
+    }
+    scenario
+}
+
 /// Such a schedule in an open cluster, with more hosts, some of which start in the middle of it.
 pub fn with_joins(seed: u64) -> Scenario {
     let (rng, mut scenario) = (
@@ -268,7 +298,7 @@ pub fn with_sick_hosts(seed: u64) -> Scenario {
     scenario.faults.clear();
     let settings = &mut scenario.settings;
     settings.failover = FailoverSettings::default();
-    settings.failover.candidates = pick(rng, &[3, 3, 5]);
+    settings.failover.candidates = pick(rng, &[Some(3), Some(5), None]);
     // Most runs shorten what the faults must outlast, so that many can be run.
     if rng.usize(..20) > 0 {
         settings.holdover.max_age = Duration::from_secs(rng.u64(12..=16));
@@ -281,7 +311,7 @@ pub fn with_sick_hosts(seed: u64) -> Scenario {
         scenario.fabric.delay_ns = decades(rng, 1e5, 3e6);
     }
     let odd = scenario.nodes - usize::from(scenario.nodes.is_multiple_of(2));
-    let candidates = odd.min(settings.failover.candidates as usize);
+    let candidates = odd.min(settings.failover.candidates.unwrap_or(3) as usize);
     let lasts = settings.holdover.max_age + Duration::from_secs(3);
     let mut at = if rng.usize(..6) == 0 {
         Duration::ZERO

@@ -265,7 +265,13 @@ impl Simulation {
                     .iter()
                     .any(|it| it.sickens(host, self.now))
             };
-            (self.judge).count_needless_failures(is_healthy, self.listed.candidates().len());
+            let nodes = self.hosts.iter().filter_map(|host| host.node.as_ref());
+            let newest = nodes.max_by_key(|node| node.vote().membership.map(|it| it.index));
+            let roster = newest.map_or(&self.listed, Node::roster);
+            let candidates = roster
+                .candidates()
+                .filter_map(|id| self.roster.position(id));
+            (self.judge).count_needless_failures(is_healthy, candidates);
         }
         self.rng.i64(1..2 * CHECK_INTERVAL)
     }
@@ -323,8 +329,8 @@ impl Simulation {
         let cpu_now = host.wake(self.now, &self.scenario);
         while let Some(node) = &mut self.hosts[place].node {
             if let Some(event) = node.poll_event() {
-                if let Event::Election(ElectionEvent::StoreVote(vote)) = event {
-                    self.hosts[place].store(vote, self.now);
+                if event == Event::Election(ElectionEvent::StoreVote) {
+                    self.hosts[place].store_vote(self.now);
                 }
                 self.alarms += u64::from(event.is_alarm());
                 observe(place, event);

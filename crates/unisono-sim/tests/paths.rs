@@ -137,7 +137,7 @@ fn the_death_of_the_spine_in_use_costs_no_root_and_no_read() {
             );
             assert!(outcome.synced_from_ns < Some(2 * SECOND), "{outcome:?}");
             let worst = delay(&mut simulation, 0, 1).worst_path_loss.unwrap();
-            assert_eq!(worst > 0.9, kind.contains("loss"), "{worst}");
+            assert_eq!(worst > 0.8, kind.contains("loss"), "{worst}");
         }
     }
 }

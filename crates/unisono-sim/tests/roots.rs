@@ -89,13 +89,12 @@ fn a_candidate_that_is_reloaded_out_and_back_makes_no_second_root() {
 
 #[test]
 fn a_successor_allows_for_a_root_that_everybody_has_forgotten() {
-    // Host 1 moves cluster time across a lopsided link. Then it is gone, and its only voter forgets
-    // it, so that host 0 is elected for what looks like the very next term.
+    // Host 1 moves cluster time across a lopsided link. Then it and its only voter forget that,
+    // so that host 0 is elected for what looks like the very next term.
     let scenario = "nodes = 3\nfabric = { delay_ns = 100000, pair_asymmetry_ns = 200000 }\n\
                     settings.failover = { allowance_ppm = 50, allowance_ppb_per_s = 100000 }";
     let faults = "{ kind = 'crash', hosts = [0], at = '3s', lasts = '12s' }, \
-                  { kind = 'crash', hosts = [1], at = '15s' }, \
-                  { kind = 'wipe', hosts = [2], at = '15s', lasts = '10ms' }";
+                  { kind = 'wipe', hosts = [1, 2], at = '15s', lasts = '10ms' }";
     for seed in 1..=4 {
         let case = format!("{scenario}\nseed = {seed}");
         assert_one_root(simulation(&case, faults), &case);

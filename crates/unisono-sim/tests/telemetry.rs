@@ -57,7 +57,8 @@ fn assert_true(table: &Telemetry, passages: &[Passage], now: i64) -> f64 {
         probes.push(passage);
     }
     let mut worst = 0f64;
-    for link in &table.links {
+    // A link that lived for a moment has too few probes for a percentile or a loss.
+    for link in table.links.iter().filter(|it| it.delay.count >= 20) {
         let (delay, end) = (link.delay, now - link.delay.age_ns);
         let probes = by_link[&(place(&link.from), place(&link.to))].iter();
         let probes =
@@ -248,7 +249,7 @@ fn the_sweep_covers_all_pairs() {
 #[test]
 fn probing_on_demand_measures_any_host_and_then_ends() {
     let (mut simulation, other) = (
-        simulation("nodes = 6\nduration = '20s'"),
+        simulation("nodes = 6\nduration = '20s'\nsettings.failover.candidates = 3"),
         HostId::of("host4"),
     );
     let mut at = |seconds, asks: bool| {

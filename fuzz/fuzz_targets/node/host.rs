@@ -93,7 +93,7 @@ impl Host {
             offer: *self.node.offer(),
             seed: self.id.0 ^ now as u64,
             vote: if keeps_vote {
-                self.vote
+                self.vote.clone()
             } else {
                 Vote::default()
             },
@@ -117,7 +117,7 @@ impl Host {
         let (mut sent, mut burst) = (Vec::new(), Batch::default());
         for _ in 0..MAX_POLLS {
             if let Some(event) = self.node.poll_event() {
-                self.handle(event);
+                self.handle(event, cpu);
             } else if let Some(transmit) = self.node.poll_transmit(cpu, &mut burst) {
                 assert!(burst.packets().len() > 0 && transmit.to != self.id);
                 for packet in burst.packets() {
@@ -144,11 +144,11 @@ impl Host {
         }
     }
 
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: Event, cpu: Time<Cpu>) {
         match event {
-            Event::Election(ElectionEvent::StoreVote(vote)) => {
-                self.vote = vote;
-                self.node.vote_stored(vote);
+            Event::Election(ElectionEvent::StoreVote) => {
+                self.vote = self.node.vote().clone();
+                self.node.vote_stored(self.vote.clone(), cpu);
             }
             Event::Link(peer, LinkEvent::SessionBegan { reliable: true, .. }) => self
                 .node

@@ -113,6 +113,8 @@ struct ConfigFile {
     #[serde(default)]
     open: bool,
     #[serde(default)]
+    generation: u32,
+    #[serde(default)]
     network: NetworkSettings,
     #[serde(default)]
     rdma: RdmaSettings,
@@ -216,6 +218,7 @@ impl Config {
         content.insert("hosts".into(), Vec::from_iter(expanded).into());
         let roster = Roster::new(members, settings, key)?
             .with_open(file.open)
+            .with_generation(file.generation)
             .with_fingerprint_of(content.to_string().to_lowercase().as_bytes());
         Ok(Self {
             roster: Arc::new(roster),

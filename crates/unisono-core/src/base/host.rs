@@ -1,7 +1,9 @@
 //! The identity of a host.
 
 /// A host's identity: a hash of its name, in any letter case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct HostId(pub u64);
 
 impl HostId {

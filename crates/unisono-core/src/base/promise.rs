@@ -29,8 +29,15 @@ pub struct Origin {
     pub root: HostId,
     /// The term in which it was elected.
     pub term: u64,
-    /// A hash of the candidates that elected it, and of their rules. Only they may continue the timeline.
+    /// The cluster's id in the high half, and a hash of its candidates and their rules in the low half.
     pub election: u64,
+}
+
+impl Origin {
+    /// The id of the cluster whose root it is.
+    pub fn cluster(&self) -> u32 {
+        (self.election >> 32) as u32
+    }
 }
 
 /// Cluster time as a host passes it on: to its followers, or to its own next daemon.
@@ -48,6 +55,8 @@ pub struct Relay<C> {
     pub is_in_doubt: bool,
     /// Whether the root was in a handover. It then raises the allowance, and the next root may use that.
     pub is_in_handover: bool,
+    /// Whether a host may soon stop being a candidate.
+    pub gives_notice: bool,
     /// In a mesh, what loops say should be added to the host's estimate, in nanoseconds.
     pub correction: f32,
     /// The same for the root, which every host subtracts from its own.
@@ -64,6 +73,7 @@ impl<C> Relay<C> {
             clock: 0,
             is_in_doubt: false,
             is_in_handover: false,
+            gives_notice: false,
             correction: 0.0,
             root_correction: 0.0,
         }
@@ -75,6 +85,7 @@ impl<C> Relay<C> {
             clock: self.clock,
             is_in_doubt: self.is_in_doubt,
             is_in_handover: self.is_in_handover,
+            gives_notice: self.gives_notice,
             root_correction: self.root_correction,
             ..Relay::new(self.origin, depth, promise)
         }

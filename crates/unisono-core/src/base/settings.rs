@@ -198,8 +198,8 @@ section! {
 section! {
     /// How another host takes over from a root that fails.
     pub struct FailoverSettings {
-        /// How many of the first hosts may become the root: 1, 3 or 5. Small clusters have fewer.
-        candidates: u32 = 3,
+        /// How many hosts may become the root: 1, 3 or 5. Small clusters have fewer. The default is 5, of which 3 found the cluster.
+        candidates: Option<u32> = None,
         /// How long a majority's confirmation holds. The default is an epoch and a half.
         #[serde(with = "humantime_serde")]
         lease: Option<Duration> = None,
@@ -335,6 +335,11 @@ impl Settings {
         nanos(self.failover.election_timeout.unwrap_or(default))
     }
 
+    /// The same in slices.
+    pub(crate) fn election_ticks(&self) -> usize {
+        (self.election_timeout() / self.estimator.slice()) as usize
+    }
+
     /// Names the first setting that is out of range.
     pub fn validate(&self) -> Result<(), SettingError> {
         let (probes, holdover, failover) = (&self.probes, &self.holdover, &self.failover);
@@ -349,10 +354,10 @@ impl Settings {
         ] {
             checked.map_err(|error| error.within(table))?;
         }
-        if ![1, 3, 5].contains(&failover.candidates) {
+        if let Some(count) = failover.candidates.filter(|it| ![1, 3, 5].contains(it)) {
             return Err(SettingError {
                 key: "failover.candidates".into(),
-                value: failover.candidates.to_string(),
+                value: count.to_string(),
                 expected: "1, 3 or 5".into(),
             });
         }

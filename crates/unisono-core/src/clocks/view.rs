@@ -24,6 +24,7 @@ pub struct View {
     pub(crate) clock: u32,
     pub(crate) is_in_doubt: bool,
     pub(crate) is_in_handover: bool,
+    pub(crate) gives_notice: bool,
     pub(crate) correction: f32,
     pub(crate) root_correction: f32,
 }
@@ -55,6 +56,7 @@ impl View {
             clock: relay.clock,
             is_in_doubt: relay.is_in_doubt,
             is_in_handover: relay.is_in_handover,
+            gives_notice: relay.gives_notice,
             correction: 0.0,
             root_correction: relay.root_correction,
         })
@@ -79,6 +81,7 @@ impl View {
             clock: self.clock,
             is_in_doubt: self.is_in_doubt,
             is_in_handover: self.is_in_handover,
+            gives_notice: self.gives_notice,
             correction: self.correction,
             root_correction: self.root_correction,
         })

@@ -6,7 +6,7 @@ use crate::base::host::HostId;
 use crate::base::time::{Cpu, Time};
 
 /// Which root a candidate last confirmed, itself included.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Confirmations {
     /// How long after confirming one root it confirms no other.
     pub hold: i64,

@@ -1,6 +1,9 @@
 //! The lease of an elected root.
 
-use crate::base::time::{Cpu, Time};
+use crate::base::time::{Cpu, SECOND, Time};
+
+/// A root's promises give this much notice before any host stops being a candidate.
+pub(crate) const NOTICE: i64 = 20 * SECOND;
 
 /// An elected root's right to make promises. Each confirmation by a majority renews it.
 #[derive(Clone, Copy, Debug)]
@@ -13,9 +16,25 @@ pub(crate) struct Lease {
     pub(super) first_answer: Time<Cpu>,
     /// No majority had confirmed another root since this.
     pub unrivaled_since: Time<Cpu>,
+    /// Whether its promises must give [`NOTICE`].
+    pub gives_notice: bool,
+    /// How many candidates have ever taken their place in this cluster.
+    pub present: usize,
 }
 
 impl Lease {
+    pub(super) fn new(term: u64, elected: Time<Cpu>) -> Self {
+        Self {
+            term,
+            elected,
+            confirmed: None,
+            first_answer: Time::MAX,
+            unrivaled_since: Time::MAX,
+            gives_notice: false,
+            present: 0,
+        }
+    }
+
     /// When it was last renewed, if it still runs at `now`.
     pub fn start(&self, now: Time<Cpu>, length: i64) -> Option<Time<Cpu>> {
         self.confirmed.filter(|&confirmed| now < confirmed + length)

@@ -1,46 +1,36 @@
 //! One candidate's part in the election, on the `raft` crate.
 //!
-//! Raft gives terms, votes and proof that a majority still follows the leader. Nothing needs to be
-//! replicated, so each candidate's log stays its own and log positions never travel. A candidate
-//! that lost its disk then cannot be told of a log that it does not have. Since it may vote
-//! twice in a term, leases are kept apart not by terms but by [`Confirmations`].
+//! Raft gives terms, votes, the log of who the candidates are, and proof that a majority still
+//! follows the leader. Leases are kept apart not by terms but by [`Confirmations`], which needs no disk.
 
-use raft::eraftpb::{ConfState, HardState, Message, MessageType};
-use raft::storage::MemStorage;
+use raft::eraftpb::{Message, MessageType};
 use raft::{Config, RawNode, StateRole};
 
 use super::confirmation::Confirmations;
 use super::lease::Lease;
-use super::turn::{Health, Move, Turn};
+use super::log::{Vote, conf_change, context_of, raft_id};
+use super::message::{from_wire, to_wire};
+use super::turn::Move;
 use crate::base::host::HostId;
+use crate::base::settings::Settings;
 use crate::base::time::{Cpu, MILLISECOND, Time};
-use crate::membership::roster::Roster;
+use crate::membership::voters::{Change, Membership, VoterId};
 use crate::wire::{ElectionKind, ElectionMessage};
 
-/// The most messages that wait for the vote to be stored.
-const MAX_HELD: usize = 32;
-
-/// What a candidate must not forget across a restart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Vote {
-    /// The highest term seen.
-    pub term: u64,
-    /// The identity of the host that got this term's vote, or 0.
-    pub voted_for: u64,
-}
+/// The most messages that wait for the disk.
+const MAX_HELD: usize = 48;
 
 pub(super) struct Voter {
-    raft: RawNode<MemStorage>,
-    id: u64,
-    turn: Turn,
+    raft: RawNode<Vote>,
+    id: VoterId,
     /// How long a root goes unconfirmed before it steps down.
     patience: i64,
     lease_length: i64,
-    confirmations: Confirmations,
+    pub confirmations: Confirmations,
     /// The latest time at which a candidate that confirmed this one may have confirmed another.
     rival_confirmed: Time<Cpu>,
-    stored: Vote,
-    asked_to_store: Vote,
+    /// The sender of the last message, whom this one's log may not know yet.
+    last_sender: VoterId,
     outbox: Vec<(HostId, ElectionMessage)>,
     lease: Option<Lease>,
 }
@@ -54,65 +44,46 @@ impl std::fmt::Debug for Voter {
     }
 }
 
-const KINDS: [(ElectionKind, MessageType); 6] = [
-    (ElectionKind::PreVote, MessageType::MsgRequestPreVote),
-    (
-        ElectionKind::PreVoteReply,
-        MessageType::MsgRequestPreVoteResponse,
-    ),
-    (ElectionKind::Vote, MessageType::MsgRequestVote),
-    (ElectionKind::VoteReply, MessageType::MsgRequestVoteResponse),
-    (ElectionKind::Heartbeat, MessageType::MsgHeartbeat),
-    (
-        ElectionKind::HeartbeatReply,
-        MessageType::MsgHeartbeatResponse,
-    ),
-];
-
 impl Voter {
-    /// None unless `host` is a candidate.
-    pub fn new(roster: &Roster, host: HostId, stored: Vote, now: Time<Cpu>) -> Option<Self> {
-        let turn = Turn::new(roster, host, stored.term > 1, now)?;
-        let settings = roster.settings();
+    /// None unless `host`, with the vote's nonce, has a place in its membership.
+    pub fn new(
+        host: HostId,
+        vote: &Vote,
+        confirmations: Confirmations,
+        settings: &Settings,
+        now: Time<Cpu>,
+    ) -> Option<Self> {
+        let id = VoterId {
+            host,
+            nonce: vote.nonce,
+        };
+        let membership = vote.membership.filter(|it| it.contains(id))?;
+        let election_tick = settings.election_ticks();
         let config = Config {
-            id: host.0,
-            election_tick: turn.least,
+            id: raft_id(id),
+            election_tick,
             heartbeat_tick: 1,
-            min_election_tick: turn.timeout,
-            max_election_tick: turn.timeout + 1,
+            // A turn adds the rest.
+            min_election_tick: election_tick + 1,
+            max_election_tick: election_tick + 2,
             check_quorum: true,
             pre_vote: true,
+            applied: membership.index,
+            // One entry to a message.
+            max_size_per_msg: 0,
+            max_committed_size_per_ready: u64::MAX,
             ..Config::default()
         };
-        let storage = MemStorage::new_with_conf_state(ConfState::from((
-            roster.candidates().map(|id| id.0),
-            [],
-        )));
-        let stored = Vote {
-            term: stored.term.clamp(1, ElectionMessage::MAX_TERM),
-            ..stored
-        };
-        storage.wl().set_hardstate(HardState {
-            term: stored.term,
-            vote: stored.voted_for,
-            ..HardState::default()
-        });
+        let logger = slog::Logger::root(slog::Discard, slog::o!());
         Some(Self {
-            raft: RawNode::new(
-                &config,
-                storage,
-                &slog::Logger::root(slog::Discard, slog::o!()),
-            )
-            .ok()?,
-            id: roster.election_id(),
-            turn,
+            raft: RawNode::new(&config, vote.clone(), &logger).ok()?,
+            id,
             // Ticks come a little early or late, and it must step down at the one that ends the timeout.
             patience: settings.election_timeout() - settings.estimator.slice() / 2,
             lease_length: settings.lease(),
-            confirmations: Confirmations::new(settings.lease(), now),
+            confirmations,
             rival_confirmed: now,
-            stored,
-            asked_to_store: stored,
+            last_sender: id,
             outbox: Vec::new(),
             lease: None,
         })
@@ -122,11 +93,19 @@ impl Voter {
         self.lease
     }
 
-    pub fn vote(&self) -> Vote {
-        Vote {
-            term: self.raft.raft.term,
-            voted_for: self.raft.raft.vote,
-        }
+    pub fn vote(&self) -> &Vote {
+        self.raft.store()
+    }
+
+    fn membership(&self) -> Membership {
+        self.vote().membership.unwrap_or_default()
+    }
+
+    /// The ticks since it last heard a root or stood, unless it is the leader; and whether it knows of one.
+    pub fn silence(&self) -> (Option<usize>, bool) {
+        let raft = &self.raft.raft;
+        let ticks = (raft.state != StateRole::Leader).then_some(raft.election_elapsed);
+        (ticks, raft.leader_id != raft::INVALID_ID)
     }
 
     /// Gives up the term, and asks for the next.
@@ -140,34 +119,25 @@ impl Voter {
         self.lease = None;
     }
 
-    /// Makes this candidate unsound: it confirms any root at once.
-    pub fn skip_wait_for_old_lease(&mut self) {
-        self.confirmations.hold = 0;
-    }
-
     /// Call once a slice.
-    pub fn tick(&mut self, health: Health, now: Time<Cpu>) {
+    pub fn tick(&mut self, next: Move, now: Time<Cpu>) {
         // A root that hears nobody keeps the others from electing. Raft's own check of the quorum
         // can take twice as long to notice. A new root's voters may be held by an old lease.
         let due = |lease: Lease| lease.confirmed.unwrap_or(lease.elected + self.lease_length);
-        if self
-            .lease
-            .is_some_and(|lease| now - due(lease) > self.patience)
-            && self.raft.raft.prs().iter().len() > 1
-        {
+        let is_unheard = self.lease.is_some_and(|it| now - due(it) > self.patience);
+        if is_unheard && self.membership().voters().count() > 1 {
             self.step_down(self.raft.raft.term);
         }
         let raft = &self.raft.raft;
-        let silent = (raft.state != StateRole::Leader).then_some(raft.election_elapsed);
-        let knows_root = raft.leader_id != raft::INVALID_ID;
-        match self.turn.next(silent, knows_root, health, now) {
+        match next {
             Move::Tick => _ = self.raft.tick(),
-            Move::Stand if raft.state != StateRole::Candidate => _ = self.raft.campaign(),
+            Move::Stand if raft.state != StateRole::Candidate && raft.promotable() => {
+                _ = self.raft.campaign()
+            }
             _ => {}
         }
         self.advance(now);
-        let own = HostId(self.raft.raft.id);
-        let confirm = |lease: Lease| self.confirmations.confirm(own, lease.term, now);
+        let confirm = |lease: Lease| self.confirmations.confirm(self.id.host, lease.term, now);
         if let Some(sole_for) = self.lease.and_then(confirm) {
             self.rival_confirmed = self.rival_confirmed.max(now - sole_for);
             // Raft's read index asks a majority to confirm the leader. The question carries the time
@@ -177,74 +147,93 @@ impl Voter {
         }
     }
 
-    pub fn receive(&mut self, from: HostId, message: &ElectionMessage, now: Time<Cpu>) {
-        let raft = &self.raft.raft;
-        let known = message.election == self.id && raft.prs().get(from.0).is_some();
-        let Some(&(_, msg_type)) = KINDS
-            .iter()
-            .find(|(kind, _)| known && *kind == message.kind)
-        else {
+    pub fn receive(&mut self, host: HostId, message: &ElectionMessage, now: Time<Cpu>) {
+        let [nonce, own_nonce] = message.nonces;
+        // What was meant for this host's last disk would count its vote twice, or name entries that it never had.
+        if (message.cluster, own_nonce) != (self.membership().cluster, self.id.nonce) {
+            return;
+        }
+        self.last_sender = VoterId { host, nonce };
+        let last_index = self.raft.raft.raft_log.last_index();
+        let Some(step) = from_wire(message, [self.last_sender, self.id], last_index) else {
             return;
         };
-        let step = Message {
-            msg_type,
-            from: from.0,
-            to: raft.id,
-            term: message.term,
-            reject: message.refused,
-            index: raft.raft_log.last_index(),
-            log_term: raft.raft_log.last_term(),
-            ..Message::default()
-        };
-        let is_rival = |lease: Lease| lease.term == message.term;
-        if message.kind == ElectionKind::Heartbeat && self.lease.is_some_and(is_rival) {
-            // Somebody voted twice. The reply, of a later term, makes the other step down too.
-            self.step_down(ElectionMessage::MAX_TERM.min(message.term + 1));
-        }
         if message.kind == ElectionKind::HeartbeatReply {
             if message.question.is_some() {
                 // Timed on the other's counter, which may be the faster one.
                 let sole_for = i64::from(message.sole_for_ms) * (MILLISECOND - MILLISECOND / 256);
                 self.rival_confirmed = self.rival_confirmed.max(now - sole_for);
             }
-            // The log is empty, so a host that follows the leader has all of it.
+            // It may have taken committed entries from an announcement.
             let _ = self.raft.step(Message {
                 msg_type: MessageType::MsgAppendResponse,
+                index: message.commit.min(self.membership().index),
                 reject: false,
                 ..step.clone()
             });
         }
-        let context = message.question.map(Vec::from).unwrap_or_default().into();
-        let _ = self.raft.step(Message { context, ..step });
+        let _ = self.raft.step(step);
+        self.advance(now);
+    }
+
+    /// Takes a peer's word that the log is committed up to `newer`. Returns false if this one's lacks that entry.
+    pub fn commit(&mut self, newer: &Membership, now: Time<Cpu>) -> bool {
+        let log = &mut self.raft.raft.raft_log;
+        let has_entry = log.match_term(newer.index, newer.term);
+        if has_entry {
+            log.commit_to(newer.index);
+            self.advance(now);
+        }
+        has_entry
+    }
+
+    /// Whether it leads, and every entry is committed.
+    pub fn may_propose(&self) -> bool {
+        self.lease.is_some() && self.vote().entries.is_empty()
+    }
+
+    /// Whether the leader knows that `id` has stored all its entries.
+    pub fn has_caught_up(&self, id: VoterId) -> bool {
+        let progress = self.raft.raft.prs().get(raft_id(id));
+        progress.is_some_and(|it| it.matched >= self.membership().index)
+    }
+
+    pub fn propose(&mut self, change: Change, now: Time<Cpu>) {
+        let _ = (self.raft).propose_conf_change(context_of(change), conf_change(change));
+        self.advance(now);
+    }
+
+    /// Has the voter `id` stand at once, as soon as it has every entry.
+    pub fn hand_over(&mut self, id: VoterId, now: Time<Cpu>) {
+        self.raft.transfer_leader(raft_id(id));
         self.advance(now);
     }
 
     fn advance(&mut self, now: Time<Cpu>) {
         let term = self.raft.raft.term;
         let lease = self.lease.filter(|lease| lease.term == term);
-        self.lease = (self.raft.raft.state == StateRole::Leader).then(|| {
-            lease.unwrap_or(Lease {
-                term,
-                elected: now,
-                confirmed: None,
-                first_answer: Time::MAX,
-                unrivaled_since: Time::MAX,
-            })
-        });
+        let is_leader = self.raft.raft.state == StateRole::Leader;
+        self.lease = is_leader.then(|| lease.unwrap_or(Lease::new(term, now)));
         while self.raft.has_ready() {
             let mut ready = self.raft.ready();
-            let _ = self.raft.store().wl().append(ready.entries());
+            let (term, voted_for) = (self.raft.raft.term, self.raft.raft.vote);
+            let vote = self.raft.mut_store();
+            (vote.term, vote.voted_for) = (term, voted_for);
+            vote.append(ready.entries());
             let answer = ready.read_states().last();
             let asked = answer.and_then(|answer| answer.request_ctx.first_chunk().copied());
-            let messages = [
-                ready.take_messages(),
-                ready.take_persisted_messages(),
-                self.raft.advance(ready).take_messages(),
-            ];
-            messages
-                .iter()
-                .flatten()
-                .for_each(|message| self.post(message, now));
+            let committed = ready.committed_entries().len();
+            let early = [ready.take_messages(), ready.take_persisted_messages()];
+            let mut light = self.raft.advance_append(ready);
+            for message in early.iter().flatten().chain(&light.take_messages()) {
+                self.post(message, now);
+            }
+            for _ in 0..committed + light.committed_entries().len() {
+                if let Some(change) = self.raft.mut_store().apply_next() {
+                    let _ = self.raft.apply_conf_change(&change);
+                }
+            }
+            self.raft.advance_apply();
             if let Some(asked) = asked {
                 self.renew(Time::new(i64::from_le_bytes(asked)), now);
             }
@@ -259,7 +248,7 @@ impl Voter {
         match lease.confirmed.replace(asked) {
             None => (lease.first_answer, lease.unrivaled_since) = (now, self.rival_confirmed),
             // The lease ran out, and another root may have moved cluster time since.
-            Some(before) if self.rival_confirmed > before + self.lease_length => {
+            Some(before) if before + self.lease_length < self.rival_confirmed.min(asked) => {
                 self.step_down(self.raft.raft.term);
             }
             Some(_) => {}
@@ -267,57 +256,51 @@ impl Voter {
     }
 
     fn post(&mut self, message: &Message, now: Time<Cpu>) {
-        let msg_type = match message.msg_type {
-            MessageType::MsgAppend => MessageType::MsgHeartbeat,
-            MessageType::MsgAppendResponse => MessageType::MsgHeartbeatResponse,
-            other => other,
-        };
-        let Some(&(kind, _)) = KINDS.iter().find(|(_, known)| *known == msg_type) else {
+        let membership = self.membership();
+        let mut known = membership.members().chain([self.last_sender]);
+        let to = known.find(|&id| raft_id(id) == message.to && id.nonce != 0);
+        let wired = to.and_then(|to| {
+            Some((
+                to.host,
+                to_wire(message, membership.cluster, [self.id, to])?,
+            ))
+        });
+        let Some((to, mut message)) = wired else {
             return;
         };
+        if message.kind == ElectionKind::HeartbeatReply && message.question.is_some() {
+            let sole_for = self.confirmations.confirm(to, message.term, now);
+            message.question.take_if(|_| sole_for.is_none());
+            message.sole_for_ms =
+                (sole_for.unwrap_or(0) / MILLISECOND).clamp(0, u32::MAX.into()) as u32;
+        }
         if self.outbox.len() == MAX_HELD {
             self.outbox.remove(0);
         }
-        let mut question = message.context.as_ref().try_into().ok();
-        let mut sole_for = None;
-        if kind == ElectionKind::HeartbeatReply && question.is_some() {
-            sole_for = self
-                .confirmations
-                .confirm(HostId(message.to), message.term, now);
-            question.take_if(|_| sole_for.is_none());
-        }
-        self.outbox.push((
-            HostId(message.to),
-            ElectionMessage {
-                election: self.id,
-                kind,
-                term: message.term,
-                refused: message.reject,
-                question,
-                sole_for_ms: (sole_for.unwrap_or(0) / MILLISECOND).clamp(0, u32::MAX.into()) as u32,
-            },
-        ));
+        self.outbox.push((to, message));
     }
 
-    /// A vote that the driver has not yet been asked to store.
-    pub fn take_unstored(&mut self) -> Option<Vote> {
-        let vote = self.vote();
-        (std::mem::replace(&mut self.asked_to_store, vote) != vote).then_some(vote)
-    }
-
-    pub fn stored(&mut self, vote: Vote) {
-        self.stored = vote;
-    }
-
-    /// The messages to send. They wait until the vote behind them is on disk, except for replies to
-    /// the root: those rest on nothing stored, so a follower with a full disk may confirm it.
-    pub fn take_messages(&mut self) -> impl Iterator<Item = (HostId, ElectionMessage)> {
-        let stored = self.stored == self.vote();
-        self.outbox.extract_if(.., move |(_, message)| {
-            stored || message.kind == ElectionKind::HeartbeatReply
-        })
+    /// The messages that may go, given what is on the disk. A heartbeat rests only on the stored
+    /// vote, and its reply on nothing, so a slow or full disk does not end a lease.
+    pub fn take_messages(
+        &mut self,
+        stored: &Vote,
+    ) -> impl Iterator<Item = (HostId, ElectionMessage)> {
+        let own = self.raft.store();
+        let is_stored = stored == own;
+        let has_voted =
+            (stored.term, stored.voted_for, stored.nonce) == (own.term, own.voted_for, own.nonce);
+        let is_same =
+            |it: &Membership| it.cluster == self.membership().cluster && stored.nonce == own.nonce;
+        let commit = stored.membership.filter(is_same).map_or(0, |it| it.index);
+        let may_go = move |(_, message): &mut (HostId, ElectionMessage)| match message.kind {
+            ElectionKind::HeartbeatReply => {
+                message.commit = message.commit.min(commit);
+                true
+            }
+            ElectionKind::Heartbeat => has_voted,
+            _ => is_stored,
+        };
+        self.outbox.extract_if(.., may_go)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -76,7 +76,7 @@ impl Applicant {
         self.failures = (self.failures).saturating_add(self.source.take().is_some().into());
         self.asked.take().unwrap_or_else(|| {
             // Each is asked twice, since the first request may only have had its name looked up.
-            let place = self.turns / 2 % roster.candidates().len();
+            let place = self.turns / 2 % roster.listed();
             (self.turns, self.nonces[1]) = (self.turns + 1, 0);
             roster.members()[place].id
         })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::event::LinkEvent;
 use crate::base::host::HostId;
 use crate::membership::roster::Roster;
+use crate::membership::voters::Announcement;
 use crate::wire::Hello;
 
 #[derive(Debug)]
@@ -14,6 +15,7 @@ pub(crate) struct Endpoint {
     pub roster: Arc<Roster>,
     /// This host's hello, with the count of the last one sent.
     pub hello: Hello,
+    pub announcement: Announcement,
     pub is_recording: bool,
     /// How many times every link halves its rate, because this host is starved.
     pub backoff: u8,

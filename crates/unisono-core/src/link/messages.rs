@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::base::time::{Cpu, SECOND, Time};
+use crate::membership::voters::Announcement;
 use crate::wire::{ElectionMessage, ProbeRecord};
 
 /// The most messages that wait for the peer.
@@ -16,6 +18,8 @@ pub(super) struct Messages {
     waiting: VecDeque<ProbeRecord>,
     /// The last election message that came, and the number of its probe.
     last: Option<(ElectionMessage, u32)>,
+    /// The last announcement that went, without its age, and when.
+    announced: Option<(Announcement, Time<Cpu>)>,
 }
 
 impl Messages {
@@ -25,6 +29,22 @@ impl Messages {
             self.waiting.pop_front();
         }
         self.waiting.push_back(message);
+    }
+
+    /// Posts `announcement` if it has changed, or last went a second ago.
+    pub fn announce(&mut self, announcement: &Announcement, now: Time<Cpu>) {
+        let age = announcement.age.map(|_| 0);
+        let ageless = Announcement {
+            age,
+            ..*announcement
+        };
+        if self
+            .announced
+            .is_none_or(|(last, sent)| last != ageless || now - sent >= SECOND)
+        {
+            self.announced = Some((ageless, now));
+            self.post(ProbeRecord::Announcement(*announcement));
+        }
     }
 
     pub fn is_empty(&self) -> bool {

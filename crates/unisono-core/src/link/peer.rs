@@ -211,6 +211,9 @@ impl Link {
             let steady = self.role.filter(|_| edge.is_some_and(Edge::is_steady));
             let steady = steady.map(|role| own.roster.settings().steady_pace(role, self.stamps));
             session.own_pace = steady.or(self.pace);
+            if session.is_confirmed {
+                session.messages.announce(&own.announcement, now);
+            }
             session.refresh(
                 edge.map(|it| it.rankings.each_ref().map(|it| it.advice)),
                 now,
@@ -317,7 +320,11 @@ impl Link {
         mut deliver: impl FnMut(ProbeRecord),
     ) -> Result<(), Rejection> {
         let session = self.session.as_mut().ok_or(Rejection::NoSession)?;
+        let is_first = !session.is_confirmed;
         let paired = session.admit(header, arrival, now)?;
+        if is_first {
+            session.messages.announce(&own.announcement, now);
+        }
         let ends = session.ends;
         self.greeting.probe_came();
         if self.role.is_some() && self.edge.as_ref().is_none_or(|edge| edge.ends != ends) {

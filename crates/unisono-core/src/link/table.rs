@@ -19,6 +19,7 @@ use crate::base::settings::{Mode, Role};
 use crate::base::stamp::{ClockId, LocalStamp};
 use crate::base::time::{Cpu, Time};
 use crate::membership::roster::Roster;
+use crate::membership::voters::Announcement;
 use crate::wire::{Batch, Header, Hello, ProbeRecord, Reader, Rejection};
 
 #[derive(Debug)]
@@ -64,6 +65,7 @@ impl Links {
                 id,
                 roster,
                 hello,
+                announcement: Announcement::default(),
                 is_recording: false,
                 backoff: 0,
                 has_namesake: false,
@@ -230,6 +232,18 @@ impl Links {
     /// Sends a message at once. Without a session it is lost.
     pub fn post(&mut self, peer: HostId, message: ProbeRecord) {
         self.update_session(peer, |session| session.messages.post(message));
+    }
+
+    /// Tells every peer at once, if the candidates or this host's nonce have changed. Each hears it again every second.
+    pub fn announce(&mut self, announcement: Announcement, now: Time<Cpu>) {
+        let old = std::mem::replace(&mut self.own.announcement, announcement);
+        if (old.nonce, old.membership) != (announcement.nonce, announcement.membership) {
+            self.retain(|_, link, _| {
+                let session = link.session.iter_mut().filter(|it| it.is_confirmed);
+                session.for_each(|it| it.messages.announce(&announcement, now));
+                true
+            });
+        }
     }
 
     /// Sends a large record when stamps leave room, in place of any that still waits.

@@ -4,3 +4,4 @@ pub(crate) mod directory;
 pub mod layout;
 pub mod roster;
 pub(crate) mod schedule;
+pub mod voters;

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use super::directory::Entry;
 use super::layout::{Member, Seat, lay_out};
 use super::schedule::Schedule;
+use super::voters::{MAX_VOTERS, Membership};
 use crate::base::host::{HostId, hash_to_u64};
 use crate::base::key::Key;
 use crate::base::section::SettingError;
@@ -30,20 +32,24 @@ pub enum RosterError {
     Setting(#[from] SettingError),
 }
 
-/// What every host of a cluster has in common.
-#[derive(Debug)]
+/// What every host of a cluster has in common. A copy shares the lists of hosts.
+#[derive(Clone, Debug)]
 pub struct Roster {
     /// Those of the configuration come first.
-    members: Vec<Member>,
+    members: Arc<[Member]>,
     listed: usize,
     /// The addresses of the others, as far as they are known.
-    joined: Vec<SocketAddr>,
+    joined: Arc<[SocketAddr]>,
     is_open: bool,
-    positions: HashMap<HostId, usize>,
+    positions: Arc<HashMap<HostId, usize>>,
     settings: Settings,
-    seats: Vec<Seat>,
+    seats: Arc<[Seat]>,
     schedule: Schedule,
     key: Key,
+    generation: u32,
+    /// The cluster's id, once this host knows it.
+    cluster: Option<u32>,
+    candidates: Vec<HostId>,
     election_id: u64,
     fingerprint: u64,
 }
@@ -62,32 +68,84 @@ impl Roster {
             }
         }
         let seats = lay_out(&members, &settings.layout);
-        let mut roster = Self {
+        let roster = Self {
             schedule: Schedule::new(&seats, &positions, &settings),
             listed: members.len(),
-            joined: Vec::new(),
+            joined: [].into(),
             is_open: false,
-            members,
-            positions,
+            members: members.into(),
+            positions: positions.into(),
             settings,
-            seats,
+            seats: seats.into(),
             key,
+            generation: 0,
+            cluster: None,
+            candidates: Vec::new(),
             election_id: 0,
             fingerprint: 0,
         };
-        let mut rules = Vec::from_iter(roster.candidates().map(|id| id.0 as i64));
-        rules.sort_unstable();
-        let allowance = roster.settings.failover.allowance();
-        rules.extend([
-            roster.settings.lease(),
+        Ok(roster.with_membership(None))
+    }
+
+    /// Says which generation of the cluster this host may belong to, at least.
+    pub fn with_generation(self, generation: u32) -> Self {
+        Self { generation, ..self }.with_membership(None)
+    }
+
+    /// With the candidates of `membership`. The founders stand in if there is none, or most of its are not listed.
+    pub(crate) fn with_membership(&self, membership: Option<&Membership>) -> Self {
+        let mut candidates = Vec::from_iter(membership.iter().flat_map(|it| it.candidates()));
+        if 2 * candidates.iter().filter(|&&it| self.is_listed(it)).count() <= candidates.len() {
+            candidates = self.founders().collect();
+        }
+        candidates.sort_unstable_by_key(|&it| (self.position(it).unwrap_or(usize::MAX), it));
+        let mut names = Vec::from_iter(candidates.iter().map(|id| id.0 as i64));
+        names.sort_unstable();
+        let generation = membership.map_or(self.generation, |it| it.generation);
+        let generation = Some(generation.into()).filter(|&it| it > 0);
+        Self {
+            cluster: membership.map(|it| it.cluster),
+            candidates,
+            election_id: hash_of(
+                names
+                    .into_iter()
+                    .chain(self.rule_values())
+                    .chain(generation),
+            ),
+            ..self.clone()
+        }
+    }
+
+    fn rule_values(&self) -> [i64; 4] {
+        let (settings, allowance) = (&self.settings, self.settings.failover.allowance());
+        let max_age = nanos(settings.holdover.max_age);
+        [
+            settings.lease(),
             allowance.rate.0,
             allowance.ramp.0,
-            nanos(roster.settings.holdover.max_age),
-        ]);
-        roster.election_id = hash_to_u64(&Vec::from_iter(
-            rules.into_iter().flat_map(i64::to_le_bytes),
-        ));
-        Ok(roster)
+            max_age,
+        ]
+    }
+
+    /// A hash of the settings that the safety of a handover rests on. A fixed root is one of them.
+    pub(crate) fn rules(&self) -> u32 {
+        let fixed_root = (self.most_candidates() == 1).then_some(self.members[0].id.0 as i64);
+        hash_of(self.rule_values().into_iter().chain(fixed_root)) as u32
+    }
+
+    /// Whether this host may belong to that cluster.
+    pub(crate) fn accepts(&self, membership: &Membership) -> bool {
+        membership.generation >= self.generation && membership.rules == self.rules()
+    }
+
+    /// The configuration's `generation`.
+    pub fn generation(&self) -> u32 {
+        self.generation
+    }
+
+    /// The cluster's id, once this host knows it.
+    pub fn cluster(&self) -> Option<u32> {
+        self.cluster
     }
 
     /// Notes the configuration that this came from, so that hosts can tell when theirs differ.
@@ -105,8 +163,8 @@ impl Roster {
 
     /// With the hosts that have joined, and last with the one called `own` if it is still missing.
     pub(crate) fn with_joined(&self, entries: &[Entry], own: &str) -> Self {
-        let (mut members, mut joined) = (self.members.clone(), Vec::new());
-        let mut positions = self.positions.clone();
+        let (mut members, mut joined) = (self.members.to_vec(), Vec::new());
+        let mut positions = HashMap::clone(&self.positions);
         let mut add = |id, name: &str| {
             let is_new = *positions.entry(id).or_insert(members.len()) == members.len();
             let member = || Member {
@@ -124,13 +182,11 @@ impl Roster {
         let seats = lay_out(&members, &self.settings.layout);
         Self {
             schedule: Schedule::new(&seats, &positions, &self.settings),
-            members,
-            joined,
-            positions,
-            seats,
-            settings: self.settings.clone(),
-            key: self.key.clone(),
-            ..*self
+            members: members.into(),
+            joined: joined.into(),
+            positions: positions.into(),
+            seats: seats.into(),
+            ..self.clone()
         }
     }
 
@@ -160,13 +216,23 @@ impl Roster {
         self.fingerprint
     }
 
-    /// The hosts that may become the root: the first one, three or five.
+    /// The hosts that found the cluster: the first one, three or five.
+    pub fn founders(&self) -> impl ExactSizeIterator<Item = HostId> + Clone {
+        let most = (self.listed).min(self.settings.failover.candidates.unwrap_or(3) as usize);
+        let odd = most - usize::from(most.is_multiple_of(2));
+        self.members[..odd].iter().map(|member| member.id)
+    }
+
+    /// How many candidates the cluster grows to, if it has the hosts.
+    pub(crate) fn most_candidates(&self) -> usize {
+        (self.settings.failover.candidates).map_or(MAX_VOTERS, |it| it as usize)
+    }
+
+    /// The hosts that may become the root, in the order given. At first they are the founders.
     pub fn candidates(
         &self,
     ) -> impl DoubleEndedIterator<Item = HostId> + ExactSizeIterator + Clone {
-        let most = self.listed.min(self.settings.failover.candidates as usize);
-        let odd = most - usize::from(most.is_multiple_of(2));
-        self.members[..odd].iter().map(|member| member.id)
+        self.candidates.iter().copied()
     }
 
     /// Whether `host` is one of the [`candidates`](Self::candidates).
@@ -174,7 +240,7 @@ impl Roster {
         self.candidates().any(|candidate| candidate == host)
     }
 
-    /// A hash of the candidates and of the settings that their safety rests on. The restart state
+    /// A hash of the candidates, of their rules and of the generation. The restart state
     /// stores it, so it must stay the same in every release.
     pub fn election_id(&self) -> u64 {
         self.election_id
@@ -217,7 +283,7 @@ impl Roster {
 
     /// Every host with its seat, in the order given.
     pub fn seats(&self) -> impl Iterator<Item = (&Member, &Seat)> {
-        self.members.iter().zip(&self.seats)
+        self.members.iter().zip(self.seats.iter())
     }
 
     pub(crate) fn schedule(&self) -> &Schedule {
@@ -228,4 +294,8 @@ impl Roster {
     pub fn key(&self) -> &Key {
         &self.key
     }
+}
+
+fn hash_of(values: impl Iterator<Item = i64>) -> u64 {
+    hash_to_u64(&Vec::from_iter(values.flat_map(i64::to_le_bytes)))
 }

@@ -1,11 +1,15 @@
 //! Where this host's time comes from: the election, and then a peer or its own clock as the root.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 
 use crate::base::host::HostId;
-use crate::base::time::{Cpu, System, Time};
+use crate::base::promise::State;
+use crate::base::time::{Cpu, SECOND, System, Time};
 use crate::context::{Context, Standing};
 use crate::election::{Election, Health};
+use crate::membership::voters::Membership;
 use crate::root::Root;
 use crate::selection::{Candidates, Selector};
 use crate::wire::{ElectionMessage, ProbeRecord};
@@ -18,6 +22,8 @@ pub(super) struct Source {
     pub selector: Selector,
     pub candidates: Candidates,
     pub root: Root,
+    /// What the roster's candidates were taken from.
+    membership: Option<Membership>,
 }
 
 impl Source {
@@ -27,6 +33,7 @@ impl Source {
             selector: Selector::default(),
             candidates: Candidates::default(),
             root: Root::default(),
+            membership: None,
         }
     }
 
@@ -40,21 +47,58 @@ impl Source {
         }
     }
 
-    /// Posts the election's messages.
-    pub fn flush(&mut self, context: &mut Context) {
+    /// Lets the election act on all that has come, and posts what it has to say.
+    pub fn flush(&mut self, context: &mut Context, now: Time<Cpu>) {
+        self.follow_membership(context);
+        self.election.settle(&context.roster, now);
+        self.follow_membership(context);
+        context.links.announce(self.election.announcement(now), now);
         for (peer, message) in self.election.flush() {
             context.links.post(peer, ProbeRecord::Election(message));
         }
     }
 
-    /// Call once a slice, after the links have been fitted.
-    pub fn refresh(&mut self, is_starved: bool, context: &mut Context, rng: &mut Rng, now: Now) {
+    fn follow_membership(&mut self, context: &mut Context) {
+        let membership = self.election.membership();
+        let essence = |it: Option<Membership>| it.map(|it| (it.cluster, it.voters, it.learner));
+        let old = std::mem::replace(&mut self.membership, membership);
+        if essence(old) != essence(membership) {
+            let roster = Arc::new(context.roster.with_membership(membership.as_ref()));
+            if roster.cluster() != old.map(|it| it.cluster) {
+                self.root.step_down();
+            }
+            context.links.own.roster = roster.clone();
+            context.roster = roster;
+        }
+    }
+
+    /// Call once a slice, after the links have been fitted. `is_fit` says whether telemetry shows a host as synced.
+    pub fn refresh(
+        &mut self,
+        (is_starved, is_fit): (bool, impl Fn(HostId) -> bool),
+        context: &mut Context,
+        rng: &mut Rng,
+        now: Now,
+    ) {
+        let (roster, standing) = (&context.roster, self.standing());
+        let served = standing.view.filter(|_| standing.is_serving);
+        let time = served.map_or(now.1.nanos(), |view| {
+            view.cpu.map.estimate_at(now.0).whole.nanos()
+        });
+        let second = time.div_euclid(SECOND) as u32;
+        let synced = served.filter(|_| standing.state(roster, now.0) == State::Synced);
         let health = Health {
-            has_time: self.standing().view.is_some(),
+            has_time: standing.view.is_some(),
             is_starved,
+            root_in: self.root.term(),
+            synced: synced.map(|view| (view.origin.cluster(), second)),
+            second: Some(second),
         };
-        self.election.tick(self.root.spent_term(), health, now.0);
-        self.flush(context);
+        (self.election).tick((self.root.spent_term(), health), is_fit, roster, now.0);
+        let founders = roster.founders().filter(|_| health.root_in.is_some());
+        self.selector.plan.prospects.clear();
+        (self.selector.plan.prospects).extend(self.election.prospects().chain(founders));
+        self.flush(context, now.0);
         self.take_time(context, rng, now);
         let view = self.selector.standing(false).view;
         self.candidates.judge(view, context, now.0);

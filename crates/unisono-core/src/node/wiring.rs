@@ -24,7 +24,7 @@ use crate::telemetry::{Collector, Diagnosis, OnDemand, Queries, Table};
 use crate::wire::{self, Batch, Header, Kind, ProbeRecord, Reader, Rejection, StampedEvent};
 
 /// What a node starts from.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Startup<'a> {
     /// What this host can probe with.
     pub offer: Offer,
@@ -74,7 +74,13 @@ impl Node {
         );
         let mut node = Self {
             hosts,
-            source: Source::new(Election::new(&roster, id, startup.vote, now)),
+            source: Source::new(Election::new(
+                &roster,
+                id,
+                startup.vote,
+                Rng::with_seed(startup.seed.rotate_left(32)),
+                now,
+            )),
             calls: Calls::default(),
             load: Load::new(now),
             collector: Collector::new(links.own.hello.boot as u32, now),
@@ -92,6 +98,7 @@ impl Node {
         };
         node.source.root.old_max_age = startup.old_max_age;
         node.set_offer(startup.offer, now);
+        node.source.flush(&mut node.context, now);
         node.source.selector.replan(&node.context);
         node.assign_roles(now);
         node
@@ -127,15 +134,14 @@ impl Node {
     /// Takes other hosts, another layout or another key. This host must be in the roster unless that
     /// is open, and the other settings must be as before.
     pub fn set_roster(&mut self, roster: Arc<Roster>, now: Time<Cpu>) {
-        if roster.election_id() != self.context.roster.election_id() {
-            self.source.election.restart(&roster, self.context.id, now);
-            self.source.root.step_down();
-        }
+        self.source.election.reconfigure(&roster, now);
         self.hosts.set_listed(roster);
         self.take_roster(self.hosts.roster(), true, now);
+        self.source.flush(&mut self.context, now);
     }
 
     fn take_roster(&mut self, roster: Arc<Roster>, is_reload: bool, now: Time<Cpu>) {
+        let roster = Arc::new(roster.with_membership(self.source.election.membership().as_ref()));
         self.collector.set_roster(&roster);
         self.queries.set_roster(&roster);
         (self.context).set_roster(roster, is_reload, &mut self.rng, now);
@@ -198,10 +204,15 @@ impl Node {
     ) -> Result<(), Rejection> {
         let (peer, context) = (probe.0.sender, &mut self.context);
         let (mut has_time, mut has_election) = (false, false);
+        let roster = &context.roster;
         (context.links).receive_probe(probe, arrival, now, |record| match record {
             ProbeRecord::Relay(_) => has_time = true,
             ProbeRecord::Election(message) => {
                 self.source.receive(peer, &message, now);
+                has_election = true;
+            }
+            ProbeRecord::Announcement(theirs) => {
+                self.source.election.hear(peer, theirs, roster, now);
                 has_election = true;
             }
             ProbeRecord::Summary(summary) => {
@@ -213,7 +224,7 @@ impl Node {
             self.source.selector.relayed(peer, context);
         }
         if has_election {
-            self.source.flush(&mut self.context);
+            self.source.flush(&mut self.context, now);
         }
         Ok(())
     }
@@ -250,9 +261,20 @@ impl Node {
     }
 
     /// Says that a vote is on disk.
-    pub fn vote_stored(&mut self, vote: Vote) {
+    pub fn vote_stored(&mut self, vote: Vote, now: Time<Cpu>) {
         self.source.election.vote_stored(vote);
-        self.source.flush(&mut self.context);
+        self.source.flush(&mut self.context, now);
+    }
+
+    /// If this host is the root, has the candidate `wanted` take over, or else any.
+    pub fn hand_over(&mut self, wanted: Option<HostId>, now: Time<Cpu>) {
+        self.source.election.hand_over(wanted, now);
+        self.source.flush(&mut self.context, now);
+    }
+
+    /// Asks the cluster to have another candidate in place of this host, for as long as this node runs.
+    pub fn retire(&mut self) {
+        self.source.election.is_retiring = true;
     }
 
     /// Has telemetry show this host as stale, because the driver refuses to serve the node's time.
@@ -296,7 +318,14 @@ impl Node {
         self.context.links.own.backoff = self.load.backoff();
         self.context.links.refresh(&mut self.rng, now);
         let is_starved = self.load.starvation().is_some();
-        (self.source).refresh(is_starved, &mut self.context, &mut self.rng, (now, system));
+        let roster = self.context.roster.clone();
+        let is_fit = |host| self.collector.is_synced(host, &roster, now);
+        (self.source).refresh(
+            (is_starved, is_fit),
+            &mut self.context,
+            &mut self.rng,
+            (now, system),
+        );
         let standing = self.source.standing();
         (self.calls).advance(standing.is_root, &mut self.context, &mut self.rng, now);
         (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
@@ -408,7 +437,25 @@ impl Node {
         self.source.root.is_active()
     }
 
-    /// The hosts as this one knows them. In an open cluster a [`refresh`](Self::refresh) may replace it.
+    /// What must be on the disk.
+    pub fn vote(&self) -> &Vote {
+        self.source.election.vote()
+    }
+
+    /// The listed candidates that have a vote, and are not just about to get one.
+    pub fn voters(&self) -> impl Iterator<Item = HostId> {
+        let (roster, membership) = (&self.context.roster, self.vote().membership);
+        let has_vote =
+            move |host| membership.is_none_or(|it| it.voters().any(|it| it.host == host));
+        (roster.candidates()).filter(move |&it| roster.is_listed(it) && has_vote(it))
+    }
+
+    /// The candidates that are silent, or have lost their state directories. Only a candidate hears them all.
+    pub fn missing_candidates(&self) -> impl Iterator<Item = HostId> {
+        (self.context.roster.candidates()).filter(|&it| !self.source.election.can_vote(it))
+    }
+
+    /// The hosts as this one knows them. It is replaced when they or the candidates change.
     pub fn roster(&self) -> &Arc<Roster> {
         &self.context.roster
     }

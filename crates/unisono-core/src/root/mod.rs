@@ -3,6 +3,7 @@
 mod allowance;
 mod clock;
 mod handover;
+mod heritage;
 mod state;
 mod term;
 

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::clock::RootClock;
+use super::heritage::{self, is_related, may_continue};
 use super::term::{Now, Term};
 use crate::base::host::HostId;
 use crate::base::promise::Origin;
@@ -39,6 +40,11 @@ pub(crate) struct Root {
 impl Root {
     pub fn is_active(&self) -> bool {
         self.term.is_some()
+    }
+
+    /// The term in which this host is the root, if it is.
+    pub fn term(&self) -> Option<u64> {
+        self.term.as_ref().map(|term| term.origin.term)
     }
 
     /// The term in which this host last stepped down, unless it is the root.
@@ -119,7 +125,10 @@ impl Root {
 
         // If no other root came between, its own clock is still cluster time, however long ago that was.
         let own = self.interrupted.take();
-        if let Some(mut own) = own.filter(|own| lease.unrivaled_since <= own.lease_end) {
+        let is_next = |own: &Term| {
+            lease.term == own.origin.term + 1 || lease.unrivaled_since <= own.lease_end
+        };
+        if let Some(mut own) = own.filter(is_next) {
             own.origin.term = lease.term;
             return Some(own);
         }
@@ -130,13 +139,14 @@ impl Root {
                 timeline,
                 root: context.id,
                 term: lease.term,
-                election: roster.election_id(),
+                election: heritage::election(roster),
             };
             (origin, clock_id)
         };
-        let is_ours = |origin: &Origin| origin.election == roster.election_id();
-        let survives =
-            |it: &&View| is_ours(&it.origin) && it.cpu.serves_at(now, &settings.holdover);
+        let is_ours = |origin: &Origin| is_related(origin, roster);
+        let survives = |it: &&View| {
+            may_continue(it, lease, roster, now) && it.cpu.serves_at(now, &settings.holdover)
+        };
         if let Some(view) = held.filter(survives) {
             let origin = origin(view.origin.timeline);
             return Term::inherit(origin, lease, view, context, instant);
@@ -158,8 +168,12 @@ impl Root {
         }
         let rate = RootClock::system_rate((first.0.rename(), first.1), (now.rename(), system), 0.0);
         let old_max_age = self.old_max_age(lease, held, context);
-        let id = timeline::new_id(rng.u64(..), system.rename(), old_max_age);
-        Term::found(origin(id), rate.unwrap_or(0.0), context, instant)
+        // A timeline that may not be continued is still the best guess of the time.
+        let related =
+            held.filter(|it| is_ours(&it.origin) && it.cpu.serves_at(now, &settings.holdover));
+        let value = related.map_or(system.rename(), |it| it.cpu.map.estimate_at(now).rounded());
+        let id = timeline::new_id(rng.u64(..), value, old_max_age);
+        Term::found(origin(id), (value, rate.unwrap_or(0.0)), context, instant)
     }
 
     /// How long other hosts may still hold over on an earlier timeline, if there may have been one.

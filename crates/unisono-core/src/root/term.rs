@@ -3,9 +3,10 @@
 use super::allowance::RisingAllowance;
 use super::clock::{RootClock, SystemRead};
 use super::handover::Handover;
+use super::heritage::{self, is_own};
 use crate::base::promise::{Origin, Promise, Relay};
 use crate::base::stamp::ClockId;
-use crate::base::time::{Cpu, Rate, System, Time, nanos};
+use crate::base::time::{Cluster, Cpu, Rate, System, Time, nanos};
 use crate::clocks::View;
 use crate::context::Context;
 use crate::election::Lease;
@@ -29,17 +30,17 @@ pub(super) struct Term {
 }
 
 impl Term {
-    /// Starts a timeline at the system clock's time, and at `system_rate` against the CPU counter.
+    /// Starts a timeline at `value`, and at `system_rate` against the CPU counter.
     pub fn found(
         (origin, clock_id): (Origin, u32),
-        system_rate: f64,
+        (value, system_rate): (Time<Cluster>, f64),
         context: &Context,
         now: Now,
     ) -> Option<Self> {
         let counter = context.clocks.best();
         let counter_rate = context.clocks.maps(counter).map_or(0.0, |maps| maps.0.rate);
         let rate = Rate::from_ppm(((1.0 + system_rate) / (1.0 + counter_rate) - 1.0) * 1e6);
-        let (read, value) = (system_read(counter, context, now)?, now.1.rename());
+        let read = system_read(counter, context, now)?;
         Some(Self {
             origin,
             counter,
@@ -61,7 +62,8 @@ impl Term {
     ) -> Option<Self> {
         let (counter, settings) = (context.clocks.best(), context.roster.settings());
         let read = system_read(counter, context, now)?;
-        let direct = lease.unrivaled_since <= inherited.cpu.lease_end;
+        let direct = is_own(&inherited.origin, &context.roster)
+            && lease.unrivaled_since <= inherited.cpu.lease_end;
         let allowance = RisingAllowance::new(direct.then_some(inherited), lease, settings, now.0);
         let (handover, value, rate) = Handover::begin(
             &inherited.on(counter)?,
@@ -111,9 +113,11 @@ impl Term {
             expires: after(nanos(settings.holdover.max_age))?,
             allowance: raised.unwrap_or(settings.failover.allowance()),
         };
+        self.origin.election = heritage::election(&context.roster);
         let relay = Relay {
             clock: self.clock_id,
             is_in_handover,
+            gives_notice: lease.gives_notice,
             ..Relay::new(self.origin, 0, promise)
         };
         View::new(&relay, None, self.counter, &context.clocks)

@@ -30,6 +30,8 @@ pub(crate) struct Plan {
     pub neighbors: Vec<HostId>,
     /// Followers that have time while this host has none.
     followers_with_time: Vec<HostId>,
+    /// At the leader: hosts that may become candidates, and founders that might found another cluster.
+    pub prospects: Vec<HostId>,
     fallbacks: Vec<HostId>,
     fallbacks_until: Option<Time<Cpu>>,
 }
@@ -61,6 +63,7 @@ impl Plan {
             .chain(
                 self.followers_with_time
                     .iter()
+                    .chain(&self.prospects)
                     .chain(&self.fallbacks)
                     .copied(),
             )

@@ -254,7 +254,9 @@ impl Selector {
         // Old evidence that comes back from further away went round a loop, and only got wider.
         let looped = |view: &View| {
             self.held.view.is_some_and(|held| {
-                view.depth > held.depth && view.cpu.confirmed <= held.cpu.confirmed
+                view.origin.cluster() == held.origin.cluster()
+                    && view.depth > held.depth
+                    && view.cpu.confirmed <= held.cpu.confirmed
             })
         };
         let Some(mut view) = view.filter(|view| !looped(view)) else {
@@ -282,6 +284,15 @@ impl Selector {
                 .iter()
                 .filter_map(|&peer| context.view_through(peer)),
         );
+        // Time of another cluster is taken only for want of any other.
+        let is_own = |view: &View| {
+            Some(view.origin.cluster()) == context.roster.cluster()
+                && view.cpu.serves_at(now, &settings.holdover)
+        };
+        let held = held.filter(|held| is_own(held) || !views.iter().any(is_own));
+        if views.iter().chain(&held).any(is_own) {
+            views.retain(|view| Some(view.origin.cluster()) == context.roster.cluster());
+        }
         let newest = views
             .iter()
             .map(|view| view.cpu.confirmed)

@@ -10,7 +10,7 @@ use crate::base::promise::State;
 use crate::base::time::{Cpu, Time};
 use crate::context::{Context, Standing};
 use crate::membership::roster::Roster;
-use crate::wire::{ProbeRecord, Summary};
+use crate::wire::{HostFigures, ProbeRecord, Summary};
 
 #[derive(Debug)]
 pub(crate) struct Collector {
@@ -82,6 +82,17 @@ impl Collector {
     /// When `host` last sent telemetry, if that passes through this one.
     pub fn reported(&self, host: HostId) -> Option<Time<Cpu>> {
         self.store.reported(host)
+    }
+
+    /// Whether `host` has lately reported that it is synced.
+    pub fn is_synced(&self, host: HostId, roster: &Roster, now: Time<Cpu>) -> bool {
+        let summary = self
+            .store
+            .of_host(host, now)
+            .filter(|it| it.age() <= roster.schedule().silence());
+        summary
+            .and_then(|it| it.figures())
+            .is_some_and(|it: HostFigures| it.state == State::Synced as u8)
     }
 
     /// Whether a summary waits to go to the parent.

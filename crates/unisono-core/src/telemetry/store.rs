@@ -76,6 +76,11 @@ impl Store {
         Some(self.entries.get(&(host, host))?.held.taken)
     }
 
+    /// The last summary of `host` itself.
+    pub fn of_host(&self, host: HostId, now: Time<Cpu>) -> Option<Summary> {
+        Some(self.entries.get(&(host, host))?.held.at(now))
+    }
+
     pub fn has_unsent(&self) -> bool {
         !self.unsent.is_empty()
     }

@@ -1,7 +1,10 @@
-//! The messages of the root candidates' election.
+//! The messages of the root candidates' election. They are Raft's, in a format of our own.
 
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
+
+use crate::base::host::HostId;
+use crate::membership::voters::{Change, VoterId};
 
 /// The kinds of message, as in Raft.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,40 +16,58 @@ pub enum ElectionKind {
     VoteReply,
     Heartbeat,
     HeartbeatReply,
+    Append,
+    AppendReply,
+    /// Asks its recipient to stand at once.
+    TakeOver,
 }
 
 impl ElectionKind {
     /// Every kind, by its code on the wire.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::PreVote,
         Self::PreVoteReply,
         Self::Vote,
         Self::VoteReply,
         Self::Heartbeat,
         Self::HeartbeatReply,
+        Self::Append,
+        Self::AppendReply,
+        Self::TakeOver,
     ];
 
     /// Whether its sender asks to become the root, or to stay it.
     pub fn is_request(self) -> bool {
-        matches!(self, Self::PreVote | Self::Vote | Self::Heartbeat)
+        matches!(
+            self,
+            Self::PreVote | Self::Vote | Self::Heartbeat | Self::Append
+        )
     }
 }
 
-/// One message between candidates.
+/// One message between candidates. No term or index is above [`ElectionMessage::MAX_TERM`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ElectionMessage {
-    /// The sender's idea of the candidates and their rules. A message with another is ignored.
-    pub election: u64,
+    /// The cluster's id. A message of another is ignored.
+    pub cluster: u32,
+    /// The nonces of the voter that sends it, and of the one that it is for.
+    pub nonces: [u32; 2],
     /// What it is.
     pub kind: ElectionKind,
-    /// Its term, from 1 to [`ElectionMessage::MAX_TERM`].
+    /// Its term, from 1.
     pub term: u64,
-    /// Whether a reply says no.
-    pub refused: bool,
+    /// Whether a reply says no, or a vote is asked for at the root's wish.
+    pub flag: bool,
     /// Bytes that a heartbeat asks to have echoed. The echo confirms the root, and renews its lease.
     pub question: Option<[u8; 8]>,
     /// With that echo: for how long the sender has confirmed no other root, at least.
     pub sole_for_ms: u32,
+    /// An index and a term: of a candidate's last entry, of the one before an append's, or of a reply's.
+    pub position: [u64; 2],
+    /// How far the log is committed. In a refused append, where the sender's may match.
+    pub commit: u64,
+    /// What an append brings, with its term.
+    pub entry: Option<(u64, Change)>,
 }
 
 impl ElectionMessage {
@@ -54,40 +75,111 @@ impl ElectionMessage {
     pub const MAX_TERM: u64 = 1 << 53;
 }
 
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(super) struct RawVoter {
+    /// 0 if there is none.
+    host: U64,
+    nonce: U32,
+}
+
+impl RawVoter {
+    pub fn encode(id: Option<VoterId>) -> Self {
+        let (host, nonce) = id.map_or((0, 0), |id| (id.host.0, id.nonce));
+        let (host, nonce) = (host.into(), nonce.into());
+        Self { host, nonce }
+    }
+
+    pub fn decode(self) -> Option<VoterId> {
+        let (host, nonce) = (HostId(self.host.get()), self.nonce.get());
+        (host.0 != 0).then_some(VoterId { host, nonce })
+    }
+}
+
+/// An entry of the log, without its term.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct RawChange {
+    kind: u8,
+    voter: RawVoter,
+}
+
+impl RawChange {
+    pub fn encode(change: Change) -> Self {
+        let (kind, voter) = match change {
+            Change::Nothing => (0, None),
+            Change::AddLearner(id) => (1, Some(id)),
+            Change::Promote(id) => (2, Some(id)),
+            Change::Remove(id) => (3, Some(id)),
+        };
+        let voter = RawVoter::encode(voter);
+        Self { kind, voter }
+    }
+
+    pub fn decode(self) -> Option<Change> {
+        match (self.kind, self.voter.decode()) {
+            (0, _) => Some(Change::Nothing),
+            (1, id) => id.map(Change::AddLearner),
+            (2, id) => id.map(Change::Promote),
+            (3, id) => id.map(Change::Remove),
+            _ => None,
+        }
+    }
+}
+
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
 pub(super) struct RawElection {
-    election: U64,
+    cluster: U32,
+    nonces: [U32; 2],
     term: U64,
     question: [u8; 8],
     kind: u8,
-    refused: u8,
+    flag: u8,
     has_question: u8,
     sole_for_ms: U32,
+    position: [U64; 2],
+    commit: U64,
+    /// 0 if there is no entry.
+    entry_term: U64,
+    entry: RawChange,
 }
 
 impl RawElection {
     pub fn encode(message: &ElectionMessage) -> Self {
+        let (entry_term, entry) = message.entry.unwrap_or((0, Change::Nothing));
         Self {
-            election: message.election.into(),
+            cluster: message.cluster.into(),
+            nonces: message.nonces.map(Into::into),
             term: message.term.into(),
             question: message.question.unwrap_or_default(),
             kind: message.kind as u8,
-            refused: message.refused.into(),
+            flag: message.flag.into(),
             has_question: message.question.is_some().into(),
             sole_for_ms: message.sole_for_ms.into(),
+            position: message.position.map(Into::into),
+            commit: message.commit.into(),
+            entry_term: entry_term.into(),
+            entry: RawChange::encode(entry),
         }
     }
 
     pub fn decode(&self) -> Option<ElectionMessage> {
+        let number = |raw: U64| Some(raw.get()).filter(|&it| it <= ElectionMessage::MAX_TERM);
         Some(ElectionMessage {
-            election: self.election.get(),
+            cluster: self.cluster.get(),
+            nonces: self.nonces.map(U32::get),
             kind: *ElectionKind::ALL.get(usize::from(self.kind))?,
-            term: Some(self.term.get())
-                .filter(|term| (1..=ElectionMessage::MAX_TERM).contains(term))?,
-            refused: self.refused != 0,
+            term: number(self.term).filter(|&term| term > 0)?,
+            flag: self.flag != 0,
             question: (self.has_question != 0).then_some(self.question),
             sole_for_ms: self.sole_for_ms.get(),
+            position: [number(self.position[0])?, number(self.position[1])?],
+            commit: number(self.commit)?,
+            entry: match number(self.entry_term)? {
+                0 => None,
+                term => Some((term, self.entry.decode()?)),
+            },
         })
     }
 }

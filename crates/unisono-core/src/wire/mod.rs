@@ -1,5 +1,6 @@
 //! The packet format: a header, type-length-value records that a reader may skip, and a tag.
 
+mod announcement;
 mod election;
 mod hello;
 mod join;
@@ -20,6 +21,7 @@ pub use receipt::{Receipt, Tally};
 pub use record::{Reader, Writer};
 pub use summary::Summary;
 
+pub(crate) use election::RawChange;
 pub(crate) use join::{Change, Changes, Fetch};
 pub(crate) use probe::{REPORTS_BESIDE_SUMMARY, SPARE};
 pub(crate) use query::{Line, PAGE_LEN, Page, Query};

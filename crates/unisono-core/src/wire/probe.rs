@@ -3,12 +3,13 @@
 use zerocopy::little_endian::{I64, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
+use super::announcement::RawAnnouncement;
 use super::election::{ElectionMessage, RawElection};
 use super::packet::{FRAME_LEN, PROBE_LEN};
 use super::receipt::{RawReceipt, Receipt, Tally};
 use super::record::{
-    BACK_OFF, CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RECEIPT, RELAY, RETRY, Reader, STAMPS,
-    SUMMARY, TALLY, Writer, prefix,
+    ANNOUNCEMENT, BACK_OFF, CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RECEIPT, RELAY, RETRY,
+    Reader, STAMPS, SUMMARY, TALLY, Writer, prefix,
 };
 use super::relay::RawRelay;
 use super::summary::Summary;
@@ -16,6 +17,7 @@ use crate::base::flow::Flow;
 use crate::base::promise::Relay;
 use crate::base::route::RELIABLE_ENDPOINT_LEN;
 use crate::base::time::{Remote, Time};
+use crate::membership::voters::Announcement;
 
 /// The bytes that every probe leaves to later releases.
 pub(crate) const SPARE: usize = 4;
@@ -26,7 +28,7 @@ pub const MAX_REPORTS: usize = ROOM / REPORT_LEN;
 /// The most stamps in a probe that also holds a summary.
 pub(crate) const REPORTS_BESIDE_SUMMARY: usize =
     (ROOM - size_of::<Summary>() - OVERHEAD) / REPORT_LEN;
-const _: () = assert!(size_of::<RawRelay>() <= ROOM);
+const _: () = assert!(size_of::<RawRelay>() <= ROOM && size_of::<RawAnnouncement>() <= ROOM);
 
 /// One thing that a probe carries. Times are on the sender's stamp clock, which is `Remote` to its reader.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +39,8 @@ pub enum ProbeRecord {
     Relay(Relay<Remote>),
     /// A message between root candidates.
     Election(ElectionMessage),
+    /// What the sender knows of the candidates.
+    Announcement(Announcement),
     /// Tells a followed host that its clock has fallen behind the sender's.
     FellBehind {
         /// By how much, at most.
@@ -140,6 +144,7 @@ impl ProbeRecord {
             Self::Stamp(report) => out.put_entry(STAMPS, RawReport::encode(report).as_bytes()),
             Self::Relay(relay) => out.put(RELAY, RawRelay::encode(relay).as_bytes()),
             Self::Election(message) => out.put(ELECTION, RawElection::encode(message).as_bytes()),
+            Self::Announcement(it) => out.put(ANNOUNCEMENT, RawAnnouncement::encode(it).as_bytes()),
             Self::FellBehind { by_ns } => out.put(FELL_BEHIND, &by_ns.to_le_bytes()),
             &Self::Connect { endpoint, ready } => {
                 let ready = ready.into();
@@ -170,6 +175,9 @@ impl ProbeRecord {
         match kind {
             RELAY => prefix::<RawRelay>(value)?.decode().map(Self::Relay),
             ELECTION => prefix::<RawElection>(value)?.decode().map(Self::Election),
+            ANNOUNCEMENT => {
+                prefix(value).map(|raw: RawAnnouncement| Self::Announcement(raw.decode()))
+            }
             FELL_BEHIND => Some(prefix::<I64>(value)?.get())
                 .filter(|&by_ns| by_ns > 0)
                 .map(|by_ns| Self::FellBehind { by_ns }),

@@ -12,7 +12,8 @@ use crate::base::time::{FineTime, Interval, Rate, Remote, Time};
 /// The flags share a word with the depth.
 const IN_DOUBT: u16 = 1 << 15;
 const IN_HANDOVER: u16 = 1 << 14;
-const DEPTH: u16 = IN_HANDOVER - 1;
+const GIVES_NOTICE: u16 = 1 << 13;
+const DEPTH: u16 = GIVES_NOTICE - 1;
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
@@ -43,8 +44,9 @@ pub(super) struct RawRelay {
 impl RawRelay {
     pub fn encode(relay: &Relay<Remote>) -> Self {
         let (origin, promise, map) = (relay.origin, relay.promise, relay.promise.map);
-        let flags =
-            IN_DOUBT * u16::from(relay.is_in_doubt) + IN_HANDOVER * u16::from(relay.is_in_handover);
+        let flags = IN_DOUBT * u16::from(relay.is_in_doubt)
+            + IN_HANDOVER * u16::from(relay.is_in_handover)
+            + GIVES_NOTICE * u16::from(relay.gives_notice);
         Self {
             timeline: origin.timeline.into(),
             root: origin.root.0.into(),
@@ -102,6 +104,7 @@ impl RawRelay {
             clock: self.clock.get(),
             is_in_doubt: self.depth_and_flags.get() & IN_DOUBT != 0,
             is_in_handover: self.depth_and_flags.get() & IN_HANDOVER != 0,
+            gives_notice: self.depth_and_flags.get() & GIVES_NOTICE != 0,
             promise: Promise {
                 map: map.checked()?,
                 confirmed: Time::new(self.confirmed.get()),

@@ -3,7 +3,7 @@
 use unisono_api::units::span;
 use unisono_core::link::LinkEvent;
 use unisono_core::roster::Roster;
-use unisono_core::{ClockEvent, Event, SelectionEvent};
+use unisono_core::{ClockEvent, ElectionEvent, Event, SelectionEvent};
 
 use crate::warnings::Warnings;
 
@@ -35,7 +35,15 @@ pub fn warn(event: Event, roster: &Roster, warnings: &Warnings) {
             );
             warnings.warn("adapter", None, text);
         }
-        Event::Election(_) => {}
+        Event::Election(ElectionEvent::Yielded) => {
+            let text = "this host's cluster was founded while it was cut off from an older one, which it now rejoins; cluster time may jump";
+            warnings.warn("yielded", None, text);
+        }
+        Event::Election(ElectionEvent::CandidatesLost) => {
+            let text = "most candidates have lost their state directories or are no longer listed, so the cluster is founded anew";
+            warnings.warn("candidates lost", None, text);
+        }
+        Event::Election(ElectionEvent::StoreVote) => {}
     }
 }
 

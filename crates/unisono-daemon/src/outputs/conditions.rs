@@ -89,14 +89,15 @@ fn observe_obstacle(obstacle: Obstacle, host: &ThisHost) {
 
 fn observe_majority(host: &ThisHost) {
     let roster = &host.config.roster;
-    let is_silent =
-        |&peer: &HostId| peer != host.id && host.node.link(peer).and_then(Link::route).is_none();
-    let silent = || roster.candidates().filter(is_silent);
-    if roster.is_candidate(host.id) && 2 * silent().count() > roster.candidates().len() {
-        let names = silent().map(|peer| roster.name(peer)).join(", ");
-        let message =
-            format_args!("no root can be elected while these candidates are silent: {names}");
-        host.warnings.warn("majority", None, message);
+    let missing = || host.node.missing_candidates();
+    if roster.is_candidate(host.id) && 2 * missing().count() >= roster.candidates().len() {
+        let names = missing().map(|peer| roster.name(peer)).join(", ");
+        let stored = host.node.vote().membership.map(|it| it.generation);
+        let next = stored.unwrap_or(roster.generation()).saturating_add(1);
+        let message = format_args!(
+            "no root can be elected while these candidates are silent or have lost their votes: {names}; start them, or if they are gone for good, list living hosts first, set `generation = {next}` everywhere and reload, which starts a new timeline"
+        );
+        host.warnings.observe("majority", None, message);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use unisono_core::link::{Link, LinkEvent};
 use unisono_core::route::{Route, Stamps, Transport};
 use unisono_core::settings::Mode;
@@ -40,6 +41,7 @@ pub struct Log {
     routes: HashMap<HostId, Route>,
     rejections: HashMap<Rejection, u64>,
     timeline: Option<u64>,
+    candidates: Vec<HostId>,
     source_lines: Budget,
     route_lines: Budget,
 }
@@ -51,6 +53,7 @@ impl Log {
             routes: HashMap::new(),
             rejections: HashMap::new(),
             timeline: host.node.view().map(|view| view.origin.timeline),
+            candidates: host.node.voters().collect(),
             source_lines: Budget(Instant::now()),
             route_lines: Budget(Instant::now()),
         }
@@ -58,8 +61,18 @@ impl Log {
 
     pub fn feed(&mut self, decision: &Decision, host: &ThisHost) {
         self.log_source(decision.state, host);
+        self.log_candidates(host);
         self.warn_of_new_timeline(host);
         self.warn_of_rejections(host);
+    }
+
+    fn log_candidates(&mut self, host: &ThisHost) {
+        let roster = &host.config.roster;
+        if host.node.voters().ne(self.candidates.iter().copied()) {
+            self.candidates = host.node.voters().collect();
+            let names = host.node.voters().map(|id| roster.name(id)).join(", ");
+            tracing::info!("the candidates are now {names}");
+        }
     }
 
     fn warn_of_new_timeline(&mut self, host: &ThisHost) {
@@ -117,7 +130,11 @@ impl Log {
 
     fn log_source(&mut self, state: State, host: &ThisHost) {
         let (node, name) = (&host.node, |id| host.config.roster.name(id));
-        let source @ (_, parent, origin) = (state, node.parent(), node.view().map(|it| it.origin));
+        let origin = node.view().map(|it| Origin {
+            election: 0,
+            ..it.origin
+        });
+        let source @ (_, parent, _) = (state, node.parent(), origin);
         // A change that must wait is logged later, if it lasts.
         if self.source == source || !self.source_lines.spend() {
             return;

@@ -46,7 +46,7 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
         state: decision.state_at(now, &host.settings().holdover),
         root: name(node.root()),
         parent: node.parent().map(name),
-        candidates: roster.candidates().map(name).collect(),
+        candidates: host.node.voters().map(name).collect(),
         transport: route.transport,
         timestamps: route.stamps,
         reason: network.describe(host, main_peer),

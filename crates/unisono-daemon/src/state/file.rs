@@ -13,10 +13,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::thread::spawn;
 
-const VERSION: u32 = 1;
-/// A file never changes its length, so a rewrite needs no new block and touches one sector.
-const LENGTH: usize = 128;
 const RETRY: Duration = Duration::from_secs(1);
+
+/// What such a file holds.
+pub trait Stored: Serialize + DeserializeOwned {
+    /// Every earlier version reads as this one.
+    const VERSION: u32 = 1;
+    /// The file is padded to this, so that a rewrite needs no new block. The default is within one sector.
+    const LENGTH: usize = 128;
+}
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -30,7 +35,7 @@ pub fn path(state_dir: &Path, host: &str, extension: &str) -> PathBuf {
 }
 
 /// Nothing if the file is missing, or empty as a first write leaves it on a full disk.
-pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub fn read<T: Stored>(path: &Path) -> Result<Option<T>> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read?,
@@ -40,15 +45,16 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     }
     let Versioned { version, value } = serde_json::from_slice(&bytes)?;
     ensure!(
-        version == VERSION,
-        "it has version {version}, and this release reads version {VERSION}"
+        (1..=T::VERSION).contains(&version),
+        "it has version {version}, and this release reads up to version {}",
+        T::VERSION
     );
     Ok(Some(value))
 }
 
 /// It blocks until the value is on the disk.
-pub fn write(path: &Path, value: impl Serialize) -> io::Result<()> {
-    let version = VERSION;
+pub fn write<T: Stored>(path: &Path, value: &T) -> io::Result<()> {
+    let version = T::VERSION;
     let json = serde_json::to_string(&Versioned { version, value })?;
     let directory = path.parent().unwrap_or(path);
     fs::create_dir_all(directory)?;
@@ -57,10 +63,13 @@ pub fn write(path: &Path, value: impl Serialize) -> io::Result<()> {
         .create(true)
         .truncate(false)
         .open(path)?;
-    let is_new = file.metadata()?.len() == 0;
-    file.write_all_at(format!("{json:<0$}\n", LENGTH - 1).as_bytes(), 0)?;
+    let length = file.metadata()?.len() as usize;
+    file.write_all_at(
+        format!("{json:<0$}\n", T::LENGTH.max(length) - 1).as_bytes(),
+        0,
+    )?;
     file.sync_data()?;
-    if is_new {
+    if length == 0 {
         File::open(directory)?.sync_all()?;
     }
     Ok(())
@@ -73,20 +82,20 @@ pub struct Writer<T> {
     outcomes: Receiver<Result<T>>,
 }
 
-impl<T: Copy + Send + Serialize + 'static> Writer<T> {
+impl<T: Stored + Clone + Send + 'static> Writer<T> {
     pub fn start(thread_name: &str, path: PathBuf) -> io::Result<Self> {
         let ((requests, requested), (done, outcomes)) = (mpsc::channel(), mpsc::channel());
-        let mut failed = None;
+        let mut failed: Option<T> = None;
         let work = move || loop {
-            let timeout = failed.map_or(Duration::MAX, |_| RETRY);
-            let value = match (requested.recv_timeout(timeout), failed) {
+            let timeout = failed.as_ref().map_or(Duration::MAX, |_| RETRY);
+            let value = match (requested.recv_timeout(timeout), failed.take()) {
                 (Ok(value), _) => requested.try_iter().last().unwrap_or(value),
                 (Err(RecvTimeoutError::Timeout), Some(value)) => value,
                 _ => return,
             };
             let written =
-                write(&path, value).with_context(|| format!("cannot write {}", path.display()));
-            failed = written.is_err().then_some(value);
+                write(&path, &value).with_context(|| format!("cannot write {}", path.display()));
+            failed = written.is_err().then(|| value.clone());
             let _ = done.send(written.map(|()| value));
         };
         spawn(thread_name, work)?;

@@ -15,6 +15,8 @@ struct Note {
     max_age_ns: i64,
 }
 
+impl file::Stored for Note {}
+
 /// The file's path, until this daemon has written it.
 #[derive(Debug)]
 pub struct TimelineNote(Option<PathBuf>);
@@ -32,7 +34,7 @@ impl TimelineNote {
         let Some(path) = self.0.take() else { return };
         let max_age_ns = nanos(max_age);
         let write = move || {
-            if let Err(error) = file::write(&path, Note { max_age_ns }) {
+            if let Err(error) = file::write(&path, &Note { max_age_ns }) {
                 tracing::warn!(
                     "cannot store {}: {error}; after a reboot, this host may not know that there was a timeline",
                     path.display()

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod align;
+mod candidates;
 mod check;
 mod convert;
 mod delays;
@@ -42,6 +43,10 @@ pub enum Command {
     Now(now::Args),
     /// Show the daemon's state; fails unless it is synced or in holdover
     Status(status::Args),
+    /// Have another candidate become the root, as before maintenance of this host
+    HandOver(candidates::HandOver),
+    /// Have another host take this one's place as a candidate, before it goes for good
+    Retire(candidates::Retire),
     /// Show the one-way delay and loss of every probed link
     Delays(delays::Args),
     /// Measure the delay to a host and back, each way apart
@@ -77,6 +82,8 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Run(args) => run::run(args),
             Self::Wait(args) => wait::run(args),
+            Self::HandOver(args) => candidates::hand_over(args),
+            Self::Retire(args) => candidates::retire(args),
             Self::Now(args) => now::run(args),
             Self::Exec(args) => exec::run(args),
             Self::Convert(args) => convert::run(args),

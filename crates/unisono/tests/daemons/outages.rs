@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use unisono_client::Error;
-use unisono_testkit::cluster::Cluster;
+use unisono_testkit::cluster::{Cluster, Root};
 use unisono_testkit::network::Network;
 use unisono_testkit::{SECOND, eventually};
 
@@ -82,7 +82,8 @@ fn with_every_parent_gone_status_and_exit_codes_say_stale() {
     let cluster = Cluster::new(Network::Loopback, 4).configured(SHORT_HOLDOVER);
     let mut cluster = cluster.started();
     let mut judge = cluster.judge();
-    let root = cluster.await_root(&mut judge, &[0, 1, 2, 3]).place;
+    let first = cluster.await_root(&mut judge, &[0, 1, 2, 3]);
+    let root = first.place;
     cluster.hosts[(root + 1) % 3].kill();
     cluster.hosts[(root + 2) % 3].kill();
 
@@ -101,8 +102,21 @@ fn with_every_parent_gone_status_and_exit_codes_say_stale() {
     }
 
     cluster.hosts[(root + 1) % 3].start();
-    cluster.await_root(&mut judge, &[root, (root + 1) % 3, 3]);
+    let next = cluster.await_root(&mut judge, &[root, (root + 1) % 3, 3]);
     let report = judge.watch(SECOND / 5).report();
     report.assert_promise_kept();
-    assert_eq!(report.timelines.len(), 2);
+    // The old root goes on with its own clock if it wins the very next term.
+    assert_eq!(
+        report.timelines.len(),
+        if next
+            == (Root {
+                term: first.term + 1,
+                ..first
+            })
+        {
+            1
+        } else {
+            2
+        }
+    );
 }

@@ -65,27 +65,47 @@ fn a_host_is_added_and_another_removed() {
 }
 
 #[test]
-fn other_candidates_start_another_timeline() {
-    let mut cluster = Cluster::new(Network::Loopback, 4);
+fn a_lone_root_gets_two_more_candidates_on_its_timeline() {
+    let mut cluster = Cluster::new(Network::Loopback, 3);
     cluster.configure(&listing(&cluster, &[0, 1]));
     start(&mut cluster, &[0, 1]);
     let mut judge = cluster.judge_of(&[0, 1]);
 
-    cluster.configure(&listing(&cluster, &[0, 1, 2, 3]));
+    cluster.configure(&listing(&cluster, &[0, 1, 2]));
     reload(&cluster, &mut judge, &[0, 1]);
-    start(&mut cluster, &[2, 3]);
-    cluster.hosts[2..]
-        .iter()
-        .for_each(|host| judge.add_host(host));
-    cluster.await_root(&mut judge, &[0, 1, 2, 3]);
+    start(&mut cluster, &[2]);
+    judge.add_host(&cluster.hosts[2]);
+    judge.watch_until("three candidates", || {
+        let has_three = |host: &Host| host.status()["candidates"][2] == "h2";
+        cluster.hosts.iter().all(has_three)
+    });
+    cluster.hosts[0].kill();
+    cluster.await_root(&mut judge, &[1, 2]);
+    judge.report().assert_uninterrupted();
+}
 
-    cluster.configure(&listing(&cluster, &[1, 2, 3]));
-    reload(&cluster, &mut judge, &[1, 2, 3]);
-    cluster.await_root(&mut judge, &[1, 2, 3]);
-    cluster.hosts[1].await_warning("has moved from timeline");
+#[test]
+fn a_majority_that_is_gone_is_named_and_a_higher_generation_mends_it() {
+    let mut cluster = Cluster::new(Network::Loopback, 4)
+        .configured("failover.candidates = 3")
+        .started();
+    let mut judge = cluster.judge_of(&[2, 3]);
+    cluster.hosts[..2].iter_mut().for_each(Host::kill);
+    cluster.hosts[2].await_warning("h0, h1; start them");
+    cluster.hosts[2].await_warning("`generation = 1`");
+
+    cluster.configure(&format!(
+        "generation = 1\n{}",
+        listing(&cluster, &[2, 3, 0, 1])
+    ));
+    reload(&cluster, &mut judge, &[2, 3]);
+    cluster.await_root(&mut judge, &[2, 3]);
+    cluster.hosts[3].await_warning("has moved from timeline");
+    start(&mut cluster, &[0, 1]);
+    assert!(cluster.await_root(&mut judge, &[0, 1, 2, 3]).place >= 2);
     let report = judge.watch(SECOND / 2).report();
     report.assert_promise_kept();
-    assert_eq!(report.timelines.len(), 3);
+    assert_eq!(report.timelines.len(), 2);
 }
 
 #[test]

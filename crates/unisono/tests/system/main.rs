@@ -11,6 +11,7 @@ mod interfaces;
 mod jobs;
 mod launchers;
 mod monitoring;
+mod orders;
 mod packages;
 mod paths;
 mod readers;

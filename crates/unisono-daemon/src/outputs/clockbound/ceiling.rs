@@ -23,6 +23,8 @@ pub struct Ceiling {
     pub ceiling_ns: i64,
 }
 
+impl file::Stored for Ceiling {}
+
 #[derive(Debug)]
 pub struct CeilingStore {
     stored: Option<Ceiling>,

@@ -22,7 +22,7 @@ impl Protocol for Scrapes {
     type Answer = Figures;
     const LONGEST_REQUEST: usize = http::LONGEST_REQUEST;
 
-    fn parse(bytes: &[u8]) -> Request<()> {
+    fn parse(bytes: &[u8], _: &socket2::Socket) -> Request<()> {
         http::parse(bytes)
     }
 

@@ -60,6 +60,8 @@ pub struct StoredTime {
     pub in_doubt: bool,
     #[serde(default)]
     pub in_handover: bool,
+    #[serde(default)]
+    pub gives_notice: bool,
 }
 
 impl Contents {
@@ -102,6 +104,7 @@ impl StoredTime {
             clock: relay.clock,
             in_doubt: relay.is_in_doubt,
             in_handover: relay.is_in_handover,
+            gives_notice: relay.gives_notice,
         }
     }
 
@@ -136,6 +139,7 @@ impl StoredTime {
             clock: self.clock,
             is_in_doubt: self.in_doubt,
             is_in_handover: self.in_handover,
+            gives_notice: self.gives_notice,
             ..Relay::new(origin, self.depth, promise)
         })
     }

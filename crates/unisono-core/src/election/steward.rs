@@ -1,0 +1,180 @@
+//! The leader's care of the candidates: it grows them to five, and replaces those that are gone.
+
+use std::collections::BTreeMap;
+
+use super::founding::Heard;
+use super::lease::NOTICE;
+use crate::base::host::HostId;
+use crate::base::time::{Cpu, SECOND, Time};
+use crate::membership::roster::Roster;
+use crate::membership::voters::{Change, Membership, VoterId};
+
+/// Notice is given of a candidate's removal once it has been silent for this long.
+const SILENCE: i64 = 10 * SECOND;
+/// A new root adds no candidate for this long, so that it chooses among all hosts and not the quickest.
+const CHOICE: i64 = 2 * SECOND;
+
+/// With no host to take its place, a dead candidate is still removed while there are more than this.
+/// Three live ones bear a failure, and three live ones of five do not.
+pub(crate) const FEWEST: usize = 3;
+
+/// What the leader knows when it decides.
+pub(super) struct Facts<'a> {
+    pub own: VoterId,
+    pub membership: Membership,
+    pub heard: &'a Heard,
+    pub roster: &'a Roster,
+    /// Whether it has taken over. Until then an earlier root's lease may run, on a majority that
+    /// the second of two changes would leave apart from its own.
+    pub is_root: bool,
+    pub is_learner_ready: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Steward {
+    /// When each member was last heard, or first missed.
+    last_heard: BTreeMap<HostId, Time<Cpu>>,
+    root_since: Option<Time<Cpu>>,
+    /// Since when the root's promises have given notice of a removal.
+    pub notice: Option<Time<Cpu>>,
+    /// The best hosts that could become candidates. The leader must probe them, to hear their nonces.
+    pub prospects: Vec<HostId>,
+    /// The member that should go.
+    leaving: Option<VoterId>,
+    /// How many voters there should be.
+    target: usize,
+}
+
+impl Steward {
+    /// Call once a slice. `is_fit` says whether a host has fresh time, as far as telemetry shows.
+    pub fn survey(&mut self, facts: &Facts<'_>, is_fit: impl Fn(HostId) -> bool, now: Time<Cpu>) {
+        let Facts {
+            own,
+            membership,
+            roster,
+            ..
+        } = *facts;
+        let is_member = |host| membership.members().any(|it| it.host == host);
+        self.last_heard.retain(|&host, _| is_member(host));
+        for VoterId { host, .. } in membership.members() {
+            let last = self.last_heard.entry(host).or_insert(now);
+            if host == own.host || facts.heard.get(host).is_some() {
+                *last = now;
+            }
+        }
+        let is_gone = |id: &VoterId| {
+            now - self.last_heard[&id.host] > SILENCE
+                || facts.heard.is_retiring(id.host)
+                || !roster.is_listed(id.host)
+        };
+        let is_wiped = |id: &VoterId| facts.successor(*id).is_some();
+        let (count, most) = (membership.voters().count(), roster.most_candidates());
+        let learner = membership.learner.filter(|it| is_gone(it) || is_wiped(it));
+        let dead = membership.voters().find(is_gone);
+
+        self.prospects.clear();
+        self.root_since = self.root_since.or(Some(now)).filter(|_| facts.is_root);
+        let has_choice = self.root_since.is_some_and(|since| now - since >= CHOICE);
+        if has_choice && count < most || dead.is_some() {
+            let rack = |host| {
+                roster
+                    .position(host)
+                    .and_then(|at| roster.members()[at].rack.as_ref())
+            };
+            let listed = roster.members()[..roster.listed()].iter();
+            let fit = listed
+                .filter(|it| !is_member(it.id) && is_fit(it.id) && !facts.heard.is_retiring(it.id));
+            let is_apart = |host| membership.members().all(|it| rack(it.host) != rack(host));
+            let apart = fit.clone().find(|it| it.rack.is_some() && is_apart(it.id));
+            let others = fit.filter(|&it| Some(it) != apart);
+            (self.prospects).extend(apart.into_iter().chain(others).take(2).map(|it| it.id));
+        }
+        let spare = self.prospects.len() + usize::from(membership.learner.is_some());
+        // An even count bears no more failures than one less, so the candidates grow by two.
+        self.target = (1..=most.min(count + spare))
+            .rfind(|it| it % 2 == 1)
+            .unwrap_or(1)
+            .max(
+                if membership.learner.is_some() {
+                    count | 1
+                } else {
+                    count
+                }
+                .min(most),
+            );
+        if count >= self.target && dead.is_none() {
+            self.prospects.clear();
+        }
+        let others = membership.voters().filter(|&it| it != own);
+        let extra = others.max_by_key(|it| roster.position(it.host).unwrap_or(usize::MAX));
+        // One that nobody needs would keep out a host with a new disk.
+        let is_unneeded = |it: &VoterId| {
+            count >= self.target && membership.voters().all(|voter| voter.host != it.host)
+        };
+        self.leaving = (learner.or(dead.filter(|_| spare > 0 || count > most.min(FEWEST))))
+            .or(extra.filter(|_| count > most))
+            .or(membership.learner.filter(is_unneeded));
+        self.notice =
+            (self.notice.or(Some(now))).filter(|_| facts.is_root && self.leaving.is_some());
+    }
+
+    /// The next entry of the log, if one is due.
+    pub fn next(&mut self, facts: &Facts<'_>, now: Time<Cpu>) -> Option<Change> {
+        let membership = facts.membership;
+        let count = membership.voters().count();
+        let is_noticed = self.notice.is_some_and(|since| now - since >= NOTICE);
+        let leaving = self.leaving.filter(|&it| membership.contains(it));
+        let Some(learner) = membership.learner else {
+            // A host with a new disk takes its own place. That changes no names, so it need not wait.
+            if let Some(successor) = membership.voters().find_map(|it| facts.successor(it)) {
+                return Some(Change::AddLearner(successor));
+            }
+            if count > facts.roster.most_candidates() || count > FEWEST && self.prospects.is_empty()
+            {
+                return leaving.filter(|_| is_noticed).map(Change::Remove);
+            }
+            let is_needed = facts.is_root && (count < self.target || leaving.is_some());
+            let is_new = |id: &VoterId| membership.members().all(|it| it.host != id.host);
+            let prospect = facts.free(*self.prospects.first()?).filter(is_new);
+            return prospect.filter(|_| is_needed).map(Change::AddLearner);
+        };
+        if leaving == Some(learner) {
+            return is_noticed.then_some(Change::Remove(learner));
+        }
+        if !(facts.is_learner_ready && facts.is_root) {
+            return None;
+        }
+        match membership.voters().find(|it| it.host == learner.host) {
+            Some(old) => Some(Change::Remove(old)),
+            None if count < self.target
+                || count % 2 == 0 && count < facts.roster.most_candidates() =>
+            {
+                Some(Change::Promote(learner))
+            }
+            None => leaving.filter(|_| is_noticed).map(Change::Remove),
+        }
+    }
+}
+
+impl Facts<'_> {
+    /// The host as a voter, if it is heard, runs by the same rules, and has no place yet.
+    fn free(&self, host: HostId) -> Option<VoterId> {
+        let heard = self
+            .heard
+            .get(host)
+            .filter(|it| it.nonce != 0 && !it.is_retiring)?;
+        let id = VoterId {
+            host,
+            nonce: heard.nonce,
+        };
+        let is_ours = heard
+            .membership
+            .is_some_and(|it| it.cluster == self.membership.cluster);
+        (is_ours && !self.membership.contains(id)).then_some(id)
+    }
+
+    /// The same host with a new disk.
+    fn successor(&self, member: VoterId) -> Option<VoterId> {
+        self.free(member.host)
+    }
+}
