@@ -33,6 +33,6 @@ pub use clocks::{ClockEvent, View};
 pub use election::{ElectionEvent, Vote};
 pub use joining::Obstacle;
 pub use membership::directory::MAX_JOINED;
-pub use membership::{layout, roster, voters};
+pub use membership::{layout, roster, rules, voters};
 pub use node::{Counters, Event, Node, Startup};
 pub use selection::SelectionEvent;

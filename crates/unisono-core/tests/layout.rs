@@ -24,12 +24,16 @@ fn seats(
     let mut settings = LayoutSettings::default();
     (settings.shape, settings.degree) = (shape, degree);
     let number = |id| members.iter().position(|member| member.id == id).unwrap();
-    Vec::from_iter(lay_out(&members, &settings).into_iter().map(|seat| Seat {
-        parent: seat.parent.map(number),
-        backup: seat.backup.map(number),
-        neighbors: seat.neighbors.into_iter().map(number).collect(),
-        depth: seat.depth,
-    }))
+    Vec::from_iter(
+        lay_out(&members, hosts, &settings)
+            .into_iter()
+            .map(|seat| Seat {
+                parent: seat.parent.map(number),
+                backup: seat.backup.map(number),
+                neighbors: seat.neighbors.into_iter().map(number).collect(),
+                depth: seat.depth,
+            }),
+    )
 }
 
 fn depth_and_degree(seats: &[Seat]) -> (usize, usize) {
@@ -107,5 +111,24 @@ fn a_mesh_is_symmetric_and_sparse() {
                 .iter()
                 .all(|&other| seats[other].neighbors.contains(&host))
         );
+    }
+}
+
+#[test]
+fn a_host_that_is_inserted_anywhere_in_the_list_gives_few_others_a_new_parent() {
+    let members = Vec::from_iter((0..1000).map(|host| Member::new(format!("n{host}"), None)));
+    for shape in [Shape::Auto, Shape::Tree] {
+        let mut settings = LayoutSettings::default();
+        settings.shape = shape;
+        let before = lay_out(&members, members.len(), &settings);
+        for (place, most) in [(1, 200), (20, 200), (500, 30), (1000, 0)] {
+            let mut longer = members.clone();
+            longer.insert(place, Member::new("new", None));
+            let mut after = lay_out(&longer, longer.len(), &settings);
+            after.remove(place);
+            let moved = (before.iter().zip(&after)).filter(|(old, new)| old.parent != new.parent);
+            let moved = moved.count();
+            assert!(moved <= most, "{shape}, at {place}: {moved}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 use unisono_core::HostId;
 use unisono_core::map::ClockMap;
 use unisono_core::route::{Offer, RdmaOffer, Stamps};
+use unisono_core::rules::Rules;
 use unisono_core::settings::{Allowance, Mode, Pace};
 use unisono_core::time::{FineTime, Interval, Rate, Time};
 use unisono_core::voters::{Announcement, Change, Membership, VoterId};
@@ -110,7 +111,7 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
             cluster: 16,
             replaces: 17,
             generation: 18,
-            rules: 19,
+            rules: Rules::of(&Default::default()),
             founded: 20,
             index: 21,
             term: 22,
@@ -156,7 +157,7 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
                 term: 2,
                 flag: true,
                 question: Some([4; 8]),
-                sole_for_ms: 5,
+                span_ms: 5,
             }),
         ],
         small,

@@ -9,7 +9,7 @@ use unisono_api::config::{Config, host_name};
 use unisono_client::counter::Counter;
 use unisono_client::writer::PageWriter;
 use unisono_core::link::LinkEvent;
-use unisono_core::{ElectionEvent, Event, Node, Startup};
+use unisono_core::{ElectionEvent, Event, HostId, Node, Startup};
 use unisono_net::system::SystemClock;
 use unisono_net::watch::Checkpoint;
 
@@ -83,7 +83,7 @@ impl Daemon {
         mut config: Config,
         totals: Totals,
     ) -> Result<Self> {
-        let own = &config.own_host(&options.name.clone().unwrap_or_else(host_name))?;
+        let mut own = config.own_host(&options.name.clone().unwrap_or_else(host_name))?;
         let (id, run_dir, counter) = (own.id(), &options.run_dir, Counter::detect());
         let mut page = PageWriter::open(run_dir, counter)?;
         let inherited = Inherited::read(run_dir, counter, options.skew, config.roster.key(), id);
@@ -93,11 +93,16 @@ impl Daemon {
         }
         let claim = Outputs::claim(options, inherited.map(|last| last.time.origin.timeline))?;
 
-        await_address(own, &requests.stop);
-        let network = Network::open(&config, own, options.skew)?;
-        let control = ControlServer::start(run_dir)?;
         let state_dir = StateDir::open(options, &config, &own.name)?;
         let (votes, vote) = VoteStore::open(&state_dir.path, &own.name)?;
+        // The other candidates look for one that has joined at the port that it had.
+        let contact = vote.contacts.iter().find(|it| HostId::of(&it.name) == id);
+        if let Some(contact) = contact.filter(|_| !config.roster.is_listed(id)) {
+            own.address.port = contact.address.port();
+        }
+        await_address(&own, &requests.stop);
+        let network = Network::open(&config, &own, options.skew)?;
+        let control = ControlServer::start(run_dir)?;
         let (timeline_note, old_max_age) = TimelineNote::open(&state_dir.path, &own.name);
         let (restart_state, clock) =
             RestartState::open(run_dir, counter, options.skew, id, inherited);

@@ -50,15 +50,15 @@ fn hand_over(host: &mut ThisHost, name: &str) -> Progress {
 fn retire(host: &mut ThisHost) -> Progress {
     let (roster, name) = (&host.config.roster, host.name().to_owned());
     let is_candidate = roster.is_candidate(host.id);
-    if is_candidate && (roster.listed() <= 3 || roster.candidates().len() == 1) {
+    if is_candidate && (roster.members().len() <= 3 || roster.candidates().len() == 1) {
         return Refused(format!(
-            "no host can take the place of {name}; list at least four in `hosts`, with `failover.candidates` above 1, and reload"
+            "no host can take the place of {name}; the cluster needs at least four hosts, and `failover.candidates` above 1"
         ));
     }
     host.node.retire();
     match is_candidate {
         true => Waiting(format!(
-            "{name} is still a candidate; see that the cluster has a root, and three other listed hosts that are synced"
+            "{name} is still a candidate; see that the cluster has a root, and three other hosts that are synced"
         )),
         false => Done(format!(
             "{name} is no candidate, and will not become one until its daemon restarts"

@@ -220,9 +220,9 @@ fn failures(count: u64) -> bool {
     lied.is_empty() && needless == 0 && stuck.is_empty() && !exposed.is_empty()
 }
 
-/// The same while candidates are replaced. The schedules are long, so it runs a tenth as many.
+/// The same while candidates are replaced.
 fn turnover(count: u64) -> bool {
-    let runs = sweep(count / 10, random::with_turnover, |_| {});
+    let runs = sweep(count, random::with_turnover, |_| {});
     let (lied, unsynced) = (
         seeds(&runs, |run| run.violations > 0),
         seeds(&runs, |run| run.synced_from_ns.is_none()),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use unisono_core::section::{SettingError, check};
+use unisono_core::settings::Settings;
 use unisono_core::time::{SECOND, ms, nanos, secs};
 use unisono_core::{Flow, named_enum};
 
@@ -20,6 +21,9 @@ named_enum! {
         Reboot = "reboot",
         /// Their daemons die, and start again with nothing that they had stored. Their pages stay readable.
         Wipe = "wipe",
+        /// Their daemons die, and start again with `amount` times the scenario's lease and
+        /// `holdover.max_age`, and its allowance divided by that.
+        Reconfigure = "reconfigure",
         /// Their daemons get no CPU time.
         Stall = "stall",
         /// Their daemons run only for the first `amount` of each `period`, as under a CPU quota.
@@ -132,12 +136,26 @@ impl Fault {
         check("at", self.at, Duration::ZERO..=duration)?;
         let range = match kind {
             Loss | SpineLoss | Throttle => 0.001..=1.0,
+            Reconfigure => 0.1..=10.0,
             Delay | SpineDelay => 1.0..=1e9,
             CpuStep | AdapterStep | SystemStep => -1e13..=1e13,
             _ if self.amount == 0.0 => return Ok(()),
             _ => return unused("amount", self.amount.to_string()),
         };
         check("amount", self.amount, range)
+    }
+
+    /// The settings that a `reconfigure` gives.
+    pub(crate) fn reconfigured(&self, settings: &Settings) -> Settings {
+        let (lease, mut new) = (
+            Duration::from_nanos(settings.lease() as u64),
+            settings.clone(),
+        );
+        new.failover.lease = Some(lease.mul_f64(self.amount).max(new.estimator.epoch));
+        new.holdover.max_age = new.holdover.max_age.mul_f64(self.amount);
+        new.failover.allowance_ppm /= self.amount;
+        new.failover.allowance_ppb_per_s /= self.amount;
+        new
     }
 
     pub(crate) fn begins(&self) -> i64 {

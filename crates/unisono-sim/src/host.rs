@@ -83,6 +83,8 @@ pub(crate) struct Host {
     adapter: Option<AdapterCounter>,
     system_offset: i64,
     rng: Rng,
+    /// Its configuration.
+    pub listed: Arc<Roster>,
     pub node: Option<Node>,
     /// The daemon's way from ticks to nanoseconds. Its page still uses it once it is dead.
     line: Option<TickUnwrapper>,
@@ -103,7 +105,7 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub fn new(scenario: &Scenario, mut rng: Rng) -> Self {
+    pub fn new(scenario: &Scenario, listed: Arc<Roster>, mut rng: Rng) -> Self {
         let (stamps, cpu) = (
             &scenario.stamps,
             Oscillator::new(&scenario.oscillators, rng.fork()),
@@ -129,6 +131,7 @@ impl Host {
             adapter,
             system_offset,
             rng,
+            listed,
             node: None,
             line: None,
             published: None,
@@ -142,7 +145,7 @@ impl Host {
         }
     }
 
-    pub fn start(&mut self, roster: Arc<Roster>, name: &str, stamps: Stamps, now: i64) {
+    pub fn start(&mut self, name: &str, stamps: Stamps, now: i64) {
         self.line = self
             .adapter
             .as_mut()
@@ -164,7 +167,9 @@ impl Host {
             vote: self.vote.clone(),
             ..Startup::default()
         };
-        let node = self.node.insert(Node::new(roster, name, startup, cpu_now));
+        let node = self
+            .node
+            .insert(Node::new(self.listed.clone(), name, startup, cpu_now));
         if let Some(last) = &self.restart_state {
             node.resume(last, cpu_now);
         }

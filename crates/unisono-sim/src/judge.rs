@@ -290,7 +290,9 @@ impl Judge {
 fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
     host.forget_before(now);
     let (view, cpu_now) = (host.published?, host.cpu_at(now as f64));
-    let state = view.cpu.state(cpu_now.whole, &roster.settings().holdover);
+    let state = view
+        .cpu
+        .state(cpu_now.whole, &host.listed.settings().holdover);
     let cpu = Reading::of(&view.cpu, cpu_now).filter(|_| state != State::Stale)?;
     let on_adapter = view
         .adapter

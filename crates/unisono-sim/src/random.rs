@@ -237,7 +237,8 @@ fn wipe(rng: &mut Rng, nodes: usize) -> Vec<Fault> {
     faults
 }
 
-/// Such a schedule while the cluster replaces up to two candidates, which have been dead for half a minute.
+/// Such a schedule while the cluster replaces up to two candidates, which have been dead for half a
+/// minute. In half of them hosts join, and in half they restart with other failover settings.
 pub fn with_turnover(seed: u64) -> Scenario {
     let (rng, mut scenario) = (
         &mut Rng::with_seed(seed.rotate_left(24)),
@@ -249,20 +250,40 @@ pub fn with_turnover(seed: u64) -> Scenario {
         scenario.nodes + 2,
         CALM_FROM + delay + Duration::from_secs(15),
     );
+    // Few probes, so that many such long runs can be made.
+    let probes = &mut scenario.settings.probes;
+    (probes.rate, probes.kernel_rate, probes.backup_rate) = (32, Some(32), 16);
+    scenario.settings.adapter.read_interval = Duration::from_millis(20);
+    let restart = |rng: &mut Rng, kind, host, at, lasts| Fault {
+        hosts: vec![host],
+        at,
+        lasts: Some(lasts),
+        ..fault(rng, &[kind], 1, CALM_FROM, 1.0)
+    };
+    if rng.bool() {
+        scenario.listed = Some(3);
+        for host in scenario.nodes..scenario.nodes + rng.usize(..=2) {
+            let late = (CALM_FROM + delay).mul_f64(rng.f64());
+            (scenario.faults).push(restart(rng, FaultKind::Crash, host, Duration::ZERO, late));
+            scenario.nodes += 1;
+        }
+    }
+    if rng.bool() {
+        // Short enough for the new settings to come into force before the faults, or among them.
+        scenario.settings.holdover.max_age = Duration::from_secs(rng.u64(16..=24));
+        let (amount, share) = (decades(rng, 0.5, 2.0), pick(rng, &[0.5, 1.0, 1.0]));
+        let within = pick(rng, &[delay / 4, delay + CALM_FROM / 2]);
+        for host in 0..scenario.nodes {
+            let (at, down) = (within.mul_f64(rng.f64()), Duration::from_millis(10));
+            let restart = restart(rng, FaultKind::Reconfigure, host, at, down);
+            (scenario.faults).extend((rng.f64() < share).then_some(Fault { amount, ..restart }));
+        }
+    }
     for _ in 0..rng.usize(1..=2) {
         let at = Duration::from_secs_f64(2.0 + 6.0 * rng.f64());
-        scenario.faults.push(Fault {
-            hosts: vec![rng.usize(..5)],
-            at,
-            lasts: Some(CALM_FROM + delay - at),
-            ..fault(
-                rng,
-                &[FaultKind::Crash, FaultKind::Partition],
-                1,
-                CALM_FROM,
-                1.0,
-            )
-        });
+        let kind = pick(rng, &[FaultKind::Crash, FaultKind::Partition]);
+        let host = rng.usize(..5);
+        (scenario.faults).push(restart(rng, kind, host, at, CALM_FROM + delay - at));
     }
     scenario
 }

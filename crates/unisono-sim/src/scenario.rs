@@ -1,16 +1,18 @@
 //! What to simulate, and what must come of it.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
-use unisono_core::roster::MAX_HOSTS;
+use unisono_core::layout::Member;
+use unisono_core::roster::{MAX_HOSTS, Roster, RosterError};
 use unisono_core::route::Stamps;
-use unisono_core::section;
 use unisono_core::section::SettingError;
 use unisono_core::settings::Settings;
 use unisono_core::time::{ms, secs};
+use unisono_core::{Key, section};
 
-use crate::Fault;
+use crate::{Fault, FaultKind};
 
 /// The version of the scenario format.
 pub const VERSION: u32 = 1;
@@ -176,6 +178,25 @@ impl Scenario {
         Self::parse(text).ok()
     }
 
+    /// The first `count` hosts.
+    pub(crate) fn roster(&self, count: usize, settings: Settings) -> Result<Roster, RosterError> {
+        let fabric = &self.fabric;
+        let rack =
+            |host: usize| (fabric.label_racks).then(|| (host / fabric.rack_size).to_string());
+        let members = (0..count).map(|host| Member::new(format!("host{host}"), rack(host)));
+        Roster::new(
+            members.collect(),
+            settings,
+            Key::new("simulation", &[0; 32]),
+        )
+    }
+
+    /// What a daemon's configuration holds, if it has these settings.
+    pub fn configuration(&self, settings: Settings) -> Result<Arc<Roster>, RosterError> {
+        let roster = self.roster(self.listed.unwrap_or(self.nodes), settings)?;
+        Ok(Arc::new(roster.with_open(self.listed.is_some())))
+    }
+
     /// Names the first key whose value makes no sense.
     pub fn validate(&self) -> Result<(), SettingError> {
         self.check_ranges()?;
@@ -191,6 +212,10 @@ impl Scenario {
         for (index, fault) in self.faults.iter().enumerate() {
             let fabric = (self.fabric.spines, self.fabric.rack_size);
             let checked = fault.validate(self.nodes, fabric, self.duration);
+            let checked = checked.and_then(|()| match fault.kind {
+                FaultKind::Reconfigure => fault.reconfigured(&self.settings).validate(),
+                _ => Ok(()),
+            });
             checked.map_err(|error| error.within(&format!("faults[{index}]")))?;
         }
         Ok(())

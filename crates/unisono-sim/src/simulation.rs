@@ -5,13 +5,12 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use unisono_core::layout::Member;
 use unisono_core::roster::{Roster, RosterError};
 use unisono_core::route::PortId;
 use unisono_core::telemetry::{HostRow, Telemetry};
 use unisono_core::time::{Cpu, FineTime, Local, MILLISECOND, Time, nanos};
 use unisono_core::wire::{Batch, Header, Kind};
-use unisono_core::{ElectionEvent, Event, Flow, Key, Node};
+use unisono_core::{ElectionEvent, Event, Flow, Node};
 
 use crate::fabric::Fabric;
 use crate::fault::{Active, FaultKind};
@@ -62,8 +61,6 @@ pub struct Passage {
 pub struct Simulation {
     scenario: Scenario,
     roster: Arc<Roster>,
-    /// What the daemons' configuration holds.
-    listed: Arc<Roster>,
     fabric: Fabric,
     hosts: Vec<Host>,
     faults: Active,
@@ -83,22 +80,8 @@ impl Simulation {
     /// Checks the scenario, and sets up its cluster.
     pub fn new(scenario: Scenario) -> Result<Self, RosterError> {
         scenario.validate()?;
-        let rack = |host: usize| {
-            scenario
-                .fabric
-                .label_racks
-                .then(|| (host / scenario.fabric.rack_size).to_string())
-        };
-        let roster_of = |count| {
-            let members = (0..count).map(|host| Member::new(format!("host{host}"), rack(host)));
-            let key = Key::new("simulation", &[0; 32]);
-            Roster::new(members.collect(), scenario.settings.clone(), key)
-        };
-        let roster = Arc::new(roster_of(scenario.nodes)?);
-        let listed = match scenario.listed {
-            Some(count) => Arc::new(roster_of(count)?.with_open(true)),
-            None => roster.clone(),
-        };
+        let roster = Arc::new(scenario.roster(scenario.nodes, scenario.settings.clone())?);
+        let listed = scenario.configuration(scenario.settings.clone())?;
 
         let mut rng = Rng::with_seed(scenario.seed);
         let changes = scenario
@@ -112,10 +95,9 @@ impl Simulation {
         queue.extend((0..scenario.nodes).map(|host| (rng.i64(0..STAGGER), Step::Wake(host))));
         Ok(Self {
             roster,
-            listed,
             fabric: Fabric::new(scenario.fabric.clone(), rng.u64(..)),
             hosts: (0..scenario.nodes)
-                .map(|_| Host::new(&scenario, rng.fork()))
+                .map(|_| Host::new(&scenario, listed.clone(), rng.fork()))
                 .collect(),
             faults: Active::default(),
             queue: queue.into_iter().map(Reverse).collect(),
@@ -267,7 +249,7 @@ impl Simulation {
             };
             let nodes = self.hosts.iter().filter_map(|host| host.node.as_ref());
             let newest = nodes.max_by_key(|node| node.vote().membership.map(|it| it.index));
-            let roster = newest.map_or(&self.listed, Node::roster);
+            let roster = newest.map_or(&self.roster, Node::roster);
             let candidates = roster
                 .candidates()
                 .filter_map(|id| self.roster.position(id));
@@ -293,6 +275,11 @@ impl Simulation {
                 let host = &mut self.hosts[place];
                 match fault.kind {
                     FaultKind::Crash => host.node = None,
+                    FaultKind::Reconfigure => {
+                        let settings = fault.reconfigured(&self.scenario.settings);
+                        let listed = self.scenario.configuration(settings);
+                        (host.node, host.listed) = (None, listed.expect("it was checked"));
+                    }
                     FaultKind::Reboot => host.reboot(),
                     FaultKind::Wipe => host.wipe(),
                     FaultKind::CpuStep => host.step_cpu(fault.amount as i64),
@@ -306,8 +293,8 @@ impl Simulation {
 
     /// Returns how long the daemon then sleeps.
     fn wake(&mut self, place: usize, observe: &mut impl FnMut(usize, Event)) -> i64 {
-        use FaultKind::{Crash, Reboot, Stall, Wipe};
-        if [Crash, Reboot, Wipe, Stall]
+        use FaultKind::{Crash, Reboot, Reconfigure, Stall, Wipe};
+        if [Crash, Reboot, Reconfigure, Wipe, Stall]
             .into_iter()
             .any(|kind| self.faults.any(kind, place))
         {
@@ -319,7 +306,6 @@ impl Simulation {
         let host = &mut self.hosts[place];
         if host.node.is_none() {
             host.start(
-                self.listed.clone(),
                 &self.roster.members()[place].name,
                 self.scenario.stamps.kind,
                 self.now,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use unisono_core::roster::Roster;
+use unisono_core::rules::Rules;
 use unisono_core::time::{MILLISECOND, SECOND};
 use unisono_core::{ElectionEvent, Event, Key, Node};
 use unisono_sim::{Outcome, Scenario, Simulation};
@@ -22,9 +23,12 @@ fn node(simulation: &mut Simulation, host: usize) -> &mut Node {
 fn candidates(simulation: &mut Simulation, second: i64, host: usize) -> Vec<usize> {
     simulation.advance(second * SECOND, |_, _| {});
     let ids = Vec::from_iter(node(simulation, host).roster().candidates());
-    ids.iter()
-        .filter_map(|&id| simulation.roster().position(id))
-        .collect()
+    let mut places = Vec::from_iter(
+        ids.iter()
+            .filter_map(|&id| simulation.roster().position(id)),
+    );
+    places.sort_unstable();
+    places
 }
 
 /// The hosts that meet `wanted` in the rest of the run.
@@ -65,6 +69,9 @@ fn the_candidates_grow_by_two_as_far_as_hosts_and_the_setting_allow() {
         ("nodes = 4", 3),
         ("nodes = 5", 5),
         ("nodes = 9", 5),
+        ("nodes = 9\nlisted = 1", 1),
+        ("nodes = 3\nlisted = 2", 3),
+        ("nodes = 5\nlisted = 3", 5),
         ("nodes = 9\nsettings.failover.candidates = 3", 3),
     ] {
         let mut simulation = simulation(&format!("{scenario}\nduration = '16s'"), "");
@@ -212,4 +219,97 @@ fn only_a_higher_generation_replaces_a_majority_that_is_silent() {
     assert!(roots == [Some(root); 2] && roster.position(root) < Some(3));
     let outcome = simulation.run();
     assert_eq!((outcome.violations, outcome.timelines), (0, 2));
+}
+
+/// Hosts 3 to 7 join one after another, and the founders die for good.
+fn without_founders(more_faults: &str, seconds: i64) -> Simulation {
+    let late = |it| format!("{{ kind = 'crash', hosts = [{it}], at = '0s', lasts = '{it}s' }},");
+    let faults = String::from_iter((3..9).map(late)) + &deaths(0..3, 45) + more_faults;
+    let scenario = format!("nodes = 9\nlisted = 3\nwarm_up = '13s'\nduration = '{seconds}s'");
+    let mut simulation = simulation(&scenario, &faults);
+    assert_eq!(candidates(&mut simulation, 149, 8), [3, 4, 5, 6, 7]);
+    simulation
+}
+
+#[test]
+fn hosts_that_joined_outlive_the_founders_and_find_each_other_after_restarts() {
+    for fault in [
+        "{ kind = 'crash', hosts = [3, 4, 5, 6, 7, 8], at = '150s', lasts = '2s' }",
+        "{ kind = 'wipe', hosts = [5], at = '150s', lasts = '2s' }",
+        "{ kind = 'wipe', hosts = [3, 4, 5, 6, 7], at = '150s', lasts = '1s' }",
+    ] {
+        let mut simulation = without_founders(fault, 175);
+        assert_unbroken(&simulation.run());
+        assert!((3..9).all(|host| node(&mut simulation, host).voters().count() == 5));
+    }
+}
+
+#[test]
+fn founders_that_come_back_with_empty_disks_join_the_cluster_and_get_their_places_back() {
+    let away = |it| {
+        let (at, lasts) = (15 + 45 * it, 135 - 45 * it);
+        format!("{{ kind = 'wipe', hosts = [{it}], at = '{at}s', lasts = '{lasts}s' }},")
+    };
+    let scenario = "nodes = 8\nlisted = 3\nwarm_up = '8s'\nduration = '230s'";
+    let mut simulation = simulation(scenario, &String::from_iter((0..3).map(away)));
+    assert_eq!(candidates(&mut simulation, 149, 7), [3, 4, 5, 6, 7]);
+    assert_eq!(candidates(&mut simulation, 229, 7)[..3], [0, 1, 2]);
+    assert_unbroken(&simulation.run());
+}
+
+#[test]
+fn the_founders_of_an_open_cluster_lose_their_disks_and_pages_and_continue_its_timeline() {
+    let faults = "{ kind = 'wipe', hosts = [0, 1, 2], at = '15s', lasts = '1s' }, \
+                  { kind = 'reboot', hosts = [0, 1, 2], at = '15s', lasts = '1s' }";
+    assert_unbroken(&simulation("nodes = 7\nlisted = 3\nduration = '35s'", faults).run());
+}
+
+fn rolling_restart(kind: &str) -> String {
+    let restart = |it| {
+        format!(
+            "{{ {kind}, hosts = [{it}], at = '{}s', lasts = '1s' }},",
+            10 + 5 * it
+        )
+    };
+    String::from_iter((0..3).map(restart))
+}
+
+#[test]
+fn failover_settings_change_on_one_timeline_and_count_for_more_only_after_the_old_max_age() {
+    for (amount, is_looser) in [(3.0, true), (0.5, false)] {
+        let faults = rolling_restart(&format!("kind = 'reconfigure', amount = {amount}"))
+            + "{ kind = 'partition', hosts = [0], at = '75s', lasts = '3s' }, \
+               { kind = 'partition', hosts = [1], at = '82s', lasts = '3s' }";
+        let scenario = "nodes = 3\nduration = '95s'\nsettings.holdover.max_age = '30s'";
+        let mut simulation = simulation(scenario, &faults);
+        let [old, soon, late] = [9, 50, 74].map(|second| {
+            simulation.advance(second * SECOND, |_, _| {});
+            node(&mut simulation, 0).vote().membership.unwrap().rules
+        });
+        let new = Rules::of(node(&mut simulation, 0).roster().settings());
+        assert!(old != new && late == new, "{amount}");
+        assert_eq!(soon, if is_looser { new } else { old }, "{amount}");
+        assert_unbroken(&simulation.run());
+    }
+}
+
+#[test]
+fn a_fixed_root_is_set_and_unset_on_one_timeline() {
+    let faults = "{ kind = 'crash', hosts = [0], at = '5s', lasts = '3s' }";
+    let scenario = "nodes = 3\nduration = '70s'";
+    let mut simulation = simulation(scenario, faults);
+    for (second, most, expected) in [(10, Some(1), 0..1), (50, None, 0..3)] {
+        simulation.advance(second * SECOND, |_, _| {});
+        let scenario = Scenario::parse(scenario).unwrap();
+        let mut settings = simulation.roster().settings().clone();
+        settings.failover.candidates = most;
+        let roster = scenario.configuration(settings).unwrap();
+        for host in 0..3 {
+            let now = simulation.counter(host);
+            node(&mut simulation, host).set_roster(roster.clone(), now);
+        }
+        let left = candidates(&mut simulation, second + 39, 2);
+        assert_eq!(left, Vec::from_iter(expected));
+    }
+    assert_unbroken(&simulation.run());
 }

@@ -71,3 +71,12 @@ fn no_schedule_of_failures_breaks_the_promise_and_all_are_synced_five_seconds_af
             > 20
     );
 }
+
+#[test]
+fn no_schedule_breaks_the_promise_while_candidates_and_settings_change() {
+    for seed in 0..30 {
+        let outcome = run(random::with_turnover(seed));
+        let figures = (outcome.violations, outcome.synced_from_ns.is_some());
+        assert_eq!(figures, (0, true), "seed {seed}");
+    }
+}

@@ -82,7 +82,7 @@ pub(super) fn yields(
 }
 
 /// Whether so many voters are known to be gone for good that no majority is left. Silence proves
-/// nothing: a voter is gone if its host runs with another nonce, votes in another cluster, or is no longer listed.
+/// nothing: a voter is gone if its host runs with another nonce, votes in another cluster, or is barred.
 pub(super) fn is_lost(
     membership: &Membership,
     own: VoterId,
@@ -101,7 +101,7 @@ pub(super) fn is_lost(
     };
     let is_gone = |voter: &VoterId| {
         voter.nonce == 0
-            || !roster.is_listed(voter.host)
+            || roster.is_barred(voter.host)
             || voter.host == own.host && *voter != own
             || heard.get(voter.host).is_some_and(|it| has_left(voter, it))
     };

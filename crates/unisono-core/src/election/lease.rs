@@ -12,6 +12,8 @@ pub(crate) struct Lease {
     pub elected: Time<Cpu>,
     /// A majority followed it at some time after this. The lease runs from here.
     pub(super) confirmed: Option<Time<Cpu>>,
+    /// For how long the majority confirmed it then.
+    pub length: i64,
     /// When its first confirmation came. Every earlier lease was over by then.
     pub(super) first_answer: Time<Cpu>,
     /// No majority had confirmed another root since this.
@@ -28,6 +30,7 @@ impl Lease {
             term,
             elected,
             confirmed: None,
+            length: 0,
             first_answer: Time::MAX,
             unrivaled_since: Time::MAX,
             gives_notice: false,
@@ -36,14 +39,15 @@ impl Lease {
     }
 
     /// When it was last renewed, if it still runs at `now`.
-    pub fn start(&self, now: Time<Cpu>, length: i64) -> Option<Time<Cpu>> {
-        self.confirmed.filter(|&confirmed| now < confirmed + length)
+    pub fn start(&self, now: Time<Cpu>) -> Option<Time<Cpu>> {
+        self.confirmed
+            .filter(|&confirmed| now < confirmed + self.length)
     }
 
     /// Whether the root asked for its last renewal after every earlier lease was over. Taking over
     /// only then leaves a majority that can tell later roots that this one came between.
-    pub fn may_take_over(&self, now: Time<Cpu>, length: i64) -> bool {
-        self.start(now, length)
+    pub fn may_take_over(&self, now: Time<Cpu>) -> bool {
+        self.start(now)
             .is_some_and(|asked| asked > self.first_answer)
     }
 }

@@ -11,7 +11,8 @@ use raft::{GetEntriesContext, RaftState, StorageError};
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::membership::voters::{Change, Membership, VoterId};
+use crate::base::settings::Settings;
+use crate::membership::voters::{Change, Contact, Membership, VoterId};
 use crate::wire::RawChange;
 
 /// What a host must not forget across a restart.
@@ -31,11 +32,19 @@ pub struct Vote {
     /// The entries that follow, with their terms. Only a voter or a learner has any.
     #[serde(default)]
     pub entries: Vec<(u64, Change)>,
+    /// The voters and the learner that have joined an open cluster, since its founders may all be gone.
+    #[serde(default)]
+    pub contacts: Vec<Contact>,
 }
 
 impl Vote {
     fn committed(&self) -> Membership {
         self.membership.unwrap_or_default()
+    }
+
+    /// The longest lease that a host with this on its disk may have confirmed.
+    pub(super) fn longest_lease(&self, settings: &Settings) -> i64 {
+        (self.membership).map_or(settings.lease(), |it| it.rules.lease)
     }
 
     /// Takes entries in place of those with the same numbers, and all later ones.
@@ -60,7 +69,7 @@ pub(super) fn raft_id(id: VoterId) -> u64 {
 
 pub(super) fn conf_change(change: Change) -> ConfChangeV2 {
     let single = match change {
-        Change::Nothing => None,
+        Change::Nothing | Change::SetRules(_) => None,
         Change::AddLearner(id) => Some((ConfChangeType::AddLearnerNode, id)),
         Change::Promote(id) => Some((ConfChangeType::AddNode, id)),
         Change::Remove(id) => Some((ConfChangeType::RemoveNode, id)),
@@ -89,7 +98,7 @@ pub(super) fn change_of(entry: &Entry) -> Change {
 pub(super) fn entry(index: u64, (term, change): (u64, Change)) -> Entry {
     Entry {
         entry_type: match change {
-            Change::Nothing => EntryType::EntryNormal,
+            Change::Nothing | Change::SetRules(_) => EntryType::EntryNormal,
             _ => EntryType::EntryConfChangeV2,
         },
         term,

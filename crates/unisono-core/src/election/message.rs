@@ -19,7 +19,7 @@ const TYPES: [MessageType; ElectionKind::ALL.len()] = [
     MessageType::MsgTimeoutNow,
 ];
 
-/// Without the confirmation that a heartbeat's reply may bring.
+/// Without the lease that a heartbeat asks for, or the confirmation that its reply may bring.
 pub(super) fn to_wire(
     message: &Message,
     cluster: u32,
@@ -33,7 +33,7 @@ pub(super) fn to_wire(
         term: message.term,
         flag: message.reject || message.context == raft::CAMPAIGN_TRANSFER,
         question: message.context.as_ref().try_into().ok(),
-        sole_for_ms: 0,
+        span_ms: 0,
         position: [message.index, message.log_term],
         commit: match kind {
             ElectionKind::AppendReply => message.reject_hint,

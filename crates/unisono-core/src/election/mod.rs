@@ -7,9 +7,12 @@ mod log;
 mod message;
 mod state;
 mod steward;
+#[cfg(test)]
+mod tests;
 mod turn;
 mod voter;
 
+pub(crate) use confirmation::hold;
 pub(crate) use lease::{Lease, NOTICE};
 pub use log::Vote;
 pub(crate) use state::Election;

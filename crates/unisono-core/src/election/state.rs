@@ -14,7 +14,7 @@ use super::voter::Voter;
 use crate::base::host::HostId;
 use crate::base::time::{Cpu, SECOND, Time};
 use crate::membership::roster::Roster;
-use crate::membership::voters::{Announcement, Membership, VoterId};
+use crate::membership::voters::{Announcement, Contact, Membership, VoterId};
 use crate::wire::ElectionMessage;
 
 /// For this long after a host has first learned of a cluster, that counts as new to it.
@@ -70,6 +70,8 @@ impl Election {
         if vote.nonce == 0 {
             vote.nonce = rng.u32(1..);
         }
+        let settings = roster.settings();
+        let longest = stored.longest_lease(settings).max(settings.lease());
         let mut election = Self {
             host,
             turn: Turn::new(vote.term > 1, now),
@@ -79,7 +81,7 @@ impl Election {
             may_return: false,
             last_synced: Time::MIN,
             voter: None,
-            confirmations: Confirmations::new(roster.settings().lease(), now),
+            confirmations: Confirmations::new(longest, now),
             heard: Heard::default(),
             founder: Founder::default(),
             steward: None,
@@ -94,7 +96,7 @@ impl Election {
         election
     }
 
-    /// Leaves a cluster of an older generation, or of other rules.
+    /// Leaves a cluster of an older generation, or without the fixed root.
     pub fn reconfigure(&mut self, roster: &Roster, now: Time<Cpu>) {
         if self.membership().is_some_and(|it| !roster.accepts(&it)) {
             self.adopt(None, roster, now);
@@ -167,9 +169,7 @@ impl Election {
         roster: &Roster,
         now: Time<Cpu>,
     ) {
-        if roster.is_listed(peer) {
-            self.heard.note(peer, theirs, now);
-        }
+        self.heard.note(peer, theirs, now);
         theirs.membership.take_if(|it| !roster.accepts(it));
         let own = self.announcement(now);
         let tie = || Tie {
@@ -241,8 +241,9 @@ impl Election {
         }
         self.heard.forget_old(now);
         self.move_voter(spent, roster, now);
-        if self.is_retiring && health.root_in.is_some() {
-            self.hand_over(None, now);
+        let fixed_root = roster.fixed_root().filter(|&it| it != self.host);
+        if health.root_in.is_some() && (self.is_retiring || fixed_root.is_some()) {
+            self.hand_over(fixed_root, now);
         }
         let mut steward = self.steward.take().unwrap_or_default();
         if let Some(facts) = self.facts(roster) {
@@ -271,6 +272,7 @@ impl Election {
             heard: &self.heard,
             roster,
             is_root: self.health.root_in == Some(lease.term),
+            keeps_own_rules: self.health.keeps_own_rules,
             is_learner_ready: membership.learner.is_some_and(|it| voter.has_caught_up(it)),
         })
     }
@@ -281,8 +283,13 @@ impl Election {
         }
     }
 
-    pub fn vote_stored(&mut self, vote: Vote) {
+    fn confirmations(&mut self) -> &mut Confirmations {
+        (self.voter.as_mut()).map_or(&mut self.confirmations, |it| &mut it.confirmations)
+    }
+
+    pub fn vote_stored(&mut self, vote: Vote, roster: &Roster) {
         self.may_return &= vote.nonce != self.vote().nonce;
+        self.confirmations().longest = vote.longest_lease(roster.settings());
         self.stored = vote;
     }
 
@@ -367,6 +374,20 @@ impl Election {
         self.move_voter(None, roster, now);
     }
 
+    /// Keeps the addresses of the candidates that have joined with the vote.
+    pub fn note_contacts(&mut self, roster: &Roster) {
+        let contact = |id: VoterId| {
+            let (address, name) = (roster.joined_address(id.host)?, roster.name(id.host).into());
+            Some(Contact { name, address })
+        };
+        let members = self.membership().into_iter().flat_map(|it| it.members());
+        let contacts = members.filter_map(contact).collect();
+        match &mut self.voter {
+            Some(voter) => voter.set_contacts(contacts),
+            None => self.vote.contacts = contacts,
+        }
+    }
+
     /// Asks for a changed vote to be stored, and gives the messages that may go out.
     pub fn flush(&mut self) -> impl Iterator<Item = (HostId, ElectionMessage)> {
         if self.asked_to_store != *self.vote() {
@@ -381,9 +402,6 @@ impl Election {
 
     /// Makes this host unsound: it confirms any root at once.
     pub fn skip_wait_for_old_lease(&mut self) {
-        self.confirmations.hold = 0;
-        self.voter
-            .iter_mut()
-            .for_each(|it| it.confirmations.hold = 0);
+        self.confirmations().skips_wait = true;
     }
 }

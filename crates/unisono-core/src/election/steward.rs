@@ -1,4 +1,5 @@
-//! The leader's care of the candidates: it grows them to five, and replaces those that are gone.
+//! The leader's care of the log: it grows the candidates to five, replaces those that are gone, and
+//! puts its own settings in force.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,7 @@ use super::lease::NOTICE;
 use crate::base::host::HostId;
 use crate::base::time::{Cpu, SECOND, Time};
 use crate::membership::roster::Roster;
+use crate::membership::rules::Rules;
 use crate::membership::voters::{Change, Membership, VoterId};
 
 /// Notice is given of a candidate's removal once it has been silent for this long.
@@ -27,6 +29,7 @@ pub(super) struct Facts<'a> {
     /// Whether it has taken over. Until then an earlier root's lease may run, on a majority that
     /// the second of two changes would leave apart from its own.
     pub is_root: bool,
+    pub keeps_own_rules: bool,
     pub is_learner_ready: bool,
 }
 
@@ -35,6 +38,8 @@ pub(super) struct Steward {
     /// When each member was last heard, or first missed.
     last_heard: BTreeMap<HostId, Time<Cpu>>,
     root_since: Option<Time<Cpu>>,
+    /// Since when all its promises have kept the rules of its own configuration.
+    own_rules_since: Option<Time<Cpu>>,
     /// Since when the root's promises have given notice of a removal.
     pub notice: Option<Time<Cpu>>,
     /// The best hosts that could become candidates. The leader must probe them, to hear their nonces.
@@ -65,12 +70,27 @@ impl Steward {
         let is_gone = |id: &VoterId| {
             now - self.last_heard[&id.host] > SILENCE
                 || facts.heard.is_retiring(id.host)
-                || !roster.is_listed(id.host)
+                || !roster.contains(id.host)
         };
         let is_wiped = |id: &VoterId| facts.successor(*id).is_some();
         let (count, most) = (membership.voters().count(), roster.most_candidates());
         let learner = membership.learner.filter(|it| is_gone(it) || is_wiped(it));
-        let dead = membership.voters().find(is_gone);
+        let is_spare =
+            |&host: &HostId| !is_member(host) && is_fit(host) && !facts.heard.is_retiring(host);
+        let hosts = roster.members().iter().map(|it| it.id);
+        // A host that has joined gives its place to a listed one, which is likelier to stay.
+        let is_voter = |host| membership.voters().any(|it| it.host == host);
+        let is_outranked = |id: &VoterId| {
+            let is_next = |it: VoterId| roster.is_listed(it.host) && !is_voter(it.host);
+            *id != own
+                && !roster.is_listed(id.host)
+                && (membership.learner.is_some_and(is_next)
+                    || hosts.clone().take(roster.listed()).any(|it| is_spare(&it)))
+        };
+        let dead =
+            (membership.voters().find(is_gone)).or_else(|| membership.voters().find(is_outranked));
+        self.own_rules_since =
+            (self.own_rules_since.or(Some(now))).filter(|_| facts.is_root && facts.keeps_own_rules);
 
         self.prospects.clear();
         self.root_since = self.root_since.or(Some(now)).filter(|_| facts.is_root);
@@ -81,13 +101,13 @@ impl Steward {
                     .position(host)
                     .and_then(|at| roster.members()[at].rack.as_ref())
             };
-            let listed = roster.members()[..roster.listed()].iter();
-            let fit = listed
-                .filter(|it| !is_member(it.id) && is_fit(it.id) && !facts.heard.is_retiring(it.id));
-            let is_apart = |host| membership.members().all(|it| rack(it.host) != rack(host));
-            let apart = fit.clone().find(|it| it.rack.is_some() && is_apart(it.id));
+            let fit = hosts.clone().filter(is_spare);
+            let is_apart = |&host: &HostId| {
+                rack(host).is_some() && membership.members().all(|it| rack(it.host) != rack(host))
+            };
+            let apart = fit.clone().find(is_apart);
             let others = fit.filter(|&it| Some(it) != apart);
-            (self.prospects).extend(apart.into_iter().chain(others).take(2).map(|it| it.id));
+            (self.prospects).extend(apart.into_iter().chain(others).take(2));
         }
         let spare = self.prospects.len() + usize::from(membership.learner.is_some());
         // An even count bears no more failures than one less, so the candidates grow by two.
@@ -118,9 +138,24 @@ impl Steward {
             (self.notice.or(Some(now))).filter(|_| facts.is_root && self.leaving.is_some());
     }
 
+    /// A successor may assume less at any time. It may assume more once no promise lives that kept only the old rules.
+    fn next_rules(&self, facts: &Facts<'_>, now: Time<Cpu>) -> Option<Rules> {
+        let (rules, settings) = (facts.membership.rules, facts.roster.settings());
+        let own = Rules::of(settings);
+        let is_over = |since| now - since > rules.longest_life(settings);
+        let next = match self.own_rules_since.is_some_and(is_over) {
+            true => own,
+            false => own.or(rules),
+        };
+        (next != rules).then_some(next)
+    }
+
     /// The next entry of the log, if one is due.
     pub fn next(&mut self, facts: &Facts<'_>, now: Time<Cpu>) -> Option<Change> {
         let membership = facts.membership;
+        if let Some(rules) = self.next_rules(facts, now) {
+            return Some(Change::SetRules(rules));
+        }
         let count = membership.voters().count();
         let is_noticed = self.notice.is_some_and(|since| now - since >= NOTICE);
         let leaving = self.leaving.filter(|&it| membership.contains(it));
@@ -157,7 +192,7 @@ impl Steward {
 }
 
 impl Facts<'_> {
-    /// The host as a voter, if it is heard, runs by the same rules, and has no place yet.
+    /// The host as a voter, if it is heard, belongs to this cluster, and has no place yet.
     fn free(&self, host: HostId) -> Option<VoterId> {
         let heard = self
             .heard

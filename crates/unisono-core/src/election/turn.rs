@@ -16,6 +16,8 @@ pub(crate) struct Health {
     pub is_starved: bool,
     /// The term in which it is the root, if it is.
     pub root_in: Option<u64>,
+    /// Whether its last promise as the root left the allowance of its own configuration.
+    pub keeps_own_rules: bool,
     /// The cluster that it has fresh time from, and the second of that time.
     pub synced: Option<(u32, u32)>,
     /// The second of any time that it serves, or else of its system clock.

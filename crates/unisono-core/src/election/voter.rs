@@ -14,7 +14,7 @@ use super::turn::Move;
 use crate::base::host::HostId;
 use crate::base::settings::Settings;
 use crate::base::time::{Cpu, MILLISECOND, Time};
-use crate::membership::voters::{Change, Membership, VoterId};
+use crate::membership::voters::{Change, Contact, Membership, VoterId};
 use crate::wire::{ElectionKind, ElectionMessage};
 
 /// The most messages that wait for the disk.
@@ -25,7 +25,12 @@ pub(super) struct Voter {
     id: VoterId,
     /// How long a root goes unconfirmed before it steps down.
     patience: i64,
-    lease_length: i64,
+    /// The lease that its configuration asks for.
+    wanted_lease: i64,
+    /// The lease that its heartbeats ask for, and since when.
+    asking: (i64, Time<Cpu>),
+    /// The lease that the last heartbeat from another asked for.
+    asked_for: i64,
     pub confirmations: Confirmations,
     /// The latest time at which a candidate that confirmed this one may have confirmed another.
     rival_confirmed: Time<Cpu>,
@@ -80,7 +85,9 @@ impl Voter {
             id,
             // Ticks come a little early or late, and it must step down at the one that ends the timeout.
             patience: settings.election_timeout() - settings.estimator.slice() / 2,
-            lease_length: settings.lease(),
+            wanted_lease: settings.lease(),
+            asking: (0, now),
+            asked_for: 0,
             confirmations,
             rival_confirmed: now,
             last_sender: id,
@@ -95,6 +102,10 @@ impl Voter {
 
     pub fn vote(&self) -> &Vote {
         self.raft.store()
+    }
+
+    pub fn set_contacts(&mut self, contacts: Vec<Contact>) {
+        self.raft.mut_store().contacts = contacts;
     }
 
     fn membership(&self) -> Membership {
@@ -123,7 +134,8 @@ impl Voter {
     pub fn tick(&mut self, next: Move, now: Time<Cpu>) {
         // A root that hears nobody keeps the others from electing. Raft's own check of the quorum
         // can take twice as long to notice. A new root's voters may be held by an old lease.
-        let due = |lease: Lease| lease.confirmed.unwrap_or(lease.elected + self.lease_length);
+        let longest = self.membership().rules.lease;
+        let due = |lease: Lease| lease.confirmed.unwrap_or(lease.elected + longest);
         let is_unheard = self.lease.is_some_and(|it| now - due(it) > self.patience);
         if is_unheard && self.membership().voters().count() > 1 {
             self.step_down(self.raft.raft.term);
@@ -137,7 +149,12 @@ impl Voter {
             _ => {}
         }
         self.advance(now);
-        let confirm = |lease: Lease| self.confirmations.confirm(self.id.host, lease.term, now);
+        let length = (self.wanted_lease.min(longest)).min(self.confirmations.longest);
+        if length != self.asking.0 {
+            self.asking = (length, now);
+        }
+        let confirm =
+            |it: Lease| (self.confirmations).confirm((self.id.host, it.term), length, now);
         if let Some(sole_for) = self.lease.and_then(confirm) {
             self.rival_confirmed = self.rival_confirmed.max(now - sole_for);
             // Raft's read index asks a majority to confirm the leader. The question carries the time
@@ -158,10 +175,13 @@ impl Voter {
         let Some(step) = from_wire(message, [self.last_sender, self.id], last_index) else {
             return;
         };
+        if message.kind == ElectionKind::Heartbeat {
+            self.asked_for = i64::from(message.span_ms) * MILLISECOND;
+        }
         if message.kind == ElectionKind::HeartbeatReply {
             if message.question.is_some() {
                 // Timed on the other's counter, which may be the faster one.
-                let sole_for = i64::from(message.sole_for_ms) * (MILLISECOND - MILLISECOND / 256);
+                let sole_for = i64::from(message.span_ms) * (MILLISECOND - MILLISECOND / 256);
                 self.rival_confirmed = self.rival_confirmed.max(now - sole_for);
             }
             // It may have taken committed entries from an announcement.
@@ -199,7 +219,10 @@ impl Voter {
     }
 
     pub fn propose(&mut self, change: Change, now: Time<Cpu>) {
-        let _ = (self.raft).propose_conf_change(context_of(change), conf_change(change));
+        let _ = match change {
+            Change::SetRules(_) => self.raft.propose(context_of(change), Vec::new()),
+            _ => (self.raft).propose_conf_change(context_of(change), conf_change(change)),
+        };
         self.advance(now);
     }
 
@@ -242,13 +265,14 @@ impl Voter {
 
     /// A majority has answered the question of `asked`.
     fn renew(&mut self, asked: Time<Cpu>, now: Time<Cpu>) {
-        let Some(lease) = &mut self.lease else {
+        let Some(lease) = self.lease.as_mut().filter(|_| asked >= self.asking.1) else {
             return;
         };
+        let length = std::mem::replace(&mut lease.length, self.asking.0);
         match lease.confirmed.replace(asked) {
             None => (lease.first_answer, lease.unrivaled_since) = (now, self.rival_confirmed),
             // The lease ran out, and another root may have moved cluster time since.
-            Some(before) if before + self.lease_length < self.rival_confirmed.min(asked) => {
+            Some(before) if before + length < self.rival_confirmed.min(asked) => {
                 self.step_down(self.raft.raft.term);
             }
             Some(_) => {}
@@ -268,12 +292,17 @@ impl Voter {
         let Some((to, mut message)) = wired else {
             return;
         };
-        if message.kind == ElectionKind::HeartbeatReply && message.question.is_some() {
-            let sole_for = self.confirmations.confirm(to, message.term, now);
-            message.question.take_if(|_| sole_for.is_none());
-            message.sole_for_ms =
-                (sole_for.unwrap_or(0) / MILLISECOND).clamp(0, u32::MAX.into()) as u32;
-        }
+        let span = match message.kind {
+            ElectionKind::Heartbeat => self.asking.0 + MILLISECOND - 1,
+            ElectionKind::HeartbeatReply if message.question.is_some() => {
+                let sole_for =
+                    (self.confirmations).confirm((to, message.term), self.asked_for, now);
+                message.question.take_if(|_| sole_for.is_none());
+                sole_for.unwrap_or(0)
+            }
+            _ => 0,
+        };
+        message.span_ms = (span / MILLISECOND).clamp(0, u32::MAX.into()) as u32;
         if self.outbox.len() == MAX_HELD {
             self.outbox.remove(0);
         }

@@ -19,9 +19,9 @@ const SILENCE: i64 = 4 * SECOND;
 /// What keeps a host from joining.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
-    /// No listed host answers.
+    /// No host answers.
     Unanswered,
-    /// Listed hosts answer, but none is the root.
+    /// Hosts answer, but none is the root.
     NoRoot,
     /// Another running host has its name.
     NameInUse,
@@ -30,7 +30,7 @@ pub enum Obstacle {
 }
 
 /// A host, with its address unless the configuration lists it.
-pub(super) type Contact = (HostId, Option<SocketAddr>);
+pub(super) type Peer = (HostId, Option<SocketAddr>);
 
 #[derive(Debug)]
 pub(super) struct Applicant {
@@ -38,13 +38,13 @@ pub(super) struct Applicant {
     /// Its nonce, and the cookie that it must echo to `asked`.
     pub nonces: [u64; 2],
     asked: Option<HostId>,
-    /// How many times it has turned to the next listed host.
+    /// How many times it has turned to the next host.
     turns: usize,
     /// When it began, or the root last answered; and when any host last did.
     root_heard: Time<Cpu>,
     heard: Time<Cpu>,
     /// Where it was told to copy the directory from.
-    pub source: Option<Contact>,
+    pub source: Option<Peer>,
     pub failures: u8,
     refusal: Option<Obstacle>,
 }
@@ -71,14 +71,23 @@ impl Applicant {
     }
 
     /// Notes that a request goes, and gives its recipient. One that has not answered the last is not asked again.
-    pub fn send(&mut self, roster: &Roster, rng: &mut Rng, now: Time<Cpu>) -> HostId {
+    /// It asks `contacts` and the listed hosts in turn.
+    pub fn send(
+        &mut self,
+        contacts: impl Iterator<Item = HostId>,
+        roster: &Roster,
+        rng: &mut Rng,
+        now: Time<Cpu>,
+    ) -> HostId {
         self.due = now + INTERVAL / 2 + rng.i64(0..INTERVAL);
         self.failures = (self.failures).saturating_add(self.source.take().is_some().into());
         self.asked.take().unwrap_or_else(|| {
             // Each is asked twice, since the first request may only have had its name looked up.
-            let place = self.turns / 2 % roster.listed();
+            let listed = roster.members()[..roster.listed()].iter().map(|it| it.id);
+            let hosts = Vec::from_iter(contacts.chain(listed));
+            let place = self.turns / 2 % hosts.len();
             (self.turns, self.nonces[1]) = (self.turns + 1, 0);
-            roster.members()[place].id
+            hosts[place]
         })
     }
 

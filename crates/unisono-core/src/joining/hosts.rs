@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::applicant::{Applicant, Contact, Obstacle};
+use super::applicant::{Applicant, Obstacle, Peer};
+use super::contacts::Contacts;
 use super::registry::{COOKIE_PERIOD, Registry, cookie};
 use super::replica::Replica;
 use crate::base::host::HostId;
@@ -14,10 +15,12 @@ use crate::base::route::PortId;
 use crate::base::time::{Cpu, MILLISECOND, System, Time};
 use crate::context::{Context, Standing};
 use crate::link::{Boots, Transmit};
-use crate::membership::directory::{Directory, Entry, Head};
+use crate::membership::directory::{Directory, Entry, Head, MAX_JOINED};
 use crate::membership::roster::Roster;
+use crate::membership::voters::Contact;
 use crate::wire::{
-    Admission, Application, Batch, Change, Changes, Fetch, Header, Kind, Reader, Rejection, Verdict,
+    Admission, Application, Batch, Change, Changes, Fetch, Header, Introduction, Kind, Reader,
+    Rejection, Verdict,
 };
 
 /// The least time between two rosters, since laying one out takes time for every host.
@@ -41,27 +44,43 @@ pub(crate) struct Hosts {
     listed: Arc<Roster>,
     name: String,
     directory: Directory,
+    contacts: Contacts,
     /// What the present roster was made of, and when.
     laid_out: (Head, Time<Cpu>),
+    /// Whether the directory that it was made of has this host.
+    is_placed: bool,
     /// Until it has first joined, a host probes nobody.
     has_joined: bool,
+    /// A candidate copies the directory without being admitted, since there may be no root without it.
+    is_candidate: bool,
     applicant: Option<Applicant>,
     registry: Option<Registry>,
     replica: Replica,
     secret: [u8; 32],
     fetches: u64,
     boots: Boots,
-    answers: VecDeque<(Contact, [u64; 2], Answer)>,
+    answers: VecDeque<(Peer, [u64; 2], Answer)>,
 }
 
 impl Hosts {
-    pub fn new(listed: Arc<Roster>, name: &str, mut rng: Rng, now: Time<Cpu>) -> Self {
+    pub fn new(
+        listed: Arc<Roster>,
+        name: &str,
+        stored: &[Contact],
+        mut rng: Rng,
+        now: Time<Cpu>,
+    ) -> Self {
+        let mut contacts = Contacts::default();
+        contacts.keep(stored, now);
         Self {
             listed,
             name: name.into(),
             directory: Directory::default(),
+            contacts,
             laid_out: (Head::default(), Time::MIN),
+            is_placed: false,
             has_joined: false,
+            is_candidate: false,
             applicant: None,
             registry: None,
             replica: Replica::new(rng.u64(..), now),
@@ -74,11 +93,13 @@ impl Hosts {
 
     /// The listed hosts, those that have joined, and this one in any case.
     pub fn roster(&self) -> Arc<Roster> {
+        let joined = self
+            .directory
+            .entries()
+            .iter()
+            .chain(self.contacts.entries());
         match self.listed.is_open() {
-            true => Arc::new(
-                self.listed
-                    .with_joined(self.directory.entries(), &self.name),
-            ),
+            true => Arc::new(self.listed.with_joined(joined, &self.name)),
             false => self.listed.clone(),
         }
     }
@@ -88,8 +109,17 @@ impl Hosts {
     }
 
     /// Whether this host has, or has had, a place in the cluster.
-    pub fn is_member(&self, id: HostId) -> bool {
-        self.has_joined || self.listed.is_listed(id)
+    pub fn is_member(&self, context: &Context) -> bool {
+        self.has_joined
+            || self.listed.is_listed(context.id)
+            || context.roster.is_candidate(context.id)
+    }
+
+    /// Takes a hello from a host that the roster lacks.
+    pub fn hear_stranger(&mut self, from: HostId, records: &Reader<'_>, now: Time<Cpu>) {
+        if let Some(theirs) = Introduction::read(records).filter(|_| self.listed.is_open()) {
+            self.contacts.introduce(from, theirs, now);
+        }
     }
 
     pub fn obstacle(&self, now: Time<Cpu>) -> Option<Obstacle> {
@@ -99,7 +129,7 @@ impl Hosts {
     /// Call once a slice. Gives a new roster if the hosts have changed. `reported` gives the time of a host's last telemetry.
     pub fn refresh(
         &mut self,
-        is_root: bool,
+        (is_root, candidates): (bool, &[Contact]),
         reported: impl Fn(HostId) -> Option<Time<Cpu>>,
         context: &Context,
         rng: &mut Rng,
@@ -109,6 +139,8 @@ impl Hosts {
             (self.registry, self.applicant) = (None, None);
             return None;
         }
+        self.contacts.keep(candidates, now);
+        self.contacts.sweep(self.directory.entries(), context, now);
         self.registry.take_if(|_| !is_root);
         if is_root {
             let registry = self.registry.get_or_insert_with(|| {
@@ -117,24 +149,29 @@ impl Hosts {
                 self.directory
                     .advance_to(next.max(system.nanos().max(0) as u64));
                 self.replica.is_whole = true;
+                for Contact { name, address } in candidates {
+                    let (entry, entries) =
+                        (Entry::new(name, *address, 0), self.directory.entries());
+                    if entries.len() < MAX_JOINED && entries.iter().all(|it| it.id != entry.id) {
+                        self.directory.put(entries.len(), entry);
+                    }
+                }
                 Registry::new(now)
             });
             registry.sweep(reported, (&mut self.directory, &context.roster), now);
         }
         let (head, id) = (self.directory.head(), context.id);
-        let is_new = head.digest != self.laid_out.0.digest && now - self.laid_out.1 >= BATCH;
-        let roster = is_new.then(|| self.roster());
+        let has_changed = head.digest != self.laid_out.0.digest || self.contacts.have_changed;
+        let roster = (has_changed && now - self.laid_out.1 >= BATCH).then(|| self.roster());
         if let Some(roster) = &roster {
-            self.laid_out = (head, now);
+            (self.laid_out, self.contacts.have_changed) = ((head, now), false);
+            self.is_placed = self.directory.entries().iter().any(|it| it.id == id);
             self.boots.keep(|peer| roster.contains(peer));
         }
-        let is_placed = roster
-            .as_ref()
-            .unwrap_or(&context.roster)
-            .joined_address(id)
-            .is_some();
-        self.has_joined |= is_placed;
-        if self.listed.is_listed(id) || is_placed && self.replica.unanswered <= LOST_AFTER {
+        self.has_joined |= self.is_placed;
+        self.is_candidate = context.roster.is_candidate(id);
+        let is_settled = self.is_placed && self.replica.unanswered <= LOST_AFTER;
+        if self.listed.is_listed(id) || is_root || is_settled {
             self.applicant = None;
         } else if self.applicant.is_none() {
             self.applicant = Some(Applicant::new(rng, now));
@@ -240,7 +277,7 @@ impl Hosts {
         let has_source = |applicant: &Applicant| applicant.source.is_some();
         let is_copying = self.listed.is_open()
             && self.registry.is_none()
-            && self.applicant.as_ref().is_none_or(has_source);
+            && (self.is_candidate || self.applicant.as_ref().is_none_or(has_source));
         if is_copying {
             self.replica.due
         } else {
@@ -270,7 +307,12 @@ impl Hosts {
             self.answer(answer, |kind| Header::new(kind, id, to.0, nonces), out);
             to
         } else if let Some(applicant) = self.applicant.as_mut().filter(|it| it.due <= now) {
-            let to = applicant.send(roster, rng, now);
+            let others = self
+                .contacts
+                .entries()
+                .map(|it| it.id)
+                .filter(|&it| it != id);
+            let to = applicant.send(others, roster, rng, now);
             let (name, failures) = (&*self.name, applicant.failures);
             let header = Header::new(Kind::APPLY, id, to, applicant.nonces);
             out.push(roster.key(), &header, |it| {
@@ -281,7 +323,8 @@ impl Hosts {
             let named = self.applicant.as_ref().and_then(|it| it.source);
             let after = self.replica.send(&self.directory, named.is_some(), now);
             let parent = parent.filter(|_| self.replica.unanswered <= LOST_AFTER);
-            let others = Vec::from_iter(roster.candidates().filter(|&it| it != id));
+            let others = (roster.candidates()).chain(self.contacts.entries().map(|it| it.id));
+            let others = Vec::from_iter(others.filter(|&it| it != id && roster.contains(it)));
             let to = named.or_else(|| Some(contact(parent.or(rng.choice(others))?, roster)))?;
             self.fetches += 1;
             let [boot, count, after] =
@@ -331,6 +374,6 @@ impl Hosts {
     }
 }
 
-fn contact(host: HostId, roster: &Roster) -> Contact {
+fn contact(host: HostId, roster: &Roster) -> Peer {
     (host, roster.joined_address(host))
 }

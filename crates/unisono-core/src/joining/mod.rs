@@ -5,6 +5,7 @@
 //! bound never rests on it: it decides only who probes whom.
 
 mod applicant;
+mod contacts;
 mod hosts;
 mod registry;
 mod replica;

@@ -95,7 +95,8 @@ impl Registry {
         let limit = DROPPED_AFTER.max(4 * roster.schedule().silence());
         for place in (0..directory.entries().len()).rev() {
             let id = directory.entries()[place].id;
-            if self.silence(id, reported(id), now) > limit || roster.is_listed(id) {
+            let is_silent = self.silence(id, reported(id), now) > limit;
+            if is_silent && !roster.is_candidate(id) || roster.is_listed(id) {
                 directory.remove(place);
             }
         }

@@ -14,7 +14,9 @@ use crate::base::route::{Offer, PortId, Route, Stamps, Transport};
 use crate::base::settings::{Mode, Pace, Role, Settings};
 use crate::base::stamp::LocalStamp;
 use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
-use crate::wire::{Batch, Header, Hello, Kind, ProbeRecord, Reader, Rejection, Tally};
+use crate::wire::{
+    Batch, Header, Hello, Introduction, Kind, ProbeRecord, Reader, Rejection, Tally,
+};
 
 /// A new session has this long to bring its first probe.
 const FIRST_PROBE: i64 = 2 * SECOND;
@@ -211,7 +213,8 @@ impl Link {
             let steady = self.role.filter(|_| edge.is_some_and(Edge::is_steady));
             let steady = steady.map(|role| own.roster.settings().steady_pace(role, self.stamps));
             session.own_pace = steady.or(self.pace);
-            if session.is_confirmed {
+            // An announcement would keep a session going that neither end needs.
+            if session.is_confirmed && session.interval() > 0 {
                 session.messages.announce(&own.announcement, now);
             }
             session.refresh(
@@ -439,7 +442,13 @@ impl Link {
             ..Header::new(Kind::HELLO, own.id, self.peer, nonces)
         };
         let hello = self.own_hello(own);
-        out.push(own.roster.key(), &header, |records| hello.write(records));
+        out.push(own.roster.key(), &header, |records| {
+            hello.write(records);
+            if let Some(address) = own.roster.joined_address(own.id) {
+                let name = own.roster.name(own.id);
+                Introduction { name, address }.write(records);
+            }
+        });
         Some(Transmit::datagrams(self.peer, PortId::Udp, flow))
     }
 

@@ -194,9 +194,6 @@ impl Links {
             header.sender,
             Hello::read(&records).ok_or(Rejection::Malformed)?,
         );
-        if !self.own.roster.contains(peer) {
-            return Err(Rejection::Stranger);
-        }
         if !self.boots.admit(peer, hello.boot, hello.count) {
             return Err(Rejection::Replayed);
         }

@@ -1,6 +1,8 @@
 //! Who follows whom. Every host derives the same layout from the same list of hosts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+
+use fastrand::Rng;
 
 use crate::base::host::{HostId, hash_to_u64};
 use crate::base::settings::{LayoutSettings, Shape};
@@ -8,6 +10,8 @@ use crate::base::settings::{LayoutSettings, Shape};
 /// `auto` is a star up to this many hosts, and this many children a host beyond.
 const TIER: usize = 32;
 const TREE_DEGREE: usize = 3;
+/// How many parents a host draws, before it takes the next one that has room.
+const DRAWS: usize = 8;
 
 /// One host of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,9 +52,11 @@ pub struct Seat {
 }
 
 /// The seats of `members`, in their order. There must be at least one, and the first is the root.
-pub fn lay_out(members: &[Member], settings: &LayoutSettings) -> Vec<Seat> {
+/// Those after the first `listed` have joined.
+pub fn lay_out(members: &[Member], listed: usize, settings: &LayoutSettings) -> Vec<Seat> {
     let mut tree = Tree {
         members,
+        listed,
         parents: vec![None; members.len()],
         seats: vec![Seat::default(); members.len()],
     };
@@ -70,20 +76,60 @@ pub fn lay_out(members: &[Member], settings: &LayoutSettings) -> Vec<Seat> {
 /// A layout in the making. Hosts are indices into `members`.
 struct Tree<'a> {
     members: &'a [Member],
+    listed: usize,
     parents: Vec<Option<usize>>,
     seats: Vec<Seat>,
 }
 
 impl Tree<'_> {
-    /// Makes a tree of `hosts` under the first of them.
+    /// Makes a tree of `hosts` under the first of them. Earlier ones are nearer to it.
     fn attach(&mut self, hosts: &[usize], degree: usize) {
-        for (index, &host) in hosts.iter().enumerate().skip(1) {
-            let parent = hosts[(index - 1) / degree];
-            self.parents[host] = Some(parent);
-            self.seats[host].parent = Some(self.members[parent].id);
-            self.seats[parent].children.push(self.members[host].id);
-            self.seats[host].depth = self.seats[parent].depth + 1;
+        let (mut parents, mut rest) = hosts.split_at(1);
+        while !rest.is_empty() {
+            let tier;
+            (tier, rest) = rest.split_at(rest.len().min(parents.len().saturating_mul(degree)));
+            self.attach_tier(parents, tier, degree);
+            parents = tier;
         }
+    }
+
+    /// Shares `tier` among `parents` by consistent hashing with bounded loads, so that one host more or
+    /// less moves few others. The first parent is filled first, so that a small cluster has one relay.
+    fn attach_tier(&mut self, parents: &[usize], tier: &[usize], degree: usize) {
+        let (first, others) = tier.split_at(tier.len().min(degree));
+        first.iter().for_each(|&host| self.link(host, parents[0]));
+        let point = |&parent: &usize| ((self.draws(parent).u64(..), parent), degree);
+        let mut room = BTreeMap::from_iter(parents[1..].iter().map(point));
+        let ring = Vec::from_iter(room.keys().copied());
+        for &host in others {
+            let mut draws = self.draws(host);
+            let draw = |_| (draws.u64(..), 0);
+            let points: [_; DRAWS] = std::array::from_fn(draw);
+            let after = |point| ring[ring.partition_point(|it| it < point) % ring.len()];
+            let drawn = points.iter().map(after).find(|it| room.contains_key(it));
+            let next = || room.range(points[0]..).chain(&room).next().map(|it| *it.0);
+            let Some(key) = drawn.or_else(next) else {
+                return;
+            };
+            match room.get_mut(&key) {
+                Some(left @ 2..) => *left -= 1,
+                _ => _ = room.remove(&key),
+            }
+            self.link(host, key.1);
+        }
+    }
+
+    /// A host that has joined is known by its place, so that the one that fills a gap takes the same seat.
+    fn draws(&self, host: usize) -> Rng {
+        let place = host.checked_sub(self.listed);
+        Rng::with_seed(place.map_or(self.members[host].id.0, |it| it as u64))
+    }
+
+    fn link(&mut self, host: usize, parent: usize) {
+        self.parents[host] = Some(parent);
+        self.seats[host].parent = Some(self.members[parent].id);
+        self.seats[parent].children.push(self.members[host].id);
+        self.seats[host].depth = self.seats[parent].depth + 1;
     }
 
     /// Makes a tree of each rack's first host, then a tree of each rack under it. Only one edge

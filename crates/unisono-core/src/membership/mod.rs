@@ -3,5 +3,6 @@
 pub(crate) mod directory;
 pub mod layout;
 pub mod roster;
+pub mod rules;
 pub(crate) mod schedule;
 pub mod voters;

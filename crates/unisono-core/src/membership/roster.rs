@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::directory::Entry;
 use super::layout::{Member, Seat, lay_out};
+use super::rules::Rules;
 use super::schedule::Schedule;
 use super::voters::{MAX_VOTERS, Membership};
 use crate::base::host::{HostId, hash_to_u64};
 use crate::base::key::Key;
 use crate::base::section::SettingError;
 use crate::base::settings::Settings;
-use crate::base::time::nanos;
 
 /// The most hosts in a cluster.
 pub const MAX_HOSTS: usize = 65_536;
@@ -50,6 +50,7 @@ pub struct Roster {
     /// The cluster's id, once this host knows it.
     cluster: Option<u32>,
     candidates: Vec<HostId>,
+    rules: Rules,
     election_id: u64,
     fingerprint: u64,
 }
@@ -67,7 +68,7 @@ impl Roster {
                 return Err(RosterError::Duplicate(member.name.clone()));
             }
         }
-        let seats = lay_out(&members, &settings.layout);
+        let seats = lay_out(&members, members.len(), &settings.layout);
         let roster = Self {
             schedule: Schedule::new(&seats, &positions, &settings),
             listed: members.len(),
@@ -81,6 +82,7 @@ impl Roster {
             generation: 0,
             cluster: None,
             candidates: Vec::new(),
+            rules: Rules::default(),
             election_id: 0,
             fingerprint: 0,
         };
@@ -92,50 +94,58 @@ impl Roster {
         Self { generation, ..self }.with_membership(None)
     }
 
-    /// With the candidates of `membership`. The founders stand in if there is none, or most of its are not listed.
+    /// With the candidates of `membership`. The founders stand in if there is none, or most of its are barred.
     pub(crate) fn with_membership(&self, membership: Option<&Membership>) -> Self {
         let mut candidates = Vec::from_iter(membership.iter().flat_map(|it| it.candidates()));
-        if 2 * candidates.iter().filter(|&&it| self.is_listed(it)).count() <= candidates.len() {
+        if 2 * candidates.iter().filter(|&&it| self.is_barred(it)).count() >= candidates.len() {
             candidates = self.founders().collect();
         }
-        candidates.sort_unstable_by_key(|&it| (self.position(it).unwrap_or(usize::MAX), it));
+        let place = |id| self.position(id).filter(|&it| it < self.listed);
+        candidates.sort_unstable_by_key(|&it| (place(it).unwrap_or(usize::MAX), it));
         let mut names = Vec::from_iter(candidates.iter().map(|id| id.0 as i64));
         names.sort_unstable();
+        let rules = membership.map_or(Rules::of(&self.settings), |it| it.rules);
+        let values = [
+            rules.lease,
+            rules.rate.into(),
+            rules.ramp.into(),
+            rules.max_age,
+        ];
         let generation = membership.map_or(self.generation, |it| it.generation);
         let generation = Some(generation.into()).filter(|&it| it > 0);
         Self {
             cluster: membership.map(|it| it.cluster),
             candidates,
-            election_id: hash_of(
-                names
-                    .into_iter()
-                    .chain(self.rule_values())
-                    .chain(generation),
-            ),
+            rules,
+            election_id: hash_of(names.into_iter().chain(values).chain(generation)),
             ..self.clone()
         }
     }
 
-    fn rule_values(&self) -> [i64; 4] {
-        let (settings, allowance) = (&self.settings, self.settings.failover.allowance());
-        let max_age = nanos(settings.holdover.max_age);
-        [
-            settings.lease(),
-            allowance.rate.0,
-            allowance.ramp.0,
-            max_age,
-        ]
+    /// What a new root may assume of earlier promises.
+    pub(crate) fn rules(&self) -> Rules {
+        self.rules
     }
 
-    /// A hash of the settings that the safety of a handover rests on. A fixed root is one of them.
-    pub(crate) fn rules(&self) -> u32 {
-        let fixed_root = (self.most_candidates() == 1).then_some(self.members[0].id.0 as i64);
-        hash_of(self.rule_values().into_iter().chain(fixed_root)) as u32
+    /// The rules that this host's own promises keep: those in force, and those of its configuration.
+    pub(crate) fn own_rules(&self) -> Rules {
+        Rules::of(&self.settings).and(self.rules)
     }
 
-    /// Whether this host may belong to that cluster.
+    /// The host that the configuration makes the only candidate.
+    pub(crate) fn fixed_root(&self) -> Option<HostId> {
+        (self.settings.failover.candidates == Some(1)).then(|| self.preferred_root())
+    }
+
+    /// Whether this host may belong to that cluster. A fixed root needs nobody's agreement to take over.
     pub(crate) fn accepts(&self, membership: &Membership) -> bool {
-        membership.generation >= self.generation && membership.rules == self.rules()
+        let has_vote = |host| membership.members().any(|it| it.host == host);
+        membership.generation >= self.generation && self.fixed_root().is_none_or(has_vote)
+    }
+
+    /// Whether the configuration keeps `id` out of the cluster.
+    pub(crate) fn is_barred(&self, id: HostId) -> bool {
+        !self.is_open && !self.contains(id)
     }
 
     /// The configuration's `generation`.
@@ -162,7 +172,11 @@ impl Roster {
     }
 
     /// With the hosts that have joined, and last with the one called `own` if it is still missing.
-    pub(crate) fn with_joined(&self, entries: &[Entry], own: &str) -> Self {
+    pub(crate) fn with_joined<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a Entry>,
+        own: &str,
+    ) -> Self {
         let (mut members, mut joined) = (self.members.to_vec(), Vec::new());
         let mut positions = HashMap::clone(&self.positions);
         let mut add = |id, name: &str| {
@@ -179,7 +193,7 @@ impl Roster {
             joined.extend(add(entry.id, &entry.name).then_some(entry.address));
         }
         add(HostId::of(own), own);
-        let seats = lay_out(&members, &self.settings.layout);
+        let seats = lay_out(&members, self.listed, &self.settings.layout);
         Self {
             schedule: Schedule::new(&seats, &positions, &self.settings),
             members: members.into(),
@@ -223,9 +237,14 @@ impl Roster {
         self.members[..odd].iter().map(|member| member.id)
     }
 
-    /// How many candidates the cluster grows to, if it has the hosts.
+    /// How many candidates the cluster grows to, if it has the hosts. Hosts that have joined may all
+    /// leave at once, so the listed ones must be able to make a majority.
     pub(crate) fn most_candidates(&self) -> usize {
-        (self.settings.failover.candidates).map_or(MAX_VOTERS, |it| it as usize)
+        let most = (self.settings.failover.candidates).map_or(MAX_VOTERS, |it| it as usize);
+        match self.is_open {
+            true => most.min(2 * self.listed - 1),
+            false => most,
+        }
     }
 
     /// The hosts that may become the root, in the order given. At first they are the founders.

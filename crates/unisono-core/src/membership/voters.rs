@@ -1,7 +1,10 @@
 //! The candidates as their own log has them. The configuration names only the first ones, the *founders*.
 
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 
+use super::rules::Rules;
 use crate::base::host::HostId;
 
 /// The most candidates.
@@ -28,6 +31,8 @@ pub enum Change {
     Promote(VoterId),
     /// Removes a voter or the learner.
     Remove(VoterId),
+    /// Puts other rules in force.
+    SetRules(Rules),
 }
 
 /// The outcome of the log's committed entries.
@@ -39,8 +44,8 @@ pub struct Membership {
     pub replaces: u32,
     /// The configuration's `generation` at the founding.
     pub generation: u32,
-    /// A hash of the settings that the safety of a handover rests on.
-    pub rules: u32,
+    /// The rules in force.
+    pub rules: Rules,
     /// The low 32 bits of the second of the founding.
     pub founded: u32,
     /// The number of the last entry.
@@ -79,7 +84,7 @@ impl Membership {
         self.members().any(|member| member == id)
     }
 
-    /// Applies the next entry. Returns whether it changed anything: one that makes no sense does not.
+    /// Applies the next entry. Returns whether it changed the members: one that makes no sense does not.
     pub(crate) fn apply(&mut self, term: u64, change: Change) -> bool {
         let before = (self.voters, self.learner);
         (self.index, self.term) = (self.index + 1, term);
@@ -97,6 +102,7 @@ impl Membership {
                     place.take_if(|it| *it == id);
                 }
             }
+            Change::SetRules(rules) => self.rules = rules,
             _ => {}
         }
         before != (self.voters, self.learner)
@@ -124,4 +130,13 @@ impl Announcement {
         let nonce = self.nonce;
         (self.membership).is_some_and(|it| it.contains(VoterId { host, nonce }))
     }
+}
+
+/// Where a host that has joined can be reached.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    /// Its name.
+    pub name: String,
+    /// Its address.
+    pub address: SocketAddr,
 }

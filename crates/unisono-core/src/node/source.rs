@@ -60,13 +60,15 @@ impl Source {
 
     fn follow_membership(&mut self, context: &mut Context) {
         let membership = self.election.membership();
-        let essence = |it: Option<Membership>| it.map(|it| (it.cluster, it.voters, it.learner));
+        let essence =
+            |it: Option<Membership>| it.map(|it| (it.cluster, it.voters, it.learner, it.rules));
         let old = std::mem::replace(&mut self.membership, membership);
         if essence(old) != essence(membership) {
             let roster = Arc::new(context.roster.with_membership(membership.as_ref()));
             if roster.cluster() != old.map(|it| it.cluster) {
                 self.root.step_down();
             }
+            self.election.note_contacts(&roster);
             context.links.own.roster = roster.clone();
             context.roster = roster;
         }
@@ -91,6 +93,10 @@ impl Source {
             has_time: standing.view.is_some(),
             is_starved,
             root_in: self.root.term(),
+            keeps_own_rules: standing.view.is_some_and(|view| {
+                let (left, own) = (view.cpu.allowance, roster.settings().failover.allowance());
+                view.origin.root == context.id && left.rate >= own.rate && left.ramp >= own.ramp
+            }),
             synced: synced.map(|view| (view.origin.cluster(), second)),
             second: Some(second),
         };

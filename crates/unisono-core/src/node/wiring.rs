@@ -63,7 +63,13 @@ impl Node {
     /// The host called `name`, which must be in the roster unless that is open.
     pub fn new(roster: Arc<Roster>, name: &str, startup: Startup<'_>, now: Time<Cpu>) -> Self {
         let (id, mut rng) = (HostId::of(name), Rng::with_seed(startup.seed));
-        let hosts = Hosts::new(roster, name, Rng::with_seed(!startup.seed), now);
+        let hosts = Hosts::new(
+            roster,
+            name,
+            &startup.vote.contacts,
+            Rng::with_seed(!startup.seed),
+            now,
+        );
         let roster = hosts.roster();
         let hash = |name: &str| hash_to_u64(name.to_lowercase().as_bytes());
         let links = Links::new(
@@ -142,6 +148,7 @@ impl Node {
 
     fn take_roster(&mut self, roster: Arc<Roster>, is_reload: bool, now: Time<Cpu>) {
         let roster = Arc::new(roster.with_membership(self.source.election.membership().as_ref()));
+        self.source.election.note_contacts(&roster);
         self.collector.set_roster(&roster);
         self.queries.set_roster(&roster);
         (self.context).set_roster(roster, is_reload, &mut self.rng, now);
@@ -182,6 +189,10 @@ impl Node {
         let packet = (&header, records);
         match header.kind {
             Kind::PROBE => self.receive_probe(packet, arrival, now),
+            Kind::HELLO if !context.roster.contains(header.sender) => {
+                self.hosts.hear_stranger(header.sender, &packet.1, now);
+                Err(Rejection::Stranger)
+            }
             Kind::HELLO => context.links.receive_hello(packet, rng, now),
             Kind::QUERY => {
                 let standing = self.source.standing();
@@ -262,7 +273,7 @@ impl Node {
 
     /// Says that a vote is on disk.
     pub fn vote_stored(&mut self, vote: Vote, now: Time<Cpu>) {
-        self.source.election.vote_stored(vote);
+        self.source.election.vote_stored(vote, &self.context.roster);
         self.source.flush(&mut self.context, now);
     }
 
@@ -331,7 +342,7 @@ impl Node {
         (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
         let (context, reported) = (&self.context, |host| self.collector.reported(host));
         match (self.hosts).refresh(
-            standing.is_root,
+            (standing.is_root, &self.source.election.vote().contacts),
             reported,
             context,
             &mut self.rng,
@@ -345,7 +356,7 @@ impl Node {
 
     /// Opens a link to every peer that this host wants to probe, and tells each link its role.
     fn assign_roles(&mut self, now: Time<Cpu>) {
-        if !self.hosts.is_member(self.context.id) {
+        if !self.hosts.is_member(&self.context) {
             return;
         }
         let standing = self.source.standing();
@@ -442,12 +453,12 @@ impl Node {
         self.source.election.vote()
     }
 
-    /// The listed candidates that have a vote, and are not just about to get one.
+    /// The known candidates that have a vote, and are not just about to get one.
     pub fn voters(&self) -> impl Iterator<Item = HostId> {
         let (roster, membership) = (&self.context.roster, self.vote().membership);
         let has_vote =
             move |host| membership.is_none_or(|it| it.voters().any(|it| it.host == host));
-        (roster.candidates()).filter(move |&it| roster.is_listed(it) && has_vote(it))
+        (roster.candidates()).filter(move |&it| roster.contains(it) && has_vote(it))
     }
 
     /// The candidates that are silent, or have lost their state directories. Only a candidate hears them all.

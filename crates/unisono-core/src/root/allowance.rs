@@ -4,10 +4,11 @@
 //! allowance lets them do that, the bound would grow without end. So for as long as one unfinished
 //! handover follows another, the allowance rises. docs/internals/election.md has the argument.
 
-use crate::base::settings::{Allowance, Settings};
+use crate::base::settings::Allowance;
 use crate::base::time::{Cpu, Rate, Time};
 use crate::clocks::View;
-use crate::election::Lease;
+use crate::election::{Lease, hold};
+use crate::membership::rules::Rules;
 
 /// The highest rate of any allowance.
 const MOST_PPM: f64 = 2000.0;
@@ -23,11 +24,12 @@ pub(super) struct RisingAllowance {
 
 impl RisingAllowance {
     /// `direct` is the inherited view, if no root came between.
-    pub fn new(direct: Option<&View>, lease: &Lease, settings: &Settings, now: Time<Cpu>) -> Self {
+    pub fn new(direct: Option<&View>, lease: &Lease, rules: Rules, now: Time<Cpu>) -> Self {
         let raised = direct.filter(|view| view.is_in_handover);
-        let last = raised.map_or(settings.failover.allowance(), |view| view.cpu.allowance);
+        let mut last = rules.allowance();
+        last.rate = raised.map_or(last.rate, |view| view.cpu.allowance.rate);
         // Every earlier lease was over by then.
-        let free_from = lease.unrivaled_since + settings.lease() + settings.lease() / 32;
+        let free_from = lease.unrivaled_since + hold(rules.lease);
         Self {
             own: risen(last, now - free_from),
             began: now,
@@ -35,21 +37,18 @@ impl RisingAllowance {
         }
     }
 
-    /// For a promise with this lease. A successor may have missed the last lease's promises, so the
+    /// For a promise with this lease, if it is raised. A successor may have missed the last lease's promises, so the
     /// allowance falls only two leases after the handover.
     pub fn left(
         &mut self,
         lease_end: Time<Cpu>,
         is_in_handover: bool,
-        settings: &Settings,
-    ) -> Allowance {
+        rules: Rules,
+    ) -> Option<Allowance> {
         if is_in_handover {
-            self.raised_until = lease_end + 2 * settings.lease();
+            self.raised_until = lease_end + 2 * rules.lease;
         }
-        match lease_end < self.raised_until {
-            true => risen(self.own, lease_end - self.began),
-            false => settings.failover.allowance(),
-        }
+        (lease_end < self.raised_until).then(|| risen(self.own, lease_end - self.began))
     }
 }
 

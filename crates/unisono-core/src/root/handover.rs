@@ -7,8 +7,9 @@
 
 use crate::base::map::ClockMap;
 use crate::base::promise::Promise;
-use crate::base::settings::{Allowance, Settings};
-use crate::base::time::{Cluster, Interval, Local, Rate, SECOND, Time, nanos};
+use crate::base::settings::Allowance;
+use crate::base::time::{Cluster, Interval, Local, Rate, SECOND, Time};
+use crate::membership::roster::Roster;
 
 #[derive(Debug)]
 pub(super) struct Handover {
@@ -34,7 +35,7 @@ impl Handover {
         inherited: &Promise<Local>,
         (direct, allowance): (bool, Allowance),
         now: Time<Local>,
-        settings: &Settings,
+        roster: &Roster,
     ) -> Option<(Self, Time<Cluster>, Rate)> {
         let map = inherited.map.moved_to(now)?;
         // Roots that this host never heard of may have bent the rate since the lease ended.
@@ -59,20 +60,17 @@ impl Handover {
             .clamp(old.bound.earliest, old.bound.latest);
         let rate = Rate::from_ppm(old.rate * 1e6).clamp(old.slowest, old.fastest);
 
-        let holdover = &settings.holdover;
-        let lifetime = nanos(holdover.max_age);
+        let (rules, settings) = (roster.rules(), roster.settings());
         let distance = (old.bound.latest - value).max(value - old.bound.earliest) + 1;
         let drift = (old.fastest - rate).max(rate - old.slowest);
         let ramp = old.ramp + settings.clock.steering_ramp();
-        // An eighth more, since other hosts time these seconds on their own clocks.
-        let with_margin = |span: i64| span.saturating_add(span / 8 + 1);
         let handover = Self {
             old: old.checked()?,
             distance: [distance as f64, per_second(drift), per_second(ramp)],
             allowance,
-            horizon: 2.0 * lifetime as f64 / SECOND as f64,
+            horizon: 2.0 * rules.max_age as f64 / SECOND as f64,
             progress: 0.0,
-            free_from: now + with_margin(lifetime.saturating_add(2 * nanos(holdover.max_bound))),
+            free_from: now + rules.longest_life(settings),
         };
         Some((handover, value, rate))
     }

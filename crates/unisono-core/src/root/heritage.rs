@@ -23,12 +23,17 @@ pub(super) fn may_continue(view: &View, lease: &Lease, roster: &Roster, now: Tim
     let count = roster.candidates().len();
     // Release 0.1.0 states the whole hash, and its candidates never change.
     let was_fixed = view.origin.election == roster.election_id();
-    let others = roster.listed().saturating_sub(lease.present);
+    let hosts = if roster.is_open() {
+        usize::MAX / 2
+    } else {
+        roster.listed()
+    };
+    let others = hosts.saturating_sub(lease.present);
     let has_too_few_others =
-        2 * others < count.min(FEWEST) || roster.most_candidates() == 1 || roster.listed() < FEWEST;
+        2 * others < count.min(FEWEST) || roster.most_candidates() == 1 || hosts < FEWEST;
     let is_recent = !view.gives_notice && now - view.cpu.confirmed < NOTICE - NOTICE / 8;
     // With no notice the old cluster can have grown, but has removed nobody.
-    let largest = count.max(roster.most_candidates().min(roster.listed()));
+    let largest = count.max(roster.most_candidates().min(hosts));
     let has_lost_half = is_recent && 2 * lease.present >= largest;
     is_own(&view.origin, roster)
         || is_related(&view.origin, roster) && (was_fixed || has_too_few_others || has_lost_half)

@@ -12,7 +12,7 @@ use crate::base::time::{MILLISECOND, SECOND, nanos};
 use crate::base::timeline;
 use crate::clocks::View;
 use crate::context::Context;
-use crate::election::Lease;
+use crate::election::{Lease, hold};
 use crate::link::Edge;
 
 /// How long past the warm-up an elected root waits for time that seems to survive somewhere.
@@ -109,14 +109,13 @@ impl Root {
     ) -> Option<Term> {
         let (roster, links) = (&context.roster, &context.links);
         let settings = roster.settings();
-        let (length, warm_up) = (settings.lease(), nanos(settings.estimator.warm_up));
+        let (length, warm_up) = (roster.rules().lease, nanos(settings.estimator.warm_up));
         let waited = now - lease.elected;
-        // The old root timed its lease on its own counter, which may be the slower one.
-        let are_leases_over = waited > length + length / 32
-            && held.is_none_or(|view| now > view.cpu.lease_end + MILLISECOND);
+        let are_leases_over =
+            waited > hold(length) && held.is_none_or(|view| now > view.cpu.lease_end + MILLISECOND);
         let is_patient = waited < length + warm_up + PATIENCE;
         if self.last_term == Some(lease.term)
-            || !lease.may_take_over(now, length)
+            || !lease.may_take_over(now)
             || !(are_leases_over || self.skips_wait)
             || is_patient && context.clocks.is_warming()
         {
@@ -181,7 +180,7 @@ impl Root {
         let held = held.map(|view| view.cpu.expires - view.cpu.confirmed);
         let known = held.max(self.old_max_age);
         let suspected = lease.term > FIRST_TERM || context.links.peers_with_time().count() > 0;
-        let own = nanos(context.roster.settings().holdover.max_age);
+        let own = context.roster.rules().max_age;
         ((known.is_some() || suspected) && context.roster.members().len() > 1)
             .then(|| own.max(known.unwrap_or(0)))
     }

@@ -6,7 +6,7 @@ use super::handover::Handover;
 use super::heritage::{self, is_own};
 use crate::base::promise::{Origin, Promise, Relay};
 use crate::base::stamp::ClockId;
-use crate::base::time::{Cluster, Cpu, Rate, System, Time, nanos};
+use crate::base::time::{Cluster, Cpu, Rate, System, Time};
 use crate::clocks::View;
 use crate::context::Context;
 use crate::election::Lease;
@@ -64,12 +64,13 @@ impl Term {
         let read = system_read(counter, context, now)?;
         let direct = is_own(&inherited.origin, &context.roster)
             && lease.unrivaled_since <= inherited.cpu.lease_end;
-        let allowance = RisingAllowance::new(direct.then_some(inherited), lease, settings, now.0);
+        let rules = context.roster.rules();
+        let allowance = RisingAllowance::new(direct.then_some(inherited), lease, rules, now.0);
         let (handover, value, rate) = Handover::begin(
             &inherited.on(counter)?,
             (direct, allowance.own),
             read.0,
-            settings,
+            &context.roster,
         )?;
         Some(Self {
             origin,
@@ -88,8 +89,8 @@ impl Term {
 
     /// Steers, and makes a new promise if the lease still runs.
     pub fn promise(&mut self, lease: &Lease, context: &Context, now: Now) -> Option<View> {
-        let settings = context.roster.settings();
-        let confirmed = lease.start(now.0, settings.lease())?;
+        let (rules, own_rules) = (context.roster.rules(), context.roster.own_rules());
+        let confirmed = lease.start(now.0)?;
         self.clock.steer(system_read(self.counter, context, now)?);
         let own = self.clock.map();
         let widened = self.handover.as_mut().and_then(|it| it.widen(&own));
@@ -103,15 +104,15 @@ impl Term {
             }
         };
         let is_in_handover = self.handover.is_some();
-        self.lease_end = confirmed + settings.lease();
+        self.lease_end = confirmed + lease.length;
         let raised =
-            (self.allowance.as_mut()).map(|it| it.left(self.lease_end, is_in_handover, settings));
+            (self.allowance.as_mut()).and_then(|it| it.left(self.lease_end, is_in_handover, rules));
         let promise = Promise {
             map: widened.unwrap_or(own).checked()?,
             confirmed: after(0)?,
-            lease_end: after(settings.lease())?,
-            expires: after(nanos(settings.holdover.max_age))?,
-            allowance: raised.unwrap_or(settings.failover.allowance()),
+            lease_end: after(lease.length)?,
+            expires: after(own_rules.max_age)?,
+            allowance: raised.unwrap_or(own_rules.allowance()),
         };
         self.origin.election = heritage::election(&context.roster);
         let relay = Relay {

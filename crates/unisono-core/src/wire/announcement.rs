@@ -3,7 +3,7 @@
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
-use super::election::{ElectionMessage, RawVoter};
+use super::election::{ElectionMessage, RawRules, RawVoter};
 use crate::membership::voters::{Announcement, MAX_VOTERS, Membership};
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
@@ -18,7 +18,7 @@ pub(super) struct RawAnnouncement {
     cluster: U32,
     replaces: U32,
     generation: U32,
-    rules: U32,
+    rules: RawRules,
     founded: U32,
     index: U64,
     term: U64,
@@ -40,7 +40,7 @@ impl RawAnnouncement {
             cluster: membership.cluster.into(),
             replaces: membership.replaces.into(),
             generation: membership.generation.into(),
-            rules: membership.rules.into(),
+            rules: RawRules::encode(membership.rules),
             founded: membership.founded.into(),
             index: membership.index.into(),
             term: membership.term.into(),
@@ -54,7 +54,7 @@ impl RawAnnouncement {
             cluster: self.cluster.get(),
             replaces: self.replaces.get(),
             generation: self.generation.get(),
-            rules: self.rules.get(),
+            rules: self.rules.decode(),
             founded: self.founded.get(),
             index: self.index.get(),
             term: self.term.get(),
@@ -64,6 +64,7 @@ impl RawAnnouncement {
         let in_range = |number| (1..=ElectionMessage::MAX_TERM).contains(&number);
         let is_once = |id| membership.members().filter(|&it| it == id).count() == 1;
         let is_sound = membership.cluster != 0
+            && membership.rules.is_sound()
             && in_range(membership.index)
             && in_range(membership.term)
             && membership.voters().count() > 0

@@ -1,9 +1,10 @@
 //! The messages of the root candidates' election. They are Raft's, in a format of our own.
 
-use zerocopy::little_endian::{U32, U64};
+use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
 use crate::base::host::HostId;
+use crate::membership::rules::Rules;
 use crate::membership::voters::{Change, VoterId};
 
 /// The kinds of message, as in Raft.
@@ -60,8 +61,8 @@ pub struct ElectionMessage {
     pub flag: bool,
     /// Bytes that a heartbeat asks to have echoed. The echo confirms the root, and renews its lease.
     pub question: Option<[u8; 8]>,
-    /// With that echo: for how long the sender has confirmed no other root, at least.
-    pub sole_for_ms: u32,
+    /// With the question, how long the lease will be. With the echo, for how long the sender has confirmed no other root.
+    pub span_ms: u32,
     /// An index and a term: of a candidate's last entry, of the one before an append's, or of a reply's.
     pub position: [u64; 2],
     /// How far the log is committed. In a refused append, where the sender's may match.
@@ -96,24 +97,58 @@ impl RawVoter {
     }
 }
 
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(super) struct RawRules {
+    lease: I64,
+    max_age: I64,
+    rate: U32,
+    ramp: U32,
+}
+
+impl RawRules {
+    pub fn encode(rules: Rules) -> Self {
+        Self {
+            lease: rules.lease.into(),
+            max_age: rules.max_age.into(),
+            rate: rules.rate.into(),
+            ramp: rules.ramp.into(),
+        }
+    }
+
+    pub fn decode(self) -> Rules {
+        Rules {
+            lease: self.lease.get(),
+            max_age: self.max_age.get(),
+            rate: self.rate.get(),
+            ramp: self.ramp.get(),
+        }
+    }
+}
+
 /// An entry of the log, without its term.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
 pub(crate) struct RawChange {
     kind: u8,
     voter: RawVoter,
+    rules: RawRules,
 }
 
 impl RawChange {
     pub fn encode(change: Change) -> Self {
-        let (kind, voter) = match change {
-            Change::Nothing => (0, None),
-            Change::AddLearner(id) => (1, Some(id)),
-            Change::Promote(id) => (2, Some(id)),
-            Change::Remove(id) => (3, Some(id)),
+        let (kind, voter, rules) = match change {
+            Change::Nothing => (0, None, None),
+            Change::AddLearner(id) => (1, Some(id), None),
+            Change::Promote(id) => (2, Some(id), None),
+            Change::Remove(id) => (3, Some(id), None),
+            Change::SetRules(rules) => (4, None, Some(rules)),
         };
-        let voter = RawVoter::encode(voter);
-        Self { kind, voter }
+        Self {
+            kind,
+            voter: RawVoter::encode(voter),
+            rules: RawRules::encode(rules.unwrap_or_default()),
+        }
     }
 
     pub fn decode(self) -> Option<Change> {
@@ -122,6 +157,7 @@ impl RawChange {
             (1, id) => id.map(Change::AddLearner),
             (2, id) => id.map(Change::Promote),
             (3, id) => id.map(Change::Remove),
+            (4, _) => (Some(self.rules.decode()).filter(Rules::is_sound)).map(Change::SetRules),
             _ => None,
         }
     }
@@ -137,7 +173,7 @@ pub(super) struct RawElection {
     kind: u8,
     flag: u8,
     has_question: u8,
-    sole_for_ms: U32,
+    span_ms: U32,
     position: [U64; 2],
     commit: U64,
     /// 0 if there is no entry.
@@ -156,7 +192,7 @@ impl RawElection {
             kind: message.kind as u8,
             flag: message.flag.into(),
             has_question: message.question.is_some().into(),
-            sole_for_ms: message.sole_for_ms.into(),
+            span_ms: message.span_ms.into(),
             position: message.position.map(Into::into),
             commit: message.commit.into(),
             entry_term: entry_term.into(),
@@ -173,7 +209,7 @@ impl RawElection {
             term: number(self.term).filter(|&term| term > 0)?,
             flag: self.flag != 0,
             question: (self.has_question != 0).then_some(self.question),
-            sole_for_ms: self.sole_for_ms.get(),
+            span_ms: self.span_ms.get(),
             position: [number(self.position[0])?, number(self.position[1])?],
             commit: number(self.commit)?,
             entry: match number(self.entry_term)? {

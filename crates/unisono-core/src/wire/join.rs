@@ -6,7 +6,7 @@ use zerocopy::little_endian::{U16, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
 use super::record::{
-    ADMISSION, APPLICATION, ENTRY, FETCH, HEAD, NAME, OVERHEAD, Reader, Writer, prefix,
+    ADDRESS, ADMISSION, APPLICATION, ENTRY, FETCH, HEAD, NAME, OVERHEAD, Reader, Writer, prefix,
 };
 use crate::base::host::{HostId, is_name};
 
@@ -36,6 +36,29 @@ impl RawAddress {
 
 fn name(value: &[u8]) -> Option<&str> {
     str::from_utf8(value).ok().filter(|name| is_name(name))
+}
+
+/// What a host that has joined adds to its hellos, for a peer whose copy of the directory lacks it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Introduction<'a> {
+    pub name: &'a str,
+    /// The one that it proved to the root.
+    pub address: SocketAddr,
+}
+
+impl<'a> Introduction<'a> {
+    pub fn write(&self, out: &mut Writer<'_>) {
+        out.put(ADDRESS, RawAddress::encode(self.address).as_bytes());
+        out.put(NAME, self.name.as_bytes());
+    }
+
+    pub fn read(records: &Reader<'a>) -> Option<Self> {
+        let (_, value) = records.clone().find(|&(kind, _)| kind == NAME)?;
+        Some(Self {
+            name: name(value)?,
+            address: records.all::<RawAddress>(ADDRESS).next()?.decode()?,
+        })
+    }
 }
 
 /// Asks to join.

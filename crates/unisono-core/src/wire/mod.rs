@@ -22,7 +22,7 @@ pub use record::{Reader, Writer};
 pub use summary::Summary;
 
 pub(crate) use election::RawChange;
-pub(crate) use join::{Change, Changes, Fetch};
+pub(crate) use join::{Change, Changes, Fetch, Introduction};
 pub(crate) use probe::{REPORTS_BESIDE_SUMMARY, SPARE};
 pub(crate) use query::{Line, PAGE_LEN, Page, Query};
 pub(crate) use summary::{

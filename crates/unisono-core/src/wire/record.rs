@@ -29,6 +29,7 @@ pub(super) const FETCH: u8 = 20;
 pub(super) const HEAD: u8 = 21;
 pub(super) const ENTRY: u8 = 22;
 pub(super) const ANNOUNCEMENT: u8 = 23;
+pub(super) const ADDRESS: u8 = 24;
 
 /// The bytes of a record before its value.
 pub(super) const OVERHEAD: usize = 2;

@@ -1,6 +1,7 @@
 //! Candidates that are replaced, lose their disks, hand the root over or retire.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::json;
 use unisono_testkit::SECOND;
@@ -40,6 +41,60 @@ fn a_dead_candidates_entry_goes_to_a_machine_whose_clock_is_minutes_slow() {
     await_candidates(&mut judge, &cluster.hosts[0], &["new", "h1", "h2"]);
     cluster.hosts[1].kill();
     cluster.await_root(&mut judge, &[0, 2]);
+    judge.report().assert_uninterrupted();
+}
+
+/// A root gives 20 s of notice before it removes a candidate, after 10 s of silence.
+const REPLACEMENT: Duration = Duration::from_secs(25);
+
+#[test]
+fn every_host_of_an_open_cluster_is_replaced_in_turn() {
+    let mut cluster = Cluster::new(Network::Loopback, 6)
+        .opened(3)
+        .configured("failover.candidates = 3");
+    cluster.hosts[..3].iter_mut().for_each(Host::start);
+    cluster.hosts[..3].iter_mut().for_each(Host::await_time);
+    for (host, minutes) in cluster.hosts[3..].iter_mut().zip([-5, 7, -60]) {
+        host.skew.offset_ns = minutes * 60_000_000_000;
+        host.start();
+        host.await_time();
+    }
+    let mut judge = cluster.judge_of(&[3, 4, 5]);
+    for dead in 0..3 {
+        cluster.hosts[dead].kill();
+        judge.watch(REPLACEMENT).watch_until("a replacement", || {
+            let status = cluster.hosts[5].status();
+            let names = status["candidates"].as_array().unwrap();
+            names.len() == 3 && !names.contains(&json!(format!("h{dead}")))
+        });
+    }
+    // No listed host is left to tell them of each other.
+    judge.watch(SECOND);
+    cluster.hosts[3..].iter_mut().for_each(Host::kill);
+    cluster.hosts[3..].iter_mut().rev().for_each(Host::start);
+    cluster.await_root(&mut judge, &[3, 4, 5]);
+    judge.report().assert_uninterrupted();
+}
+
+#[test]
+fn failover_settings_change_by_a_rolling_restart_on_one_timeline() {
+    let mut cluster = Cluster::new(Network::Loopback, 3).started();
+    let mut judge = cluster.judge();
+    cluster
+        .configure("failover.lease = '2s'\nfailover.allowance_ppm = 5\nholdover.max_age = '90s'");
+    for place in 0..3 {
+        cluster.hosts[place].restart();
+        cluster.await_root(&mut judge, &[0, 1, 2]);
+    }
+    let root = cluster.await_root(&mut judge, &[0, 1, 2]).place;
+    let ballot = cluster.hosts[root]
+        .state_dir()
+        .join(format!("h{root}.ballot"));
+    judge.watch_until("the new lease", || {
+        fs::read_to_string(&ballot).is_ok_and(|it| it.contains("\"lease\":2000000000"))
+    });
+    cluster.hosts[root].kill();
+    cluster.await_root(&mut judge, &[(root + 1) % 3, (root + 2) % 3]);
     judge.report().assert_uninterrupted();
 }
 

@@ -35,10 +35,11 @@ fn unlisted_hosts_join_show_everywhere_and_outlast_a_failover_and_a_reload() {
         });
     }
     let joined = &cluster.hosts[4];
-    assert_eq!(
-        joined.status()["candidates"],
-        serde_json::json!(["h0", "h1", "h2"])
-    );
+    judge.watch_until("five candidates", || {
+        let status = joined.status();
+        let candidates = status["candidates"].as_array().unwrap();
+        candidates.len() == 5 && candidates[..3] == ["h0", "h1", "h2"]
+    });
     assert!(joined.reload().contains("reloaded"));
     let config = cluster.config();
     let doctor = joined.unisono(&[
