@@ -71,7 +71,9 @@ fn metrics_follow_a_host_through_a_failover_to_stale() {
 #[test]
 fn the_sweep_makes_no_series() {
     let cluster = Cluster::with_layout(Network::Loopback, 5, "star");
-    let cluster = with_metrics(cluster.configured("probes.sweep_rate = 16")).started();
+    let cluster =
+        with_metrics(cluster.configured("probes.sweep_rate = 16\nfailover.candidates = 3"))
+            .started();
     let host = &cluster.hosts[3];
     eventually("the sweep to reach h4", || {
         let status = host.try_status()?;

@@ -147,7 +147,8 @@ fn every_public_command_has_a_man_page_and_completions() {
     let fish = read("fish/vendor_completions.d/unisono.fish");
     let zsh = read("zsh/site-functions/_unisono");
     for name in names {
-        assert!(read("man/man1/unisono.1").contains(&format!("unisono\\-{name}(1)")));
+        let escaped = format!("unisono-{name}(1)").replace('-', "\\-");
+        assert!(read("man/man1/unisono.1").contains(&escaped), "{name}");
         assert!(read(&format!("man/man1/unisono-{name}.1")).contains(".SH SYNOPSIS"));
         assert!(bash.contains(&format!("unisono,{name})")), "{name}");
         assert!(fish.contains(&format!("-a \"{name}\"")), "{name}");
