@@ -215,4 +215,46 @@ tests:
           - exp_labels: {severity: warning, host: a}
             exp_annotations:
               summary: The system clock of a is 3s from cluster time.
-              action: Check NTP on this host or, if every host says so, on the root.
+              action: Check NTP on this host or, if every host says so, on the root candidates.
+
+  - interval: 1m
+    input_series:
+      - {series: 'unisono_system_clock_wrong{host="a"}', values: 1x6}
+      - {series: 'unisono_system_clock_wrong{host="b"}', values: 0x6}
+      - {series: 'unisono_utc_bound_seconds{host="a",job="unisono"}', values: 0.2x6}
+      - {series: 'unisono_utc_bound_seconds{host="b",job="unisono"}', values: 0.001 stale}
+      - {series: 'unisono_bound_seconds{host="a",job="unisono"}', values: 0.00001x6}
+      - {series: 'unisono_bound_seconds{host="b",job="unisono"}', values: 0.00001x6}
+      - {series: 'unisono_bound_seconds{host="never",job="other"}', values: 0.00001x6}
+      - {series: 'unisono_utc_reference_up{host="a",job="unisono",reference="a"}', values: 1x6}
+      - {series: 'unisono_utc_reference_up{host="a",job="unisono",reference="b"}', values: 0x6}
+      - {series: 'unisono_utc_reference_up{host="never",job="other",reference="c"}', values: 0x6}
+    alert_rule_test:
+      - alertname: UnisonoSystemClockWrong
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations:
+              summary: The system clock of a is over 100 ms wrong.
+              action: Check its NTP or PTP. `unisono status --all` shows by how much.
+      - alertname: UnisonoUtcLost
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: b, job: unisono}
+            exp_annotations:
+              summary: b has lost its bound to UTC, and reads of UTC fail.
+              action: "`unisono status` names what each reference lacks."
+      - alertname: UnisonoUtcBoundWide
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, job: unisono}
+            exp_annotations:
+              summary: The bound of a to UTC is 200ms.
+              action: Give the references nearer sources.
+      - alertname: UnisonoReferenceDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: unisono, reference: b}
+            exp_annotations:
+              summary: The reference b gives no UTC, or is outvoted.
+              action: "`unisono status` names what it lacks."

@@ -143,4 +143,42 @@ groups:
           severity: warning
         annotations:
           summary: "The system clock of {{ $labels.host }} is {{ $value | humanizeDuration }} from cluster time."
-          action: Check NTP on this host or, if every host says so, on the root.
+          action: Check NTP on this host or, if every host says so, on the root candidates.
+
+      - alert: UnisonoSystemClockWrong
+        expr: unisono_system_clock_wrong == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The system clock of {{ $labels.host }} is over 100 ms wrong."
+          action: Check its NTP or PTP. `unisono status --all` shows by how much.
+
+      # A cluster that has never had UTC may not want it.
+      - alert: UnisonoUtcLost
+        expr: unisono_bound_seconds and max_over_time(unisono_utc_bound_seconds[1d]) unless unisono_utc_bound_seconds
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.host }} has lost its bound to UTC, and reads of UTC fail."
+          action: "`unisono status` names what each reference lacks."
+
+      # Set this to what your programs can bear.
+      - alert: UnisonoUtcBoundWide
+        expr: unisono_utc_bound_seconds > 0.1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The bound of {{ $labels.host }} to UTC is {{ $value | humanizeDuration }}."
+          action: Give the references nearer sources.
+
+      - alert: UnisonoReferenceDown
+        expr: max by (job, reference) (unisono_utc_reference_up) == 0 and on (job) count by (job) (unisono_utc_bound_seconds)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The reference {{ $labels.reference }} gives no UTC, or is outvoted."
+          action: "`unisono status` names what it lacks."

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use arbitrary::Arbitrary;
 use unisono_client::counter::Counter;
-use unisono_client::writer::{
+use unisono_client::writer::{UtcFit, 
     AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample,
 };
 use unisono_client::{Clock, Stamp, Time};
@@ -154,6 +154,8 @@ fn run(dir: &Path, steps: &[Step]) {
 }
 
 fn read(clock: &Clock, moment: Moment) {
+    let utc = clock.now_utc();
+    assert!(utc.iter().all(|it| (it.earliest_ns..=it.latest_ns).contains(&it.estimate_ns)));
     let now = clock.now();
     let waited = now
         .as_ref()
@@ -200,6 +202,7 @@ fn publication(counter: Counter, shift: i32, with_adapter: bool) -> Publication 
         expires: 600_000_000_000,
     };
     Publication {
+utc: UtcFit::Known(fit),
         timeline: 7,
         fit,
         adapter: with_adapter.then_some(AdapterFit {

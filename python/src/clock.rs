@@ -36,6 +36,11 @@ impl Clock {
         deliver(self.0.now())
     }
 
+    /// An interval that holds UTC, as far as the references' own sources are right. Its timeline is 0.
+    fn now_utc(&self) -> PyResult<Time> {
+        deliver(self.0.now_utc())
+    }
+
     /// Commit wait: returns the first read that is definitely after `time`.
     ///
     /// `timeout` is in seconds, and None waits without limit. Other threads run meanwhile.
@@ -81,6 +86,12 @@ impl Clock {
 #[pyfunction]
 pub fn now(py: Python<'_>) -> PyResult<Time> {
     default_clock(py)?.now()
+}
+
+/// `Clock.now_utc` on the default run directory, which is opened once.
+#[pyfunction]
+pub fn now_utc(py: Python<'_>) -> PyResult<Time> {
+    default_clock(py)?.now_utc()
 }
 
 /// `Clock.wait_until_past` on the default run directory, which is opened once.

@@ -35,6 +35,8 @@ fn class_name(error: &Error) -> &'static str {
         Error::OtherTimeline => "OtherTimelineError",
         Error::TimedOut => "TimedOutError",
         Error::TimeNamespace => "TimeNamespaceError",
+        Error::NoUtc => "NoUtcError",
+        Error::UtcDisputed => "UtcDisputedError",
         _ => "Error",
     }
 }

@@ -7,7 +7,7 @@ mod time;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::clock::{Clock, now, wait_until_past};
+    use crate::clock::{Clock, now, now_utc, wait_until_past};
     #[pymodule_export]
     use crate::time::{SystemInterval, Time};
 

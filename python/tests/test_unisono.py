@@ -38,6 +38,12 @@ class ReadTest(unittest.TestCase):
             system_ns = now.estimate_ns - int(os.environ["UNISONO_TEST_AHEAD_NS"])
             self.assertTrue(before - SECOND // 50 < system_ns < after + SECOND // 50, now)
 
+    def test_utc_has_a_timeline_of_its_own_or_names_why_there_is_none(self) -> None:
+        before, utc = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW), Clock("adapter").now_utc()
+        self.assertTrue(utc.timeline == 0 and before <= utc.latest_ns, utc)
+        with self.assertRaisesRegex(unisono.NoUtcError, "chronyd"):
+            unisono.now_utc()
+
     def test_a_time_namespace_does_not_move_the_time(self) -> None:
         # This page maps CLOCK_MONOTONIC_RAW, which a namespace shifts.
         program = "import unisono; print(unisono.Clock('adapter').now().estimate_ns)"

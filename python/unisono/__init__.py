@@ -4,7 +4,7 @@ commit = unisono.now()  # earliest_ns <= estimate_ns <= latest_ns
 unisono.wait_until_past(commit, timeout=1.0)
 """
 
-from ._native import Clock, SystemInterval, Time, __version__, now, wait_until_past
+from ._native import Clock, SystemInterval, Time, __version__, now, now_utc, wait_until_past
 
 __all__ = [
     "AmbiguousSystemTimeError",
@@ -17,6 +17,7 @@ __all__ = [
     "NewerVersionError",
     "NoAdapterClockError",
     "NoPageError",
+    "NoUtcError",
     "NotSynchronizedError",
     "OtherBootError",
     "OtherTimelineError",
@@ -29,9 +30,11 @@ __all__ = [
     "TruncatedError",
     "UnavailableError",
     "UntrustedRunDirError",
+    "UtcDisputedError",
     "WithdrawnError",
     "__version__",
     "now",
+    "now_utc",
     "wait_until_past",
 ]
 
@@ -90,6 +93,14 @@ class WithdrawnError(UnavailableError):
 
 class ExpiredError(UnavailableError):
     """The last publication is too old to trust."""
+
+
+class NoUtcError(UnavailableError):
+    """No majority of the references gives UTC."""
+
+
+class UtcDisputedError(UnavailableError):
+    """No majority of the references agrees on UTC."""
 
 
 class ConversionError(Error):

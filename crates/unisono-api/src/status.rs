@@ -34,6 +34,15 @@ pub struct Status {
     pub drift_ppm: Option<f64>,
     /// How far this host's system clock is ahead of cluster time.
     pub system_offset_ns: Option<i64>,
+    /// The half-width of a read of UTC, or else why there is none.
+    pub utc_bound_ns: Option<i64>,
+    pub utc_problem: Option<String>,
+    /// How far cluster time is ahead of UTC.
+    pub utc_offset_ns: Option<i64>,
+    #[serde(default)]
+    pub references: Vec<ReferenceStatus>,
+    /// How far the system clock is ahead of UTC, or else of cluster time, if that makes it wrong.
+    pub wrong_clock_ns: Option<i64>,
     /// The time since the whole path from the root was confirmed.
     pub age_ns: Option<i64>,
     pub counter: String,
@@ -45,6 +54,14 @@ pub struct Status {
     pub packets: Counters,
     /// What was logged as a warning in the last two minutes.
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReferenceStatus {
+    pub name: String,
+    /// The half-width of its reading, or else why that does not count.
+    pub bound_ns: Option<i64>,
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

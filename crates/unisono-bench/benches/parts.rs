@@ -110,6 +110,7 @@ fn publication(counter: Counter) -> Publication {
         slope,
     };
     Publication {
+        utc: writer::UtcFit::Unknown,
         timeline: 7,
         fit: writer::Fit {
             base: counter.read(),

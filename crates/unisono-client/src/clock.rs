@@ -12,7 +12,7 @@ use crate::history::History;
 use crate::identity::Boot;
 use crate::mapping::PageHandle;
 use crate::page::Page;
-use crate::record::{Record, read_plain, read_record, read_ticks, state};
+use crate::record::{Record, read_plain, read_plain_utc, read_record, read_ticks, state};
 use crate::sequenced::Word;
 use crate::{Error, Stamp, SystemInterval, Time, default_run_dir, time_namespace};
 
@@ -105,7 +105,45 @@ impl Clock {
         }
     }
 
-    /// Waits until `time` has certainly passed, and returns the first read that is definitely after it.
+    /// An interval that holds UTC at some instant during the call, as far as the references' own sources are right.
+    ///
+    /// Its timeline is [`Time::UTC`]. Its estimate may decrease, and around a leap second it is a second wider on each side.
+    #[inline]
+    pub fn now_utc(&self) -> Result<Time, Error> {
+        if let Some(time) = self.now_utc_if_plain() {
+            return Ok(time);
+        }
+        let time = self.now_utc_in_general()?;
+        Ok(Time { ..time })
+    }
+
+    /// As [`now_if_plain`](Self::now_if_plain).
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn now_utc_if_plain(&self) -> Option<Time> {
+        self.plain_utc_on(Counter::CPU)
+    }
+
+    #[inline(always)]
+    fn plain_utc_on(&self, counter: Counter) -> Option<Time> {
+        let page = self.handle.page();
+        if page.counter.get() != counter.code() {
+            return None;
+        }
+        read_plain_utc(page, self.boot().identity(counter), |slot| {
+            Some(read_ticks(counter, slot)?.0)
+        })
+    }
+
+    #[cold]
+    fn now_utc_in_general(&self) -> Result<Time, Error> {
+        match self.plain_utc_on(Counter::MONOTONIC_RAW) {
+            Some(time) => Ok(time),
+            None => self.with_snapshot(|snapshot| snapshot.record.utc_at(snapshot.ticks)),
+        }
+    }
+
+    /// Waits until `time`, of the cluster or of UTC, has certainly passed, and returns the first read that is definitely after it.
     ///
     /// This is commit wait: it takes about twice the bound. It sleeps, then spins for the last 100 µs.
     pub fn wait_until_past(&self, time: &Time, timeout: Duration) -> Result<Time, Error> {
@@ -113,7 +151,10 @@ impl Clock {
         loop {
             // Before the read, so that a thread that was descheduled does not give up on a time long past.
             let waited = start.elapsed();
-            let now = self.now()?;
+            let now = match time.timeline {
+                Time::UTC => self.now_utc()?,
+                _ => self.now()?,
+            };
             if now.definitely_after(time) {
                 return Ok(now);
             } else if now.timeline != time.timeline {

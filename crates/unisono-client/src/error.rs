@@ -41,6 +41,10 @@ pub enum Error {
     TimedOut,
     /// The offset between this process's time namespace and the daemon's is unknown.
     TimeNamespace,
+    /// No majority of the references gives UTC.
+    NoUtc,
+    /// No majority of the references agrees on UTC.
+    UtcDisputed,
 }
 
 impl Error {
@@ -118,6 +122,12 @@ impl fmt::Display for Error {
             ),
             Self::TimeNamespace => f.write_str(
                 "cannot tell how this process's time namespace differs from the daemon's: upgrade the daemon, and read with /proc mounted, from a process that has not called unshare(CLONE_NEWTIME)",
+            ),
+            Self::NoUtc => f.write_str(
+                "there is no bound to UTC, because no majority of the references gives one: see that they run with a synchronized chronyd; `unisono status` names what each lacks",
+            ),
+            Self::UtcDisputed => f.write_str(
+                "there is no bound to UTC, because no majority of the references agrees: see `unisono status`, and check their sources",
             ),
         }
     }

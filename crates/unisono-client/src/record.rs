@@ -31,6 +31,9 @@ const REACH: usize = 22;
 const IDENTITY: usize = 23;
 const NAMESPACE_OFFSET: usize = 24;
 const NAMES_NAMESPACE: usize = 25;
+const UTC_FIT: usize = 32;
+const UTC_PLAIN_SPAN: usize = 42;
+const IS_UTC_DISPUTED: usize = 43;
 
 pub(crate) mod state {
     pub const UNSYNCHRONIZED: u64 = 0;
@@ -52,6 +55,10 @@ pub(crate) struct Record {
     /// Zero if the writer did not state that offset. Only readers outside any time namespace may
     /// then use its ticks.
     pub names_namespace: u64,
+    /// All zero if there is no bound to UTC.
+    pub utc: Fit,
+    /// Whether that is because the references disagree.
+    pub is_utc_disputed: u64,
 }
 
 layout!(Record {
@@ -62,7 +69,9 @@ layout!(Record {
     reach: REACH,
     identity: IDENTITY,
     namespace_offset: NAMESPACE_OFFSET,
-    names_namespace: NAMES_NAMESPACE
+    names_namespace: NAMES_NAMESPACE,
+    utc: UTC_FIT,
+    is_utc_disputed: IS_UTC_DISPUTED
 });
 
 impl Record {
@@ -74,6 +83,15 @@ impl Record {
             state::UNSYNCHRONIZED => Err(Error::NotSynchronized),
             _ => Err(Error::Withdrawn),
         }
+    }
+
+    pub fn utc_at(&self, ticks: u64) -> Result<Time, Error> {
+        self.time_at(ticks)?;
+        let at = |age| (self.utc).time_at(age, self.utc.estimate.floor(age), Time::UTC);
+        (self.utc.age_of(ticks).and_then(at)).ok_or(match self.is_utc_disputed {
+            0 => Error::NoUtc,
+            _ => Error::UtcDisputed,
+        })
     }
 }
 
@@ -109,6 +127,11 @@ impl Record {
                 .horizon
                 .min(self.fit.expires)
                 .min(end.saturating_sub(self.fit.base));
+            if self.utc.base == self.fit.base {
+                words[UTC_PLAIN_SPAN] = words[PLAIN_SPAN]
+                    .min(self.utc.horizon)
+                    .min(self.utc.expires);
+            }
         }
         words
     }
@@ -153,6 +176,32 @@ pub(crate) fn read_plain(
             earliest_ns: Line::load(slot, EARLIEST).floor_short(age),
             latest_ns: Line::load(slot, LATEST).ceil_short(age),
             timeline: u64::load(slot, TIMELINE),
+        };
+        (time.earliest_ns..=time.latest_ns)
+            .contains(&time.estimate_ns)
+            .then_some((time, zero))
+    })
+}
+
+/// The same for UTC, whose estimate is a plain line.
+#[inline(always)]
+pub(crate) fn read_plain_utc(
+    page: &Page,
+    identity: u64,
+    read_counter: impl FnOnce(&Slot) -> Option<u64>,
+) -> Option<Time> {
+    page.slots.try_read(|slot| {
+        let ticks = read_counter(slot)?;
+        let (zero, fit) = (zero_after(ticks), Fit::load(slot, UTC_FIT));
+        let age = ticks.wrapping_sub(fit.base);
+        if u64::load(slot, IDENTITY) != identity || age >= u64::load(slot, UTC_PLAIN_SPAN) {
+            return None;
+        }
+        let time = Time {
+            estimate_ns: fit.estimate.floor_short(age),
+            earliest_ns: fit.earliest.floor_short(age),
+            latest_ns: fit.latest.ceil_short(age),
+            timeline: Time::UTC,
         };
         (time.earliest_ns..=time.latest_ns)
             .contains(&time.estimate_ns)

@@ -1,6 +1,6 @@
 //! The values that a clock returns.
 
-/// An interval that holds cluster time, in nanoseconds since the Unix epoch.
+/// An interval that holds cluster time or UTC, in nanoseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub struct Time {
@@ -15,6 +15,9 @@ pub struct Time {
 }
 
 impl Time {
+    /// The `timeline` of every time in UTC. So those of any clusters compare, and none with cluster time.
+    pub const UTC: u64 = 0;
+
     /// Widens the bound to hold the estimate, which is smoothed and may lie outside it.
     #[inline]
     pub(crate) fn widened(earliest: i64, estimate: i64, latest: i64, timeline: u64) -> Self {

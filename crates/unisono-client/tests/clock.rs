@@ -12,7 +12,7 @@ use std::time::Duration;
 use common::*;
 use tempfile::tempdir;
 use unisono_client::counter::Counter;
-use unisono_client::writer::{AdapterFit, PageWriter};
+use unisono_client::writer::{AdapterFit, Fit, PageWriter, UtcFit};
 use unisono_client::{Clock, Error, Stamp, Time};
 
 macro_rules! assert_error {
@@ -405,4 +405,34 @@ fn a_child_forked_while_other_threads_reads_fail_does_not_hang() {
         hung
     });
     assert!(!hung);
+}
+
+#[test]
+fn utc_is_served_until_its_own_expiry_and_across_a_restart_but_not_past_a_withdrawal() {
+    let dir = tempdir().unwrap();
+    let publish = |utc: fn(Fit) -> UtcFit| {
+        let (mut writer, mut next) = (PageWriter::open(dir.path(), RAW).unwrap(), publication(RAW));
+        next.utc = utc(next.fit);
+        writer.publish(&next);
+        writer
+    };
+    publish(|_| UtcFit::Unchanged);
+    let clock = Clock::open(&dir).unwrap();
+    assert_error!(clock.now_utc(), Error::NoUtc);
+    for utc in [UtcFit::Known, |_| UtcFit::Unchanged] {
+        publish(utc);
+        let (before, time, after) = (truth(), clock.now_utc().unwrap(), truth());
+        assert!(
+            time.earliest_ns <= after && before <= time.latest_ns && time.timeline == Time::UTC
+        );
+    }
+    publish(UtcFit::Known).withdraw();
+    assert_error!(clock.now_utc(), Error::Withdrawn);
+    publish(|_| UtcFit::Unchanged);
+    assert_error!(clock.now_utc(), Error::NoUtc);
+    publish(|fit| UtcFit::Known(Fit { expires: 1, ..fit }));
+    assert_error!(clock.now_utc(), Error::NoUtc);
+    publish(|_| UtcFit::Disputed);
+    assert_error!(clock.now_utc(), Error::UtcDisputed);
+    true_now(&clock);
 }

@@ -5,7 +5,7 @@
 //! [`Node`] with packets, stamps and the time, and sends what it asks to have sent.
 //!
 //! The modules form layers, and each uses only earlier ones: `base`; `estimator`, `wire` and
-//! `membership`; `link`, `clocks` and `election`; `context`; `selection`, `root`, `telemetry` and `joining`;
+//! `membership`; `link`, `clocks` and `election`; `context`; `selection`, `root`, `telemetry`, `joining` and `utc`;
 //! `node`.
 
 mod base;
@@ -20,6 +20,7 @@ mod node;
 mod root;
 mod selection;
 pub mod telemetry;
+mod utc;
 pub mod wire;
 
 pub use base::flow::Flow;
@@ -28,7 +29,7 @@ pub use base::key::Key;
 pub use base::pace::LONGEST_SLEEP;
 pub use base::promise::{Origin, Promise, Relay, State};
 pub use base::stamp::{ClockId, LocalStamp};
-pub use base::{map, route, section, settings, time, timeline};
+pub use base::{map, reference, route, section, settings, time, timeline};
 pub use clocks::{ClockEvent, View};
 pub use election::{ElectionEvent, Vote};
 pub use joining::Obstacle;
@@ -36,3 +37,4 @@ pub use membership::directory::MAX_JOINED;
 pub use membership::{layout, roster, rules, voters};
 pub use node::{Counters, Event, Node, Startup};
 pub use selection::SelectionEvent;
+pub use utc::{NoUtc, ReferenceState};

@@ -2,12 +2,14 @@
 
 use unisono_core::HostId;
 use unisono_core::map::ClockMap;
+use unisono_core::reference::{Reading, Refusal};
 use unisono_core::route::{Offer, RdmaOffer, Stamps};
 use unisono_core::rules::Rules;
 use unisono_core::settings::{Allowance, Mode, Pace};
 use unisono_core::time::{FineTime, Interval, Rate, Time};
 use unisono_core::voters::{Announcement, Change, Membership, VoterId};
 use unisono_core::wire::*;
+use unisono_core::wire::{SystemReport, UtcReport};
 use unisono_core::{Flow, Key, Origin, Promise, Relay};
 
 const HEADER: Header = Header {
@@ -122,6 +124,33 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
         is_new: false,
         is_retiring: true,
     };
+    let (at, earliest, latest) = (Time::new(24), Time::new(25), Time::new(26));
+    let utc = |reading| {
+        let (host, timeline) = (HostId(27), 28);
+        ProbeRecord::Utc([
+            Some(UtcReport {
+                host,
+                timeline,
+                reading,
+            }),
+            None,
+            None,
+        ])
+    };
+    let of_clocks = vec![
+        utc(Ok(Reading {
+            at,
+            utc: Interval { earliest, latest },
+            may_leap: true,
+        })),
+        utc(Err((at, Refusal::Outdated))),
+        ProbeRecord::SystemClock(SystemReport {
+            system: Time::new(29),
+            timeline: 30,
+            ahead_ns: -31,
+            rate: 0.5,
+        }),
+    ];
     let small = vec![
         ProbeRecord::Connect {
             endpoint: [3; 16],
@@ -161,6 +190,7 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
             }),
         ],
         small,
+        of_clocks,
         repeated,
         vec![],
     ] {

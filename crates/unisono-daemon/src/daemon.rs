@@ -22,6 +22,7 @@ use crate::options::Options;
 use crate::outputs::{Outputs, Totals};
 use crate::ports::{Notice, await_address};
 use crate::record::Recorder;
+use crate::reference::Reference;
 use crate::serving::{Inputs, Publisher};
 use crate::state::{Inherited, RestartState, StateDir, TimelineNote, VoteStore};
 use crate::thread::spawn;
@@ -63,6 +64,7 @@ pub fn run(options: &Options, requests: &Requests) -> Result<()> {
 struct Daemon {
     host: ThisHost,
     network: Network,
+    reference: Reference,
     control: ControlServer,
     outputs: Outputs,
     state_dir: StateDir,
@@ -133,6 +135,7 @@ impl Daemon {
             publisher: Publisher::new(page, inherited.is_some(), host.settings(), now),
             host,
             network,
+            reference: Reference::new(options.chronyd),
             control,
             state_dir,
             restart_state,
@@ -165,6 +168,7 @@ impl Daemon {
             self.checkpoint = counter::check(self.host.system.host(), &self.checkpoint)
                 .inspect_err(|_| self.outputs.count_alarm())?;
             self.outputs.watch_system_clock(&self.host);
+            self.reference.feed(&mut self.host);
             if self.host.node.refresh(now, system) {
                 self.network.follow_roster(&mut self.host);
                 self.publish()?;
@@ -202,6 +206,7 @@ impl Daemon {
         }
         let decision = self.publisher.decide(Inputs {
             view,
+            utc: host.node.utc(),
             system: host.system.sample(),
             adapter: self.network.adapter_scale(),
             clock: host.system.host(),
@@ -209,6 +214,7 @@ impl Daemon {
         });
         host.node.set_withheld(decision.is_withheld);
         self.outputs.feed(decision, host, &self.network);
+        host.node.set_follows_cluster(self.outputs.feeds_chrony());
         Ok(())
     }
 
@@ -262,6 +268,7 @@ impl Daemon {
                 // Even freeing a long list of hosts takes a while.
                 let _ = spawn("config", move || drop(old));
                 self.state_dir.add_keys(&self.host.config);
+                self.reference.reload();
                 self.network.reload(&mut self.host);
                 let hosts = self.host.config.roster.listed();
                 tracing::info!("reloaded the configuration: {hosts} hosts");

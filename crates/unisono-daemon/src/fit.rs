@@ -2,7 +2,7 @@
 
 use unisono_client::writer::{Fit, Line, SLOPE_SHIFT};
 use unisono_core::Promise;
-use unisono_core::settings::Settings;
+use unisono_core::settings::HoldoverSettings;
 use unisono_core::time::Clock;
 use unisono_net::clock::TickScale;
 
@@ -13,7 +13,11 @@ const ROUNDING_NS: i64 = 4;
 
 /// The least and the most that cluster time can be while the counter shows `ticks` more than the
 /// scale's count. A chord between two of these holds the bound, even after rounding.
-pub fn sides<C: Clock>(promise: &Promise<C>, scale: TickScale<C>, ticks: u64) -> Option<[i128; 2]> {
+pub fn sides<C: Clock, T: Clock>(
+    promise: &Promise<C, T>,
+    scale: TickScale<C>,
+    ticks: u64,
+) -> Option<[i128; 2]> {
     let during = scale.showing(ticks);
     let (earliest, latest) = (
         promise.bound_at(during.earliest)?.earliest,
@@ -26,13 +30,13 @@ pub fn sides<C: Clock>(promise: &Promise<C>, scale: TickScale<C>, ticks: u64) ->
 ///
 /// Each side of a bound curves outward, so it stays inside its chords: one to the horizon, and one
 /// from there to the expiry.
-pub fn fit<C: Clock>(
-    promise: &Promise<C>,
+pub fn fit<C: Clock, T: Clock>(
+    promise: &Promise<C, T>,
     scale: TickScale<C>,
-    settings: &Settings,
+    (holdover, slice): (&HoldoverSettings, i64),
 ) -> Option<Fit> {
-    let expires = scale.ticks_in(promise.expiry(scale.at, &settings.holdover) - scale.at);
-    let horizon = scale.ticks_in(settings.estimator.slice() * 15 / 8);
+    let expires = scale.ticks_in(promise.expiry(scale.at, holdover) - scale.at);
+    let horizon = scale.ticks_in(slice * 15 / 8);
     let sides = |ticks| sides(promise, scale, ticks);
     let (start, middle, end) = (
         sides(0).filter(|_| expires > 0)?,
@@ -76,6 +80,7 @@ pub fn fit<C: Clock>(
 #[cfg(test)]
 mod tests {
     use unisono_core::map::ClockMap;
+    use unisono_core::settings::Settings;
     use unisono_core::time::{Cpu, Interval, Rate, SECOND, Time};
 
     use super::*;
@@ -109,14 +114,19 @@ mod tests {
         };
         for lease_end in [at - SECOND, at + SECOND / 10, at + SECOND] {
             let allowance = settings.failover.allowance();
-            let promise = Promise {
+            let promise = Promise::<_> {
                 map,
                 confirmed: at,
                 lease_end,
                 expires: at + 50 * SECOND,
                 allowance,
             };
-            let fit = fit(&promise, scale, &settings).unwrap();
+            let fit = fit(
+                &promise,
+                scale,
+                (&settings.holdover, settings.estimator.slice()),
+            )
+            .unwrap();
             assert_eq!(fit.expires, (50 * SECOND as u64 + 40_000) / 40);
 
             let scaled = |ticks: u64, slope: u64| {

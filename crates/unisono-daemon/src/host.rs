@@ -33,6 +33,10 @@ impl ThisHost {
         self.system.host().now()
     }
 
+    pub fn is_reference(&self) -> bool {
+        self.config.roster.references().any(|it| it == self.id)
+    }
+
     /// Whether the link to `peer` may be one of the sweep's, which probes each host in turn. It
     /// opens a link every few seconds, so the log and the metrics leave those out.
     pub fn may_be_swept(&self, peer: HostId) -> bool {
@@ -61,7 +65,7 @@ impl ThisHost {
         ensure!(
             (&settings, &config.network, &config.rdma, &config.history)
                 == (self.settings(), &old.network, &old.rdma, &old.history),
-            "only the hosts, the layout, the candidates and the key can be reloaded; other settings need a restart"
+            "only the hosts, the layout, the candidates, `[utc]` and the key can be reloaded; other settings need a restart"
         );
         self.node.set_roster(config.roster.clone(), self.now());
         config.set_roster(self.node.roster().clone());

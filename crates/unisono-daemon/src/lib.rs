@@ -16,6 +16,7 @@ mod orders;
 mod outputs;
 mod ports;
 pub mod record;
+mod reference;
 mod server;
 mod serving;
 mod state;
@@ -23,4 +24,4 @@ mod thread;
 mod warnings;
 
 pub use daemon::{Requests, run};
-pub use options::Options;
+pub use options::{ClockBoundTime, Options};

@@ -6,7 +6,18 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bytesize::ByteSize;
 use unisono_api::config::{Config, TransportChoice};
+use unisono_core::named_enum;
 use unisono_net::clock::Skew;
+
+named_enum! {
+    /// What ClockBound's files hold.
+    pub enum ClockBoundTime {
+        /// UTC, as their clients assume.
+        Utc = "utc",
+        /// Cluster time.
+        Cluster = "cluster",
+    }
+}
 
 /// How to run a daemon.
 #[derive(Clone, Debug)]
@@ -20,6 +31,8 @@ pub struct Options {
     pub device: Option<String>,
     pub clockbound_dir: Option<PathBuf>,
     pub clockbound_slew_ppm: Option<u32>,
+    pub clockbound_time: ClockBoundTime,
+    pub chronyd: SocketAddr,
     pub chrony_sock: Option<PathBuf>,
     pub metrics: Option<SocketAddr>,
     pub record: Option<PathBuf>,

@@ -12,7 +12,7 @@ extern "C" {
 /* Safe to share between threads. Works again by itself after the daemon restarts. */
 typedef struct unisono_clock unisono_clock;
 
-/* An interval that holds cluster time, in nanoseconds since the Unix epoch.
+/* An interval that holds cluster time or UTC, in nanoseconds since the Unix epoch.
  * Times are comparable only within one timeline. */
 typedef struct {
     int64_t earliest_ns, estimate_ns, latest_ns;
@@ -44,7 +44,9 @@ enum {
     UNISONO_E_OTHER_TIMELINE = 15,        /* the time to wait for is of another timeline */
     UNISONO_E_TIMED_OUT = 16,             /* the wait ran out */
     UNISONO_E_INTERNAL = 17,              /* a bug in the library */
-    UNISONO_E_TIME_NAMESPACE = 18         /* the offset between two time namespaces is unknown */
+    UNISONO_E_TIME_NAMESPACE = 18,        /* the offset between two time namespaces is unknown */
+    UNISONO_E_NO_UTC = 19,                /* no majority of the references gives UTC */
+    UNISONO_E_UTC_DISPUTED = 20           /* no majority of the references agrees on UTC */
 };
 
 /* Opens the page in run_dir, or in the default run directory if that is NULL.
@@ -55,10 +57,15 @@ int unisono_open(const char *run_dir, unisono_clock **clock);
  * While the daemon runs, a read that succeeds takes no lock and makes no system call. */
 int unisono_now(const unisono_clock *clock, unisono_time *out);
 
+/* The same for UTC, as far as the references' own sources are right. Its timeline is 0, in every
+ * cluster. Its estimate may decrease, and around a leap second it is a second wider on each side. */
+int unisono_now_utc(const unisono_clock *clock, unisono_time *out);
+
 /* No thread may still be using the clock. NULL is ignored. */
 void unisono_close(unisono_clock *clock);
 
-/* Commit wait: returns once *time has certainly passed. UINT64_MAX waits without limit.
+/* Commit wait: returns once *time, of the cluster or of UTC, has certainly passed.
+ * UINT64_MAX waits without limit.
  * If out is not NULL, it gets the first read that is definitely after *time. It may be time itself. */
 int unisono_wait_until_past(const unisono_clock *clock, const unisono_time *time, uint64_t timeout_ns,
                             unisono_time *out);

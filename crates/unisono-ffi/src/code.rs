@@ -26,6 +26,8 @@ pub fn of(error: Error) -> c_int {
         Error::OtherTimeline => 15,
         Error::TimedOut => 16,
         Error::TimeNamespace => 18,
+        Error::NoUtc => 19,
+        Error::UtcDisputed => 20,
         _ => INTERNAL,
     }
 }
@@ -51,6 +53,8 @@ pub fn message(code: c_int) -> &'static CStr {
         16 => c"that time had not certainly passed by the timeout: wait longer",
         INTERNAL => c"a bug in libunisono: please report it",
         18 => c"cannot tell how this time namespace differs from the daemon's: upgrade the daemon, mount /proc, and do not call unshare(CLONE_NEWTIME)",
+        19 => c"no majority of the references gives UTC: see that they run with a synchronized chronyd; `unisono status` names what each lacks",
+        20 => c"no majority of the references agrees on UTC: see `unisono status`, and check their sources",
         _ => c"unknown unisono result code: pass what a unisono function returned",
     }
 }

@@ -82,6 +82,23 @@ extern "C" fn now_in_general(clock: Option<&Clock>, out: Out<Time>) -> c_int {
 }
 
 #[unsafe(no_mangle)]
+pub extern "C" fn unisono_now_utc(clock: Option<&Clock>, out: Out<Time>) -> c_int {
+    match (clock.and_then(Clock::now_utc_if_plain), out) {
+        (Some(time), Some(out)) => {
+            out.write(time);
+            code::OK
+        }
+        (_, out) => now_utc_in_general(clock, out),
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn now_utc_in_general(clock: Option<&Clock>, out: Out<Time>) -> c_int {
+    query(clock, out, Clock::now_utc)
+}
+
+#[unsafe(no_mangle)]
 pub extern "C" fn unisono_close(clock: Option<Box<Clock>>) {
     drop(clock);
 }

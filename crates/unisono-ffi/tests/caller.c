@@ -47,6 +47,10 @@ static void check_reads(const unisono_clock *clock) {
     CHECK(unisono_system_to_cluster(clock, 0, &converted) == UNISONO_E_OUT_OF_RANGE);
     CHECK(converted.estimate_ns == before);
 
+    CHECK(unisono_now_utc(clock, &later) == 0 && later.timeline == 0 && later.latest_ns >= after);
+    CHECK(unisono_now_utc(NULL, &later) == UNISONO_E_NULL && !unisono_definitely_before(&now, &later));
+    CHECK(unisono_wait_until_past(clock, &later, UINT64_MAX, &later) == 0 && later.timeline == 0);
+
     later = now;
     CHECK(unisono_wait_until_past(clock, &later, UINT64_MAX, &later) == 0);
     CHECK(unisono_wait_until_past(clock, &now, 0, NULL) == 0);
@@ -77,7 +81,7 @@ static void check_failure(const char *run_dir, int on_open, int on_now, const ch
     unisono_time time;
     unisono_clock *clock = (unisono_clock *)&time;
     CHECK(unisono_open(run_dir, &clock) == on_open);
-    CHECK(unisono_now(clock, &time) == on_now);
+    CHECK(unisono_now(clock, &time) == on_now && unisono_now_utc(clock, &time) == on_now);
     CHECK(strstr(unisono_strerror(on_open ? on_open : on_now), word));
     unisono_close(clock);
 }
@@ -95,8 +99,8 @@ int main(void) {
     check_failure("starting", UNISONO_OK, UNISONO_E_NOT_SYNCHRONIZED, "not synchronized");
     check_failure("withdrawn", UNISONO_OK, UNISONO_E_WITHDRAWN, "withdrawn");
     check_failure("expired", UNISONO_OK, UNISONO_E_EXPIRED, "expired");
-    for (int code = -1; code <= UNISONO_E_TIME_NAMESPACE + 1; code++) {
-        int is_known = code >= 0 && code <= UNISONO_E_TIME_NAMESPACE;
+    for (int code = -1; code <= UNISONO_E_UTC_DISPUTED + 1; code++) {
+        int is_known = code >= 0 && code <= UNISONO_E_UTC_DISPUTED;
         CHECK((strstr(unisono_strerror(code), "unknown") == NULL) == is_known);
     }
     return 0;

@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use unisono_client::counter::Counter;
 use unisono_client::writer::{
-    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample,
+    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
 };
 
 const CRATE_DIR: &str = env!("CARGO_MANIFEST_DIR");
@@ -110,6 +110,7 @@ fn publication(expires: u64) -> Publication {
         expires,
     };
     Publication {
+        utc: UtcFit::Known(fit),
         timeline: 7,
         fit,
         adapter: Some(AdapterFit {

@@ -47,6 +47,11 @@ impl SystemClock {
         self.host.skewed_system(&self.last)
     }
 
+    /// How long the last read took.
+    pub fn last_width(&self) -> i64 {
+        2 * self.host.during(&self.last).half_width()
+    }
+
     /// When the clock read `stamp`, if that can be told.
     pub fn place(&self, stamp: i64) -> Option<LocalStamp> {
         let placed = (self.steered.place(stamp)).or_else(|| self.steered.place_roughly(stamp));

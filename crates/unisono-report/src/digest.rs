@@ -103,6 +103,28 @@ pub fn bound(host: &HostRow) -> Option<i64> {
     host.bound_ns.filter(|_| has_time(host))
 }
 
+/// The bound to UTC of a host whose reads succeed.
+pub fn utc_bound(host: &HostRow) -> Option<i64> {
+    host.utc_bound_ns.filter(|_| has_time(host))
+}
+
+/// How far a host's system clock is ahead of UTC, or else of cluster time.
+pub fn system_error(host: &HostRow) -> String {
+    let error = host.system_error_ns.filter(|_| has_time(host));
+    let sign = if error > Some(0) { "+" } else { "" };
+    format!("{sign}{}", span(error))
+}
+
+/// The first `most` hosts whose system clocks are wrong, the worst first, if there are any.
+pub fn wrong_clocks(hosts: &[HostRow], most: usize) -> Option<String> {
+    let wrong = hosts
+        .iter()
+        .filter_map(|it| Some((it.wrong_clock_ns()?, it)));
+    let wrong = wrong.sorted_by_key(|(error, _)| Reverse(error.unsigned_abs()));
+    let names = wrong.map(|(_, it)| format!("{} ({})", shortened(&it.name, 32), system_error(it)));
+    (names.len() > 0).then(|| listed(names, most))
+}
+
 /// The drift of a host whose reads succeed.
 pub fn drift(host: &HostRow) -> Option<f64> {
     host.drift_ppm.filter(|_| has_time(host))

@@ -42,6 +42,30 @@ impl fmt::Display for Text<'_> {
         let side = |ns: i64| if ns < 0 { "behind" } else { "ahead of" };
         let offset = |ns: i64| format!("{} {} cluster time", span(ns.saturating_abs()), side(ns));
         row("system clock", status.system_offset_ns.map(offset))?;
+        let utc = status
+            .utc_bound_ns
+            .zip(status.utc_offset_ns)
+            .map(|(bound, ahead)| {
+                let (bound, distance) = (span(bound), span(ahead.saturating_abs()));
+                format!("±{bound}; cluster time is {distance} {} it", side(ahead))
+            });
+        let none = status
+            .utc_problem
+            .as_ref()
+            .map(|it| format!("unknown: {it}"));
+        row("utc", utc.or(none))?;
+        for reference in status
+            .references
+            .iter()
+            .filter(|_| status.utc_problem.is_none())
+        {
+            let bound = reference.bound_ns.map(|it| format!("±{}", span(it)));
+            let state = bound.or(reference.problem.clone());
+            row(
+                "reference",
+                state.map(|it| format!("{} {it}", reference.name)),
+            )?;
+        }
         let packets = &status.packets;
         let traffic = format!("{} sent, {} received", packets.sent, packets.received);
         row("packets", Some(traffic))?;

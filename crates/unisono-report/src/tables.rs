@@ -58,7 +58,17 @@ pub(crate) fn brief(delay: &Delay) -> String {
 
 /// A row for each host.
 pub fn hosts(telemetry: &Telemetry) -> String {
-    let headings = ["host", "state", "parent", "root", "bound", "drift", "heard"];
+    let headings = [
+        "host",
+        "state",
+        "parent",
+        "root",
+        "bound",
+        "drift",
+        "heard",
+        "utc",
+        "system clock",
+    ];
     let row = |host: &HostRow| {
         vec![
             host.name.clone(),
@@ -68,6 +78,8 @@ pub fn hosts(telemetry: &Telemetry) -> String {
             half_width(digest::bound(host)),
             or_dash(digest::drift(host).map(|drift| format!("{drift:+.3} ppm"))),
             or_dash(host.age_ns.map(|age| seconds(age) + " ago")),
+            half_width(digest::utc_bound(host)),
+            digest::system_error(host) + host.wrong_clock_ns().map_or("", |_| " (wrong)"),
         ]
     };
     table(&headings, 4, telemetry.hosts.iter().map(row))

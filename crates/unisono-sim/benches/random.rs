@@ -141,8 +141,9 @@ fn assumptions(count: u64) -> bool {
         seeds(&within, |run| run.alarms > 0),
     );
     let served = seeds(&within, |run| run.bound.is_some()).len();
+    let utc = seeds(&within, |run| run.utc_bound.is_some()).len();
     println!(
-        "within the assumptions: {count} scenarios, {served} served time, violations in {violated:?}, alarms in {alarmed:?}"
+        "within the assumptions: {count} scenarios, {served} served time and {utc} UTC, violations in {violated:?}, alarms in {alarmed:?}"
     );
 
     let unguarded = sweep(

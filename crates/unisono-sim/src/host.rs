@@ -6,27 +6,30 @@ use std::sync::Arc;
 use fastrand::Rng;
 use fastrand_contrib::RngExt;
 use unisono_core::link::Arrival;
+use unisono_core::reference::Reading;
 use unisono_core::roster::Roster;
 use unisono_core::route::{Offer, PortId, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
 use unisono_core::time::{
-    Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, SLEW, Time, nanos,
+    Adapter, Cpu, FineTime, Interval, MILLISECOND, SECOND, SLEW, Time, Utc, nanos,
 };
 use unisono_core::wire::{Header, PROBE_LEN};
-use unisono_core::{Flow, LocalStamp, Node, Relay, Startup, View, Vote};
+use unisono_core::{Flow, LocalStamp, Node, Promise, Relay, Startup, View, Vote};
 use unisono_rdma::verbs::{ClockSpec, TickUnwrapper};
 
 use crate::Scenario;
 use crate::oscillator::{Oscillator, exponential};
 use crate::scenario::Stamping;
 
-/// What system clocks read when the simulation begins: some day in 2026.
-const EPOCH: i64 = 1_780_000_000 * SECOND;
+/// UTC when the simulation begins: some day in 2026.
+pub(crate) const EPOCH: i64 = 1_780_000_000 * SECOND;
 /// Adapter reads are made up for at most this far back, as after a stall.
 const CATCH_UP: i64 = 20 * MILLISECOND;
 /// The longest time between two reads of the system clock for which a daemon trusts it.
 const LONGEST_GAP: i64 = 50 * MILLISECOND;
 /// The longest that a vote takes to reach the disk.
 const DISK_LATENCY: i64 = 20 * MILLISECOND;
+/// The time between a reference's readings.
+const READING_INTERVAL: i64 = 250 * MILLISECOND;
 
 /// A stamp as the hardware gives it.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +93,10 @@ pub(crate) struct Host {
     line: Option<TickUnwrapper>,
     /// What the page holds.
     pub published: Option<View>,
+    pub published_utc: Option<Promise<Cpu, Utc>>,
+    /// Whether it gives false readings of UTC, if it is a reference.
+    pub lies: Option<bool>,
+    next_reading: i64,
     /// What the run directory holds beside it.
     restart_state: Option<Relay<Cpu>>,
     /// What the disk holds.
@@ -125,7 +132,8 @@ impl Host {
             counter.origin = (counter.ticks(0.0).0.wrapping_add(until_wrap as u64)).wrapping_neg();
             counter
         });
-        let system_offset = EPOCH + rng.i64(-SECOND..SECOND);
+        let spread = scenario.oscillators.system_spread_ns as i64;
+        let system_offset = EPOCH + rng.i64(-spread..spread.max(1));
         Self {
             cpu,
             adapter,
@@ -135,6 +143,9 @@ impl Host {
             node: None,
             line: None,
             published: None,
+            published_utc: None,
+            lies: None,
+            next_reading: 0,
             restart_state: None,
             vote: Vote::default(),
             first_term: None,
@@ -221,6 +232,10 @@ impl Host {
         self.system_offset += nanos;
     }
 
+    pub fn system_at(&self, now: i64) -> i64 {
+        self.system_offset + now
+    }
+
     pub fn forget_before(&mut self, now: i64) {
         let time = (now - 4 * CATCH_UP) as f64;
         self.cpu.forget_before(time);
@@ -293,10 +308,32 @@ impl Host {
             self.vote = vote.clone();
             node.vote_stored(vote, cpu_now);
         }
+        if let Some((lies, error)) = self
+            .lies
+            .zip(scenario.utc.error_ns)
+            .filter(|_| now >= self.next_reading)
+        {
+            self.next_reading = now + READING_INTERVAL;
+            let lie = f64::from(lies) * scenario.utc.lie_ns * (2.0 * self.rng.f64() - 1.0);
+            // The truth is at one end as often as inside.
+            let before = (self.rng.f64() * 4.0 - 1.0).clamp(0.0, 2.0) * error;
+            let earliest = Time::new(EPOCH + now + (lie - before) as i64);
+            let latest = earliest + (2.0 * error) as i64;
+            let (at, utc) = (cpu_now, Interval { earliest, latest }.widened(2));
+            node.handle_utc(
+                Ok(Reading {
+                    at,
+                    utc,
+                    may_leap: false,
+                }),
+                cpu_now,
+            );
+        }
         // The system clock is kept to true time by some other program.
         let system = Time::new(self.system_offset + now + self.rng.i64(-10..=10));
         if node.refresh(cpu_now, system) {
             self.published = node.view().or(self.published);
+            self.published_utc = node.utc().ok();
             self.restart_state = node.restart_state().or(self.restart_state);
         }
         cpu_now

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 use unisono_core::roster::Roster;
-use unisono_core::time::{Clock, Cluster, FineTime, Interval, Time};
+use unisono_core::time::{Clock, Cluster, FineTime, Interval, Time, Utc};
 use unisono_core::{Node, Promise, State};
 
-use crate::host::Host;
+use crate::host::{EPOCH, Host};
 use crate::scenario::Limits;
 
 /// A summary of absolute values, in nanoseconds.
@@ -67,11 +67,15 @@ pub struct Outcome {
     pub cpu_error: Option<Spread>,
     /// The half-width that programs read.
     pub bound: Option<Spread>,
-    /// Intervals that ended before an earlier or simultaneous one on their timeline began, and
-    /// `two_roots`.
+    /// Intervals that ended before an earlier or simultaneous one on their timeline began,
+    /// `two_roots`, and intervals of UTC that did not hold it.
     pub violations: u64,
     /// Checks at which two hosts held a root's lease on one timeline.
     pub two_roots: u64,
+    /// The half-width of the bound to UTC, on all hosts.
+    pub utc_bound: Option<Spread>,
+    /// The furthest that the root's cluster time was from its system clock.
+    pub max_system_distance_ns: Option<i64>,
     /// Reads after the warm-up that failed.
     pub failed_reads: u64,
     /// The same on healthy hosts, while most candidates were healthy too. A host is healthy from five
@@ -148,6 +152,9 @@ struct Page {
     cpu: Reading,
     /// The adapter's, or the CPU's again.
     stamp: Reading,
+    utc: Option<Interval<Utc>>,
+    /// How far the system clock is from the estimate.
+    system_distance: i64,
 }
 
 #[derive(Debug, Default)]
@@ -160,6 +167,7 @@ pub(crate) struct Judge {
     errors: Vec<f32>,
     cpu_errors: Vec<f32>,
     bounds: Vec<f32>,
+    utc_bounds: Vec<f32>,
     outcome: Outcome,
 }
 
@@ -206,6 +214,10 @@ impl Judge {
             page.cpu.bound.latest.min(page.stamp.bound.latest) < self.floors[&page.timeline]
         };
         self.outcome.violations += self.pages.iter().flatten().filter(broken).count() as u64;
+        let bounds = self.pages.iter().flatten().filter_map(|page| page.utc);
+        self.outcome.violations += bounds
+            .filter(|it| !it.contains(Time::new(EPOCH + now)))
+            .count() as u64;
         let two_roots = u64::from(self.has_two_roots());
         self.outcome.two_roots += two_roots;
         self.outcome.violations += two_roots;
@@ -243,6 +255,10 @@ impl Judge {
                 self.outcome.failed_reads += 1;
                 continue;
             };
+            self.utc_bounds
+                .extend(page.utc.map(|it| it.half_width() as f32));
+            let distance = (page.root == Some(place)).then_some(page.system_distance);
+            self.outcome.max_system_distance_ns = self.outcome.max_system_distance_ns.max(distance);
             let root = page
                 .root
                 .filter(|&root| root != place)
@@ -280,6 +296,7 @@ impl Judge {
             error: Spread::of(&mut self.errors),
             cpu_error: Spread::of(&mut self.cpu_errors),
             bound: Spread::of(&mut self.bounds),
+            utc_bound: Spread::of(&mut self.utc_bounds),
             root: self.pages.last().and_then(|page| page.as_ref()?.root),
             timelines: self.floors.len(),
             ..self.outcome.clone()
@@ -299,7 +316,10 @@ fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
         .zip(host.adapter_at(now as f64))
         .and_then(|((_, adapter), time)| Reading::of(&adapter, time));
     let (timeline, root) = (view.origin.timeline, roster.position(view.origin.root));
+    let utc = host.published_utc.filter(|it| cpu_now.whole < it.expires);
     Some(Page {
+        utc: utc.and_then(|it| Some(it.bound_at(cpu_now.whole)?.widened(2))),
+        system_distance: (host.system_at(now) - cpu.estimate.whole.nanos()).abs(),
         timeline,
         term: view.origin.term,
         root,

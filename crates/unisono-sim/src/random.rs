@@ -75,7 +75,7 @@ fn fabric_fault(rng: &mut Rng, scenario: &Scenario) -> Fault {
 }
 
 /// A small cluster whose oscillators use up nearly all the wander that its settings allow, on a
-/// network that may be as fast, lopsided and lossy as it likes.
+/// network that may be as fast, lopsided and lossy as it likes. Half have references for UTC, of which a minority lies.
 pub fn within_assumptions(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(seed);
     let mut scenario = Scenario {
@@ -145,6 +145,12 @@ pub fn within_assumptions(seed: u64) -> Scenario {
     let has_spines = scenario.nodes > scenario.fabric.rack_size;
     for _ in 0..rng.usize(..=3) * usize::from(has_spines) {
         scenario.faults.push(fabric_fault(rng, &scenario));
+    }
+    if rng.bool() {
+        // The worst lies are those that still meet the true readings.
+        let (utc, error) = (&mut scenario.utc, decades(rng, 10.0, 1e7));
+        (utc.error_ns, utc.lying_share) = (Some(error), 0.49);
+        utc.lie_ns = error * pick(rng, &[1.0, 2.0, 4.0, 1e5]);
     }
     scenario
 }

@@ -39,6 +39,8 @@ section! {
     pub struct Oscillators {
         /// The largest drift, either way.
         drift_ppm: f64 = 30.0 => 0.0..=2000.0,
+        /// How far each system clock starts from the truth, either way.
+        system_spread_ns: f64 = 1e9 => 0.0..=1e15,
         /// The random walk of the rate, per square root of a second.
         walk_ppb: f64 = 1.0 => 0.0..=10_000.0,
         /// The slope of a temperature ramp.
@@ -119,6 +121,18 @@ section! {
 }
 
 section! {
+    /// The references for UTC, which are the founding candidates.
+    pub struct References {
+        /// The half-width of their readings. Without it they give none.
+        error_ns: Option<f64> = None => 0.0..=1e9,
+        /// The share of them that lie, rounded down to whole hosts.
+        lying_share: f64 = 0.0 => SHARE,
+        /// Each of their readings is off by up to this, either way.
+        lie_ns: f64 = 0.0 => 0.0..=1e13,
+    }
+}
+
+section! {
     /// The most that the run may show.
     pub struct Limits {
         /// Broken promises.
@@ -155,6 +169,8 @@ section! {
         stamps: Stamping = Stamping::default(),
         /// The fabric.
         fabric: Network = Network::default(),
+        /// The references.
+        utc: References = References::default(),
         /// What goes wrong, and when.
         faults: Vec<Fault> = Vec::new(),
         /// What must come of it.
@@ -204,6 +220,7 @@ impl Scenario {
             ("oscillators", self.oscillators.check_ranges()),
             ("stamps", self.stamps.check_ranges()),
             ("fabric", self.fabric.check_ranges()),
+            ("utc", self.utc.check_ranges()),
             ("limits", self.limits.check_ranges()),
             ("settings", self.settings.validate()),
         ] {

@@ -93,12 +93,18 @@ impl Simulation {
         queue.dedup();
         queue.push((0, Step::Check));
         queue.extend((0..scenario.nodes).map(|host| (rng.i64(0..STAGGER), Step::Wake(host))));
+        let fabric = Fabric::new(scenario.fabric.clone(), rng.u64(..));
+        let new_host = |_| Host::new(&scenario, listed.clone(), rng.fork());
+        let mut hosts = Vec::from_iter((0..scenario.nodes).map(new_host));
+        let count = listed.references().count();
+        for (place, host) in hosts[..count].iter_mut().enumerate() {
+            let rank = (place + (scenario.seed % 15) as usize) % count + 1;
+            host.lies = Some(rank as f64 <= scenario.utc.lying_share * count as f64);
+        }
         Ok(Self {
             roster,
-            fabric: Fabric::new(scenario.fabric.clone(), rng.u64(..)),
-            hosts: (0..scenario.nodes)
-                .map(|_| Host::new(&scenario, listed.clone(), rng.fork()))
-                .collect(),
+            fabric,
+            hosts,
             faults: Active::default(),
             queue: queue.into_iter().map(Reverse).collect(),
             now: 0,

@@ -313,3 +313,18 @@ fn a_fixed_root_is_set_and_unset_on_one_timeline() {
     }
     assert_unbroken(&simulation.run());
 }
+
+#[test]
+fn a_leader_outlasts_a_long_lease_of_the_last_one_on_links_with_few_probes() {
+    let scenario = "nodes = 3\nduration = '30s'\nwarm_up = '10s'\nsettings.failover.lease = '4s'";
+    let mut scenario = Scenario::parse(scenario).unwrap();
+    let faults = "faults = [{ kind = 'crash', hosts = [0], at = '10s' }]";
+    scenario.faults = Scenario::parse(faults).unwrap().faults;
+    (
+        scenario.settings.probes.rate,
+        scenario.settings.probes.backup_rate,
+    ) = (16, 16);
+    let mut simulation = Simulation::new(scenario).unwrap();
+    assert_unbroken(&simulation.run());
+    assert_eq!(node(&mut simulation, 1).vote().term, 3);
+}

@@ -210,11 +210,13 @@ fn a_stepped_adapter_does_not_step_cluster_time_even_on_the_root() {
 }
 
 #[test]
-fn steps_of_the_roots_system_clock_never_reach_cluster_time() {
+fn steps_of_the_candidates_system_clocks_never_reach_cluster_time() {
     for amount in [3600e9_f64, -3600e9, -1e9] {
         let mut simulation = simulation(
             "nodes = 3",
-            &format!("{{ kind = 'system_step', hosts = [0], at = '5s', amount = {amount:e} }}"),
+            &format!(
+                "{{ kind = 'system_step', hosts = [0, 1, 2], at = '5s', amount = {amount:e} }}"
+            ),
         );
         let mut cluster_time = |second| {
             simulation.advance(second * SECOND, |_, _| {});

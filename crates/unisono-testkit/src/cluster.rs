@@ -130,11 +130,19 @@ impl Cluster {
     }
 
     pub fn judge_of(&self, places: &[usize]) -> Judge {
-        let mut judge = Judge::new(self.hosts[places[0]].skew);
+        let mut judge = Judge::new(self.median_clock());
         for &place in places {
             judge.add_host(&self.hosts[place]);
         }
         judge
+    }
+
+    /// The system clock on which the first hosts found a timeline, if they all run.
+    pub fn median_clock(&self) -> Skew {
+        let count = if self.hosts.len() < 3 { 1 } else { 3 };
+        let mut clocks = Vec::from_iter(self.hosts[..count].iter().map(|it| it.skew));
+        clocks.sort_by_cached_key(Skew::system_ns);
+        clocks[count / 2]
     }
 
     /// Judges until the hosts at `places` follow one of them, and have fresh time from it.

@@ -7,6 +7,8 @@ use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -14,7 +16,7 @@ use unisono_client::Clock;
 
 use crate::command::{Outcome, Process, run_in};
 use crate::network::in_namespace;
-use crate::truth::Skew;
+use crate::truth::{Skew, realtime_ns};
 use crate::usage::memory;
 use crate::{PATIENCE, eventually};
 
@@ -165,6 +167,37 @@ impl Host {
             assert_eq!(daemon.try_wait().unwrap(), None, "{name} ended");
             Clock::open(&run_dir).and_then(|clock| clock.now()).ok()
         });
+    }
+
+    /// Reads UTC for this long, once it can be read, and gives the widest half-width. Every read
+    /// must succeed, and hold the machine's real system clock.
+    #[track_caller]
+    pub fn watch_utc(&self, duration: Duration) -> i64 {
+        let clock = self.clock();
+        eventually(&format!("UTC on {}", self.name), || clock.now_utc().ok());
+        let (began, mut widest) = (Instant::now(), 0);
+        while began.elapsed() < duration {
+            let (before, time, after) = (realtime_ns(), clock.now_utc().unwrap(), realtime_ns());
+            assert!(
+                time.earliest_ns <= after && before <= time.latest_ns,
+                "{before} {time:?}"
+            );
+            widest = widest.max((time.latest_ns - time.earliest_ns) / 2);
+            sleep(Duration::from_millis(2));
+        }
+        widest
+    }
+
+    /// Waits until `now --utc` fails with these words.
+    #[track_caller]
+    pub fn await_no_utc(&self, words: &str) {
+        eventually(
+            &format!("{} to have no UTC, since {words:?}", self.name),
+            || {
+                let outcome = self.unisono(&["now", "--utc"]);
+                (outcome.code == Some(1) && outcome.stderr.contains(words)).then_some(())
+            },
+        );
     }
 
     /// Opens the page, once there is one.

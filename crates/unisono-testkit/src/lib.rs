@@ -7,6 +7,7 @@ pub mod adapter;
 pub mod allocations;
 pub mod build;
 pub mod c_reader;
+pub mod chronyd;
 pub mod cluster;
 pub mod command;
 pub mod convert;

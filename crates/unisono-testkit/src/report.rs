@@ -33,7 +33,7 @@ pub struct Tally {
     /// Distances from the root's estimate. The root has none.
     pub errors: Samples,
     pub half_widths: Samples,
-    /// The furthest that an interval lay from the system clock that the root was given.
+    /// The furthest that an interval lay from the system clock that founded the timeline.
     pub system_distance_ns: i64,
     /// The largest jump of the estimate between two rounds, in either direction.
     pub step_ns: i64,
@@ -72,12 +72,15 @@ impl Report {
         }
     }
 
-    /// The interruptions, and any time that is far from the first root's system clock.
+    /// The interruptions, and any time that is far from that clock.
     pub fn faults(&self) -> Vec<String> {
         let mut faults = self.interruptions();
         for host in &self.hosts {
             if host.system_distance_ns > NEAR_SYSTEM_CLOCK_NS {
-                faults.push(format!("{}: far from the root's system clock", host.name));
+                faults.push(format!(
+                    "{}: far from the founders' system clock",
+                    host.name
+                ));
             }
         }
         faults

@@ -16,7 +16,7 @@ use unisono_client::counter::Counter;
 use unisono_testkit::c_reader::CReader;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::network::Network;
-use unisono_testkit::program;
+use unisono_testkit::{eventually, program};
 
 const CALLS: u32 = 200_000;
 /// Each round times every call, so that a slow period of the machine affects them all alike.
@@ -29,8 +29,11 @@ fn main() -> ExitCode {
     if !std::env::args().any(|argument| argument == "--bench") {
         return ExitCode::SUCCESS;
     }
-    let cluster = Cluster::new(Network::Loopback, 2).started();
+    let cluster = Cluster::new(Network::Loopback, 2)
+        .configured("utc.system_clock_error.h0 = '1us'")
+        .started();
     let (clock, counter) = (cluster.hosts[1].clock(), Counter::detect());
+    eventually("UTC", || clock.now_utc().ok());
     let library = Path::new(program()).with_file_name("libunisono.so");
     let c_reader = CReader::open(&library, &cluster.hosts[1].run_dir());
     let from_c = move || assert!(c_reader.now().is_ok());
@@ -44,12 +47,13 @@ fn main() -> ExitCode {
             per_call(kernel_clock),
             per_call(now),
             per_call(&from_c),
+            per_call(|| _ = black_box(clock.now_utc().unwrap())),
             per_call(|| _ = black_box(clock.stamp())),
             per_call(|| _ = black_box(counter.read())),
             on_threads(cores, now),
         ]
     }));
-    let [kernel, rust, c, stamp, fenced, parallel] = std::array::from_fn(|call| {
+    let [kernel, rust, c, utc, stamp, fenced, parallel] = std::array::from_fn(|call| {
         let mut times = Vec::from_iter(rounds.iter().map(|round| round[call]));
         *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
     });
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
             parallel,
             Some(rust * NOISE),
         ),
+        ("`now_utc()` from Rust", utc, Some(rust * 1.2)),
         ("`stamp()`", stamp, Some(kernel / 2.0)),
         ("The fenced counter read within `now()`", fenced, None),
     ];

@@ -5,9 +5,11 @@ pub mod hostlist;
 pub mod hosts;
 pub mod key;
 mod text;
+mod utc;
 pub mod write;
 
 pub use text::LARGEST_FILE;
+pub use utc::UtcSettings;
 
 use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
@@ -31,6 +33,7 @@ use unisono_output::text::{holds_key, line};
 use unisono_rdma::rate::RateLimit;
 
 use hosts::{Address, Host};
+use utc::UtcSection;
 
 /// The version of the file's format.
 pub const VERSION: u32 = 1;
@@ -134,6 +137,8 @@ struct ConfigFile {
     failover: FailoverSettings,
     #[serde(default)]
     history: HistorySettings,
+    #[serde(default)]
+    utc: UtcSection,
 }
 
 /// A checked configuration, with its key.
@@ -147,6 +152,7 @@ pub struct Config {
     pub network: NetworkSettings,
     pub rdma: RdmaSettings,
     pub history: HistorySettings,
+    pub utc: UtcSettings,
 }
 
 impl Config {
@@ -220,18 +226,34 @@ impl Config {
             .with_open(file.open)
             .with_generation(file.generation)
             .with_fingerprint_of(content.to_string().to_lowercase().as_bytes());
-        Ok(Self {
-            roster: Arc::new(roster),
+        let mut config = Self {
+            roster: Arc::new(roster.clone()),
             hosts,
             key_file: file.key_file,
             network: file.network,
             rdma: file.rdma,
             history: file.history,
-        })
+            utc: UtcSettings::default(),
+        };
+        let find = |name: &str| match config.find(name) {
+            Err(_) if file.open => hosts::check_name(name.trim()).map(|_| HostId::of(name.trim())),
+            found => found.map(Host::id),
+        };
+        config.utc = file.utc.check(&Vec::from_iter(roster.founders()), find)?;
+        let references = config.utc.references.as_ref();
+        let references = references.map(|all| all.iter().map(|it| it.0).collect());
+        config.roster = Arc::new(roster.with_references(references));
+        Ok(config)
     }
 
     pub fn host(&self, id: HostId) -> Option<&Host> {
         Some(&self.hosts[self.roster.position(id)?])
+    }
+
+    /// A reference's name, though it may not have joined.
+    pub fn reference_name(&self, id: HostId) -> &str {
+        let named = self.utc.references.iter().flatten().find(|it| it.0 == id);
+        named.map_or(self.roster.name(id), |it| &it.1)
     }
 
     /// Takes a roster of the same listed hosts, with other joined ones.

@@ -10,8 +10,8 @@ use std::path::Path;
 
 use self::file::PageFile;
 pub use self::file::{create_readable_dir, open_for_mapping};
-pub use self::publisher::Publication;
 use self::publisher::Publisher;
+pub use self::publisher::{Publication, UtcFit};
 use crate::counter::Counter;
 pub use crate::fit::{AdapterFit, Fit, Line, SLOPE_SHIFT, SystemSample};
 use crate::identity::Boot;

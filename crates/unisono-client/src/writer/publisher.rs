@@ -26,6 +26,21 @@ pub struct Publication {
     pub adapter: Option<AdapterFit>,
     /// From the system clock to the counter.
     pub system: SystemSample,
+    /// From the counter to UTC.
+    pub utc: UtcFit,
+}
+
+/// What a publication says of UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UtcFit {
+    /// It has the base of the publication's fit.
+    Known(Fit),
+    /// What the page holds stands until it expires, as while a restarted daemon waits for the references.
+    Unchanged,
+    /// Reads fail with [`Error::NoUtc`](crate::Error::NoUtc).
+    Unknown,
+    /// Reads fail with [`Error::UtcDisputed`](crate::Error::UtcDisputed).
+    Disputed,
 }
 
 #[derive(Debug)]
@@ -127,6 +142,12 @@ impl Publisher {
                         timeline: publication.timeline,
                         state: state::SERVING,
                         reach,
+                        utc: match publication.utc {
+                            UtcFit::Known(utc) => utc.checked().unwrap_or_default(),
+                            UtcFit::Unchanged => self.current.utc,
+                            UtcFit::Unknown | UtcFit::Disputed => Fit::default(),
+                        },
+                        is_utc_disputed: (publication.utc == UtcFit::Disputed).into(),
                         ..self.current
                     };
                     // First, so that whatever `now` can return can also be converted.
@@ -192,6 +213,7 @@ impl Publisher {
             page,
             Record {
                 fit: Fit::default(),
+                utc: Fit::default(),
                 curve,
                 reach: 0,
                 ..self.current

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use unisono_client::counter::Counter;
-use unisono_client::writer::{Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample};
+use unisono_client::writer::{
+    Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
+};
 
 pub const RAW: Counter = Counter::MONOTONIC_RAW;
 pub const EPOCH_NS: i64 = 1_800_000_000_000_000_000;
@@ -31,6 +33,7 @@ pub fn publication(counter: Counter) -> Publication {
         slope,
     };
     Publication {
+        utc: UtcFit::Unknown,
         timeline: 7,
         fit: Fit {
             base,

@@ -7,6 +7,7 @@ pub mod map;
 mod named;
 pub mod pace;
 pub mod promise;
+pub mod reference;
 pub mod route;
 pub mod section;
 pub mod settings;

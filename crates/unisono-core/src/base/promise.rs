@@ -92,11 +92,11 @@ impl<C> Relay<C> {
     }
 }
 
-/// Where cluster time is on one of a host's clocks, and until when that holds.
+/// Where cluster time, or UTC, is on one of a host's clocks, and until when that holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Promise<C> {
+pub struct Promise<C, T = Cluster> {
     /// From that clock to cluster time, as long as no other root takes over.
-    pub map: ClockMap<C, Cluster>,
+    pub map: ClockMap<C, T>,
     /// When the whole path from the root, and the root's majority, was last confirmed.
     pub confirmed: Time<C>,
     /// No other root takes over before this.
@@ -107,9 +107,9 @@ pub struct Promise<C> {
     pub allowance: Allowance,
 }
 
-impl<C: Clock> Promise<C> {
+impl<C: Clock, T: Clock> Promise<C, T> {
     /// Where cluster time certainly is, whoever is the root by then.
-    pub fn bound_at(&self, time: Time<C>) -> Option<Interval<Cluster>> {
+    pub fn bound_at(&self, time: Time<C>) -> Option<Interval<T>> {
         let (Allowance { rate, ramp }, span) = (self.allowance, (time - self.lease_end).max(0));
         Some(
             self.map
@@ -173,7 +173,7 @@ impl<C: Clock> Promise<C> {
         bad
     }
 
-    pub(crate) fn rename<D: Clock>(&self) -> Promise<D> {
+    pub(crate) fn rename<D: Clock>(&self) -> Promise<D, T> {
         Promise {
             map: self.map.rename(),
             confirmed: self.confirmed.rename(),
@@ -188,7 +188,7 @@ impl<C: Clock> Promise<C> {
         &self,
         from: &ClockMap<D, C>,
         to: &ClockMap<C, D>,
-    ) -> Option<Promise<D>> {
+    ) -> Option<Promise<D, T>> {
         let earliest = |time| Some(to.bound_at(time)?.earliest);
         // Stated at the later of the two maps' instants. Going back in time and forth again would widen it.
         let from = from.moved_to(from.at.max(earliest(self.map.at)?))?;

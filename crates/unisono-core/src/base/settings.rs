@@ -44,11 +44,11 @@ section! {
         wander_ppm: Option<f64> = None => 0.0..=500.0,
         /// How much further it may change per second.
         ramp_ppb_per_s: Option<f64> = None => 0.0..=10_000.0,
-        /// How far one counter may be from its nominal rate. Only links with a long round trip rely on it.
+        /// How far one counter may be from its nominal rate. Only UTC and links with a long round trip rely on it.
         max_drift_ppm: f64 = 200.0 => 1.0..=2000.0,
         /// How fast the root may change the rate of cluster time.
         steer_ppb_per_s: f64 = 10.0 => 0.0..=1000.0,
-        /// How much faster or slower than the root's system clock cluster time may run.
+        /// How much faster or slower than its goal cluster time may run.
         max_steer_ppm: f64 = 20.0 => 0.0..=500.0,
     }
 }
@@ -195,6 +195,16 @@ section! {
     }
 }
 
+impl HoldoverSettings {
+    /// The same for UTC, whose bound is as wide as the references make it.
+    pub fn for_utc(&self) -> Self {
+        Self {
+            max_bound: Duration::MAX,
+            ..self.clone()
+        }
+    }
+}
+
 section! {
     /// How another host takes over from a root that fails.
     pub struct FailoverSettings {
@@ -214,7 +224,7 @@ section! {
 }
 
 /// How far later roots may move cluster time: `rate × s + ramp × s² / 2`, `s` after the lease.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allowance {
     /// The linear part.
     pub rate: Rate,

@@ -53,6 +53,8 @@ clocks! {
     Cluster,
     /// This host's system clock, which other programs slew and step.
     System,
+    /// UTC, as Unix time: it repeats or skips a second at a leap.
+    Utc,
 }
 
 /// A reading of clock `C`, in nanoseconds. Arithmetic saturates.

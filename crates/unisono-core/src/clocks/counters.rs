@@ -7,7 +7,7 @@ use crate::base::map::ClockMap;
 use crate::base::promise::Promise;
 use crate::base::route::Offer;
 use crate::base::settings::Settings;
-use crate::base::stamp::ClockId;
+use crate::base::stamp::{ClockId, LocalStamp};
 use crate::base::time::{Adapter, Cpu, Interval, Time};
 use crate::estimator::{Constraint, Side, Tracker};
 
@@ -40,6 +40,16 @@ pub(crate) struct Clocks {
 }
 
 impl Clocks {
+    /// About when a stamp was taken.
+    pub fn on_cpu(&self, stamp: LocalStamp) -> Option<Time<Cpu>> {
+        match stamp {
+            LocalStamp::Cpu { time, .. } => Some(time),
+            LocalStamp::Adapter(port, time) => {
+                Some(self.maps(ClockId::Adapter(port))?.1.estimate_at(time).whole)
+            }
+        }
+    }
+
     /// Forgets all about the adapter's counter, and begins anew with the one on offer.
     pub fn reset(&mut self, offer: &Offer, settings: &Settings) {
         self.adapter = offer.rdma.and_then(|rdma| {

@@ -6,8 +6,11 @@ mod drift;
 mod fit;
 mod history;
 pub mod hull;
+mod rate;
 mod tracker;
 mod trend;
 
 pub use fit::{Constraint, Estimator, Fit, READING_LIMIT, Residuals, Side};
 pub use tracker::{Tracked, Tracker};
+
+pub(crate) use rate::RateFit;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::base::time::{Cpu, SECOND, Time};
+use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::membership::voters::Announcement;
 use crate::wire::{ElectionMessage, ProbeRecord};
 
@@ -16,8 +16,8 @@ const ACCEPTED_LOSS: f32 = 0.01;
 #[derive(Debug, Default)]
 pub(super) struct Messages {
     waiting: VecDeque<ProbeRecord>,
-    /// The last election message that came, and the number of its probe.
-    last: Option<(ElectionMessage, u32)>,
+    /// The last election message that came, and when.
+    last: Option<(ElectionMessage, Time<Cpu>)>,
     /// The last announcement that went, without its age, and when.
     announced: Option<(Announcement, Time<Cpu>)>,
 }
@@ -61,11 +61,9 @@ impl Messages {
         ))
     }
 
-    /// Whether an election message that came in probe `sequence` is a copy of the last one.
-    pub fn is_copy(&mut self, message: ElectionMessage, sequence: u32) -> bool {
-        let last = self.last.replace((message, sequence));
-        last.is_some_and(|(last, number)| {
-            last == message && number.abs_diff(sequence) < MOST_COPIES
-        })
+    /// Whether an election message is a copy of the last one. Two heartbeats may be alike too, but a slice apart.
+    pub fn is_copy(&mut self, message: ElectionMessage, now: Time<Cpu>) -> bool {
+        let last = self.last.replace((message, now));
+        last.is_some_and(|(last, came)| last == message && now - came < 2 * MILLISECOND)
     }
 }

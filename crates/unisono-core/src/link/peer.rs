@@ -355,9 +355,7 @@ impl Link {
                     session.newest_relay = header.sequence;
                     (edge.relay, edge.relay_heard) = (Some(relay), now);
                 }
-                (ProbeRecord::Election(message), _)
-                    if session.messages.is_copy(message, header.sequence) =>
-                {
+                (ProbeRecord::Election(message), _) if session.messages.is_copy(message, now) => {
                     return;
                 }
                 (ProbeRecord::BackOff(times), _) => session.peer_backoff = (times, now),

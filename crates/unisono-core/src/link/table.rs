@@ -17,7 +17,7 @@ use crate::base::host::HostId;
 use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use crate::base::settings::{Mode, Role};
 use crate::base::stamp::{ClockId, LocalStamp};
-use crate::base::time::{Cpu, Time};
+use crate::base::time::{Cpu, SECOND, Time};
 use crate::membership::roster::Roster;
 use crate::membership::voters::Announcement;
 use crate::wire::{Batch, Header, Hello, ProbeRecord, Reader, Rejection};
@@ -229,6 +229,24 @@ impl Links {
     /// Sends a message at once. Without a session it is lost.
     pub fn post(&mut self, peer: HostId, message: ProbeRecord) {
         self.update_session(peer, |session| session.messages.post(message));
+    }
+
+    /// Sends `message` to each peer that follows this host, if it gives one for that peer.
+    pub fn post_to_followers(
+        &mut self,
+        message: impl Fn(HostId) -> Option<ProbeRecord>,
+        now: Time<Cpu>,
+    ) {
+        self.retain(|peer, link, _| {
+            let session = link
+                .session
+                .as_mut()
+                .filter(|it| it.has_follower(now - SECOND));
+            if let Some((session, message)) = session.zip(message(peer)) {
+                session.messages.post(message);
+            }
+            true
+        });
     }
 
     /// Tells every peer at once, if the candidates or this host's nonce have changed. Each hears it again every second.

@@ -47,6 +47,8 @@ pub struct Roster {
     schedule: Schedule,
     key: Key,
     generation: u32,
+    /// None if they are the founders.
+    references: Option<Arc<[HostId]>>,
     /// The cluster's id, once this host knows it.
     cluster: Option<u32>,
     candidates: Vec<HostId>,
@@ -80,6 +82,7 @@ impl Roster {
             seats: seats.into(),
             key,
             generation: 0,
+            references: None,
             cluster: None,
             candidates: Vec::new(),
             rules: Rules::default(),
@@ -164,6 +167,17 @@ impl Roster {
             fingerprint: hash_to_u64(configuration),
             ..self
         }
+    }
+
+    /// Names other references for UTC than the founders.
+    pub fn with_references(self, references: Option<Arc<[HostId]>>) -> Self {
+        Self { references, ..self }
+    }
+
+    /// The hosts that know UTC.
+    pub fn references(&self) -> impl Iterator<Item = HostId> + Clone {
+        let named = self.references.iter().flat_map(|it| it.iter().copied());
+        named.chain(self.founders().filter(|_| self.references.is_none()))
     }
 
     /// Says whether hosts that it does not list may join.

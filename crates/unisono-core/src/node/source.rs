@@ -10,8 +10,9 @@ use crate::base::time::{Cpu, SECOND, System, Time};
 use crate::context::{Context, Standing};
 use crate::election::{Election, Health};
 use crate::membership::voters::Membership;
-use crate::root::Root;
+use crate::root::{Goal, Root};
 use crate::selection::{Candidates, Selector};
+use crate::utc::References;
 use crate::wire::{ElectionMessage, ProbeRecord};
 
 type Now = (Time<Cpu>, Time<System>);
@@ -22,6 +23,7 @@ pub(super) struct Source {
     pub selector: Selector,
     pub candidates: Candidates,
     pub root: Root,
+    pub references: References,
     /// What the roster's candidates were taken from.
     membership: Option<Membership>,
 }
@@ -33,6 +35,7 @@ impl Source {
             selector: Selector::default(),
             candidates: Candidates::default(),
             root: Root::default(),
+            references: References::default(),
             membership: None,
         }
     }
@@ -108,12 +111,30 @@ impl Source {
         self.take_time(context, rng, now);
         let view = self.selector.standing(false).view;
         self.candidates.judge(view, context, now.0);
+        let is_serving = self.standing().is_serving;
+        let served = self.selector.served().filter(|_| is_serving);
+        self.root
+            .system_clocks
+            .refresh(served.as_ref(), context, now);
+        (self.references).refresh((served, &self.selector.plan.sources), context, now.0);
+    }
+
+    /// What the root steers toward: UTC, or else the candidates' system clocks.
+    fn goal(&self, now: Time<Cpu>) -> Option<Goal> {
+        let view = self.standing().view.filter(|_| self.root.is_active())?;
+        let (own, utc) = (&view.cpu.map, self.references.goal());
+        let toward_utc = utc.map(|utc| Goal {
+            ahead_ns: (utc.map.estimate_at(now).whole.rename() - own.estimate_at(now).whole) as f64,
+            rate: utc.map.rate - own.rate,
+        });
+        toward_utc.or_else(|| self.root.system_clocks.goal(view.origin.timeline))
     }
 
     /// From the best peer, or as the root from its own clock.
     fn take_time(&mut self, context: &mut Context, rng: &mut Rng, (now, system): Now) {
+        let goal = self.goal(now);
         let (selector, root, lease) = (&mut self.selector, &mut self.root, self.election.lease());
-        root.check_lease(lease, (now, system));
+        root.check_lease(lease, now);
         if selector.check_counter(root.is_active(), context, now) {
             root.step_down();
         }
@@ -126,7 +147,7 @@ impl Source {
             }
         }
         if let Some(lease) = lease.filter(|_| root.is_active()) {
-            selector.lead(root.promise(&lease, context, (now, system)));
+            selector.lead(root.promise(&lease, goal, context, now));
         }
         context.links.own.hello.has_time = selector.judge(context, now);
         if !context.links.own.hello.has_time {

@@ -9,10 +9,11 @@ use super::payload::Outgoing;
 use super::source::Source;
 use crate::base::host::{HostId, hash_to_u64};
 use crate::base::pace::TIMER_SLACK;
-use crate::base::promise::{Relay, State};
+use crate::base::promise::{Promise, Relay, State};
+use crate::base::reference::{Reading, Refusal};
 use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use crate::base::stamp::{ClockId, LocalStamp};
-use crate::base::time::{Adapter, Cpu, Interval, System, Time, nanos};
+use crate::base::time::{Adapter, Cpu, Interval, System, Time, Utc, nanos};
 use crate::clocks::{Clocks, Load, View};
 use crate::context::Context;
 use crate::election::{Election, Vote};
@@ -21,6 +22,7 @@ use crate::link::{Arrival, Link, Links, Stamped, Transmit};
 use crate::membership::roster::Roster;
 use crate::selection::Calls;
 use crate::telemetry::{Collector, Diagnosis, OnDemand, Queries, Table};
+use crate::utc::{NoUtc, ReferenceState};
 use crate::wire::{self, Batch, Header, Kind, ProbeRecord, Reader, Rejection, StampedEvent};
 
 /// What a node starts from.
@@ -226,6 +228,15 @@ impl Node {
                 self.source.election.hear(peer, theirs, roster, now);
                 has_election = true;
             }
+            ProbeRecord::Utc(reports) => {
+                for report in reports.into_iter().flatten() {
+                    self.source.references.receive(peer, report, roster, now);
+                }
+            }
+            ProbeRecord::SystemClock(report) => {
+                let arrived = arrival.stamp.and_then(|it| context.clocks.on_cpu(it));
+                (self.source.root.system_clocks).receive(peer, report, arrived.unwrap_or(now));
+            }
             ProbeRecord::Summary(summary) => {
                 (self.collector).receive(summary, [peer, context.id], &context.roster, now);
             }
@@ -288,6 +299,17 @@ impl Node {
         self.source.election.is_retiring = true;
     }
 
+    /// Takes what this host knows of UTC by itself, if it is a reference. Four readings a second keep the
+    /// bound narrow, and a refusal must be repeated every two seconds.
+    pub fn handle_utc(&mut self, own: Result<Reading<Cpu>, Refusal>, now: Time<Cpu>) {
+        self.source.references.take_own(own, &self.context, now);
+    }
+
+    /// Says whether this host's system clock is being steered to cluster time.
+    pub fn set_follows_cluster(&mut self, follows: bool) {
+        self.source.root.system_clocks.follows_cluster = follows;
+    }
+
     /// Has telemetry show this host as stale, because the driver refuses to serve the node's time.
     pub fn set_withheld(&mut self, is_withheld: bool) {
         self.collector.set_withheld(is_withheld);
@@ -339,6 +361,8 @@ impl Node {
         );
         let standing = self.source.standing();
         (self.calls).advance(standing.is_root, &mut self.context, &mut self.rng, now);
+        self.collector
+            .set_clocks(self.source.references.served().ok(), (now, system));
         (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
         let (context, reported) = (&self.context, |host| self.collector.reported(host));
         match (self.hosts).refresh(
@@ -425,6 +449,23 @@ impl Node {
     /// Cluster time as this host knows it. Check the [`state`](Self::state) before serving it.
     pub fn view(&self) -> Option<View> {
         self.source.selector.served().map(View::corrected)
+    }
+
+    /// UTC as this host knows it. It holds until its [`expiry`](Promise::expiry).
+    pub fn utc(&self) -> Result<Promise<Cpu, Utc>, NoUtc> {
+        self.source.references.served()
+    }
+
+    /// What it knows of each reference, while it has cluster time.
+    pub fn references(&self) -> impl Iterator<Item = (HostId, ReferenceState)> {
+        self.source.references.states()
+    }
+
+    /// Whether the candidates' system clocks have no majority near each other. Only a candidate can tell.
+    pub fn system_clocks_disagree(&self) -> bool {
+        let clocks = &self.source.root.system_clocks;
+        self.view()
+            .is_some_and(|it| clocks.disagree(it.origin.timeline))
     }
 
     /// The state at `now`.

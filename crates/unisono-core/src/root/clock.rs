@@ -1,18 +1,20 @@
-//! Cluster time itself: a virtual clock on the root's counter, steered toward its system clock.
+//! Cluster time itself: a virtual clock on the root's counter, steered toward a goal.
 
 use crate::base::map::ClockMap;
 use crate::base::settings::Settings;
-use crate::base::time::{Cluster, FineTime, Interval, Local, Rate, SECOND, System, Time};
+use crate::base::time::{Cluster, FineTime, Interval, Local, Rate, Time};
 
-/// A system clock further than this from its expected rate is being stepped or slewed hard.
-const PLAUSIBLE_PPM: f64 = 250.0;
-/// The system clock's rate is measured over this long.
-const RATE_BASELINE: i64 = 16 * SECOND;
-/// A small distance from the system clock is closed with this time constant, in seconds.
+/// A small distance from the goal is closed with this time constant, in seconds.
 const APPROACH_SECONDS: f64 = 120.0;
 
-/// The system clock against the root's counter, at one instant.
-pub(super) type SystemRead = (Time<Local>, Time<System>);
+/// Where cluster time should go.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Goal {
+    /// How far that is ahead of cluster time.
+    pub ahead_ns: f64,
+    /// How much faster it runs, as a ratio.
+    pub rate: f64,
+}
 
 #[derive(Debug)]
 pub(super) struct RootClock {
@@ -20,55 +22,42 @@ pub(super) struct RootClock {
     /// Cluster time at `at`, exactly, with [`Rate::SHIFT`] fractional bits.
     value: i128,
     rate: Rate,
-    system_rate: f64,
-    baseline: SystemRead,
     ramp: Rate,
     max_steer: f64,
     slice: i64,
 }
 
 impl RootClock {
-    /// A clock that reads `value` at the time of `read`.
-    pub fn new(read: SystemRead, value: Time<Cluster>, rate: Rate, settings: &Settings) -> Self {
+    /// A clock that reads `value` at `at`.
+    pub fn new(at: Time<Local>, value: Time<Cluster>, rate: Rate, settings: &Settings) -> Self {
         Self {
-            at: read.0,
+            at,
             value: i128::from(value.nanos()) << Rate::SHIFT,
             rate,
-            system_rate: rate.ratio(),
-            baseline: read,
             ramp: settings.clock.steering_ramp(),
             max_steer: settings.clock.max_steer_ppm * 1e-6,
             slice: settings.estimator.slice(),
         }
     }
 
-    /// The system clock's rate between two reads, unless it was stepped or slewed hard.
-    pub fn system_rate(first: SystemRead, last: SystemRead, expected: f64) -> Option<f64> {
-        let rate = (last.1 - first.1) as f64 / (last.0 - first.0) as f64 - 1.0;
-        ((rate - expected).abs() <= PLAUSIBLE_PPM * 1e-6).then_some(rate)
-    }
-
-    /// Advances to the read, and changes the rate toward the system clock as far as is allowed.
-    pub fn steer(&mut self, read @ (now, system): SystemRead) {
+    /// Advances to `now`, and changes the rate toward the goal as far as is allowed.
+    pub fn steer(&mut self, now: Time<Local>, goal: Option<Goal>) {
         let span = now - self.at;
         if span <= 0 {
             return;
         }
         self.value += i128::from(span) * i128::from((Rate::ONE + self.rate).0);
         self.at = now;
-        if now - self.baseline.0 >= RATE_BASELINE {
-            self.system_rate = Self::system_rate(self.baseline, read, self.system_rate)
-                .unwrap_or(self.system_rate);
-            self.baseline = read;
-        }
+        let Some(goal) = goal else { return };
 
-        let behind = (i128::from(system.nanos()) - (self.value >> Rate::SHIFT)) as f64 / 1e9;
-        // At this speed, half the allowed ramp is enough to stop at the system clock without overshoot.
+        let behind = goal.ahead_ns / 1e9;
+        // At this speed, half the allowed ramp is enough to stop at the goal without overshoot.
         let braking = (self.ramp.ratio() * behind.abs()).sqrt();
         let approach = (behind.abs() / APPROACH_SECONDS)
             .min(braking)
             .min(self.max_steer);
-        let wanted = Rate::from_ppm((self.system_rate + approach.copysign(behind)) * 1e6);
+        let wanted =
+            Rate::from_ppm((self.rate.ratio() + goal.rate + approach.copysign(behind)) * 1e6);
         // Rounded down, so that the changes never add up to more than the ramp that was promised.
         let most = -(-self.ramp).after(span.min(self.slice));
         self.rate = wanted.clamp(self.rate - most, self.rate + most);

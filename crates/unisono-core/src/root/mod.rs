@@ -5,6 +5,8 @@ mod clock;
 mod handover;
 mod heritage;
 mod state;
+mod system;
 mod term;
 
+pub(crate) use clock::Goal;
 pub(crate) use state::Root;

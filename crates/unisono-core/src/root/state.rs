@@ -2,20 +2,21 @@
 
 use fastrand::Rng;
 
-use super::clock::RootClock;
+use super::clock::Goal;
 use super::heritage::{self, is_related, may_continue};
+use super::system::SystemClocks;
 use super::term::{Now, Term};
 use crate::base::host::HostId;
 use crate::base::promise::Origin;
 use crate::base::stamp::ClockId;
-use crate::base::time::{MILLISECOND, SECOND, nanos};
+use crate::base::time::{Cpu, MILLISECOND, SECOND, Time, nanos};
 use crate::base::timeline;
 use crate::clocks::View;
 use crate::context::Context;
 use crate::election::{Lease, hold};
 use crate::link::Edge;
 
-/// How long past the warm-up an elected root waits for time that seems to survive somewhere.
+/// How long past the warm-up an elected root waits for time that seems to survive somewhere, or for more candidates' clocks.
 const PATIENCE: i64 = 2 * SECOND;
 /// The term of a cluster's first root.
 const FIRST_TERM: u64 = 2;
@@ -30,7 +31,8 @@ pub(crate) struct Root {
     /// of a term stand for one clock.
     last_term: Option<u64>,
     /// The first refresh, from which the system clock's rate is measured.
-    first: Option<Now>,
+    first: Option<Time<Cpu>>,
+    pub system_clocks: SystemClocks,
     /// The `holdover.max_age` of a timeline that an earlier daemon had, if one did.
     pub old_max_age: Option<i64>,
     /// Makes it unsound: it takes over while the old lease runs.
@@ -65,7 +67,7 @@ impl Root {
     }
 
     /// Begins a refresh, and steps down unless this host is still elected in the same term.
-    pub fn check_lease(&mut self, lease: Option<Lease>, now: Now) {
+    pub fn check_lease(&mut self, lease: Option<Lease>, now: Time<Cpu>) {
         self.first.get_or_insert(now);
         let is_over = |term: &mut Term| lease.is_none_or(|lease| lease.term != term.origin.term);
         if let Some(term) = self.term.take_if(is_over) {
@@ -79,8 +81,14 @@ impl Root {
     }
 
     /// Steers, and makes a new promise if the lease still runs.
-    pub fn promise(&mut self, lease: &Lease, context: &Context, now: Now) -> Option<View> {
-        self.term.as_mut()?.promise(lease, context, now)
+    pub fn promise(
+        &mut self,
+        lease: &Lease,
+        goal: Option<Goal>,
+        context: &Context,
+        now: Time<Cpu>,
+    ) -> Option<View> {
+        self.term.as_mut()?.promise(lease, goal, context, now)
     }
 
     /// Takes over, if it is time to. `held` is this host's time, and `sources` are the peers that it follows.
@@ -105,7 +113,7 @@ impl Root {
         (held, sources): (Option<&View>, &[HostId]),
         context: &Context,
         rng: &mut Rng,
-        instant @ (now, system): Now,
+        instant @ (now, _): Now,
     ) -> Option<Term> {
         let (roster, links) = (&context.roster, &context.links);
         let settings = roster.settings();
@@ -151,7 +159,7 @@ impl Root {
             return Term::inherit(origin, lease, view, context, instant);
         }
 
-        let first = self.first.filter(|first| now - first.0 >= warm_up.max(1))?;
+        self.first.filter(|&first| now - first >= warm_up.max(1))?;
         let may_have_time = |&peer: &HostId| {
             let edge = links.edge(peer);
             let relay = edge.and_then(Edge::standing_relay);
@@ -160,17 +168,20 @@ impl Root {
                 || lease.term > FIRST_TERM && edge.is_none_or(|edge| !edge.is_heard(now))
         };
         let has_just_met = |peer| links.edge(peer).is_none_or(|edge| edge.relay.is_none());
+        let (median, is_settled) = self.system_clocks.median(context, instant);
         if is_patient
-            && (links.peers_with_time().any(has_just_met) || sources.iter().any(may_have_time))
+            && (!is_settled
+                || links.peers_with_time().any(has_just_met)
+                || sources.iter().any(may_have_time))
         {
             return None;
         }
-        let rate = RootClock::system_rate((first.0.rename(), first.1), (now.rename(), system), 0.0);
+        let rate = self.system_clocks.rate(context);
         let old_max_age = self.old_max_age(lease, held, context);
         // A timeline that may not be continued is still the best guess of the time.
         let related =
             held.filter(|it| is_ours(&it.origin) && it.cpu.serves_at(now, &settings.holdover));
-        let value = related.map_or(system.rename(), |it| it.cpu.map.estimate_at(now).rounded());
+        let value = related.map_or(median.rename(), |it| it.cpu.map.estimate_at(now).rounded());
         let id = timeline::new_id(rng.u64(..), value, old_max_age);
         Term::found(origin(id), (value, rate.unwrap_or(0.0)), context, instant)
     }

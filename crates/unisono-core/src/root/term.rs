@@ -1,12 +1,12 @@
 //! One term as the root.
 
 use super::allowance::RisingAllowance;
-use super::clock::{RootClock, SystemRead};
+use super::clock::{Goal, RootClock};
 use super::handover::Handover;
 use super::heritage::{self, is_own};
 use crate::base::promise::{Origin, Promise, Relay};
 use crate::base::stamp::ClockId;
-use crate::base::time::{Cluster, Cpu, Rate, System, Time};
+use crate::base::time::{Cluster, Cpu, Local, Rate, System, Time};
 use crate::clocks::View;
 use crate::context::Context;
 use crate::election::Lease;
@@ -40,7 +40,7 @@ impl Term {
         let counter = context.clocks.best();
         let counter_rate = context.clocks.maps(counter).map_or(0.0, |maps| maps.0.rate);
         let rate = Rate::from_ppm(((1.0 + system_rate) / (1.0 + counter_rate) - 1.0) * 1e6);
-        let read = system_read(counter, context, now)?;
+        let read = local(counter, context, now.0)?;
         Some(Self {
             origin,
             counter,
@@ -61,7 +61,7 @@ impl Term {
         now: Now,
     ) -> Option<Self> {
         let (counter, settings) = (context.clocks.best(), context.roster.settings());
-        let read = system_read(counter, context, now)?;
+        let read = local(counter, context, now.0)?;
         let direct = is_own(&inherited.origin, &context.roster)
             && lease.unrivaled_since <= inherited.cpu.lease_end;
         let rules = context.roster.rules();
@@ -69,7 +69,7 @@ impl Term {
         let (handover, value, rate) = Handover::begin(
             &inherited.on(counter)?,
             (direct, allowance.own),
-            read.0,
+            read,
             &context.roster,
         )?;
         Some(Self {
@@ -88,10 +88,16 @@ impl Term {
     }
 
     /// Steers, and makes a new promise if the lease still runs.
-    pub fn promise(&mut self, lease: &Lease, context: &Context, now: Now) -> Option<View> {
+    pub fn promise(
+        &mut self,
+        lease: &Lease,
+        goal: Option<Goal>,
+        context: &Context,
+        now: Time<Cpu>,
+    ) -> Option<View> {
         let (rules, own_rules) = (context.roster.rules(), context.roster.own_rules());
-        let confirmed = lease.start(now.0)?;
-        self.clock.steer(system_read(self.counter, context, now)?);
+        let confirmed = lease.start(now)?;
+        self.clock.steer(local(self.counter, context, now)?, goal);
         let own = self.clock.map();
         let widened = self.handover.as_mut().and_then(|it| it.widen(&own));
         self.handover.take_if(|_| widened.is_none());
@@ -125,16 +131,18 @@ impl Term {
     }
 }
 
-fn system_read(counter: ClockId, context: &Context, (now, system): Now) -> Option<SystemRead> {
-    let local = match counter {
-        ClockId::Cpu => now.rename(),
-        adapter => context
-            .clocks
-            .maps(adapter)?
-            .0
-            .estimate_at(now)
-            .rounded()
-            .rename(),
-    };
-    Some((local, system))
+/// What `counter` reads at `now`.
+fn local(counter: ClockId, context: &Context, now: Time<Cpu>) -> Option<Time<Local>> {
+    match counter {
+        ClockId::Cpu => Some(now.rename()),
+        adapter => Some(
+            context
+                .clocks
+                .maps(adapter)?
+                .0
+                .estimate_at(now)
+                .rounded()
+                .rename(),
+        ),
+    }
 }

@@ -6,8 +6,8 @@ use super::meter::Meter;
 use super::store::{Held, Store};
 use super::table::Table;
 use crate::base::host::HostId;
-use crate::base::promise::State;
-use crate::base::time::{Cpu, Time};
+use crate::base::promise::{Promise, State};
+use crate::base::time::{Cpu, System, Time, Utc};
 use crate::context::{Context, Standing};
 use crate::membership::roster::Roster;
 use crate::wire::{HostFigures, ProbeRecord, Summary};
@@ -73,6 +73,15 @@ impl Collector {
 
     pub fn set_withheld(&mut self, is_withheld: bool) {
         self.measured.is_withheld = is_withheld;
+    }
+
+    /// Takes the bound to UTC, and a read of the system clock.
+    pub fn set_clocks(
+        &mut self,
+        utc: Option<Promise<Cpu, Utc>>,
+        system: (Time<Cpu>, Time<System>),
+    ) {
+        (self.measured.utc, self.measured.system) = (utc, system);
     }
 
     pub fn set_roster(&mut self, roster: &Roster) {

@@ -7,9 +7,10 @@ use super::rows::{BoundParts, Delay, HostRow};
 use super::store::Held;
 use super::table;
 use crate::base::host::HostId;
-use crate::base::promise::State;
+use crate::base::promise::{Promise, State};
+use crate::base::reference::is_wrong;
 use crate::base::stamp::ClockId;
-use crate::base::time::{Cpu, SECOND, Time};
+use crate::base::time::{Cpu, SECOND, System, Time, Utc};
 use crate::context::{Context, Standing};
 use crate::wire::{Amount, HostFigures, Summary};
 
@@ -21,6 +22,9 @@ pub(super) struct Measurements {
     pub told: BTreeMap<HostId, Held>,
     /// Whether the driver refuses to serve this host's time.
     pub is_withheld: bool,
+    pub utc: Option<Promise<Cpu, Utc>>,
+    /// The last read of the system clock.
+    pub system: (Time<Cpu>, Time<System>),
 }
 
 /// One host's figures at one instant.
@@ -109,6 +113,25 @@ impl Diagnosis<'_> {
         table::host_row(&self.host_summary(0), &self.context.roster)
     }
 
+    /// How far the system clock is ahead of UTC, or else of cluster time, if that makes it wrong.
+    pub fn wrong_clock_ns(&self) -> Option<i64> {
+        let own = || Some(self.standing.view?.cpu.bound_at(self.now)?.half_width());
+        let bound = self.utc_bound().or_else(own)?;
+        self.system_error().filter(|&error| is_wrong(error, bound))
+    }
+
+    fn utc_bound(&self) -> Option<i64> {
+        Some(self.measured.utc?.bound_at(self.now)?.half_width())
+    }
+
+    fn system_error(&self) -> Option<i64> {
+        let (read, system) = self.measured.system;
+        Some(match self.measured.utc {
+            Some(utc) => system.rename() - utc.map.estimate_at(read).whole,
+            None => system.rename() - self.standing.view?.cpu.map.estimate_at(read).whole,
+        })
+    }
+
     fn state(&self) -> State {
         self.standing.state(&self.context.roster, self.now)
     }
@@ -142,6 +165,8 @@ impl Diagnosis<'_> {
                 [it.upstream_ns, it.edge_ns, it.adapter_ns, it.aging_ns].map(Some)
             });
             figures = HostFigures {
+                utc_bound: Amount::new(self.utc_bound()),
+                system_error: self.system_error().unwrap_or(0).into(),
                 root: view.origin.root.0.into(),
                 term: view.origin.term.into(),
                 timeline: view.origin.timeline.into(),

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::promise::State;
+use crate::base::reference::is_wrong;
 use crate::named_enum;
 
 /// Every host, and every probed link.
@@ -87,6 +88,10 @@ pub struct HostRow {
     pub estimated_error_ns: Option<i64>,
     /// How fast its counter runs against cluster time.
     pub drift_ppm: Option<f64>,
+    /// The half-width of its bound to UTC.
+    pub utc_bound_ns: Option<i64>,
+    /// How far its system clock is ahead of UTC, or with no bound to that, of cluster time.
+    pub system_error_ns: Option<i64>,
     /// The age of its summary, if one ever came.
     pub age_ns: Option<i64>,
 }
@@ -106,8 +111,17 @@ impl HostRow {
             bound_parts: None,
             estimated_error_ns: None,
             drift_ppm: None,
+            utc_bound_ns: None,
+            system_error_ns: None,
             age_ns: None,
         }
+    }
+
+    /// Its [`system_error_ns`](Self::system_error_ns), if that makes its system clock wrong.
+    pub fn wrong_clock_ns(&self) -> Option<i64> {
+        let has_time = matches!(self.state, HostState::Synced | HostState::Holdover);
+        let bound = self.utc_bound_ns.or(self.bound_ns).filter(|_| has_time)?;
+        self.system_error_ns.filter(|&error| is_wrong(error, bound))
     }
 }
 

@@ -155,6 +155,8 @@ pub(super) fn host_row(summary: &Summary, roster: &Roster) -> HostRow {
         timeline: Some(figures.timeline.get()),
         bound_ns: Some(figures.bound.get()).filter(|&bound| bound >= 0),
         bound_parts: parts(),
+        utc_bound_ns: figures.utc_bound.get(),
+        system_error_ns: Some(figures.system_error.get()),
         estimated_error_ns: figures.estimated_error.get(),
         drift_ppm: Some(figures.drift_ppm.get().into()).filter(|it: &f64| it.is_finite()),
         ..row

@@ -9,6 +9,7 @@ mod probe;
 mod query;
 mod receipt;
 mod record;
+mod reference;
 mod relay;
 mod summary;
 
@@ -19,6 +20,7 @@ pub use packet::{Batch, Header, Kind, MAX_PACKET_LEN, PROBE_LEN, Rejection, VERS
 pub use probe::{MAX_REPORTS, ProbeRecord, Report, StampedEvent};
 pub use receipt::{Receipt, Tally};
 pub use record::{Reader, Writer};
+pub use reference::{SystemReport, UTC_REPORTS, UtcReport};
 pub use summary::Summary;
 
 pub(crate) use election::RawChange;

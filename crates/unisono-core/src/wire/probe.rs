@@ -9,8 +9,9 @@ use super::packet::{FRAME_LEN, PROBE_LEN};
 use super::receipt::{RawReceipt, Receipt, Tally};
 use super::record::{
     ANNOUNCEMENT, BACK_OFF, CONNECT, ELECTION, FELL_BEHIND, OVERHEAD, RECEIPT, RELAY, RETRY,
-    Reader, STAMPS, SUMMARY, TALLY, Writer, prefix,
+    Reader, STAMPS, SUMMARY, SYSTEM_CLOCK, TALLY, UTC, Writer, prefix,
 };
+use super::reference::{RawSystemReport, RawUtcReport, SystemReport, UTC_REPORTS, UtcReport};
 use super::relay::RawRelay;
 use super::summary::Summary;
 use crate::base::flow::Flow;
@@ -29,6 +30,7 @@ pub const MAX_REPORTS: usize = ROOM / REPORT_LEN;
 pub(crate) const REPORTS_BESIDE_SUMMARY: usize =
     (ROOM - size_of::<Summary>() - OVERHEAD) / REPORT_LEN;
 const _: () = assert!(size_of::<RawRelay>() <= ROOM && size_of::<RawAnnouncement>() <= ROOM);
+const _: () = assert!(UTC_REPORTS * (size_of::<RawUtcReport>() + OVERHEAD) <= ROOM);
 
 /// One thing that a probe carries. Times are on the sender's stamp clock, which is `Remote` to its reader.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +65,10 @@ pub enum ProbeRecord {
     BackOff(u8),
     /// Telemetry of one host or link.
     Summary(Summary),
+    /// What references say of UTC. They are read one by one.
+    Utc([Option<UtcReport>; UTC_REPORTS]),
+    /// The sender's system clock.
+    SystemClock(SystemReport),
 }
 
 /// What happened to a probe at the reporting host.
@@ -155,6 +161,9 @@ impl ProbeRecord {
             &Self::BackOff(times) => out.put(BACK_OFF, &[times]),
             Self::Tally(tally) => out.put(TALLY, tally.as_bytes()),
             Self::Summary(summary) => out.put(SUMMARY, summary.as_bytes()),
+            Self::Utc(reports) => (reports.iter().flatten())
+                .all(|it| out.put(UTC, RawUtcReport::encode(it).as_bytes())),
+            Self::SystemClock(it) => out.put(SYSTEM_CLOCK, RawSystemReport::encode(it).as_bytes()),
         }
     }
 
@@ -190,6 +199,14 @@ impl ProbeRecord {
             BACK_OFF => prefix(value).map(Self::BackOff),
             TALLY => prefix(value).map(Self::Tally),
             SUMMARY => prefix(value).map(Self::Summary),
+            UTC => Some(Self::Utc([
+                Some(prefix::<RawUtcReport>(value)?.decode()?),
+                None,
+                None,
+            ])),
+            SYSTEM_CLOCK => prefix::<RawSystemReport>(value)?
+                .decode()
+                .map(Self::SystemClock),
             _ => None,
         }
     }

@@ -30,6 +30,8 @@ pub(super) const HEAD: u8 = 21;
 pub(super) const ENTRY: u8 = 22;
 pub(super) const ANNOUNCEMENT: u8 = 23;
 pub(super) const ADDRESS: u8 = 24;
+pub(super) const UTC: u8 = 25;
+pub(super) const SYSTEM_CLOCK: u8 = 26;
 
 /// The bytes of a record before its value.
 pub(super) const OVERHEAD: usize = 2;

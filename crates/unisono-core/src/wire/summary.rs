@@ -92,6 +92,9 @@ pub(crate) struct HostFigures {
     pub parts: [Amount; 4],
     pub estimated_error: Amount,
     pub drift_ppm: F32,
+    pub utc_bound: Amount,
+    /// How far the system clock is ahead of UTC, or with no bound to that, of cluster time.
+    pub system_error: I64,
 }
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, Unaligned)]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use unisono_api::config::Config;
-use unisono_api::control::request_status;
+use unisono_api::control::{request_status, request_telemetry};
 use unisono_api::status::Status;
 use unisono_api::units::{duration, span};
 use unisono_client::Clock;
@@ -80,6 +80,7 @@ pub fn examine_daemon(run_dir: &Path, name: Option<&str>, watch: Duration, repor
         }
     }
     examine_status(&status, report);
+    examine_clocks(&status, run_dir, report);
     for (peer, sums) in sums {
         let count = sums.len() as f64;
         let mean_ns = sums.iter().sum::<f64>() / count;
@@ -153,5 +154,33 @@ fn examine_status(status: &Status, report: &mut Report) {
     }
     for warning in &status.warnings {
         report.note("daemon", warning);
+    }
+}
+
+fn examine_clocks(status: &Status, run_dir: &Path, report: &mut Report) {
+    if let Some(bound) = status.utc_bound_ns {
+        report.ok(
+            "utc",
+            format!("±{}, if the references' own sources are right", span(bound)),
+        );
+        for (name, problem) in status
+            .references
+            .iter()
+            .filter_map(|it| Some((&it.name, it.problem.as_ref()?)))
+        {
+            report.note("utc", format!("the reference {name} {problem}"));
+        }
+    } else if let Some(problem) = &status.utc_problem {
+        report.note("utc", format!("there is no bound to UTC: {problem}"));
+    }
+    let telemetry = (status.state == State::Synced).then(|| request_telemetry(run_dir).ok());
+    for host in telemetry.flatten().iter().flat_map(|it| &it.hosts) {
+        if let Some(error) = host.wrong_clock_ns() {
+            let (name, error) = (&host.name, span(error));
+            report.note(
+                "clock",
+                format!("the system clock of {name} is off by {error}; check its NTP or PTP"),
+            );
+        }
     }
 }

@@ -23,6 +23,7 @@ enum Outcome {
     Sent,
     Failed,
     Root,
+    Reference,
     Unsynchronized,
 }
 
@@ -51,9 +52,11 @@ impl Chrony {
 
     pub fn feed(&mut self, decision: &Decision, host: &ThisHost) {
         let outcome = match decision.served {
+            // Its chronyd would confirm the bound to UTC by itself.
+            _ if host.is_reference() => Outcome::Reference,
             // A sample has no field for its error, so none is sent in holdover.
             _ if decision.state != State::Synced => Outcome::Unsynchronized,
-            // Cluster time follows this very system clock, so a sample would close a loop. The
+            // Without UTC, this may be the last system clock that cluster time can steer by. The
             // origin decides, since a root that has just stepped down still holds its own time.
             Served::Time(view) if view.origin.root == host.id => Outcome::Root,
             Served::Time(view) => match self.send(&view.cpu.map, host.system.host()) {
@@ -72,13 +75,20 @@ impl Chrony {
             Outcome::Failed => return,
             Outcome::Sent => tracing::info!("feeding chrony at {}", self.path.display()),
             Outcome::Root => tracing::info!(
-                "chrony gets no samples while this host is the root, since cluster time follows its system clock"
+                "chrony gets no samples while this host is the root, since cluster time may have to follow its system clock"
+            ),
+            Outcome::Reference => tracing::info!(
+                "chrony gets no samples, since this host is a reference for UTC and must keep its own sources"
             ),
             Outcome::Unsynchronized => {
                 tracing::info!("chrony gets no samples until this host is synchronized again");
             }
         }
         host.warnings.forget(TOPIC);
+    }
+
+    pub fn is_fed(&self) -> bool {
+        self.last == Outcome::Sent
     }
 
     fn send(&self, map: &ClockMap<Cpu, Cluster>, clock: &HostClock) -> io::Result<()> {

@@ -9,6 +9,7 @@ mod log;
 mod metrics;
 mod status;
 mod systemd;
+mod utc;
 
 use std::path::{Path, PathBuf};
 
@@ -24,9 +25,10 @@ use self::history::{HistoryWriter, Loss};
 use self::log::Log;
 use self::metrics::{Counts, Metrics};
 use self::systemd::Systemd;
+use self::utc::ClockWarnings;
 use crate::host::ThisHost;
 use crate::network::Network;
-use crate::options::Options;
+use crate::options::{ClockBoundTime, Options};
 use crate::serving::{Decision, Served};
 use crate::state::file;
 
@@ -44,6 +46,7 @@ pub struct Outputs {
     history: Option<HistoryWriter>,
     log: Log,
     conditions: Conditions,
+    clock_warnings: ClockWarnings,
     metrics: Option<Metrics>,
     systemd: Option<Systemd>,
     state_dir: PathBuf,
@@ -55,6 +58,10 @@ impl Outputs {
     /// this daemon continues.
     pub fn claim(options: &Options, timeline: Option<u64>) -> Result<Option<Directory>> {
         let dir = options.clockbound_dir.as_deref();
+        let timeline = timeline.map(|own| match options.clockbound_time {
+            ClockBoundTime::Utc => unisono_client::Time::UTC,
+            ClockBoundTime::Cluster => own,
+        });
         dir.map(|dir| Directory::open(dir, timeline)).transpose()
     }
 
@@ -67,7 +74,8 @@ impl Outputs {
     ) -> Result<Self> {
         let ceiling = file::path(state_dir, host.name(), "clockbound");
         let (counter, socket) = (host.system.host().counter(), options.chrony_sock.as_deref());
-        let clockbound = |dir| ClockBound::open(dir, ceiling, counter, options.clockbound_slew_ppm);
+        let choices = (options.clockbound_time, options.clockbound_slew_ppm);
+        let clockbound = |dir| ClockBound::open(dir, ceiling, counter, choices);
         Ok(Self {
             decision: Decision::STARTING,
             clockbound: claim.map(clockbound).transpose()?,
@@ -75,6 +83,7 @@ impl Outputs {
             history: HistoryWriter::open(state_dir, host)?,
             log: Log::new(host),
             conditions: Conditions::new(),
+            clock_warnings: ClockWarnings::default(),
             metrics: options.metrics.map(Metrics::open).transpose()?,
             systemd: Systemd::connect(),
             state_dir: state_dir.into(),
@@ -100,6 +109,7 @@ impl Outputs {
         }
         self.log.feed(&decision, host);
         self.conditions.observe(decision.state, host, network);
+        self.clock_warnings.observe(&decision, host);
         self.totals.counts.follow(host.node.view());
         if let Some(metrics) = &self.metrics {
             metrics.answer(host, &self.totals.counts, || self.status(host, network));
@@ -107,6 +117,11 @@ impl Outputs {
         if let Some(systemd) = &mut self.systemd {
             systemd.feed(decision.state);
         }
+    }
+
+    /// Whether the last decision was sent to chronyd.
+    pub fn feeds_chrony(&self) -> bool {
+        self.chrony.as_ref().is_some_and(Chrony::is_fed)
     }
 
     /// Reports an event of the node.

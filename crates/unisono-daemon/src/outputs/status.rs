@@ -5,6 +5,7 @@ use unisono_core::HostId;
 use unisono_core::link::Link;
 use unisono_core::route::{Route, Stamps, Transport};
 
+use super::utc;
 use crate::host::ThisHost;
 use crate::network::Network;
 use crate::serving::Decision;
@@ -58,6 +59,11 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
         depth: view.map(|view| view.depth),
         drift_ppm: view.map(|view| view.drift_ppm()),
         system_offset_ns: estimate.map(|time| system.nanos().saturating_sub(time.nanos())),
+        utc_bound_ns: (decision.utc.ok()).and_then(|it| Some(it.bound_at(now)?.half_width())),
+        utc_problem: utc::problem(decision, host),
+        utc_offset_ns: utc::offset(decision, host),
+        references: utc::references(host),
+        wrong_clock_ns: diagnosis.wrong_clock_ns(),
         age_ns: view.map(|view| now - view.cpu.confirmed),
         counter: host.system.host().counter().name().into(),
         state_dir: None,

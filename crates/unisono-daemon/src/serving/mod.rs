@@ -3,10 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use unisono_client::writer::{AdapterFit, PageWriter, Publication, SystemSample};
+use unisono_client::writer::{AdapterFit, PageWriter, Publication, SystemSample, UtcFit};
 use unisono_core::settings::{HoldoverSettings, Settings};
-use unisono_core::time::{Adapter, Cpu, SECOND, Time, nanos};
-use unisono_core::{State, View};
+use unisono_core::time::{Adapter, Cpu, SECOND, Time, Utc, nanos};
+use unisono_core::{NoUtc, Promise, State, View};
 use unisono_net::clock::{HostClock, TickScale};
 
 use crate::fit::{PUBLICATION_LEAD, fit};
@@ -27,6 +27,8 @@ pub enum Served {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decision {
     pub served: Served,
+    /// With [`NoUtc::Waiting`], what the last daemon left still stands.
+    pub utc: Result<Promise<Cpu, Utc>, NoUtc>,
     /// The state that is shown.
     pub state: State,
     /// Whether reads fail although the node has time.
@@ -36,6 +38,7 @@ pub struct Decision {
 impl Decision {
     pub const STARTING: Self = Self {
         served: Served::NotYet,
+        utc: Err(NoUtc::Waiting),
         state: State::Starting,
         is_withheld: false,
     };
@@ -52,6 +55,7 @@ impl Decision {
 /// All that a decision rests on.
 pub struct Inputs<'a> {
     pub view: Option<View>,
+    pub utc: Result<Promise<Cpu, Utc>, NoUtc>,
     pub system: SystemSample,
     /// The scale and the mask of the adapter's counter.
     pub adapter: Option<(TickScale<Adapter>, u64)>,
@@ -113,6 +117,10 @@ impl Publisher {
         let is_withheld = state != believed;
         Decision {
             served,
+            utc: match served {
+                Served::Time(_) => inputs.utc,
+                _ => Err(NoUtc::Waiting),
+            },
             state,
             is_withheld,
         }
@@ -123,6 +131,7 @@ impl Publisher {
         self.page.withdraw();
         Decision {
             served: Served::Withdrawn,
+            utc: Err(NoUtc::Waiting),
             state: State::Stale,
             is_withheld: true,
         }
@@ -131,17 +140,22 @@ impl Publisher {
 
 /// Nothing if the promise has expired.
 fn publication(view: &View, inputs: &Inputs<'_>) -> Option<Publication> {
+    let (holdover, slice) = (&inputs.settings.holdover, inputs.settings.estimator.slice());
     let adapter = inputs.adapter.and_then(|(scale, mask)| {
-        let fit = fit(&view.adapter?.1, scale, inputs.settings)?;
+        let fit = fit(&view.adapter?.1, scale, (holdover, slice))?;
         Some(AdapterFit { fit, mask })
     });
+    let scale = inputs.clock.scale_ago(PUBLICATION_LEAD);
     Some(Publication {
         timeline: view.origin.timeline,
-        fit: fit(
-            &view.cpu,
-            inputs.clock.scale_ago(PUBLICATION_LEAD),
-            inputs.settings,
-        )?,
+        fit: fit(&view.cpu, scale, (holdover, slice))?,
+        utc: match inputs.utc {
+            Ok(utc) => fit(&utc, scale, (&holdover.for_utc(), slice))
+                .map_or(UtcFit::Unknown, UtcFit::Known),
+            Err(NoUtc::Waiting) => UtcFit::Unchanged,
+            Err(NoUtc::Disputed) => UtcFit::Disputed,
+            Err(NoUtc::TooFew | NoUtc::InDoubt) => UtcFit::Unknown,
+        },
         adapter,
         system: inputs.system,
     })

@@ -36,6 +36,7 @@ impl Rig {
     fn decide(&mut self, view: Option<View>) -> (Served, State, bool) {
         let decision = self.1.decide(Inputs {
             view,
+            utc: Err(NoUtc::TooFew),
             system: SystemClock::new(self.2).sample(),
             adapter: None,
             clock: &self.2,

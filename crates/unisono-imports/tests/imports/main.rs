@@ -23,7 +23,7 @@ const CORE_LAYERS: &[&[&str]] = &[
     &["estimator", "wire", "membership"],
     &["link", "clocks", "election"],
     &["context"],
-    &["selection", "root", "telemetry", "joining"],
+    &["selection", "root", "telemetry", "joining", "utc"],
     &["node"],
 ];
 

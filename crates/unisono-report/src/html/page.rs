@@ -107,6 +107,9 @@ fn trouble(hosts: &[HostRow]) -> Markup {
         @if !unsynced.is_empty() {
             p.warning { "Not synced: " (digest::listed(unsynced.iter().map(describe), LISTED)) }
         }
+        @if let Some(names) = digest::wrong_clocks(hosts, LISTED) {
+            p.warning { "Wrong system clock: " (names) }
+        }
     }
 }
 
@@ -124,6 +127,9 @@ fn headlines(hosts: &[HostRow]) -> Markup {
                     dt { "Widest, on " (digest::shortened(whose, 20)) }
                     dd { (half_width(widest)) }
                 }
+            }
+            @if let Some(widest) = hosts.iter().filter_map(digest::utc_bound).max() {
+                div { dt { "Widest bound to UTC" } dd { (half_width(widest)) } }
             }
         }
     }
@@ -201,7 +207,7 @@ fn hosts(rows: &[TreeRow]) -> Markup {
             table.figures {
                 tr {
                     @for head in ["Host", "State", "Parent"] { th.name { (head) } }
-                    @for head in ["Bound", "Estimated error", "Drift, ppm"] { th { (head) } }
+                    @for head in ["Bound", "Estimated error", "Drift, ppm", "Bound to UTC", "System clock"] { th { (head) } }
                 }
                 @for TreeRow { host, branch, .. } in rows {
                     tr {
@@ -211,6 +217,8 @@ fn hosts(rows: &[TreeRow]) -> Markup {
                         td { (half_width(digest::bound(host))) }
                         td { (span(host.estimated_error_ns.filter(|_| digest::has_time(host)))) }
                         td { (ppm(digest::drift(host))) }
+                        td { (half_width(digest::utc_bound(host))) }
+                        td.bad[host.wrong_clock_ns().is_some()] { (digest::system_error(host)) }
                     }
                 }
             }

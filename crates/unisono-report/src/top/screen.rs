@@ -21,7 +21,7 @@ const TABLE_TOP: usize = 2;
 const SHORTEST_TREND: usize = 8;
 /// The room for a name in the summary.
 const BRIEF_NAME: usize = 14;
-const PARENT_NAME: usize = 20;
+const PARENT_NAME: usize = 16;
 /// From this width on, there is room for every column.
 const WIDE: u16 = 110;
 const KEYS: &str = "q quit   ↑↓ PgUp PgDn scroll   Tab hosts/links   s sort   / find";
@@ -135,6 +135,13 @@ fn summary(telemetry: &Telemetry) -> Text<'static> {
         let line = format!("not synced: {}", digest::listed(names, 3));
         text.push_line(Line::styled(line, style_of(worst.state)));
     }
+    let utc = hosts.iter().filter_map(digest::utc_bound).max();
+    text.lines[0].push_span(match utc {
+        Some(widest) => format!("; UTC within {}", half_width(widest)),
+        None => "; no UTC".into(),
+    });
+    let wrong = digest::wrong_clocks(hosts, 3);
+    text.extend(wrong.map(|names| format!("wrong system clock: {names}").yellow().bold()));
     text.extend(digest::caveat(telemetry).map(|caveat| caveat.red().bold()));
     text
 }
@@ -194,6 +201,8 @@ fn host_table(
             Right("DRIFT ppm", 9),
             Left("", trend),
             Right("EST. ERROR", if_wide(10)),
+            Right("UTC", if_wide(8)),
+            Right("SYS. CLOCK", if_wide(10)),
             Left(" PARENT", if_wide(PARENT_NAME + 1)),
         ]
     };
@@ -218,6 +227,11 @@ fn host_table(
             ppm(digest::drift(host)).into(),
             trends.drift.line(trend, |_| 0.05).magenta(),
             span(error).into(),
+            half_width(digest::utc_bound(host)).into(),
+            match host.wrong_clock_ns() {
+                Some(_) => digest::system_error(host).yellow().bold(),
+                None => digest::system_error(host).into(),
+            },
             format!(" {parent}").into(),
         ]
     };

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use unisono_api::control::request_status;
 use unisono_api::units::duration;
-use unisono_client::Clock;
+use unisono_client::{Clock, Error};
 
 use super::shared::RunDir;
 use crate::output::print_as;
@@ -13,13 +14,28 @@ use crate::output::print_as;
 pub struct Args {
     #[command(flatten)]
     run_dir: RunDir,
+    /// Print an interval that holds UTC, or fail
+    #[arg(long)]
+    utc: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let time = Clock::open(args.run_dir.path())?.now()?;
+    let run_dir = args.run_dir.path();
+    let clock = Clock::open(&run_dir)?;
+    let time = if args.utc {
+        clock.now_utc()
+    } else {
+        clock.now()
+    };
+    if let Err(Error::NoUtc | Error::UtcDisputed) = time
+        && let Some(problem) = request_status(&run_dir).ok().and_then(|it| it.utc_problem)
+    {
+        bail!("there is no bound to UTC: {problem}");
+    }
+    let time = time?;
     let json = serde_json::json!({
         "earliest_ns": time.earliest_ns,
         "estimate_ns": time.estimate_ns,
@@ -35,7 +51,11 @@ pub fn run(args: Args) -> Result<()> {
         date(time.estimate_ns),
         date(time.latest_ns),
         duration(time.latest_ns.abs_diff(time.earliest_ns) as f64 / 2.0),
-        time.timeline,
+        if args.utc {
+            "UTC".into()
+        } else {
+            time.timeline.to_string()
+        },
     );
     print_as(args.json, &json, text)
 }

@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::config::TransportChoice;
 use unisono_api::units::{parse_ppm, parse_signed_duration};
 use unisono_core::time::Rate;
-use unisono_daemon::{Options, Requests};
+use unisono_daemon::{ClockBoundTime, Options, Requests};
 use unisono_job::END_OF_JOB;
 use unisono_net::clock::Skew;
 
@@ -50,8 +50,19 @@ pub struct Args {
         requires = "clockbound_dir"
     )]
     clockbound_slew_ppm: Option<u32>,
-    /// Feed cluster time to the socket of a `refclock SOCK` in chrony, except while this host is
-    /// the root
+    /// What ClockBound's files hold: utc, or cluster time, which needs no reference and is no bound to UTC
+    #[arg(
+        long,
+        value_name = "TIME",
+        default_value = "utc",
+        requires = "clockbound_dir"
+    )]
+    clockbound_time: ClockBoundTime,
+    /// Where this host asks chronyd for its distance from UTC, if it is a reference
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:323", value_parser = parse_loopback)]
+    chronyd: SocketAddr,
+    /// Feed cluster time to the socket of a `refclock SOCK` in chrony, unless this host is a
+    /// reference for UTC or the root
     #[arg(long, value_name = "PATH")]
     chrony_sock: Option<PathBuf>,
     /// Serve Prometheus metrics at http://ADDRESS/metrics; give 127.0.0.1:9477, or :9477 for every interface
@@ -83,6 +94,12 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let found = format!("{any}{text}").to_socket_addrs();
     let found = found.and_then(|mut all| all.next().ok_or(std::io::ErrorKind::NotFound.into()));
     found.map_err(|error| format!("{error}; give a host and a port, such as 127.0.0.1:9477"))
+}
+
+/// Another machine's chronyd would report on another system clock.
+fn parse_loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = parse_address(text).ok().filter(|it| it.ip().is_loopback());
+    address.ok_or("give a loopback address and a port, such as [::1]:323")
 }
 
 fn parse_limit(text: &str) -> Result<ByteSize, &'static str> {
@@ -118,6 +135,8 @@ pub fn run(args: Args) -> Result<()> {
         device: args.device,
         clockbound_dir: args.clockbound_dir,
         clockbound_slew_ppm: args.clockbound_slew_ppm,
+        clockbound_time: args.clockbound_time,
+        chronyd: args.chronyd,
         chrony_sock: args.chrony_sock,
         metrics: args.metrics,
         record: args.record,

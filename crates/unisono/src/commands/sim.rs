@@ -110,6 +110,8 @@ fn json(scenario: &Scenario, outcome: &Outcome) -> serde_json::Value {
         "max_cpu_error_ns": figure(outcome.cpu_error, |error| error.max),
         "median_bound_ns": figure(outcome.bound, |bound| bound.median),
         "max_bound_ns": figure(outcome.bound, |bound| bound.max),
+        "median_utc_bound_ns": figure(outcome.utc_bound, |bound| bound.median),
+        "max_system_distance_ns": outcome.max_system_distance_ns,
         "violations": outcome.violations,
         "failed_reads": outcome.failed_reads,
         "alarms": outcome.alarms,
@@ -139,6 +141,11 @@ fn table(scenario: &Scenario, outcome: &Outcome) -> String {
     text += &row("stamp clock error", cells(outcome.error));
     text += &row("CPU error", cells(outcome.cpu_error));
     text += &row("bound", cells(outcome.bound));
+    text.extend(
+        outcome
+            .utc_bound
+            .map(|it| row("bound to UTC", cells(Some(it)))),
+    );
     text += &format!(
         "\nviolations {}, failed reads {}, alarms {}, timelines {}\n",
         outcome.violations, outcome.failed_reads, outcome.alarms, outcome.timelines

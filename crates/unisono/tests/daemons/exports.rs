@@ -76,8 +76,8 @@ impl Refclock {
 }
 
 #[test]
-fn chrony_hears_neither_a_root_nor_a_host_without_one() {
-    let mut cluster = Cluster::new(Network::Loopback, 3);
+fn chrony_hears_neither_a_reference_nor_a_root_nor_a_host_without_one() {
+    let mut cluster = Cluster::new(Network::Loopback, 4).configured("utc.references = ['h3']");
     let bind = |host| Refclock::bind(&with_path(host, "--chrony-sock", "chrony.sock"));
     let refclocks = Vec::from_iter(cluster.hosts.iter_mut().map(bind));
     let mut cluster = cluster.started();
@@ -95,6 +95,7 @@ fn chrony_hears_neither_a_root_nor_a_host_without_one() {
             assert!(plausible.contains(&offset), "{offset}, {plausible:?}");
         }
         refclocks[root].assert_silent();
+        refclocks[3].assert_silent();
         assert!(
             cluster.hosts[root]
                 .log()

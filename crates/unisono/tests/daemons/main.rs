@@ -29,4 +29,5 @@ mod state_dirs;
 mod stored;
 mod stress;
 mod telemetry;
+mod utc;
 mod views;

@@ -5,7 +5,9 @@ use std::os::unix::fs::symlink;
 use std::time::Instant;
 
 use unisono_client::counter::Counter;
-use unisono_client::writer::{Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample};
+use unisono_client::writer::{
+    Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
+};
 use unisono_client::{Clock, Error};
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::finish;
@@ -118,6 +120,7 @@ fn a_new_page_waits_for_an_estimate_that_ran_ahead_on_the_deleted_one() {
     fs::remove_file(&page).unwrap();
     let mut writer = PageWriter::open(&host.run_dir(), counter).unwrap();
     writer.publish(&Publication {
+        utc: UtcFit::Unknown,
         timeline: time.timeline,
         fit,
         adapter: None,

@@ -160,6 +160,7 @@ fn held_back_ns(mut words: [i64; 5]) -> i64 {
     let mut cluster = Cluster::new(Network::Loopback, 1);
     let host = &mut cluster.hosts[0];
     host.flag(format!("--clockbound-dir={}", directory.path().display()));
+    host.flag("--clockbound-time=cluster");
     host.flag("--clockbound-slew-ppm=500").start();
     eventually("the clients to be held back", || {
         let log = host.log();

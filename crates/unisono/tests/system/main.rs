@@ -20,3 +20,4 @@ mod sickness;
 mod testnet;
 mod traces;
 mod upgrade;
+mod utc;

@@ -59,7 +59,9 @@ fn promtool_accepts_the_rules_and_the_dashboards_queries() {
 #[test]
 #[ignore = "needs promtool"]
 fn promtool_accepts_the_metrics_and_all_that_are_named_exist() {
-    let cluster = with_metrics(Cluster::new(Network::Loopback, 2)).started();
+    let cluster =
+        Cluster::new(Network::Loopback, 2).configured("utc.system_clock_error.h0 = '1us'");
+    let cluster = with_metrics(cluster).started();
     let (host, manual) = (&cluster.hosts[1], read("docs/guides/monitoring.md"));
     let Scrape(text) = Scrape::until(host, "a sample of every metric", |scrape| {
         let mut names = words_starting("unisono_", &scrape.0).into_iter();

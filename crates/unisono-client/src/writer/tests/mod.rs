@@ -118,6 +118,7 @@ impl Oscillator {
 
 fn publication(fit: Fit) -> Publication {
     Publication {
+        utc: super::UtcFit::Unknown,
         timeline: 1,
         fit,
         adapter: None,

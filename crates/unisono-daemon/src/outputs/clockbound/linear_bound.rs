@@ -3,7 +3,7 @@
 use unisono_client::writer::SLOPE_SHIFT;
 use unisono_core::Promise;
 use unisono_core::settings::HoldoverSettings;
-use unisono_core::time::{Cpu, MILLISECOND, SECOND};
+use unisono_core::time::{Clock, Cpu, MILLISECOND, SECOND};
 use unisono_net::clock::TickScale;
 
 use super::layout::Record;
@@ -33,8 +33,8 @@ pub struct LinearBound {
 
 impl LinearBound {
     /// Holds the promise's bound from the scale's count on, unless that is about to expire.
-    pub fn new(
-        promise: &Promise<Cpu>,
+    pub fn new<T: Clock>(
+        promise: &Promise<Cpu, T>,
         scale: TickScale<Cpu>,
         holdover: &HoldoverSettings,
     ) -> Option<Self> {

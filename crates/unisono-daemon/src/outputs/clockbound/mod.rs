@@ -21,7 +21,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_getres};
 use unisono_client::counter::Counter;
-use unisono_client::time_namespace;
+use unisono_client::{Time, time_namespace};
+use unisono_core::NoUtc;
 use unisono_core::time::SECOND;
 use unisono_net::clock::{Bracket, HostClock, kernel_ns};
 
@@ -34,16 +35,21 @@ pub use self::steps::StepAlarm;
 use self::system::{Assumptions, SystemReads, Tolerance};
 use crate::fit::PUBLICATION_LEAD;
 use crate::host::ThisHost;
+use crate::options::ClockBoundTime;
 use crate::serving::{Decision, Served};
 use crate::warnings::Warnings;
 
 const TOPIC: &str = "clockbound";
+const UTC_TOPIC: &str = "clockbound utc";
 const STEP_TOPIC: &str = "clockbound step";
 
 #[derive(Debug)]
 pub struct ClockBound {
     segments: [Segment; 3],
+    time: ClockBoundTime,
     gate: TimelineGate,
+    /// Until then the last daemon's records stand, so that clients read across a restart.
+    has_written: bool,
     /// Whether the daemon keeps time on the counter that clients of version 3 read.
     has_cpu_counter: bool,
     namespace_offset_ns: i64,
@@ -66,7 +72,7 @@ impl ClockBound {
         mut directory: Directory,
         ceiling: PathBuf,
         counter: Counter,
-        slew_ppm: Option<u32>,
+        (time, slew_ppm): (ClockBoundTime, Option<u32>),
     ) -> Result<Self> {
         for segment in &mut directory.segments {
             if slew_ppm.is_none() && segment.version != Version::V3 {
@@ -76,7 +82,9 @@ impl ClockBound {
         let ceiling = CeilingStore::open(ceiling, directory.was_reset)?;
         let this = Self {
             segments: directory.segments,
+            time,
             gate: TimelineGate::new(directory.served, ceiling),
+            has_written: false,
             has_cpu_counter: counter != Counter::MONOTONIC_RAW,
             namespace_offset_ns: time_namespace::offset_ns().unwrap_or(0),
             system: (slew_ppm.map(|ppm| SystemVersions::new(counter, ppm))).transpose()?,
@@ -119,13 +127,26 @@ impl ClockBound {
             warnings.hold(TOPIC, format!("{error:#}"));
         }
         let scale = clock.scale_ago(PUBLICATION_LEAD);
-        let linear = match decision.served {
-            Served::Time(view) => LinearBound::new(&view.cpu, scale, holdover).and_then(|linear| {
-                let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
-                (self.gate).admit(view.origin.timeline, linear, monotonic_ns, warnings)
-            }),
+        let linear = match (decision.served, self.time, decision.utc) {
+            (Served::Time(view), ClockBoundTime::Cluster, _) => {
+                LinearBound::new(&view.cpu, scale, holdover).zip(Some(view.origin.timeline))
+            }
+            (_, _, Ok(utc)) => {
+                LinearBound::new(&utc, scale, &holdover.for_utc()).zip(Some(Time::UTC))
+            }
+            (Served::Time(_), _, Err(NoUtc::Waiting)) if !self.has_written => return,
+            (Served::Time(_), ..) => {
+                let message = "ClockBound's status is unknown, since there is no bound to UTC; see the references in `unisono status`, or pass `--clockbound-time cluster` if its clients need no UTC";
+                warnings.observe(UTC_TOPIC, None, message);
+                None
+            }
             _ => None,
         };
+        self.has_written = true;
+        let linear = linear.and_then(|(linear, timeline)| {
+            let monotonic_ns = kernel_ns(ClockId::MonotonicCoarse) - self.namespace_offset_ns;
+            self.gate.admit(timeline, linear, monotonic_ns, warnings)
+        });
         let on_counter = linear
             .filter(|_| self.has_cpu_counter)
             .map(|linear| linear.record());

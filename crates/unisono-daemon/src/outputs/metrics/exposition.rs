@@ -127,6 +127,26 @@ fn time(out: &mut Out, status: &Status) -> fmt::Result {
     let help = "How far the system clock is ahead of cluster time.";
     let offset = status.system_offset_ns.map(seconds);
     out.gauge("system_offset_seconds", help, offset)?;
+    let help = "1 if the system clock is over 100 ms outside the interval of UTC, or else of cluster time.";
+    let is_wrong = f64::from(status.wrong_clock_ns.is_some());
+    out.gauge("system_clock_wrong", help, Some(is_wrong))?;
+    let help = "The guaranteed half-width of a read of UTC.";
+    out.gauge("utc_bound_seconds", help, status.utc_bound_ns.map(seconds))?;
+    let help = "How far cluster time is ahead of UTC.";
+    out.gauge(
+        "utc_offset_seconds",
+        help,
+        status.utc_offset_ns.map(seconds),
+    )?;
+    let references = status.references.iter().map(|it| {
+        let counts = f64::from(it.problem.is_none());
+        (vec![("reference", it.name.clone())], Some(counts))
+    });
+    out.gauges(
+        "utc_reference_up",
+        "1 if the reference's reading counts.",
+        references,
+    )?;
     out.gauge("depth", "Hops from the root.", status.depth.map(f64::from))
 }
 

@@ -6,10 +6,12 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 use std::process::Command;
 
+use unisono_testkit::chronyd::{FakeChronyd, Reply};
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::command::finish;
-use unisono_testkit::eventually;
 use unisono_testkit::network::Network;
+use unisono_testkit::truth::realtime_ns;
+use unisono_testkit::{SECOND, eventually};
 
 use super::await_log;
 use super::segments::{NAMES, Segments, Tmpfs, has_cpu_counter};
@@ -136,4 +138,31 @@ fn a_daemon_that_cannot_start_still_withdraws_records_that_are_not_its_own() {
         fs::create_dir(dir.join("shm")).unwrap();
         fails(&mut other.daemon_command());
     });
+}
+
+#[test]
+fn by_default_the_files_hold_utc_or_say_unknown() {
+    let (tmpfs, chronyd) = (Tmpfs::new(), FakeChronyd::start());
+    chronyd.answer(|| None);
+    let mut cluster = Cluster::new(Network::Loopback, 2);
+    cluster.hosts[0].flag(format!("--chronyd={}", chronyd.address));
+    let dir = tmpfs.give_for_utc(cluster.hosts[1].flag("--clockbound-slew-ppm=500"));
+    let mut cluster = cluster.started();
+    cluster.hosts[1].await_warning("--clockbound-time cluster");
+    let (segments, all) = (Segments::open(&dir), [true, true, has_cpu_counter()]);
+    assert_eq!(segments.statuses(), [false; 3]);
+
+    chronyd.answer(|| Some(Reply::GOOD));
+    segments.await_statuses(all);
+    cluster.hosts[1].restart();
+    // Cluster time is 0.4 s ahead.
+    for _ in 0..300 {
+        let (before, time, after) = (realtime_ns(), segments.time(), realtime_ns());
+        let holds = time.is_none_or(|it| *it.start() <= after && before <= *it.end());
+        assert!(holds && segments.statuses() == all);
+        assert!(segments.system_bound().unwrap().1 < 200_000_000);
+        std::thread::sleep(SECOND / 100);
+    }
+    chronyd.answer(|| None);
+    segments.await_statuses([false; 3]);
 }

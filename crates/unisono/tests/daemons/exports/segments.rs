@@ -28,8 +28,12 @@ impl Tmpfs {
         Self(tempfile::tempdir_in("/dev/shm").unwrap())
     }
 
-    /// Has the host export version 3 from its next start on, and names the directory.
+    /// Has the host export cluster time in version 3 from its next start on, and names the directory.
     pub fn give(&self, host: &mut Host) -> PathBuf {
+        self.give_for_utc(host.flag("--clockbound-time=cluster"))
+    }
+
+    pub fn give_for_utc(&self, host: &mut Host) -> PathBuf {
         let dir = self.0.path().join(&host.name).join("clockbound");
         host.flag(format!("--clockbound-dir={}", dir.display()));
         dir

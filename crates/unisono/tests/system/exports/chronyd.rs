@@ -1,11 +1,7 @@
-//! chronyd as a user of `--chrony-sock`. It runs with `-x`, and without the right to set the clock.
+//! chronyd as a user of `--chrony-sock`.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
-use std::process::Command;
-
+use unisono_testkit::chronyd::Chronyd;
 use unisono_testkit::cluster::Cluster;
-use unisono_testkit::command::{Process, finish};
 use unisono_testkit::eventually;
 use unisono_testkit::network::Network;
 use unisono_testkit::truth::Skew;
@@ -16,30 +12,21 @@ const INJECTED_NS: i64 = 250_000_000;
 #[ignore = "needs root, iproute2 and chrony"]
 fn chronyd_selects_the_source_and_reports_the_injected_offset() {
     let mut cluster = Cluster::new(Network::Testnet, 2);
-    let dir = cluster.hosts[1].directory.join("chrony");
-    DirBuilder::new().mode(0o700).create(&dir).unwrap();
-    let [config, samples, control, pid] =
-        ["conf", "samples", "control", "pid"].map(|name| dir.join(name).display().to_string());
-    let lines = [
-        format!("refclock SOCK {samples} refid UNIS poll 0 prefer trust"),
-        format!("bindcmdaddress {control}"),
-        format!("pidfile {pid}"),
-        "port 0\ncmdport 0\n".into(),
-    ];
-    fs::write(&config, lines.join("\n")).unwrap();
+    let samples = cluster.hosts[1]
+        .directory
+        .join("samples")
+        .display()
+        .to_string();
     cluster.hosts[1].flag(format!("--chrony-sock={samples}"));
 
     // Cluster time follows the root's clock. The follower's own is a second off, which must not show.
     cluster.hosts[0].skew = Skew::ahead(INJECTED_NS, 0.0);
     let cluster = cluster.started();
 
-    let mut command = cluster.hosts[1].command("unshare");
-    command
-        .args(["--ipc", "setpriv", "--pdeathsig", "KILL"])
-        .args(["--bounding-set", "-sys_time", "--inh-caps", "-sys_time"])
-        .args(["chronyd", "-x", "-d", "-4", "-u", "root", "-f", &config]);
-    let _chronyd = Process(command.spawn().unwrap());
-    let ask = |what| finish(Command::new("chronyc").args(["-c", "-h", &control, what])).stdout;
+    let settings =
+        format!("refclock SOCK {samples} refid UNIS poll 0 prefer trust\nport 0\ncmdport 0");
+    let chronyd = Chronyd::start(cluster.hosts[1].command("unshare"), &settings);
+    let ask = |what| chronyd.ask(what);
     eventually("chronyd to select the source", || {
         ask("sources").starts_with("#,*,UNIS,").then_some(())
     });

@@ -154,6 +154,7 @@ fn clockbound_clients_keep_order_and_status_through_a_restart_and_a_failover() {
     for host in &mut cluster.hosts {
         let dir = tmpfs.path().join(&host.name);
         host.flag(format!("--clockbound-dir={}", dir.display()))
+            .flag("--clockbound-time=cluster")
             .flag("--clockbound-slew-ppm=500");
     }
     let mut cluster = cluster.started();

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use unisono_client::counter::Counter;
 use unisono_client::writer::{
-    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample,
+    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
 };
 use unisono_testkit::checkout;
 use unisono_testkit::cluster::Cluster;
@@ -87,6 +87,7 @@ fn publication(expires: u64) -> Publication {
     };
     let mask = u64::MAX;
     Publication {
+        utc: UtcFit::Known(fit),
         timeline: 7,
         fit,
         adapter: Some(AdapterFit { fit, mask }),
