@@ -4,8 +4,8 @@
 //! Nothing here reads a clock, opens a socket or draws ambient randomness. A driver feeds a
 //! [`Node`] with packets, stamps and the time, and sends what it asks to have sent.
 //!
-//! The modules form layers, and each uses only earlier ones: `base`; `estimator`, `wire` and
-//! `membership`; `link`, `clocks` and `election`; `context`; `selection`, `root`, `telemetry`, `joining` and `utc`;
+//! The modules form layers, and each uses only earlier ones: `base`; `estimator` and
+//! `membership`; `wire`; `link`, `clocks` and `election`; `context`; `selection`, `root`, `telemetry`, `joining` and `utc`;
 //! `node`.
 
 mod base;

@@ -83,7 +83,7 @@ impl Daemon {
         options: &Options,
         requests: &Requests,
         mut config: Config,
-        totals: Totals,
+        mut totals: Totals,
     ) -> Result<Self> {
         let mut own = config.own_host(&options.name.clone().unwrap_or_else(host_name))?;
         let (id, run_dir, counter) = (own.id(), &options.run_dir, Counter::detect());
@@ -105,7 +105,9 @@ impl Daemon {
         await_address(&own, &requests.stop);
         let network = Network::open(&config, &own, options.skew)?;
         let control = ControlServer::start(run_dir)?;
-        let (timeline_note, old_max_age) = TimelineNote::open(&state_dir.path, &own.name);
+        let timeline_note = TimelineNote::open(&state_dir.path, &own.name);
+        let (old_timeline, old_max_age) = timeline_note.earlier;
+        totals.begin_on(inherited.map(|it| it.time.origin.timeline).or(old_timeline));
         let (restart_state, clock) =
             RestartState::open(run_dir, counter, options.skew, id, inherited);
 
@@ -200,9 +202,9 @@ impl Daemon {
                 .update(&time, self.checkpoint, host.config.roster.key());
         }
         let view = host.node.view();
-        if view.is_some() && host.config.roster.is_candidate(host.id) {
-            self.timeline_note
-                .write_once(host.settings().holdover.max_age);
+        if let Some(view) = view {
+            let max_age = host.settings().holdover.max_age;
+            self.timeline_note.note(view.origin.timeline, max_age);
         }
         let decision = self.publisher.decide(Inputs {
             view,

@@ -65,7 +65,7 @@ impl ThisHost {
         ensure!(
             (&settings, &config.network, &config.rdma, &config.history)
                 == (self.settings(), &old.network, &old.rdma, &old.history),
-            "only the hosts, the layout, the candidates, `[utc]` and the key can be reloaded; other settings need a restart"
+            "only the hosts, the layout, the candidates, the generation, `[utc]` and the key can be reloaded; other settings need a restart"
         );
         self.node.set_roster(config.roster.clone(), self.now());
         config.set_roster(self.node.roster().clone());

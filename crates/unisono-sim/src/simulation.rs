@@ -332,7 +332,13 @@ impl Simulation {
                 return (node.next_wake_up() - cpu_now).clamp(0, LONGEST_SLEEP)
                     + self.rng.i64(1..WAKE_LATENCY);
             };
-            if let Some(to) = self.roster.position(transmit.to) {
+            let known = node.roster();
+            let has_address = transmit
+                .address
+                .or(known.joined_address(transmit.to))
+                .is_some();
+            let is_reached = has_address || known.is_listed(transmit.to);
+            if let Some(to) = self.roster.position(transmit.to).filter(|_| is_reached) {
                 self.carry(place, to, transmit.port, transmit.flow);
             }
         }

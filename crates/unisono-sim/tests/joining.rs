@@ -134,3 +134,18 @@ fn random_failures_break_no_promise_of_an_open_cluster_and_all_have_time_afterwa
         );
     }
 }
+
+#[test]
+fn a_host_joins_while_the_root_is_one_that_joined() {
+    let late = "{ kind = 'crash', hosts = [5], at = '0s', lasts = '12s' }";
+    let mut simulation = simulation("nodes = 6\nlisted = 3\nduration = '17s'", late);
+    simulation.advance(9 * SECOND, |_, _| {});
+    let (now, root) = (simulation.counter(0), HostId::of("host3"));
+    simulation
+        .node(0)
+        .as_mut()
+        .unwrap()
+        .hand_over(Some(root), now);
+    assert_eq!(simulation.run().root, Some(3));
+    assert_agreed(&mut simulation, 6, 17);
+}

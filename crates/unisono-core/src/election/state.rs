@@ -185,7 +185,13 @@ impl Election {
                 }
             }
             _ if yields((self.host, &own), (peer, &theirs), tie()) => {
-                self.events.extend(own.age.map(|_| ElectionEvent::Yielded));
+                let is_replaced =
+                    theirs.membership.map(|it| it.replaces) == own.membership.map(|it| it.cluster);
+                self.events.extend(
+                    own.age
+                        .filter(|_| !is_replaced)
+                        .map(|_| ElectionEvent::Yielded),
+                );
                 self.adopt(theirs.membership, roster, now);
                 self.came = (now, theirs.is_new);
             }

@@ -37,7 +37,9 @@ pub(super) struct Applicant {
     pub due: Time<Cpu>,
     /// Its nonce, and the cookie that it must echo to `asked`.
     pub nonces: [u64; 2],
-    asked: Option<HostId>,
+    asked: Option<Peer>,
+    /// The recipient of the last request.
+    last: Peer,
     /// How many times it has turned to the next host.
     turns: usize,
     /// When it began, or the root last answered; and when any host last did.
@@ -55,6 +57,7 @@ impl Applicant {
             due: now,
             nonces: [rng.u64(1..), 0],
             asked: None,
+            last: (HostId(0), None),
             turns: 0,
             root_heard: now,
             heard: now,
@@ -78,17 +81,18 @@ impl Applicant {
         roster: &Roster,
         rng: &mut Rng,
         now: Time<Cpu>,
-    ) -> HostId {
+    ) -> Peer {
         self.due = now + INTERVAL / 2 + rng.i64(0..INTERVAL);
         self.failures = (self.failures).saturating_add(self.source.take().is_some().into());
-        self.asked.take().unwrap_or_else(|| {
+        self.last = self.asked.take().unwrap_or_else(|| {
             // Each is asked twice, since the first request may only have had its name looked up.
             let listed = roster.members()[..roster.listed()].iter().map(|it| it.id);
             let hosts = Vec::from_iter(contacts.chain(listed));
             let place = self.turns / 2 % hosts.len();
             (self.turns, self.nonces[1]) = (self.turns + 1, 0);
-            hosts[place]
-        })
+            (hosts[place], roster.joined_address(hosts[place]))
+        });
+        self.last
     }
 
     /// Takes an answer, which without an admission only brings a cookie.
@@ -98,8 +102,11 @@ impl Applicant {
         admission: Option<Admission>,
         now: Time<Cpu>,
     ) {
+        if from != self.last.0 {
+            return;
+        }
         let is_new_cookie = std::mem::replace(&mut self.nonces[1], cookie) != cookie;
-        (self.asked, self.heard) = (Some(from), now);
+        (self.asked, self.heard) = (Some(self.last), now);
         let Some(Admission { verdict, host }) = admission else {
             if is_new_cookie {
                 self.due = now;
@@ -107,7 +114,7 @@ impl Applicant {
             return;
         };
         if verdict == Verdict::AskRoot {
-            (self.asked, self.nonces[1]) = (Some(host.0), 0);
+            (self.asked, self.nonces[1]) = (Some(host), 0);
             return;
         }
         self.root_heard = now;

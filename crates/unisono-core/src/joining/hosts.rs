@@ -314,11 +314,11 @@ impl Hosts {
                 .filter(|&it| it != id);
             let to = applicant.send(others, roster, rng, now);
             let (name, failures) = (&*self.name, applicant.failures);
-            let header = Header::new(Kind::APPLY, id, to, applicant.nonces);
+            let header = Header::new(Kind::APPLY, id, to.0, applicant.nonces);
             out.push(roster.key(), &header, |it| {
                 Application { name, failures }.write(it)
             });
-            contact(to, roster)
+            to
         } else if self.fetch_due() <= now {
             let named = self.applicant.as_ref().and_then(|it| it.source);
             let after = self.replica.send(&self.directory, named.is_some(), now);

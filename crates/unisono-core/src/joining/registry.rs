@@ -61,8 +61,11 @@ impl Registry {
             };
         }
         let is_running = self.silence(id, reported, now) <= roster.schedule().silence();
-        if roster.is_listed(id) || place.is_some() && is_running {
+        let is_heard = self.applied.contains_key(&id) || reported > Some(self.began);
+        if roster.is_listed(id) || place.is_some() && is_running && is_heard {
             return Verdict::NameInUse;
+        } else if place.is_some() && is_running {
+            return Verdict::Wait;
         }
         let is_here = |it: &Entry| it.address == address;
         // Whoever had this address before is gone.

@@ -39,10 +39,11 @@ impl Conditions {
                 host.warnings.observe("starved candidate", None, message);
             }
         }
-        if let Some(obstacle) = host.node.obstacle(host.now()) {
-            observe_obstacle(obstacle, host);
-        }
-        if matches!(state, State::Holdover | State::Stale) {
+        let obstacle = host.node.obstacle(host.now());
+        obstacle.inspect(|&it| observe_obstacle(it, host));
+        // The others answer only the host that has this one's name.
+        if matches!(state, State::Holdover | State::Stale) && obstacle != Some(Obstacle::NameInUse)
+        {
             observe_majority(host);
         }
         if state == State::Synced {
@@ -95,7 +96,7 @@ fn observe_majority(host: &ThisHost) {
         let stored = host.node.vote().membership.map(|it| it.generation);
         let next = stored.unwrap_or(roster.generation()).saturating_add(1);
         let message = format_args!(
-            "no root can be elected while these candidates are silent or have lost their votes: {names}; start them, or if they are gone for good, list living hosts first, set `generation = {next}` everywhere and reload, which starts a new timeline"
+            "no root can be elected while these candidates are silent or have lost their votes: {names}; start them, or if they are gone for good, list living hosts first, set `generation = {next}` everywhere and reload, or restart a host that was not listed, which starts a new timeline"
         );
         host.warnings.observe("majority", None, message);
     }
@@ -159,7 +160,7 @@ fn observe_source(
             ),
         );
     }
-    if is_usual && host.node.avoids(peer) {
+    if is_usual && margin > 0 && host.node.avoids(peer) {
         observe(
             "avoided",
             format_args!(

@@ -47,12 +47,12 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new(host: &ThisHost) -> Self {
+    pub fn new(host: &ThisHost, timeline: Option<u64>) -> Self {
         Self {
             source: (State::Starting, host.node.parent(), None),
             routes: HashMap::new(),
             rejections: HashMap::new(),
-            timeline: host.node.view().map(|view| view.origin.timeline),
+            timeline,
             candidates: host.node.voters().collect(),
             source_lines: Budget(Instant::now()),
             route_lines: Budget(Instant::now()),

@@ -39,6 +39,13 @@ pub struct Totals {
     lost_history: Loss,
 }
 
+impl Totals {
+    /// Says which timeline this host had before, so that a move to another is reported.
+    pub fn begin_on(&mut self, timeline: Option<u64>) {
+        self.counts.last_timeline = self.counts.last_timeline.or(timeline);
+    }
+}
+
 pub struct Outputs {
     decision: Decision,
     clockbound: Option<ClockBound>,
@@ -81,7 +88,7 @@ impl Outputs {
             clockbound: claim.map(clockbound).transpose()?,
             chrony: socket.map(Chrony::new).transpose()?,
             history: HistoryWriter::open(state_dir, host)?,
-            log: Log::new(host),
+            log: Log::new(host, totals.counts.last_timeline),
             conditions: Conditions::new(),
             clock_warnings: ClockWarnings::default(),
             metrics: options.metrics.map(Metrics::open).transpose()?,

@@ -20,7 +20,8 @@ const CORE: &str = "crates/unisono-core/src/lib.rs";
 /// The core's top modules. Each may use only those in earlier rows.
 const CORE_LAYERS: &[&[&str]] = &[
     &["base"],
-    &["estimator", "wire", "membership"],
+    &["estimator", "membership"],
+    &["wire"],
     &["link", "clocks", "election"],
     &["context"],
     &["selection", "root", "telemetry", "joining", "utc"],

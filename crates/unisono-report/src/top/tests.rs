@@ -56,7 +56,7 @@ fn trouble_among_a_thousand_hosts_is_found_in_80_columns() {
     assert_eq!(
         lines[..3],
         [
-            "1000 hosts: 999 synced 1 stale",
+            "1000 hosts: 999 synced 1 stale; no UTC",
             "root gpu0000, term 1; median ±4.99 µs, widest ±9.99 µs on gpu0999",
             "not synced: gpu0777"
         ]

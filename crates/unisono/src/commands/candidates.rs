@@ -23,7 +23,7 @@ pub struct Retire {
     #[command(flatten)]
     run_dir: RunDir,
     /// How long to wait
-    #[arg(long, value_name = "DURATION", default_value = "90s")]
+    #[arg(long, value_name = "DURATION", default_value = "45s")]
     timeout: humantime::Duration,
 }
 

@@ -4,11 +4,11 @@ use std::fs;
 use std::time::Duration;
 
 use serde_json::json;
-use unisono_testkit::SECOND;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::host::Host;
 use unisono_testkit::judge::Judge;
 use unisono_testkit::network::Network;
+use unisono_testkit::{SECOND, eventually};
 
 fn await_candidates(judge: &mut Judge, host: &Host, names: &[&str]) {
     judge.watch_until("other candidates", || {
@@ -175,4 +175,18 @@ fn a_candidate_with_no_possible_successor_refuses_to_go() {
     cluster.hosts[0]
         .unisono(&["retire"])
         .refused(&["at least four"]);
+}
+
+#[test]
+fn a_host_that_comes_back_from_a_reboot_to_another_timeline_says_so() {
+    let mut cluster = Cluster::new(Network::Loopback, 1).started();
+    let host = &mut cluster.hosts[0];
+    let note = host.state_dir().join("h0.timeline");
+    eventually("a note", || {
+        fs::read_to_string(&note).ok()?.find("timeline")
+    });
+    host.stop();
+    fs::remove_dir_all(host.run_dir()).unwrap();
+    host.start();
+    host.await_warning("this host has moved from timeline");
 }

@@ -89,5 +89,5 @@ fn every_kind_of_lie_is_caught() {
     // The root follows the clock that it was given, and not this machine's.
     let mut judge = cluster.judge();
     judge.system_clock = Skew::default();
-    assert_fault(&one_round(judge), "far from the root's system clock");
+    assert_fault(&one_round(judge), "far from the founders' system clock");
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use unisono_testkit::chronyd::{FakeChronyd, Reply};
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::network::Network;
-use unisono_testkit::scrape::Scrape;
+use unisono_testkit::scrape::{Scrape, with_metrics};
 use unisono_testkit::truth::{Skew, realtime_ns};
 use unisono_testkit::{SECOND, eventually};
 
@@ -127,9 +127,8 @@ fn a_named_reference_with_a_stated_error_needs_no_chronyd_and_wrong_clocks_show_
     let mut cluster = Cluster::with_layout(Network::Loopback, 4, "tree").configured(settings);
     for (host, ahead_ns) in cluster.hosts.iter_mut().zip([600 * SECOND_NS, 0, 5000, 0]) {
         host.skew = Skew::ahead(ahead_ns, 0.0);
-        host.flag("--metrics=127.0.0.1:0");
     }
-    let cluster = cluster.started();
+    let cluster = with_metrics(cluster).started();
     let (root, host) = (&cluster.hosts[0], &cluster.hosts[1]);
     assert!(host.watch_utc(SECOND) >= 1_000_000);
     let ahead_ns = host.clock().now().unwrap().estimate_ns - realtime_ns();

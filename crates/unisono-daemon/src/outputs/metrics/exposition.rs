@@ -40,6 +40,7 @@ pub struct Counts {
     /// Those that the present node has not counted.
     pub other_alarms: u64,
     last_view: Option<View>,
+    pub last_timeline: Option<u64>,
 }
 
 impl Counts {
@@ -48,8 +49,9 @@ impl Counts {
         if let Some(last) = self.last_view.replace(view) {
             self.parent += u64::from(last.parent != view.parent);
             self.root += u64::from(last.origin.root != view.origin.root);
-            self.timeline += u64::from(last.origin.timeline != view.origin.timeline);
         }
+        let last = self.last_timeline.replace(view.origin.timeline);
+        self.timeline += u64::from(last.is_some_and(|it| it != view.origin.timeline));
     }
 }
 
