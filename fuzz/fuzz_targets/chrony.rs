@@ -12,7 +12,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         };
         assert!(reply.len() >= LENGTH && reply[4..10] == HEAD[4..10]);
         assert!(tracking.error > 0 && tracking.updated >= 0);
-        assert!(tracking.correction.abs().checked_add(tracking.error).is_some());
+        assert!(
+            tracking
+                .correction
+                .abs()
+                .checked_add(tracking.error)
+                .is_some()
+        );
         assert!(tracking.error >= tracking.correction.abs() >> 24);
         assert!(Tracking::decode(reply, 8).is_err());
         assert!(Tracking::decode(&reply[..LENGTH - 1], 7).is_err());

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use arbitrary::Arbitrary;
 use unisono_client::counter::Counter;
-use unisono_client::writer::{UtcFit, 
-    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample,
+use unisono_client::writer::{
+    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
 };
 use unisono_client::{Clock, Stamp, Time};
 use unisono_fuzz::{Edit, Number};
@@ -155,7 +155,10 @@ fn run(dir: &Path, steps: &[Step]) {
 
 fn read(clock: &Clock, moment: Moment) {
     let utc = clock.now_utc();
-    assert!(utc.iter().all(|it| (it.earliest_ns..=it.latest_ns).contains(&it.estimate_ns)));
+    assert!(
+        utc.iter()
+            .all(|it| (it.earliest_ns..=it.latest_ns).contains(&it.estimate_ns))
+    );
     let now = clock.now();
     let waited = now
         .as_ref()
@@ -202,7 +205,7 @@ fn publication(counter: Counter, shift: i32, with_adapter: bool) -> Publication 
         expires: 600_000_000_000,
     };
     Publication {
-utc: UtcFit::Known(fit),
+        utc: UtcFit::Known(fit),
         timeline: 7,
         fit,
         adapter: with_adapter.then_some(AdapterFit {

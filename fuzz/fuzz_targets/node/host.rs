@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use unisono_core::HostId;
 use unisono_core::link::{LinkEvent, Transmit};
+use unisono_core::reference::Reading;
 use unisono_core::roster::Roster;
 use unisono_core::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use unisono_core::time::{Adapter, Clock, Cpu, Interval, SECOND, Time};
@@ -113,6 +114,16 @@ impl Host {
         self.read_adapter(now, 200, 0);
         if self.node.refresh(cpu, Time::new(now) + self.system_offset) {
             self.check(cpu);
+            let (earliest, latest) = (Time::new(now - 1000), Time::new(now + 1000));
+            let (utc, may_leap) = (Interval { earliest, latest }, true);
+            self.node.handle_utc(
+                Ok(Reading {
+                    at: cpu,
+                    utc,
+                    may_leap,
+                }),
+                cpu,
+            );
         }
         let (mut sent, mut burst) = (Vec::new(), Batch::default());
         for _ in 0..MAX_POLLS {

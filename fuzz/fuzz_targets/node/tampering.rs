@@ -129,7 +129,7 @@ impl Tampering {
                     kind.map_or(message.kind, |kind| kinds[usize::from(kind) % kinds.len()]);
                 message.term =
                     (term.of(message.term as i64).max(1) as u64).min(ElectionMessage::MAX_TERM);
-                message.refused ^= flips_answer;
+                message.flag ^= flips_answer;
             }
             _ => {}
         }

@@ -182,7 +182,7 @@ impl Steward {
         match membership.voters().find(|it| it.host == learner.host) {
             Some(old) => Some(Change::Remove(old)),
             None if count < self.target
-                || count % 2 == 0 && count < facts.roster.most_candidates() =>
+                || count.is_multiple_of(2) && count < facts.roster.most_candidates() =>
             {
                 Some(Change::Promote(learner))
             }

@@ -48,6 +48,8 @@ pub(super) struct Applicant {
     /// Where it was told to copy the directory from.
     pub source: Option<Peer>,
     pub failures: u8,
+    /// How often it was told to wait.
+    waits: u8,
     refusal: Option<Obstacle>,
 }
 
@@ -63,6 +65,7 @@ impl Applicant {
             heard: now,
             source: None,
             failures: 0,
+            waits: 0,
             refusal: None,
         }
     }
@@ -122,7 +125,14 @@ impl Applicant {
             Verdict::Admitted => (now + PATIENCE, None),
             Verdict::NameInUse => (now + 8 * INTERVAL, Some(Obstacle::NameInUse)),
             Verdict::Full => (now + 8 * INTERVAL, Some(Obstacle::Full)),
-            _ => (self.due, None),
+            _ => {
+                // The first is usual. More mean that others are joining too.
+                self.waits = self.waits.saturating_add(1);
+                (
+                    self.due + INTERVAL * (2 * i64::from(self.waits - 1)).min(6),
+                    None,
+                )
+            }
         };
         self.source = (verdict == Verdict::Admitted).then_some(host);
     }

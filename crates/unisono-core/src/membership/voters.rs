@@ -68,7 +68,8 @@ impl Membership {
     /// stay the same while a host with a new disk takes its own place.
     pub(crate) fn candidates(&self) -> impl Iterator<Item = HostId> + Clone + use<> {
         let is_next = |it: &VoterId| {
-            self.voters().count() % 2 == 0 && self.voters().all(|voter| voter.host != it.host)
+            self.voters().count().is_multiple_of(2)
+                && self.voters().all(|voter| voter.host != it.host)
         };
         self.voters()
             .chain(self.learner.filter(is_next))

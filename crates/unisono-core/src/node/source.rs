@@ -116,7 +116,13 @@ impl Source {
         self.root
             .system_clocks
             .refresh(served.as_ref(), context, now);
-        (self.references).refresh((served, &self.selector.plan.sources), context, now.0);
+        self.references.refresh(served, context, now.0);
+    }
+
+    /// A reading widens with its age, so it waits for no refresh.
+    pub fn pass_on_utc(&mut self, context: &mut Context, now: Time<Cpu>) {
+        let (parent, sources) = (self.standing().parent, &self.selector.plan.sources);
+        self.references.pass_on(parent, sources, context, now);
     }
 
     /// What the root steers toward: UTC, or else the candidates' system clocks.

@@ -401,6 +401,7 @@ impl Node {
     /// Fills `out` with the next packets that are due. Send them back to back.
     pub fn poll_transmit(&mut self, now: Time<Cpu>, out: &mut Batch) -> Option<Transmit> {
         out.clear();
+        self.source.pass_on_utc(&mut self.context, now);
         let standing = self.source.standing();
         let (payload, rng) = (&mut Outgoing(standing, &mut self.collector), &mut self.rng);
         let transmit = (self.context.links.transmit(payload, rng, now, out))

@@ -153,13 +153,8 @@ impl References {
         }
     }
 
-    /// Call once a slice, with the time that this host serves and the peers that it follows, its parent first.
-    pub fn refresh(
-        &mut self,
-        (view, sources): (Option<View>, &[HostId]),
-        context: &mut Context,
-        now: Time<Cpu>,
-    ) {
+    /// Call once a slice, with the time that this host serves.
+    pub fn refresh(&mut self, view: Option<View>, context: &Context, now: Time<Cpu>) {
         // After an alarm this host's counter may have jumped, and with it all that was known.
         let is_in_doubt = view.is_some_and(|it| it.is_in_doubt);
         let view = view.filter(|_| !is_in_doubt);
@@ -174,7 +169,6 @@ impl References {
         };
         self.promises.add(view.cpu, now);
         self.follow_roster(&context.roster);
-        self.pass_on(view.parent, sources, context, now);
         for reference in &mut self.all {
             reference.sample.take_if(|it| it.expires <= now);
             reference.refusal.take_if(|it| now - it.1 > GRACE);
@@ -210,7 +204,8 @@ impl References {
         }
     }
 
-    fn pass_on(
+    /// Posts the reports that are new. `sources` are the peers that this host follows.
+    pub fn pass_on(
         &mut self,
         parent: Option<HostId>,
         sources: &[HostId],
