@@ -147,6 +147,7 @@ fn every_record_of_a_probe_comes_back_as_it_was_sent() {
         ProbeRecord::SystemClock(SystemReport {
             system: Time::new(29),
             timeline: 30,
+            is_vouched_for: true,
             ahead_ns: -31,
             rate: 0.5,
         }),

@@ -328,3 +328,10 @@ fn a_leader_outlasts_a_long_lease_of_the_last_one_on_links_with_few_probes() {
     assert_unbroken(&simulation.run());
     assert_eq!(node(&mut simulation, 1).vote().term, 3);
 }
+
+#[test]
+fn new_candidates_come_from_where_most_hosts_are() {
+    let faults = "{ kind = 'delay', hosts = [3, 4], at = '0s', amount = 2e7 }";
+    let mut simulation = simulation("nodes = 8\nduration = '10s'", faults);
+    assert_eq!(candidates(&mut simulation, 9, 1), [0, 1, 2, 5, 6]);
+}

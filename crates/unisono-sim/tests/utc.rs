@@ -55,6 +55,13 @@ fn of_two_candidates_that_disagree_the_roots_clock_is_taken_and_both_know_of_it(
 }
 
 #[test]
+fn of_two_candidates_that_disagree_one_that_a_reference_vouches_for_wins() {
+    let faults = step("[0]", 0, 600e9) + "{ kind = 'crash', hosts = [2], at = '0s' }";
+    let scenario = "nodes = 3\noscillators.system_spread_ns = 0\nutc.error_ns = 1e6";
+    assert!(ahead(&mut simulation(scenario, &faults), 1, 7).abs() < MILLISECOND);
+}
+
+#[test]
 fn a_correction_at_the_founding_is_not_taken_for_a_rate() {
     for (drift, hosts) in [(0, "[0]"), (30, "[0, 1, 2]")] {
         let scenario = format!(
@@ -112,10 +119,11 @@ fn every_host_of_a_tree_has_utc_through_a_failover_and_loses_it_with_the_majorit
         }
     }
     assert_eq!(simulation.run().violations, 0);
+    let now = simulation.counter(12);
     let leaf = simulation.node(12).as_ref().unwrap();
     assert!(leaf.view().is_some() && leaf.utc() == Err(NoUtc::TooFew));
     let silent = leaf
-        .references()
+        .references(now)
         .filter(|it| it.1 == ReferenceState::Silent);
     assert_eq!(silent.count(), 2);
 }

@@ -237,7 +237,9 @@ impl Config {
         };
         let find = |name: &str| match config.find(name) {
             Err(_) if file.open => hosts::check_name(name.trim()).map(|_| HostId::of(name.trim())),
-            found => found.map(Host::id),
+            found => found
+                .map(Host::id)
+                .map_err(|_| anyhow!("no host is called {name:?}; name one of `hosts`")),
         };
         config.utc = file.utc.check(&Vec::from_iter(roster.founders()), find)?;
         let references = config.utc.references.as_ref();

@@ -67,8 +67,14 @@ impl UtcSection {
             )?;
             Ok((id, nanos(**error)))
         };
+        let system_clock_error: BTreeMap<_, _> =
+            self.system_clock_error.iter().map(stated).try_collect()?;
+        ensure!(
+            system_clock_error.len() == self.system_clock_error.len(),
+            "`utc.system_clock_error` names one host twice; keep one of the two"
+        );
         Ok(UtcSettings {
-            system_clock_error: self.system_clock_error.iter().map(stated).try_collect()?,
+            system_clock_error,
             references,
             refclock_error: self.refclock_error.map(nanos),
             smeared_leap: self.smeared_leap.as_ref().map(noon).transpose()?,

@@ -233,11 +233,11 @@ impl Election {
     }
 
     /// Call once a slice. If this host has stepped down in the term `spent`, it asks for the next.
-    /// `is_fit` says whether a host has fresh time, as far as telemetry shows.
+    /// `bound_of` gives the bound of a host that telemetry shows as synced.
     pub fn tick(
         &mut self,
         (spent, health): (Option<u64>, Health),
-        is_fit: impl Fn(HostId) -> bool,
+        bound_of: impl Fn(HostId) -> Option<i64>,
         roster: &Roster,
         now: Time<Cpu>,
     ) {
@@ -253,7 +253,7 @@ impl Election {
         }
         let mut steward = self.steward.take().unwrap_or_default();
         if let Some(facts) = self.facts(roster) {
-            steward.survey(&facts, is_fit, now);
+            steward.survey(&facts, bound_of, now);
             self.steward = Some(steward);
         }
     }

@@ -15,6 +15,8 @@ use crate::membership::voters::{Change, Membership, VoterId};
 const SILENCE: i64 = 10 * SECOND;
 /// A new root adds no candidate for this long, so that it chooses among all hosts and not the quickest.
 const CHOICE: i64 = 2 * SECOND;
+/// Bounds count as of one site unless one is over eight times the other plus this, in nanoseconds.
+const SAME_SITE: i64 = 10_000;
 
 /// With no host to take its place, a dead candidate is still removed while there are more than this.
 /// Three live ones bear a failure, and three live ones of five do not.
@@ -51,8 +53,13 @@ pub(super) struct Steward {
 }
 
 impl Steward {
-    /// Call once a slice. `is_fit` says whether a host has fresh time, as far as telemetry shows.
-    pub fn survey(&mut self, facts: &Facts<'_>, is_fit: impl Fn(HostId) -> bool, now: Time<Cpu>) {
+    /// Call once a slice. `bound_of` gives the bound of a host that telemetry shows as synced.
+    pub fn survey(
+        &mut self,
+        facts: &Facts<'_>,
+        bound_of: impl Fn(HostId) -> Option<i64>,
+        now: Time<Cpu>,
+    ) {
         let Facts {
             own,
             membership,
@@ -75,8 +82,9 @@ impl Steward {
         let is_wiped = |id: &VoterId| facts.successor(*id).is_some();
         let (count, most) = (membership.voters().count(), roster.most_candidates());
         let learner = membership.learner.filter(|it| is_gone(it) || is_wiped(it));
-        let is_spare =
-            |&host: &HostId| !is_member(host) && is_fit(host) && !facts.heard.is_retiring(host);
+        let is_spare = |&host: &HostId| {
+            !is_member(host) && bound_of(host).is_some() && !facts.heard.is_retiring(host)
+        };
         let hosts = roster.members().iter().map(|it| it.id);
         // A host that has joined gives its place to a listed one, which is likelier to stay.
         let is_voter = |host| membership.voters().any(|it| it.host == host);
@@ -96,18 +104,9 @@ impl Steward {
         self.root_since = self.root_since.or(Some(now)).filter(|_| facts.is_root);
         let has_choice = self.root_since.is_some_and(|since| now - since >= CHOICE);
         if has_choice && count < most || dead.is_some() {
-            let rack = |host| {
-                roster
-                    .position(host)
-                    .and_then(|at| roster.members()[at].rack.as_ref())
-            };
-            let fit = hosts.clone().filter(is_spare);
-            let is_apart = |&host: &HostId| {
-                rack(host).is_some() && membership.members().all(|it| rack(it.host) != rack(host))
-            };
-            let apart = fit.clone().find(is_apart);
-            let others = fit.filter(|&it| Some(it) != apart);
-            (self.prospects).extend(apart.into_iter().chain(others).take(2));
+            let mut spares = Vec::from_iter(hosts.clone().filter(is_spare));
+            facts.rank(&mut spares, &bound_of);
+            self.prospects.extend(spares.into_iter().take(2));
         }
         let spare = self.prospects.len() + usize::from(membership.learner.is_some());
         // An even count bears no more failures than one less, so the candidates grow by two.
@@ -192,6 +191,29 @@ impl Steward {
 }
 
 impl Facts<'_> {
+    /// Puts the best new candidates first: listed ones, then those that are as far from the root as most
+    /// hosts are, since the root moves to where most candidates are. Then those of a rack that has none.
+    fn rank(&self, spares: &mut [HostId], bound_of: impl Fn(HostId) -> Option<i64>) {
+        let roster = self.roster;
+        let mut bounds = Vec::from_iter(roster.members().iter().filter_map(|it| bound_of(it.id)));
+        bounds.sort_unstable();
+        let usual = bounds.get(bounds.len() / 2).copied().unwrap_or(0);
+        let is_unusual = |bound: i64| bound.max(usual) / 8 > bound.min(usual) + SAME_SITE;
+        let rack = |host| roster.members()[roster.position(host)?].rack.as_ref();
+        spares.sort_by_cached_key(|&host| {
+            let is_apart = rack(host).is_some()
+                && self
+                    .membership
+                    .members()
+                    .all(|it| rack(it.host) != rack(host));
+            (
+                !roster.is_listed(host),
+                bound_of(host).is_some_and(is_unusual),
+                !is_apart,
+            )
+        });
+    }
+
     /// The host as a voter, if it is heard, belongs to this cluster, and has no place yet.
     fn free(&self, host: HostId) -> Option<VoterId> {
         let heard = self

@@ -73,7 +73,7 @@ impl Cluster {
         for _ in 0..32 {
             self.now = self.now + self.roster.settings().estimator.slice();
             for host in &mut self.hosts {
-                host.tick((None, Health::default()), |_| false, &self.roster, self.now);
+                host.tick((None, Health::default()), |_| None, &self.roster, self.now);
             }
             (0..count)
                 .cycle()

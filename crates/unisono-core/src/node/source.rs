@@ -6,14 +6,17 @@ use fastrand::Rng;
 
 use crate::base::host::HostId;
 use crate::base::promise::State;
+use crate::base::stamp::LocalStamp;
 use crate::base::time::{Cpu, SECOND, System, Time};
+use crate::clocks::Clocks;
 use crate::context::{Context, Standing};
 use crate::election::{Election, Health};
+use crate::membership::roster::Roster;
 use crate::membership::voters::Membership;
 use crate::root::{Goal, Root};
 use crate::selection::{Candidates, Selector};
 use crate::utc::References;
-use crate::wire::{ElectionMessage, ProbeRecord};
+use crate::wire::ProbeRecord;
 
 type Now = (Time<Cpu>, Time<System>);
 
@@ -44,10 +47,32 @@ impl Source {
         self.selector.standing(self.root.is_active())
     }
 
-    pub fn receive(&mut self, peer: HostId, message: &ElectionMessage, now: Time<Cpu>) {
-        if !(message.kind.is_request() && self.candidates.refuses(peer)) {
-            self.election.receive(peer, message, now);
+    /// Takes a record of a probe that arrived with `stamp`. Returns whether the election must be flushed.
+    pub fn receive(
+        &mut self,
+        (peer, record, stamp): (HostId, ProbeRecord, Option<LocalStamp>),
+        (roster, clocks): (&Roster, &Clocks),
+        now: Time<Cpu>,
+    ) -> bool {
+        match record {
+            ProbeRecord::Election(it) if it.kind.is_request() && self.candidates.refuses(peer) => {}
+            ProbeRecord::Election(message) => self.election.receive(peer, &message, now),
+            ProbeRecord::Announcement(theirs) => self.election.hear(peer, theirs, roster, now),
+            ProbeRecord::Utc(reports) => {
+                for report in reports.into_iter().flatten() {
+                    self.references.receive(peer, report, roster, now);
+                }
+            }
+            ProbeRecord::SystemClock(report) => {
+                let arrived = stamp.and_then(|it| clocks.on_cpu(it)).unwrap_or(now);
+                self.root.system_clocks.receive(peer, report, arrived);
+            }
+            _ => {}
         }
+        matches!(
+            record,
+            ProbeRecord::Election(_) | ProbeRecord::Announcement(_)
+        )
     }
 
     /// Lets the election act on all that has come, and posts what it has to say.
@@ -77,10 +102,10 @@ impl Source {
         }
     }
 
-    /// Call once a slice, after the links have been fitted. `is_fit` says whether telemetry shows a host as synced.
+    /// Call once a slice, after the links have been fitted. `bound_of` gives the bound of a synced host.
     pub fn refresh(
         &mut self,
-        (is_starved, is_fit): (bool, impl Fn(HostId) -> bool),
+        (is_starved, bound_of): (bool, impl Fn(HostId) -> Option<i64>),
         context: &mut Context,
         rng: &mut Rng,
         now: Now,
@@ -103,7 +128,7 @@ impl Source {
             synced: synced.map(|view| (view.origin.cluster(), second)),
             second: Some(second),
         };
-        (self.election).tick((self.root.spent_term(), health), is_fit, roster, now.0);
+        (self.election).tick((self.root.spent_term(), health), bound_of, roster, now.0);
         let founders = roster.founders().filter(|_| health.root_in.is_some());
         self.selector.plan.prospects.clear();
         (self.selector.plan.prospects).extend(self.election.prospects().chain(founders));

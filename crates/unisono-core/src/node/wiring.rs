@@ -217,30 +217,13 @@ impl Node {
     ) -> Result<(), Rejection> {
         let (peer, context) = (probe.0.sender, &mut self.context);
         let (mut has_time, mut has_election) = (false, false);
-        let roster = &context.roster;
+        let lower = (&*context.roster, &context.clocks);
         (context.links).receive_probe(probe, arrival, now, |record| match record {
             ProbeRecord::Relay(_) => has_time = true,
-            ProbeRecord::Election(message) => {
-                self.source.receive(peer, &message, now);
-                has_election = true;
-            }
-            ProbeRecord::Announcement(theirs) => {
-                self.source.election.hear(peer, theirs, roster, now);
-                has_election = true;
-            }
-            ProbeRecord::Utc(reports) => {
-                for report in reports.into_iter().flatten() {
-                    self.source.references.receive(peer, report, roster, now);
-                }
-            }
-            ProbeRecord::SystemClock(report) => {
-                let arrived = arrival.stamp.and_then(|it| context.clocks.on_cpu(it));
-                (self.source.root.system_clocks).receive(peer, report, arrived.unwrap_or(now));
-            }
             ProbeRecord::Summary(summary) => {
                 (self.collector).receive(summary, [peer, context.id], &context.roster, now);
             }
-            _ => {}
+            _ => has_election |= (self.source).receive((peer, record, arrival.stamp), lower, now),
         })?;
         if has_time && !self.source.root.is_active() {
             self.source.selector.relayed(peer, context);
@@ -302,6 +285,7 @@ impl Node {
     /// Takes what this host knows of UTC by itself, if it is a reference. Four readings a second keep the
     /// bound narrow, and a refusal must be repeated every two seconds.
     pub fn handle_utc(&mut self, own: Result<Reading<Cpu>, Refusal>, now: Time<Cpu>) {
+        self.source.root.system_clocks.reading = own.ok();
         self.source.references.take_own(own, &self.context, now);
     }
 
@@ -352,9 +336,9 @@ impl Node {
         self.context.links.refresh(&mut self.rng, now);
         let is_starved = self.load.starvation().is_some();
         let roster = self.context.roster.clone();
-        let is_fit = |host| self.collector.is_synced(host, &roster, now);
+        let bound_of = |host| self.collector.synced_bound(host, &roster, now);
         (self.source).refresh(
-            (is_starved, is_fit),
+            (is_starved, bound_of),
             &mut self.context,
             &mut self.rng,
             (now, system),
@@ -458,8 +442,8 @@ impl Node {
     }
 
     /// What it knows of each reference, while it has cluster time.
-    pub fn references(&self) -> impl Iterator<Item = (HostId, ReferenceState)> {
-        self.source.references.states()
+    pub fn references(&self, now: Time<Cpu>) -> impl Iterator<Item = (HostId, ReferenceState)> {
+        self.source.references.states(now)
     }
 
     /// Whether the candidates' system clocks have no majority near each other. Only a candidate can tell.

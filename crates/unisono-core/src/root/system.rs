@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::clock::Goal;
 use super::term::Now;
 use crate::base::host::HostId;
-use crate::base::reference::WRONG_CLOCK;
+use crate::base::reference::{Reading, WRONG_CLOCK, is_wrong};
 use crate::base::time::{Cpu, MILLISECOND, SECOND, System, Time};
 use crate::clocks::View;
 use crate::context::Context;
@@ -15,6 +15,8 @@ use crate::wire::{ProbeRecord, SystemReport};
 
 /// The time between a candidate's reports: while it has no time, and once it has.
 const INTERVAL: [i64; 2] = [200 * MILLISECOND, SECOND];
+/// A report takes a moment to leave, so clocks that are closer than this cannot be told apart.
+const ALIKE: i64 = MILLISECOND;
 /// A report counts for this long.
 const FRESH: i64 = 7 * SECOND / 2;
 /// A system clock that is this much further from its counter than any drift explains is being slewed.
@@ -24,6 +26,8 @@ const SLEWED_PPM: f64 = 50.0;
 pub(crate) struct SystemClocks {
     /// Whether this host's system clock follows cluster time. Steering by it would close a loop.
     pub follows_cluster: bool,
+    /// This host's last reading of UTC, if it is a reference.
+    pub reading: Option<Reading<Cpu>>,
     fit: RateFit<System>,
     /// Each candidate's last report, this host's included, and when that arrived.
     reports: BTreeMap<HostId, (SystemReport, Time<Cpu>)>,
@@ -50,8 +54,13 @@ impl SystemClocks {
         {
             return;
         }
+        let is_right = |it: Reading<Cpu>| {
+            let error = system.rename() - (it.utc.middle() + (now - it.at));
+            !is_wrong(error, it.utc.half_width())
+        };
         let mut report = SystemReport {
             system,
+            is_vouched_for: self.reading.is_some_and(is_right),
             timeline: 0,
             ahead_ns: 0,
             rate: 0.0,
@@ -82,11 +91,21 @@ impl SystemClocks {
                 .get(host)
                 .and_then(Link::margin)
                 .unwrap_or(0.0);
-            (host != context.id).then(|| report.system + delay as i64 + (now - arrived) - system)
+            let ahead = report.system + delay as i64 + (now - arrived) - system;
+            let is_apart = host != context.id && ahead.saturating_abs() > ALIKE;
+            (ahead * i64::from(is_apart), report.is_vouched_for)
         };
-        let all = Vec::from_iter(self.reports.iter().filter_map(ahead).chain([0]));
-        let middle = median(all.iter().map(|&it| it as f64)).unwrap_or(0.0) as i64;
-        let near = (all.iter()).filter(|it| it.abs_diff(middle) <= WRONG_CLOCK as u64);
+        let mut all = Vec::from_iter(self.reports.iter().map(ahead));
+        all.sort_unstable();
+        // Of two in the middle, one that a reference vouches for wins, or else the nearer to this host's.
+        let middles = all
+            .iter()
+            .skip(all.len().saturating_sub(1) / 2)
+            .take(2 - all.len() % 2);
+        let middle =
+            middles.min_by_key(|(ahead, is_vouched_for)| (!is_vouched_for, ahead.unsigned_abs()));
+        let middle = middle.map_or(0, |it| it.0);
+        let near = (all.iter()).filter(|it| it.0.abs_diff(middle) <= WRONG_CLOCK as u64);
         let count = context.roster.candidates().len();
         (
             system + middle,

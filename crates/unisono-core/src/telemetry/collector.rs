@@ -93,15 +93,12 @@ impl Collector {
         self.store.reported(host)
     }
 
-    /// Whether `host` has lately reported that it is synced.
-    pub fn is_synced(&self, host: HostId, roster: &Roster, now: Time<Cpu>) -> bool {
-        let summary = self
-            .store
-            .of_host(host, now)
-            .filter(|it| it.age() <= roster.schedule().silence());
-        summary
-            .and_then(|it| it.figures())
-            .is_some_and(|it: HostFigures| it.state == State::Synced as u8)
+    /// The bound of `host`, if it has lately reported that it is synced.
+    pub fn synced_bound(&self, host: HostId, roster: &Roster, now: Time<Cpu>) -> Option<i64> {
+        let summary = self.store.of_host(host, now)?;
+        let figures: HostFigures = summary.figures()?;
+        let is_synced = figures.state == State::Synced as u8;
+        (is_synced && summary.age() <= roster.schedule().silence()).then_some(figures.bound.get())
     }
 
     /// Whether a summary waits to go to the parent.

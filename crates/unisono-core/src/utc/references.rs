@@ -34,9 +34,11 @@ pub enum ReferenceState {
     Counted(i64),
     /// Its reading is this far ahead of the majority's.
     Outvoted(i64),
+    /// No majority agrees, and its reading is this far ahead of cluster time.
+    Disputed(i64),
     /// It gives none.
     Refuses(Refusal),
-    /// Nothing is heard of it.
+    /// Nothing has been heard of it for some seconds. Its last reading may still count.
     Silent,
 }
 
@@ -72,21 +74,30 @@ impl References {
         self.served().ok().filter(|_| self.tracker.has_rate())
     }
 
-    pub fn states(&self) -> impl Iterator<Item = (HostId, ReferenceState)> {
-        let result = self.served().ok().map(|it| it.map);
-        let state = move |reference: &Reference| match (reference.refusal, reference.sample) {
-            (Some((refusal, _)), _) => ReferenceState::Refuses(refusal),
-            (_, None) => ReferenceState::Silent,
-            (_, Some(Sample { reading, .. })) => {
-                let both =
-                    result.and_then(|it| Some((self.tracker.carried(reading, it.at)?, it.bound)));
-                match both.filter(|(own, all)| own.gap(*all) > 0) {
-                    Some((own, all)) => ReferenceState::Outvoted(own.middle() - all.middle()),
-                    None => ReferenceState::Counted(reading.utc.half_width()),
+    pub fn states(&self, now: Time<Cpu>) -> impl Iterator<Item = (HostId, ReferenceState)> {
+        self.all.iter().map(move |it| {
+            let refusal = it.refusal.map(|it| ReferenceState::Refuses(it.0));
+            let state = refusal.or_else(|| self.state_of(it.sample?.reading, now));
+            (it.id, state.unwrap_or(ReferenceState::Silent))
+        })
+    }
+
+    fn state_of(&self, reading: Reading<Cpu>, now: Time<Cpu>) -> Option<ReferenceState> {
+        let counted = ReferenceState::Counted(reading.utc.half_width());
+        let state = match self.served() {
+            Ok(Promise { map, .. }) => match self.tracker.carried(reading, map.at)? {
+                own if own.gap(map.bound) > 0 => {
+                    ReferenceState::Outvoted(own.middle() - map.bound.middle())
                 }
+                _ => counted,
+            },
+            Err(NoUtc::Disputed) => {
+                let cluster = self.promises.bound_at(reading.at)?.middle();
+                ReferenceState::Disputed(reading.utc.middle().rename() - cluster)
             }
+            Err(_) => counted,
         };
-        self.all.iter().map(move |it| (it.id, state(it)))
+        (now - reading.at < GRACE).then_some(state)
     }
 
     /// Takes this host's own word, which counts only if it is a reference.

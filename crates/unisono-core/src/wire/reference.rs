@@ -90,6 +90,8 @@ impl RawUtcReport {
 pub struct SystemReport {
     /// What it read just before the probe left.
     pub system: Time<System>,
+    /// Whether the sender's own reading of UTC bears that out.
+    pub is_vouched_for: bool,
     /// The timeline of the next two, or 0 if the clock must not steer cluster time.
     pub timeline: u64,
     /// How far it is ahead of cluster time.
@@ -105,6 +107,7 @@ pub(super) struct RawSystemReport {
     timeline: U64,
     ahead_ns: I64,
     rate: F32,
+    is_vouched_for: u8,
 }
 
 impl RawSystemReport {
@@ -114,12 +117,14 @@ impl RawSystemReport {
             timeline: report.timeline.into(),
             ahead_ns: report.ahead_ns.into(),
             rate: report.rate.into(),
+            is_vouched_for: report.is_vouched_for.into(),
         }
     }
 
     pub fn decode(&self) -> Option<SystemReport> {
         Some(SystemReport {
             system: Time::new(self.system.get()),
+            is_vouched_for: self.is_vouched_for != 0,
             timeline: self.timeline.get(),
             ahead_ns: self.ahead_ns.get(),
             rate: Some(self.rate.get()).filter(|it| it.abs() < 1.0)?,

@@ -23,6 +23,7 @@ fn fault(state: ReferenceState) -> Option<String> {
                 off_by(by)
             ));
         }
+        ReferenceState::Disputed(by) => return Some(format!("reads {} cluster time", off_by(by))),
         ReferenceState::Silent => {
             "is silent (start its daemon, or name another in `utc.references`)"
         }
@@ -60,7 +61,7 @@ pub fn references(host: &ThisHost) -> Vec<ReferenceStatus> {
         },
         problem: fault(state),
     };
-    host.node.references().map(describe).collect()
+    host.node.references(host.now()).map(describe).collect()
 }
 
 /// Why there is no bound to UTC.
@@ -99,15 +100,18 @@ pub struct ClockWarnings {
 impl ClockWarnings {
     pub fn observe(&mut self, decision: &Decision, host: &ThisHost) {
         let (node, warnings, now) = (&host.node, &host.warnings, host.now());
-        if !matches!(decision.state, State::Synced | State::Holdover) {
+        let has_time = matches!(decision.state, State::Synced | State::Holdover);
+        if !has_time || decision.utc == Err(NoUtc::Waiting) {
             return;
         }
         if let Some(error) = node.diagnosis(now).wrong_clock_ns() {
-            let right = decision.utc.map_or("cluster time", |_| "UTC");
-            let message = format_args!(
-                "this host's system clock is {} {right}; check its NTP or PTP",
-                off_by(error)
-            );
+            let right = match decision.utc {
+                Ok(_) => "UTC; check its NTP or PTP",
+                Err(_) => {
+                    "cluster time; check its NTP or PTP, or if most hosts say so, cluster time is wrong"
+                }
+            };
+            let message = format_args!("this host's system clock is {} {right}", off_by(error));
             warnings.observe("system clock", None, message);
         }
         self.had_utc |= decision.utc.is_ok();
@@ -115,7 +119,7 @@ impl ClockWarnings {
         match decision.utc {
             Ok(utc) => {
                 let bound = utc.bound_at(now).map_or(i64::MAX, |it| it.half_width());
-                let is_far = |it: &i64| node.is_root() && is_wrong(*it, bound);
+                let is_far = |it: &i64| is_wrong(*it, bound);
                 if let Some(ahead) = offset(decision, host).filter(is_far) {
                     let message = format_args!(
                         "cluster time is {} UTC, and closes that at {} ppm; if that is too slow, stop every daemon for `holdover.max_age`, which starts a new timeline",
@@ -124,7 +128,7 @@ impl ClockWarnings {
                     );
                     warnings.observe("far from utc", None, message);
                 }
-                let own = node.references().find(|it| it.0 == host.id);
+                let own = node.references(now).find(|it| it.0 == host.id);
                 if let Some(fault) = own.and_then(|it| fault(it.1)) {
                     warnings.observe(
                         "reference",
@@ -133,7 +137,6 @@ impl ClockWarnings {
                     );
                 }
             }
-            Err(NoUtc::Waiting) => {}
             Err(_) => {
                 if let Some(problem) = is_wanted.then(|| problem(decision, host)).flatten() {
                     warnings.observe(

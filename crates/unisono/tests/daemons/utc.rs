@@ -54,11 +54,17 @@ fn a_liar_is_outvoted_through_a_restart_and_a_failover_and_is_no_use_alone() {
     cluster.hosts[0].kill();
     cluster.hosts[3].watch_utc(5 * SECOND);
     assert_ne!(cluster.hosts[3].status()["root"], "h0");
+    eventually("h0 to be called silent", || {
+        cluster.hosts[3].status()["references"][0]["problem"]
+            .as_str()?
+            .find("is silent")
+    });
 
     cluster.hosts[0].start();
     chronyds[0].answer(|| None);
     lie(&chronyds[1], 3.0);
     cluster.hosts[3].await_no_utc("no majority of the references agrees");
+    cluster.hosts[3].await_no_utc("h1 reads 2.");
     chronyds[2].answer(|| None);
     cluster.hosts[3].await_no_utc("each of h0, h2 gets no answer from chronyd");
     cluster.hosts[3].await_warning("there is no bound to UTC");
@@ -260,6 +266,7 @@ fn bad_settings_for_utc_are_refused_with_the_mend() {
             "add it to `utc.references`",
         ),
         ("system_clock_error.h0 = '0s'", "must be from"),
+        ("system_clock_error = { h0 = '1s', H0 = '1us' }", "twice"),
         ("smeared_leap = 'June'", "must be a date"),
     ] {
         fs::write(&path, format!("{good}\n[utc]\n{settings}\n")).unwrap();

@@ -114,7 +114,7 @@ impl TimelineGate {
             "any older one has expired on every host".into()
         };
         format!(
-            "a new timeline began, so ClockBound's status is unknown for {}, until {until}",
+            "a new timeline began or --clockbound-time changed, so ClockBound's status is unknown for {}, until {until}",
             span(here_ns.max(elsewhere_ns))
         )
     }
