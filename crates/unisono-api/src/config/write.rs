@@ -117,7 +117,7 @@ fn template(path: &Path) -> Result<DocumentMut> {
     let text = format!(
         "# The same file serves every host. docs/reference/configuration.md lists all settings.\n\
          version = {}\ncluster = {}\nkey_file = {}\n\n\
-         # The first host is the preferred root, and the first three elect it.\nhosts = []\n\n\
+         # The first host is the preferred root, and the first three found the cluster.\nhosts = []\n\n\
          [layout]\nshape = \"auto\"\n",
         config::VERSION,
         Value::from(cluster),

@@ -121,11 +121,17 @@ impl ClockBound {
 
     /// Without time, the status turns to "unknown".
     pub fn write(&mut self, decision: &Decision, host: &ThisHost) {
+        let mended = self.mend();
+        // At once, since a file that is truncated in between would raise SIGBUS.
+        self.write_records(decision, host);
+        if let Err(error) = mended {
+            host.warnings.hold(TOPIC, format!("{error:#}"));
+        }
+    }
+
+    fn write_records(&mut self, decision: &Decision, host: &ThisHost) {
         let warnings = &host.warnings;
         let (clock, holdover) = (host.system.host(), &host.settings().holdover);
-        if let Err(error) = self.mend() {
-            warnings.hold(TOPIC, format!("{error:#}"));
-        }
         let scale = clock.scale_ago(PUBLICATION_LEAD);
         let linear = match (decision.served, self.time, decision.utc) {
             (Served::Time(view), ClockBoundTime::Cluster, _) => {
