@@ -142,7 +142,11 @@ fn the_root_is_handed_over_and_a_candidate_retires() {
     hosts[3]
         .unisono(&["hand-over", &next.name])
         .refused(&["run this there"]);
-    let handed = hosts[root].unisono(&["hand-over", &next.name]).succeeded();
+    // If its disk is slow to take its vote, the third candidate may win instead.
+    let handed = eventually("the root to be handed over", || {
+        let root = cluster.await_root(&mut judge, &[0, 1, 2, 3]).place;
+        Some(hosts[root].unisono(&["hand-over", &next.name])).filter(|it| it.code == Some(0))
+    });
     assert_eq!(handed.stdout, format!("the root is {}\n", next.name));
     assert_eq!(
         hosts[root].unisono(&["hand-over"]).succeeded().stdout,
