@@ -41,15 +41,14 @@ impl Conditions {
         }
         let obstacle = host.node.obstacle(host.now());
         obstacle.inspect(|&it| observe_obstacle(it, host));
-        // The others answer only the host that has this one's name.
-        if matches!(state, State::Holdover | State::Stale) && obstacle != Some(Obstacle::NameInUse)
-        {
-            observe_majority(host);
-        }
         if state == State::Synced {
             self.last_synced = Instant::now();
         }
         let is_overdue = self.last_synced.elapsed() > PATIENCE;
+        // If another host has this one's name, the candidates answer only that one.
+        if is_overdue && state != State::Starting && obstacle != Some(Obstacle::NameInUse) {
+            observe_majority(host);
+        }
         for (peer, link) in host.node.links() {
             let observe =
                 |topic, text: Arguments<'_>| host.warnings.observe(topic, Some(peer), text);

@@ -39,7 +39,10 @@ fn a_candidate_that_lost_its_vote_makes_no_second_root() {
     fs::remove_dir_all(cluster.hosts[voter].state_dir()).unwrap();
     cluster.hosts[voter].start();
     cluster.hosts[old].start();
-    cluster.await_root(&mut judge, &[old, voter]);
+    // The voter is a new one, so these two are no majority.
+    cluster.hosts[old].await_warning("no root can be elected");
+    judge.watch(4 * SECOND);
+    assert!(![old, voter].iter().any(|&it| is_root(&cluster.hosts[it])));
     cluster.testnet().heal();
 
     cluster.await_root(&mut judge, &[0, 1, 2]);

@@ -62,7 +62,8 @@ impl Home {
         let status: Value =
             serde_json::from_slice(&fs::read(self.0.path().join(file)).unwrap()).unwrap();
         let offset_ns = status["system_offset_ns"].as_i64().unwrap();
-        assert!((offset_ns - 2_000_000_000).abs() < 20_000_000, "{status}");
+        // The last host is a second ahead of the median.
+        assert!((offset_ns - 1_000_000_000).abs() < 20_000_000, "{status}");
         status["timeline"].as_u64().unwrap()
     }
 }

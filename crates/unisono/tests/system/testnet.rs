@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use unisono_api::config::Config;
 use unisono_testkit::SECOND;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::network::Network;
@@ -34,11 +35,12 @@ fn five_in_a_star_keep_the_promise_in_little_memory() {
 #[ignore = "needs root and iproute2"]
 fn thirteen_in_a_tree_keep_the_promise() {
     let cluster = judged(13, "tree", 8);
-    for (place, host) in cluster.hosts.iter().enumerate().skip(1) {
+    let roster = Config::load(&cluster.config()).unwrap().roster;
+    for (host, (_, seat)) in cluster.hosts.iter().zip(roster.seats()).skip(1) {
         // A host that was starved of the CPU may be on its backup for a moment.
-        let parent = format!("h{}", (place - 1) / 3);
+        let parent = roster.name(seat.parent.unwrap());
         unisono_testkit::eventually(&format!("{} to follow {parent}", host.name), || {
-            (host.status()["parent"] == parent.as_str()).then_some(())
+            (host.status()["parent"] == parent).then_some(())
         });
     }
     assert_eq!(cluster.hosts[12].status()["depth"], 2);
