@@ -43,6 +43,7 @@ struct state {
     int64_t tx_type, rx_filter;
     int64_t only_ptp, unprivileged, clock_forbidden;
     int64_t worse_reads;        /* 1 takes the precise read away, 2 the extended one too. */
+    int64_t precise_ns;         /* mlx5_ptp_getcrosststamp in mlx5/core/lib/clock.c waits for two firmware commands. */
     int64_t no_hardware_tx, no_hardware_rx, no_kernel_tx;
     int64_t changes;            /* Counts accepted SIOCSHWTSTAMP calls. */
     int64_t forbidden_calls;    /* Counts writable opens, and all other requests to a clock. */
@@ -114,6 +115,8 @@ static int ask_clock(int number, unsigned request, void *argument)
         if (state->worse_reads >= 1)
             return fail(EOPNOTSUPP);
         int64_t time = now();
+        while (now() < time + state->precise_ns)
+            ;
         pair->device = ptp_time(clock_at(number, time));
         pair->sys_realtime = ptp_time(time);
     } else if (request == PTP_SYS_OFFSET_EXTENDED) {

@@ -37,20 +37,31 @@ static int64_t raw_now(void)
 	return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+/* Whose settings are being read, as in "mlx5_0_" for a device and "mlx5_0_2_" for its port. */
+static char scope[2][96];
+
 /* The including file defines PREFIX. */
-#define TEXT_SETTING(name) getenv(PREFIX name)
-#define SETTING(name, otherwise, least, most) setting(PREFIX name, otherwise, least, most)
+static const char *text_setting(const char *name)
+{
+	char variable[256];
+	const char *scopes[] = { scope[1], scope[0], "" }, *text = NULL;
+	for (int i = 0; i < 3 && !text; i++) {
+		snprintf(variable, sizeof variable, PREFIX "%s%s", scopes[i], name);
+		text = i == 2 || *scopes[i] ? getenv(variable) : NULL;
+	}
+	return text;
+}
 
 /* A long double holds every 64-bit integer exactly, on x86-64 and on arm64. */
 static long double setting(const char *name, long double otherwise, long double least, long double most)
 {
-	const char *text = getenv(name);
+	const char *text = text_setting(name);
 	char *end;
 	if (!text)
 		return otherwise;
 	long double value = strtold(text, &end);
 	if (end == text || *end || !(value >= least && value <= most)) {
-		fprintf(stderr, "%s is \"%s\"; use a number from %.0Lf to %.0Lf\n", name, text, least, most);
+		fprintf(stderr, PREFIX "%s is \"%s\"; use a number from %.0Lf to %.0Lf\n", name, text, least, most);
 		exit(2);
 	}
 	return value;
@@ -61,15 +72,15 @@ static struct counter counter_from_environment(void)
 	static int64_t first_use;
 	if (!first_use)
 		first_use = raw_now();
-	const char *epoch = TEXT_SETTING("EPOCH_NS");
-	long double ppm = SETTING("PPM", 0, -1e6, 1e6);
-	uint64_t khz = SETTING("KHZ", 156250, 1, 1e10);
+	const char *epoch = text_setting("EPOCH_NS");
+	long double ppm = setting("PPM", 0, -1e6, 1e6);
+	uint64_t khz = setting("KHZ", 156250, 1, 1e10);
 	return (struct counter){
 		.khz = khz,
-		.claimed_khz = SETTING("CLAIMED_KHZ", khz, 0, 1e13),
-		.mask = UINT64_MAX >> (64 - (int)SETTING("BITS", 48, 1, 64)),
-		.start = (__int128)SETTING("START", 0, INT64_MIN, UINT64_MAX),
-		.epoch = epoch && !strcmp(epoch, "open") ? first_use : SETTING("EPOCH_NS", 0, -1e18, 1e18),
+		.claimed_khz = setting("CLAIMED_KHZ", khz, 0, 1e13),
+		.mask = UINT64_MAX >> (64 - (int)setting("BITS", 48, 1, 64)),
+		.start = (__int128)setting("START", 0, INT64_MIN, UINT64_MAX),
+		.epoch = epoch && !strcmp(epoch, "open") ? first_use : setting("EPOCH_NS", 0, -1e18, 1e18),
 		.ppb = ppm * 1000 + (ppm < 0 ? -0.5 : 0.5),
 	};
 }

@@ -1,16 +1,19 @@
-/* A modeled adapter: a stand-in for libibverbs that needs no device, guest or root. For tests only.
+/* Modeled ConnectX adapters: a stand-in for libibverbs that needs no device, guest or root. For tests only.
  *
  *   cc -shared -fPIC -O2 -o model_hca.so model_hca.c -lm        (needs libibverbs-dev's headers)
  *
- * Give a program the result as its libibverbs. It sees one device, model0, with one port, and can
- * send UD and RC packets of up to 256 bytes to every process that has the same MODEL_HCA_DIR.
+ * Give a program the result as its libibverbs. It can then send UD and RC packets of up to 256 bytes to
+ * every process that has the same MODEL_HCA_DIR. Each behavior names its source where it is coded: a
+ * path under providers/ or libibverbs/ is rdma-core's, and any other the kernel's drivers/infiniband.
+ * Those sources give no times, so every default in nanoseconds is our own guess.
  *
  * Stamps come from a model, not from when the scheduler ran. True time is CLOCK_MONOTONIC_RAW, and
- * hca_counter.h defines the adapter's counter as an exact function of it, so that a test
+ * hca_counter.h defines an adapter's counter as an exact function of it, so that a test
  * knows every adapter's ticks at every instant. For a packet posted at t:
  *
- *   UD sent        t
- *   received       t + delay
+ *   UD left        t + SEND_NS + an exponential with mean SEND_JITTER_NS
+ *   UD completed   then, but a share LATE_SENDS is later by up to LATE_NS
+ *   received       a delay after it left, and a share LATE_RECEIVES later by up to LATE_NS
  *   RC completed   t + delay + another delay + RC_EXTRA_NS
  *
  * Each delay is the sender's DELAY_NS plus an exponential with mean JITTER_NS. An RC packet or
@@ -18,54 +21,79 @@
  * noise, and no completion is delivered before its stamp's time.
  *
  * Settings are environment variables with the prefix MODEL_HCA_, read when devices are listed.
+ * MODEL_HCA_mlx5_0_LID is for one device, and MODEL_HCA_mlx5_0_2_LID for its second port.
  * The counter's are KHZ, BITS, PPM, START, EPOCH_NS and CLAIMED_KHZ. The others:
  *
- *   DIR           the fabric: a directory that exists (required)
+ *   DIR           a directory that exists (required)
+ *   DEVICES       their names, with commas (model0)
+ *   PORTS         1 or 2 (1)
+ *   FABRIC        ports reach each other only if this is equal. All have the prefix fe80::, which is
+ *                 OpenSM's default. A port that leads to its own NVSwitch has a fabric to itself
  *   LINK          ib or roce (ib)
  *   LID           (from the process id) on RoCE it only seeds the defaults
  *   LMC           each InfiniBand port has 2^LMC LIDs, from LID on. The same on every host (0)
  *   IP            the RoCE port's IPv4 or IPv6 address (198.18.0.0 plus LID)
+ *   BOND_SIZE (1), BOND_PLACE (0)
+ *                 so many cards share that address on every host, and a flow label picks one
+ *   FIRST_QPN     queue pairs count up from it, so that hosts have equal numbers (random numbers)
  *   SPEED, WIDTH  active_speed and active_width, as verbs codes them (32 and 2: 4x EDR)
+ *   SEND_NS (500), SEND_JITTER_NS (30), LATE_SENDS (0.02), LATE_RECEIVES (0), LATE_NS (30000)
  *   DELAY_NS (2000), JITTER_NS (500), RC_EXTRA_NS (0)
  *   SPINES (1), SPINE_NS (0)
  *                 a datagram's LID or UDP source port picks a spine, and spine n adds n times SPINE_NS
+ *   PCIE_NS (300), REGISTER (0), PAGE_KIB (4), SYSFS
+ *                 how the clock is read: see model_hca/clock.h
  *   NOISE_NS      each stamp is off by up to this much either way, uniformly (2)
  *   SEED          with LID, seeds delays, noise and loss (1)
- *   TRACE         a file that gets a line "ud INSTANT RATE SL FLOW" for each datagram posted, with its
- *                 LID or source port as FLOW, and "rc RATE SL MTU TIMEOUT" for each connection. Posting
+ *   TRACE         a file that gets a line "ud INSTANT RATE SL FLOW" for each datagram to another port, with
+ *                 its LID or source port as FLOW, and "rc RATE SL MTU TIMEOUT" for each connection. Posting
  *                 a datagram then leaves its work to the next poll, to be as quick as on a real adapter
  *
- * Faults:
+ * Faults and events:
  *
  *   CLAIMED_KHZ   156 or 156250000 is a claim that is 1000 times off
+ *   STAMP_OFFSET_NS
+ *                 completions are stamped on a counter that is this far ahead of the register's
+ *   EARLY_RECEIVE_NS
+ *                 receive stamps are this much too early
  *   REFUSE        any of timestamp-cq, timestamp-qp, clock-read, static-rate and inline, with commas
- *   LOSS          the fraction of packets that this adapter loses on sending (0)
- *   ROUTE_NS      how long an address handle takes to make, as when ARP gets no answer (0)
+ *   EFA           1: the device is neither InfiniBand nor RoCE
+ *   LOSS          the fraction of packets that this port loses on sending (0)
+ *   ROUTE_NS      how long an address handle for another port takes to make, as when ARP gets no answer (0)
  *   RC_LIFE_NS    a connection fails at its first send once it is this old (never)
  *   PORT_STATE    1 down, 2 waiting for a subnet manager, 4 active (4)
  *   GRH_REQUIRED  1: InfiniBand routes need a global header, as on a virtual function
  *   GID_HOLES     1: IP is at index 9 instead of 3, behind holes, its RoCE v1 twin, and a dead
  *                 address that differs from it in one bit of the last byte
+ *   LOAD_AT_NS    the instant before which the device is not listed
+ *   TRAIN_AT_NS   the instant before which the link is down
  *   FLAP_AT_NS    the instant at which the link drops, for FLAP_NS (100000000). Events announce
  *                 both ends. On RoCE, IP comes back four indexes later, and the old index is dead
+ *   NEWS_AT_NS    the instant of events that change nothing: a VLAN's address, or another subnet manager
  *
- * The port is in partitions 0x7fff and 5. Misuse that a real adapter would punish in obscure ways,
+ * Each port is in partitions 0x7fff and 5. Misuse that a real adapter would punish in obscure ways,
  * such as overrunning a queue or freeing objects out of order, ends the process with a message.
  *
- * Not modeled: serialization and rates, partition checks, lost acknowledgements, and a flap at the
- * receiving end of an RC packet. Every send is signaled and has at most one segment, a queue pair
- * has one completion queue, and a device has one of those at a time.
+ * Not modeled: serialization and rates, partition checks, lost acknowledgements, a shorter way from a port
+ * to itself, and a flap at the receiving end of an RC packet. Every send is signaled and has at most one
+ * segment, and a queue pair has one completion queue.
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
 #include <limits.h>
+#include <linux/ptp_clock.h>
 #include <math.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/random.h>
@@ -77,6 +105,7 @@
 #include "hca_counter.h"
 #include "model_hca/port.h"
 #include "model_hca/wire.h"
+#include "model_hca/clock.h"
 
 #undef ibv_query_port
 #undef ibv_reg_mr
@@ -181,7 +210,7 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
 	uint64_t supported = IBV_WC_EX_WITH_BYTE_LEN;
-	if (!refuses(&adapter_of(context)->device, "timestamp-cq"))
+	if (!refuses(adapter_of(context)->device.ports, "timestamp-cq"))
 		supported |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
 	if (attr->wc_flags & ~supported)
 		return refuse(EOPNOTSUPP);
@@ -292,11 +321,12 @@ static uint16_t locked_entropy_of(struct adapter *adapter, const struct ibv_ah_a
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *route)
 {
-	const struct device *device = &adapter_of(domain->context)->device;
-	nanosleep(&(struct timespec){ device->route_time / 1000000000, device->route_time % 1000000000 }, NULL);
-	int flaw = route_flaw(device, route);
+	const struct port *port = port_of(&adapter_of(domain->context)->device, route->port_num);
+	int flaw = route_flaw(port, route);
 	if (flaw)
 		return refuse(flaw);
+	if (!is_loopback(port, route))
+		nanosleep(&(struct timespec){ port->route_time / SECOND, port->route_time % SECOND }, NULL);
 	uint16_t entropy = locked_entropy_of(adapter_of(domain->context), route);
 	struct address_handle *handle = new_object(domain->context, sizeof *handle);
 	*handle = (struct address_handle){ { .context = domain->context, .pd = domain }, *route, entropy };
@@ -313,16 +343,19 @@ int ibv_destroy_ah(struct ibv_ah *handle)
 struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *attr)
 {
 	LOCKED;
-	const struct device *device = &adapter_of(domain->context)->device;
+	struct adapter *adapter = adapter_of(domain->context);
+	const struct device *device = &adapter->device;
 	struct completion_queue *queue = (struct completion_queue *)attr->send_cq;
 	if (attr->recv_cq != attr->send_cq || (attr->qp_type != IBV_QPT_UD && attr->qp_type != IBV_QPT_RC) ||
-	    (queue->timestamped && refuses(device, "timestamp-qp")))
+	    (queue->timestamped && refuses(device->ports, "timestamp-qp")))
 		return refuse(EOPNOTSUPP);
-	if (attr->cap.max_inline_data && refuses(device, "inline"))
+	if (attr->cap.max_inline_data && refuses(device->ports, "inline"))
 		return refuse(EINVAL);
 	struct queue_pair *pair = new_object(domain->context, sizeof *pair + attr->cap.max_recv_wr * sizeof *pair->receives);
 	uint32_t number;
 	must(getrandom(&number, sizeof number, 0));
+	if (device->first_pair)
+		number = device->first_pair + adapter->pairs_made++;
 	pair->verbs = (struct ibv_qp){ .context = domain->context, .pd = domain, .qp_num = 2 + number % 0xfffffd,
 				       .send_cq = attr->send_cq, .recv_cq = attr->recv_cq, .qp_type = attr->qp_type };
 	pair->capacity = attr->cap;
@@ -356,13 +389,15 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 	struct ibv_qp_attr *kept = &pair->attributes;
 	if (attr->qp_state != verbs->state + 1 || mask != (IBV_QP_STATE | required_attributes(verbs->qp_type, attr->qp_state)))
 		return EINVAL;
+	if (mask & IBV_QP_PORT && !(pair->port = port_of(&adapter_of(verbs->context)->device, attr->port_num)))
+		return EINVAL;
 	if (mask & IBV_QP_QKEY) {
 		if (attr->qkey >> 31)
 			return EPERM;
 		kept->qkey = attr->qkey;
 	}
 	if (mask & IBV_QP_AV) {
-		int flaw = route_flaw(&adapter_of(verbs->context)->device, &attr->ah_attr);
+		int flaw = route_flaw(pair->port, &attr->ah_attr);
 		if (flaw)
 			return flaw;
 		kept->ah_attr = attr->ah_attr;
@@ -373,7 +408,7 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 		kept->sq_psn = attr->sq_psn;
 		kept->timeout = attr->timeout & 31;
 		kept->retry_cnt = attr->retry_cnt;
-		pair->end_of_life = raw_now() + adapter_of(verbs->context)->device.rc_life;
+		pair->end_of_life = raw_now() + pair->port->rc_life;
 		if (adapter_of(verbs->context)->trace >= 0)
 			dprintf(adapter_of(verbs->context)->trace, "rc %d %d %d %d\n", kept->ah_attr.static_rate,
 				kept->ah_attr.sl, kept->path_mtu, kept->timeout);
@@ -458,7 +493,8 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *request, struct i
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-	*attr = (struct ibv_device_attr){ .node_guid = htobe64(adapter_of(context)->device.lid), .phys_port_cnt = 1,
+	const struct device *device = &adapter_of(context)->device;
+	*attr = (struct ibv_device_attr){ .node_guid = htobe64(device->ports->lid), .phys_port_cnt = device->port_count,
 					  .max_ah = INT_MAX };
 	return 0;
 }
@@ -473,38 +509,28 @@ static int query_device_ex(struct ibv_context *context, const struct ibv_query_d
 	return input && input->comp_mask ? EINVAL : 0;
 }
 
-static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
-{
-	const struct device *device = &adapter_of(context)->device;
-	if (refuses(device, "clock-read")) {
-		values->comp_mask = 0;
-		return EOPNOTSUPP;
-	}
-	if (values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK)
-		values->raw_clock = (struct timespec){ .tv_nsec = counter_at(&device->counter, raw_now()) };
-	return 0;
-}
-
 static const uint16_t partition_keys[] = { 0xffff, 0, 0x0005, 0x8005 };
 
-static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size)
+static int query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *attr, size_t size)
 {
-	const struct device *device = &adapter_of(context)->device;
+	const struct port *port = port_of(&adapter_of(context)->device, number);
+	if (!port)
+		return EINVAL;
 	struct ibv_port_attr all = {
-		.state = port_state(device, raw_now()),
+		.state = port_state(port, raw_now()),
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = device->roce ? IBV_MTU_1024 : IBV_MTU_4096,
+		.active_mtu = port->roce ? IBV_MTU_1024 : IBV_MTU_4096,
 		.gid_tbl_len = GID_TABLE_LENGTH,
 		.pkey_tbl_len = sizeof partition_keys / sizeof *partition_keys,
-		.lid = device->roce ? 0 : device->lid,
-		.lmc = device->roce ? 0 : device->lmc,
-		.active_width = device->width,
-		.active_speed = device->speed,
-		.link_layer = device->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
-		.flags = device->roce || device->grh_required ? IBV_QPF_GRH_REQUIRED : 0,
+		.lid = port->roce ? 0 : port->lid,
+		.lmc = port->roce ? 0 : port->lmc,
+		.active_width = port->width,
+		.active_speed = port->speed,
+		.link_layer = port->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
+		.flags = port->roce || port->grh_required ? IBV_QPF_GRH_REQUIRED : 0,
 	};
 	memcpy(attr, &all, MIN(size, sizeof all));
-	return port == 1 ? 0 : EINVAL;
+	return 0;
 }
 
 int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr)
@@ -515,27 +541,38 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
 int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry,
 		      uint32_t flags, size_t size)
 {
-	if (port != 1 || index >= GID_TABLE_LENGTH || flags || size < sizeof *entry)
+	const struct port *own = port_of(&adapter_of(context)->device, port);
+	if (!own || index >= GID_TABLE_LENGTH || flags || size < sizeof *entry)
 		return EINVAL;
-	return gid_at(&adapter_of(context)->device, index, entry) ? 0 : ENODATA;
+	return gid_at(own, index, entry) ? 0 : ENODATA;
 }
 
 int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *key)
 {
-	(void)context;
-	if (port != 1 || (size_t)index >= sizeof partition_keys / sizeof *partition_keys)
+	if (!port_of(&adapter_of(context)->device, port) || (size_t)index >= sizeof partition_keys / sizeof *partition_keys)
 		return errno = EINVAL, -1;
 	*key = htons(partition_keys[index]);
 	return 0;
 }
 
-static const enum ibv_event_type flap_events[] = { IBV_EVENT_PORT_ERR, IBV_EVENT_PORT_ACTIVE, IBV_EVENT_GID_CHANGE };
-
-static int64_t next_flap_event(const struct adapter *adapter)
+/* The port whose events come next, when they do, and which they are. */
+static int next_eventful_port(const struct adapter *adapter, int64_t *due, enum ibv_event_type events[2])
 {
-	if (adapter->flap_events_past == (adapter->device.roce ? 3 : 2))
-		return NEVER;
-	return adapter->flap_events_past ? adapter->device.flap_end : adapter->device.flap_start;
+	int first = 0;
+	*due = NEVER;
+	for (int i = 0; i < adapter->device.port_count; i++)
+		if (next_events(&adapter->device.ports[i], adapter->events[i].past, events) < *due)
+			*due = next_events(&adapter->device.ports[first = i], adapter->events[i].past, events);
+	next_events(&adapter->device.ports[first], adapter->events[first].past, events);
+	return first;
+}
+
+static void await_events(struct adapter *adapter)
+{
+	enum ibv_event_type events[2];
+	int64_t due;
+	next_eventful_port(adapter, &due, events);
+	set_timer(adapter->verbs.context.async_fd, due);
 }
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
@@ -545,11 +582,17 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	uint64_t expirations;
 	if (read(context->async_fd, &expirations, sizeof expirations) < 0)
 		return -1;
-	bool due = next_flap_event(adapter) <= raw_now();
-	if (due)
-		*event = (struct ibv_async_event){ .element.port_num = 1, .event_type = flap_events[adapter->flap_events_past++] };
-	set_timer(context->async_fd, next_flap_event(adapter));
-	return due ? 0 : (errno = EAGAIN, -1);
+	enum ibv_event_type events[2];
+	int64_t due;
+	int port = next_eventful_port(adapter, &due, events);
+	bool is_due = due <= raw_now();
+	if (is_due) {
+		*event = (struct ibv_async_event){ .element.port_num = port + 1, .event_type = events[adapter->events[port].taken] };
+		if (!(adapter->events[port].taken ^= 1))
+			adapter->events[port].past = due;
+	}
+	await_events(adapter);
+	return is_due ? 0 : (errno = EAGAIN, -1);
 }
 
 void ibv_ack_async_event(struct ibv_async_event *event)
@@ -560,17 +603,23 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 struct ibv_device **ibv_get_device_list(int *count)
 {
 	LOCKED;
-	struct ibv_device **list = allocate(2 * sizeof *list);
-	struct device device = device_from_environment();
-	list[0] = memcpy(allocate(sizeof device), &device, sizeof device);
+	char *names = strdup(text_setting("DEVICES") ?: "model0"), *rest = names;
+	struct ibv_device **list = allocate((strlen(names) + 1) * sizeof *list);
+	struct device device;
+	int listed = 0;
+	for (char *name; (name = strsep(&rest, ","));)
+		if (device_from_environment(name, &device))
+			list[listed++] = memcpy(allocate(sizeof device), &device, sizeof device);
+	free(names);
 	if (count)
-		*count = 1;
+		*count = listed;
 	return list;
 }
 
 void ibv_free_device_list(struct ibv_device **list)
 {
-	free(list[0]);
+	for (int i = 0; list[i]; i++)
+		free(list[i]);
 	free(list);
 }
 
@@ -581,6 +630,7 @@ const char *ibv_get_device_name(struct ibv_device *device)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
+	LOCKED;
 	struct adapter *adapter = allocate(sizeof *adapter);
 	adapter->device = *(struct device *)device;
 	adapter->verbs = (struct verbs_context){
@@ -598,18 +648,19 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 			.abi_compat = __VERBS_ABI_IS_EXTENDED,
 		},
 	};
-	const char *trace = TEXT_SETTING("TRACE");
+	const char *trace = text_setting("TRACE");
 	adapter->trace = trace ? must(open(trace, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) : -1;
 	TAILQ_INIT(&adapter->agenda);
 	adapter->wire = must(epoll_create1(EPOLL_CLOEXEC));
 	adapter->timer = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
 	watch(adapter->wire, EPOLL_CTL_ADD, adapter->timer, EPOLLIN, NULL);
 	/* Mixing the bits keeps neighboring seeds from giving related sequences. */
-	adapter->random = (adapter->device.seed << 16 | adapter->device.lid) * 0x9e3779b97f4a7c15ULL;
+	adapter->random = (adapter->device.seed << 16 | adapter->device.ports->lid) * 0x9e3779b97f4a7c15ULL;
 	adapter->random ^= adapter->random >> 31;
-	while (next_flap_event(adapter) <= raw_now())
-		adapter->flap_events_past++;
-	set_timer(adapter->verbs.context.async_fd, next_flap_event(adapter));
+	for (int i = 0; i < MAX_PORTS; i++)
+		adapter->events[i].past = raw_now();
+	await_events(adapter);
+	note_clock(&adapter->device);
 	return &adapter->verbs.context;
 }
 
@@ -621,6 +672,8 @@ int ibv_close_device(struct ibv_context *context)
 	close(context->async_fd);
 	if (adapter->trace >= 0)
 		close(adapter->trace);
+	if (adapter->clock_page)
+		munmap(adapter->clock_page, CLOCK_PAGE);
 	close(adapter->timer);
 	close(adapter->wire);
 	free(adapter);

@@ -208,6 +208,7 @@ fn publication(counter: Counter, shift: i32, with_adapter: bool) -> Publication 
         utc: UtcFit::Known(fit),
         timeline: 7,
         fit,
+        devices: Default::default(),
         adapter: with_adapter.then_some(AdapterFit {
             fit: Fit {
                 base: base & ADAPTER_MASK,

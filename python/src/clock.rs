@@ -71,14 +71,23 @@ impl Clock {
         deliver(self.0.system_to_cluster(system_ns))
     }
 
-    /// Cluster time of a raw completion timestamp of the daemon's adapter, from the last minute.
-    fn adapter_to_cluster(&self, ticks: u64) -> PyResult<Time> {
-        deliver(self.0.adapter_to_cluster(ticks))
+    /// Cluster time of a raw completion timestamp from the last minute. `device`, such as "mlx5_3",
+    /// may be left out if the daemon has only one adapter.
+    #[pyo3(signature = (ticks, device=None))]
+    fn adapter_to_cluster(&self, ticks: u64, device: Option<&str>) -> PyResult<Time> {
+        deliver(match device {
+            Some(name) => self.0.device_to_cluster(name, ticks),
+            None => self.0.adapter_to_cluster(ticks),
+        })
     }
 
-    /// System time of a raw completion timestamp of the daemon's adapter, from the last minute.
-    fn adapter_to_system(&self, ticks: u64) -> PyResult<SystemInterval> {
-        deliver(self.0.adapter_to_system(ticks))
+    /// The same for system time.
+    #[pyo3(signature = (ticks, device=None))]
+    fn adapter_to_system(&self, ticks: u64, device: Option<&str>) -> PyResult<SystemInterval> {
+        deliver(match device {
+            Some(name) => self.0.device_to_system(name, ticks),
+            None => self.0.adapter_to_system(ticks),
+        })
     }
 }
 

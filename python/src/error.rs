@@ -32,6 +32,7 @@ fn class_name(error: &Error) -> &'static str {
         Error::OutOfRange => "OutOfRangeError",
         Error::AmbiguousSystemTime => "AmbiguousSystemTimeError",
         Error::NoAdapterClock => "NoAdapterClockError",
+        Error::AmbiguousAdapter => "AmbiguousAdapterError",
         Error::OtherTimeline => "OtherTimelineError",
         Error::TimedOut => "TimedOutError",
         Error::TimeNamespace => "TimeNamespaceError",

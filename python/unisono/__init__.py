@@ -7,6 +7,7 @@ unisono.wait_until_past(commit, timeout=1.0)
 from ._native import Clock, SystemInterval, Time, __version__, now, now_utc, wait_until_past
 
 __all__ = [
+    "AmbiguousAdapterError",
     "AmbiguousSystemTimeError",
     "Clock",
     "ConversionError",
@@ -116,7 +117,11 @@ class AmbiguousSystemTimeError(ConversionError):
 
 
 class NoAdapterClockError(ConversionError):
-    """The daemon follows no adapter clock."""
+    """The daemon follows no adapter clock, or none of that name."""
+
+
+class AmbiguousAdapterError(ConversionError):
+    """The host has several adapters, and none was named."""
 
 
 class OtherTimelineError(Error):

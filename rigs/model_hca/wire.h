@@ -1,14 +1,13 @@
 /* The modeled fabric: how packets travel, and when they complete.
  *
  * A queue pair that can receive owns a named pipe in the fabric's directory. The name holds its
- * port, its number and its queue key (UD) or first sequence number (RC), so a packet with any of
+ * fabric, its port, its number and its queue key (UD) or first sequence number (RC), so a packet with any of
  * them wrong is lost. A packet carries the instant at which the model says that it arrives.
  * There is no thread: the adapter catches up with the present whenever it is called.
  */
 
 #define MAX_PAYLOAD 256
 #define ROUTE_HEADER 40
-#define NEVER INT64_MAX
 
 struct packet {
 	int64_t arrival;
@@ -36,7 +35,13 @@ struct adapter {
 	int wire; /* an epoll of the pipes and the timer */
 	int timer, trace;
 	int64_t timer_due;
-	int objects, flap_events_past;
+	int objects;
+	struct {
+		int64_t past; /* the instant of the last events that were taken */
+		int taken;    /* of the next two */
+	} events[MAX_PORTS];
+	uint32_t pairs_made;
+	void *clock_page;
 	uint64_t random;
 };
 
@@ -73,6 +78,8 @@ struct queue_pair {
 	int pipe;
 	char pipe_path[PATH_MAX];
 	unsigned sends, failed_tries;
+	const struct port *port;
+	int64_t last_departure, last_completion, last_receipt;
 	int64_t next_try, last_arrival, last_acknowledgement, end_of_life;
 	uint64_t head, tail;
 	struct receive receives[];
@@ -119,25 +126,32 @@ static double uniform(struct adapter *adapter)
 static uint16_t entropy_of(struct adapter *adapter, const struct ibv_ah_attr *route)
 {
 	uint32_t label = route->grh.flow_label & 0xfffff;
-	if (!adapter->device.roce)
+	if (!port_of(&adapter->device, route->port_num)->roce)
 		return route->dlid;
 	return 0xc000 | (label ? (label & 0x3fff) ^ label >> 14 : (unsigned)(uniform(adapter) * 0x4000));
 }
 
 /* A subnet manager routes the LIDs of a port over different spines. An Ethernet switch hashes, with
  * a seed of its own. */
-static int64_t spine_delay(const struct device *device, uint16_t entropy)
+static int64_t spine_delay(const struct port *port, uint16_t entropy)
 {
-	uint64_t hash = (uint64_t)device->lid << 16 | entropy;
+	uint64_t hash = (uint64_t)port->lid << 16 | entropy;
 	for (int round = 0; round < 3; round++)
 		hash = (hash ^ hash >> 29) * 0x9e3779b97f4a7c15ULL;
-	unsigned choice = device->roce ? hash >> 32 : (entropy & path_bits(device)) + (entropy >> device->lmc);
-	return llround(choice % device->spines * device->spine);
+	unsigned choice = port->roce ? hash >> 32 : (unsigned)(entropy & path_bits(port)) + (entropy >> port->lmc);
+	return llround(choice % port->spines * port->spine);
 }
 
-static int64_t wire_delay(struct adapter *adapter)
+static int64_t wire_delay(struct adapter *adapter, const struct port *port)
 {
-	return llround(adapter->device.delay - adapter->device.jitter * log(uniform(adapter)));
+	return llround(port->delay - port->jitter * log(uniform(adapter)));
+}
+
+/* ConnectX takes a stamp when it writes the completion, not at the wire: see the kernel's "net/mlx5e: Add TX
+ * port timestamp support". providers/mlx5/cq.c reads that stamp for sends and receives alike. */
+static int64_t lateness(struct adapter *adapter, double share)
+{
+	return share > 0 && uniform(adapter) < share ? llround(uniform(adapter) * adapter->device.lateness) : 0;
 }
 
 static void schedule(struct adapter *adapter, struct step *step)
@@ -164,6 +178,7 @@ static void complete(struct queue_pair *pair, struct ibv_wc verbs, int64_t insta
 	if (queue->tail - queue->head == (unsigned)queue->verbs.cqe)
 		die("a completion queue overran");
 	instant += llround((2 * uniform(adapter) - 1) * adapter->device.noise);
+	instant += adapter->device.stamp_offset - (verbs.opcode == IBV_WC_RECV ? adapter->device.receive_lead : 0);
 	verbs.qp_num = pair->verbs.qp_num;
 	queue->ring[queue->tail++ % queue->verbs.cqe] = (struct completion){
 		.verbs = verbs,
@@ -176,23 +191,26 @@ static void complete(struct queue_pair *pair, struct ibv_wc verbs, int64_t insta
 	}
 }
 
-static void name_pipe(char *path, const struct device *device, uint16_t lid, const union ibv_gid *gid,
+/* A balancing bond's GID is on each of its cards (core/roce_gid_mgmt.c). `place` is the card that the switch picks. */
+static void name_pipe(char *path, const struct queue_pair *pair, uint16_t lid, const union ibv_gid *gid, unsigned place,
 		      uint32_t number, uint32_t key)
 {
+	const char *directory = adapter_of(pair->verbs.context)->device.directory;
 	char port[INET6_ADDRSTRLEN];
-	if (device->roce)
+	if (pair->port->roce)
 		inet_ntop(AF_INET6, gid->raw, port, sizeof port);
 	else
 		snprintf(port, sizeof port, "lid%u", lid);
-	if (snprintf(path, PATH_MAX, "%s/%s-%x-%x", device->directory, port, number, key) >= PATH_MAX)
+	if (snprintf(path, PATH_MAX, "%s/%s-%s-%u-%x-%x", directory, pair->port->fabric, port, place, number, key) >= PATH_MAX)
 		die(PREFIX "DIR is too long");
 }
 
 static void start_receiving(struct queue_pair *pair, uint32_t key)
 {
 	struct adapter *adapter = adapter_of(pair->verbs.context);
-	const struct device *device = &adapter->device;
-	name_pipe(pair->pipe_path, device, device->lid, &device->address, pair->verbs.qp_num, key);
+	const struct port *port = pair->port;
+	name_pipe(pair->pipe_path, pair, port->lid, &port->address, port->bond_place, pair->verbs.qp_num, key);
+	unlink(pair->pipe_path); /* a killed process may have had the same number */
 	must(mkfifo(pair->pipe_path, 0600));
 	pair->pipe = must(open(pair->pipe_path, O_RDWR | O_NONBLOCK | O_CLOEXEC));
 	must(fcntl(pair->pipe, F_SETPIPE_SZ, pair->capacity.max_recv_wr * 3 / 2 * sizeof(struct packet)));
@@ -227,16 +245,22 @@ static void stop(struct queue_pair *pair, bool flush)
 	}
 }
 
+static bool is_loopback(const struct port *port, const struct ibv_ah_attr *route)
+{
+	return port->roce ? !memcmp(&route->grh.dgid, &port->address, sizeof port->address) : route->dlid == port->lid;
+}
+
 /* Returns 0, or EAGAIN if the receiver is not keeping up, or another errno value if it is unreachable. */
-static int transmit(struct adapter *adapter, const struct ibv_ah_attr *route, uint32_t number, uint32_t key,
+static int transmit(struct queue_pair *pair, const struct ibv_ah_attr *route, uint32_t number, uint32_t key,
 		    const struct packet *packet, int64_t now)
 {
-	const struct device *device = &adapter->device;
+	const struct port *port = pair->port;
 	char path[PATH_MAX];
-	if (port_state(device, now) != IBV_PORT_ACTIVE || uniform(adapter) < device->loss ||
-	    (route->is_global && route->grh.sgid_index != working_gid_index(device, now)))
+	if (port_state(port, now) != IBV_PORT_ACTIVE || uniform(adapter_of(pair->verbs.context)) < port->loss ||
+	    (route->is_global && route->grh.sgid_index != working_gid_index(port, now)))
 		return ENETUNREACH;
-	name_pipe(path, device, route->dlid & ~path_bits(device), &route->grh.dgid, number, key);
+	unsigned place = is_loopback(port, route) ? port->bond_place : route->grh.flow_label % port->bond_size;
+	name_pipe(path, pair, route->dlid & ~path_bits(port), &route->grh.dgid, place, number, key);
 	/* Opening fails if the owner has died. A write this short is all or nothing. */
 	int pipe = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 	if (pipe < 0)
@@ -249,12 +273,18 @@ static int transmit(struct adapter *adapter, const struct ibv_ah_attr *route, ui
 /* Sends a datagram as of the instant at which it was posted. */
 static void send_datagram(struct adapter *adapter, struct step *step)
 {
-	step->kind = COMPLETE_SEND;
-	step->packet.arrival = step->due + wire_delay(adapter) + spine_delay(&adapter->device, step->entropy);
-	transmit(adapter, &step->route, step->number, step->key, &step->packet, step->due);
-	if (adapter->trace >= 0)
+	const struct device *device = &adapter->device;
+	struct queue_pair *pair = step->pair;
+	if (adapter->trace >= 0 && !is_loopback(pair->port, &step->route))
 		dprintf(adapter->trace, "ud %lld %d %d %d\n", (long long)step->due, step->route.static_rate, step->route.sl,
 			step->entropy);
+	int64_t ready = step->due + llround(device->send - device->send_jitter * log(uniform(adapter)));
+	int64_t left = pair->last_departure = MAX(ready, pair->last_departure), late = lateness(adapter, device->late_sends);
+	step->packet.arrival = left + wire_delay(adapter, pair->port) + spine_delay(pair->port, step->entropy);
+	transmit(pair, &step->route, step->number, step->key, &step->packet, left);
+	/* A send queue completes in order, so a late completion holds up those behind it. */
+	step->kind = COMPLETE_SEND;
+	step->due = pair->last_completion = MAX(left + late, pair->last_completion);
 }
 
 /* Sends a reliable packet, and schedules its acknowledgement or its next try. Returns false on giving up. */
@@ -267,11 +297,11 @@ static bool try_reliable(struct adapter *adapter, struct step *step, int64_t now
 	step->due = pair->next_try;
 	/* An earlier packet that is waiting for its next try holds this one back. */
 	if (pair->next_try <= now) {
-		int64_t arrival = now + wire_delay(adapter);
+		int64_t arrival = now + wire_delay(adapter, pair->port);
 		step->packet.arrival = MAX(arrival, pair->last_arrival);
-		int error = transmit(adapter, &path->ah_attr, path->dest_qp_num, path->sq_psn, &step->packet, now);
+		int error = transmit(pair, &path->ah_attr, path->dest_qp_num, path->sq_psn, &step->packet, now);
 		if (!error) {
-			int64_t back = step->packet.arrival + wire_delay(adapter) + llround(adapter->device.rc_extra);
+			int64_t back = step->packet.arrival + wire_delay(adapter, pair->port) + llround(pair->port->rc_extra);
 			pair->last_arrival = step->packet.arrival;
 			pair->failed_tries = 0;
 			step->kind = COMPLETE_SEND;
@@ -288,10 +318,10 @@ static bool try_reliable(struct adapter *adapter, struct step *step, int64_t now
 	return true;
 }
 
-static void arrive(struct adapter *adapter, struct queue_pair *pair, const struct packet *packet)
+static void arrive(struct queue_pair *pair, const struct packet *packet, int64_t completed)
 {
 	bool datagram = pair->verbs.qp_type == IBV_QPT_UD;
-	if (datagram && (pair->head == pair->tail || port_state(&adapter->device, packet->arrival) != IBV_PORT_ACTIVE))
+	if (datagram && (pair->head == pair->tail || port_state(pair->port, packet->arrival) != IBV_PORT_ACTIVE))
 		return;
 	struct receive *receive = &pair->receives[pair->head++ % pair->capacity.max_recv_wr];
 	unsigned header = datagram ? ROUTE_HEADER : 0, length = header + packet->length;
@@ -300,7 +330,7 @@ static void arrive(struct adapter *adapter, struct queue_pair *pair, const struc
 	memset((void *)receive->buffer.addr, 0xee, header);
 	memcpy((char *)receive->buffer.addr + header, packet->payload, packet->length);
 	struct ibv_wc done = { .wr_id = receive->id, .opcode = IBV_WC_RECV, .byte_len = length, .src_qp = packet->source };
-	complete(pair, done, packet->arrival);
+	complete(pair, done, completed);
 }
 
 static void read_pipes(struct adapter *adapter)
@@ -312,7 +342,10 @@ static void read_pipes(struct adapter *adapter)
 		if (!step.pair)
 			adapter->timer_due = 0; /* it fired, and must be set again */
 		while (step.pair && read(step.pair->pipe, &step.packet, sizeof step.packet) == sizeof step.packet) {
-			step.due = step.packet.arrival;
+			/* The acknowledgement does not wait for the completion. */
+			int64_t completed = step.packet.arrival + lateness(adapter, adapter->device.late_receives);
+			bool in_order = step.pair->verbs.qp_type == IBV_QPT_RC;
+			step.due = step.pair->last_receipt = MAX(completed, in_order ? step.pair->last_receipt : 0);
 			schedule(adapter, memcpy(allocate(sizeof step), &step, sizeof step));
 		}
 	}
@@ -336,10 +369,12 @@ static void catch_up(struct adapter *adapter)
 	struct step *step;
 	while ((step = first_runnable(adapter)) && step->due + noise <= now) {
 		TAILQ_REMOVE(&adapter->agenda, step, link);
-		if (step->kind == SEND_DATAGRAM)
+		if (step->kind == SEND_DATAGRAM) {
 			send_datagram(adapter, step);
-		if (step->kind == ARRIVE) {
-			arrive(adapter, step->pair, &step->packet);
+			schedule(adapter, step);
+			continue;
+		} else if (step->kind == ARRIVE) {
+			arrive(step->pair, &step->packet, step->due);
 		} else if (step->kind == COMPLETE_SEND) {
 			complete(step->pair, (struct ibv_wc){ .wr_id = step->id }, step->due);
 		} else if (try_reliable(adapter, step, now)) {

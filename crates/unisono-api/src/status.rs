@@ -50,6 +50,9 @@ pub struct Status {
     pub state_dir: Option<PathBuf>,
     /// How much history this daemon has lost since its start, and why. It changes with each loss.
     pub history_failure: Option<String>,
+    /// The RDMA ports.
+    #[serde(default)]
+    pub ports: Vec<PortStatus>,
     pub links: Vec<LinkStatus>,
     pub packets: Counters,
     /// What was logged as a warning in the last two minutes.
@@ -61,6 +64,16 @@ pub struct ReferenceStatus {
     pub name: String,
     /// The half-width of its reading, or else why that does not count.
     pub bound_ns: Option<i64>,
+    pub problem: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PortStatus {
+    pub name: String,
+    /// Absent while it is down.
+    pub timestamps: Option<Stamps>,
+    pub reaches_peers: bool,
+    /// Why it is down, or has no better stamps.
     pub problem: Option<String>,
 }
 
@@ -96,6 +109,9 @@ named_enum! {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RdmaLinkStatus {
+    /// This host's.
+    #[serde(default)]
+    pub port: String,
     /// Absent until probes flow.
     pub mode: Option<Mode>,
     pub path_source: PathSource,

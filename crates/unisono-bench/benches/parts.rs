@@ -123,6 +123,7 @@ fn publication(counter: Counter) -> Publication {
             expires: 600_000_000_000,
         },
         adapter: None,
+        devices: Default::default(),
         system: SystemSample::default(),
     }
 }

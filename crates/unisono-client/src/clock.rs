@@ -206,24 +206,41 @@ impl Clock {
         })
     }
 
-    /// Cluster time when the daemon's adapter counted `ticks`, as in a raw completion timestamp.
+    /// Cluster time when the RDMA device of this name, such as `mlx5_3`, counted `ticks`, as in a raw
+    /// completion timestamp.
     ///
     /// The count must be from the last minute, and less than half a wrap of the adapter's clock old.
+    pub fn device_to_cluster(&self, device: &str, ticks: u64) -> Result<Time, Error> {
+        self.count_to_cluster((Some(device), ticks))
+    }
+
+    /// What `CLOCK_REALTIME` read then. The limits of [`device_to_cluster`](Self::device_to_cluster) apply.
+    pub fn device_to_system(&self, device: &str, ticks: u64) -> Result<SystemInterval, Error> {
+        self.count_to_system((Some(device), ticks))
+    }
+
+    /// [`device_to_cluster`](Self::device_to_cluster) for the daemon's only adapter. It fails if there are several.
     pub fn adapter_to_cluster(&self, ticks: u64) -> Result<Time, Error> {
+        self.count_to_cluster((None, ticks))
+    }
+
+    /// [`device_to_system`](Self::device_to_system) for the daemon's only adapter. It fails if there are several.
+    pub fn adapter_to_system(&self, ticks: u64) -> Result<SystemInterval, Error> {
+        self.count_to_system((None, ticks))
+    }
+
+    fn count_to_cluster(&self, count: (Option<&str>, u64)) -> Result<Time, Error> {
         self.with_snapshot(|snapshot| {
             let now = snapshot.record.time_at(snapshot.ticks)?;
-            adapter::to_cluster(&snapshot.history()?, &now, ticks)
+            adapter::to_cluster(&snapshot.history()?, &now, count)
         })
     }
 
-    /// What `CLOCK_REALTIME` read when the daemon's adapter counted `ticks`.
-    ///
-    /// The limits of [`adapter_to_cluster`](Self::adapter_to_cluster) apply.
-    pub fn adapter_to_system(&self, ticks: u64) -> Result<SystemInterval, Error> {
+    fn count_to_system(&self, count: (Option<&str>, u64)) -> Result<SystemInterval, Error> {
         self.with_snapshot(|snapshot| {
             let now = snapshot.record.time_at(snapshot.ticks)?;
             let history = snapshot.history()?;
-            let time = adapter::to_cluster(&history, &now, ticks)?;
+            let time = adapter::to_cluster(&history, &now, count)?;
             system::from_cluster(&history, snapshot.sample_system(), &time)
         })
     }

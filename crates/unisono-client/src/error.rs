@@ -33,8 +33,10 @@ pub enum Error {
     OutOfRange,
     /// The system clock was stepped, or not watched, around the time to convert.
     AmbiguousSystemTime,
-    /// The daemon follows no adapter clock.
+    /// The daemon follows no adapter clock, or none of that name.
     NoAdapterClock,
+    /// The host has several adapters, and none was named.
+    AmbiguousAdapter,
     /// The time to wait for belongs to another timeline.
     OtherTimeline,
     /// The time to wait for had not certainly passed by the timeout.
@@ -112,7 +114,10 @@ impl fmt::Display for Error {
                 "the system clock was stepped, or the daemon was not watching it, around that time: take a new timestamp, or use a raw stamp",
             ),
             Self::NoAdapterClock => f.write_str(
-                "the daemon follows no adapter clock: run it over RDMA, on a device with completion timestamps",
+                "the daemon follows no adapter clock, or none of that name: run it over RDMA, on a device with completion timestamps; `unisono status` lists its ports",
+            ),
+            Self::AmbiguousAdapter => f.write_str(
+                "this host has several adapters, each with its own clock: name the device that the ticks are from, or give the daemon one with --device",
             ),
             Self::OtherTimeline => f.write_str(
                 "that time belongs to another timeline and cannot be compared: take a new one",

@@ -153,6 +153,24 @@ pub struct AdapterFit {
     pub mask: u64,
 }
 
+/// The same for an adapter that readers name. The default stands for none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DeviceFit {
+    /// The hash of the device's name.
+    pub(crate) name: u64,
+    /// Its fit.
+    pub adapter: AdapterFit,
+}
+
+#[cfg(feature = "writer")]
+impl DeviceFit {
+    /// For the RDMA device of this name.
+    pub fn new(name: &str, adapter: AdapterFit) -> Self {
+        let name = crate::hash::fnv(name.as_bytes());
+        Self { name, adapter }
+    }
+}
+
 /// A read of `CLOCK_REALTIME`, as readers see that clock, between two counter reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SystemSample {

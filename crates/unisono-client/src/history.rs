@@ -1,8 +1,8 @@
 //! Past publications, which conversions draw on.
 
 use crate::curve::Curve;
-use crate::fit::{AdapterFit, Fit, SystemSample};
-use crate::page::{Field, Page, layout};
+use crate::fit::{AdapterFit, DeviceFit, Fit, SystemSample};
+use crate::page::{Field, MAX_DEVICES, Page, layout};
 use crate::record::Record;
 use crate::{Error, Time};
 
@@ -15,6 +15,8 @@ const CURVE: usize = 16;
 const ADAPTER: usize = 25;
 const IDENTITY: usize = 36;
 const NAMESPACE_OFFSET: usize = 37;
+const LAST_DEVICE: usize = 38;
+const DEVICES: usize = 39;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -29,6 +31,9 @@ pub(crate) struct Entry {
     pub adapter: AdapterFit,
     pub identity: u64,
     pub namespace_offset: i64,
+    /// The number of the last of its devices' fits, and how many there are.
+    pub last_device: u64,
+    pub devices: u64,
 }
 
 layout!(Entry {
@@ -39,7 +44,9 @@ layout!(Entry {
     curve: CURVE,
     adapter: ADAPTER,
     identity: IDENTITY,
-    namespace_offset: NAMESPACE_OFFSET
+    namespace_offset: NAMESPACE_OFFSET,
+    last_device: LAST_DEVICE,
+    devices: DEVICES
 });
 
 /// The entries of one boot, counter and time namespace, up to the one that was newest when this was made.
@@ -68,6 +75,19 @@ impl<'a> History<'a> {
     pub fn unbroken_entries(&self, timeline: u64) -> impl Iterator<Item = Entry> {
         self.entries()
             .take_while(move |entry| entry.timeline == timeline && entry.fit.expires > 0)
+    }
+
+    /// `entry` with the fit of the device whose name has this hash, if one is named, in place of its own.
+    pub fn for_device(&self, device: Option<u64>, entry: Entry) -> Entry {
+        let Some(name) = device else { return entry };
+        let load = |words: &[_; _]| DeviceFit::load(words, 0);
+        let fits = self.page.devices.back_from(entry.last_device, load);
+        let mut fits = fits.take((entry.devices as usize).min(MAX_DEVICES));
+        let found = fits.find(|(_, it)| it.name == name);
+        Entry {
+            adapter: found.unwrap_or_default().1.adapter,
+            ..entry
+        }
     }
 
     /// Newest first.

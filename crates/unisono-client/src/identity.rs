@@ -13,12 +13,9 @@ impl Boot {
         Ok(Self::from_id(&crate::boot::id()?))
     }
 
-    /// Hashes with 64-bit FNV-1a, and keeps the high 48 bits.
+    /// Keeps the high 48 bits of the id's hash.
     pub fn from_id(id: &str) -> Self {
-        let hash = id.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
-        Self(hash & !0xffff | VERSION << 8)
+        Self(crate::hash::fnv(id.as_bytes()) & !0xffff | VERSION << 8)
     }
 
     #[inline]

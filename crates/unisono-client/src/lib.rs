@@ -17,6 +17,7 @@ pub mod counter;
 mod curve;
 mod error;
 mod fit;
+mod hash;
 mod history;
 mod identity;
 mod mapping;

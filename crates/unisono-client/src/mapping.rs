@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::page::{FILE_NAME, Page, SIZE};
+use crate::page::{FILE_NAME, LEAST_SIZE, Page, SIZE};
 use crate::{Error, check_run_dir};
 
 /// [`SIZE`] bytes of shared memory.
@@ -163,7 +163,7 @@ fn check_shape(path: &Path, meta: &Metadata) -> Result<(), Error> {
     } else if meta.nlink() == 0 {
         // A deleted file that is still mounted here.
         Err(Error::NoPage(path.to_owned()))
-    } else if meta.len() < SIZE as u64 {
+    } else if meta.len() < LEAST_SIZE as u64 {
         Err(Error::Truncated(path.to_owned()))
     } else {
         Ok(())

@@ -16,6 +16,11 @@ pub(crate) const SIZE: usize = size_of::<Page>();
 pub(crate) const SLOT_WORDS: usize = 64;
 pub(crate) const ENTRY_WORDS: usize = 47;
 const ENTRIES: usize = 512;
+/// Where the devices' fits begin. A file may end there, so they are touched only if an entry names some.
+pub(crate) const LEAST_SIZE: usize = offset_of!(Page, devices);
+pub(crate) const DEVICE_WORDS: usize = 12;
+/// The most devices in one entry.
+pub(crate) const MAX_DEVICES: usize = 16;
 
 #[repr(C)]
 pub(crate) struct Page {
@@ -27,10 +32,15 @@ pub(crate) struct Page {
     pub slots: Slots<AtomicU64, SLOT_WORDS>,
     _reserved: [AtomicU64; 336],
     pub history: Ring<AtomicU64, ENTRY_WORDS, ENTRIES>,
+    pub devices: Ring<AtomicU64, DEVICE_WORDS, { MAX_DEVICES * ENTRIES }>,
 }
 
-const _: () =
-    assert!(offset_of!(Page, slots) == 128 && offset_of!(Page, history) == 3968 && SIZE == 200_704);
+const _: () = assert!(
+    offset_of!(Page, slots) == 128
+        && offset_of!(Page, history) == 3968
+        && LEAST_SIZE == 200_704
+        && SIZE == 1_052_800
+);
 
 impl Page {
     #[cfg(feature = "writer")]
@@ -106,6 +116,10 @@ layout!(crate::fit::Fit {
     expires: 9
 });
 layout!(crate::fit::AdapterFit { fit: 0, mask: 10 });
+layout!(crate::fit::DeviceFit {
+    name: 0,
+    adapter: 1
+});
 layout!(crate::fit::SystemSample {
     before: 0,
     system_ns: 1,

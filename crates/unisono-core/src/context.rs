@@ -1,11 +1,13 @@
 //! What the choice of a source, the root and telemetry all work from.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use fastrand::Rng;
 
 use crate::base::host::HostId;
 use crate::base::promise::State;
+use crate::base::stamp::ClockId;
 use crate::base::time::{Cpu, Time};
 use crate::clocks::{Clocks, View};
 use crate::link::Links;
@@ -31,6 +33,21 @@ impl Context {
     ) {
         self.links.set_roster(roster.clone(), is_reload, rng, now);
         self.roster = roster;
+    }
+
+    /// Of the adapters' counters whose maps are known, the one that most sessions stamp on. Or else the CPU's.
+    pub fn best_clock(&self) -> ClockId {
+        let ports = (0..).zip(&self.links.own.hello.offer.rdma);
+        let mapped = ports.filter(|&(port, _)| self.clocks.maps(ClockId::Adapter(port)).is_some());
+        let best = mapped.max_by_key(|&(port, offer)| {
+            let rails = self.links.iter().filter_map(|(_, link)| link.rail());
+            let rank = offer.map(|it| it.rank);
+            (
+                rails.filter(|it| it[0] == port).count(),
+                Reverse((rank, port)),
+            )
+        });
+        best.map_or(ClockId::Cpu, |(port, _)| ClockId::Adapter(port))
     }
 
     /// Cluster time as `peer` has relayed it, seen across the edge to it.

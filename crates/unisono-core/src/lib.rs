@@ -5,7 +5,7 @@
 //! [`Node`] with packets, stamps and the time, and sends what it asks to have sent.
 //!
 //! The modules form layers, and each uses only earlier ones: `base`; `estimator` and
-//! `membership`; `wire`; `link`, `clocks` and `election`; `context`; `selection`, `root`, `telemetry`, `joining` and `utc`;
+//! `membership`; `wire`; `link`, `clocks` and `election`; `context`; `rails`; `selection`, `root`, `telemetry`, `joining` and `utc`;
 //! `node`.
 
 mod base;
@@ -17,6 +17,7 @@ mod joining;
 pub mod link;
 mod membership;
 mod node;
+mod rails;
 mod root;
 mod selection;
 pub mod telemetry;
@@ -30,7 +31,7 @@ pub use base::pace::LONGEST_SLEEP;
 pub use base::promise::{Origin, Promise, Relay, State};
 pub use base::stamp::{ClockId, LocalStamp};
 pub use base::{map, reference, route, section, settings, time, timeline};
-pub use clocks::{ClockEvent, View};
+pub use clocks::{AdapterClock, ClockEvent, SendStamp, View};
 pub use election::{ElectionEvent, Vote};
 pub use joining::Obstacle;
 pub use membership::directory::MAX_JOINED;

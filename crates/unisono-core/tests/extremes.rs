@@ -20,7 +20,7 @@ fn nodes(names: &[&str], seed: u64, now: i64) -> Vec<Node> {
     let roster = Arc::new(Roster::new(members, Settings::default(), key()).unwrap());
     let offer = Offer {
         udp: Some(Stamps::Kernel),
-        rdma: None,
+        rdma: Default::default(),
     };
     let node = |(name, seed)| {
         let startup = Startup {

@@ -36,10 +36,7 @@ fn node(place: usize, seed: u64, now: Time<Cpu>) -> Node {
     let id = members[place].id;
     let roster = Roster::new(members, Settings::default(), key()).unwrap();
     let startup = Startup {
-        offer: Offer {
-            udp: Some(Stamps::Kernel),
-            rdma: None,
-        },
+        offer: Offer::single(Some(Stamps::Kernel), None),
         seed,
         ..Startup::default()
     };

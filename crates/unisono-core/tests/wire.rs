@@ -48,7 +48,7 @@ fn opened(key: &Key, packet: &[u8]) -> Result<(Header, Vec<ProbeRecord>), Reject
 fn report(index: u32) -> Report {
     use StampedEvent::*;
     Report {
-        event: [Sent, Received, ReceivedReliable][index as usize % 3],
+        event: [Sent, Received, ReceivedReliable, Posted][index as usize % 4],
         sequence: Report::MAX_SEQUENCE - index,
         time: Time::new(-i64::from(index) << 50),
         slack: Report::MAX_SLACK - index,
@@ -206,14 +206,17 @@ fn a_hello_comes_back_as_it_was_sent() {
     let hello = Hello {
         boot: 10,
         count: 11,
-        adapter: 12,
+        counters: std::array::from_fn(|port| 12 + port as u64),
+        rail: Some([3, 4]),
         offer: Offer {
             udp: Some(Stamps::Kernel),
-            rdma: Some(RdmaOffer {
-                number: 3,
-                address: [9; 48],
-                tick_ns: Some(7),
-                flows: 8,
+            rdma: std::array::from_fn(|port| {
+                Some(RdmaOffer {
+                    address: Some([9; 36]),
+                    tick_ns: Some(7),
+                    flows: 8,
+                    rank: port as u8,
+                })
             }),
         },
         config: 15,

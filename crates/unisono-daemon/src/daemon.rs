@@ -9,6 +9,7 @@ use unisono_api::config::{Config, host_name};
 use unisono_client::counter::Counter;
 use unisono_client::writer::PageWriter;
 use unisono_core::link::LinkEvent;
+use unisono_core::route::MAX_RDMA_PORTS;
 use unisono_core::{ElectionEvent, Event, HostId, Node, Startup};
 use unisono_net::system::SystemClock;
 use unisono_net::watch::Checkpoint;
@@ -174,7 +175,7 @@ impl Daemon {
             if self.host.node.refresh(now, system) {
                 self.network.follow_roster(&mut self.host);
                 self.publish()?;
-                self.network.notify(Notice::Refreshed, &mut self.host);
+                self.network.refresh(&mut self.host);
             }
             self.network.update_offer(&mut self.host);
             self.handle_events(recorder.as_deref_mut());
@@ -206,11 +207,15 @@ impl Daemon {
             let max_age = host.settings().holdover.max_age;
             self.timeline_note.note(view.origin.timeline, max_age);
         }
+        let mut adapters = [None; MAX_RDMA_PORTS];
+        for (place, adapter) in adapters.iter_mut().zip(self.network.adapters()) {
+            *place = Some((adapter, host.node.on_adapter(adapter.port)));
+        }
         let decision = self.publisher.decide(Inputs {
             view,
             utc: host.node.utc(),
             system: host.system.sample(),
-            adapter: self.network.adapter_scale(),
+            adapters: &adapters,
             clock: host.system.host(),
             settings: host.settings(),
         });

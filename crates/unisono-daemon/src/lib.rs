@@ -17,6 +17,7 @@ mod outputs;
 mod ports;
 pub mod record;
 mod reference;
+pub mod selftest;
 mod server;
 mod serving;
 mod state;
@@ -25,3 +26,4 @@ mod warnings;
 
 pub use daemon::{Requests, run};
 pub use options::{ClockBoundTime, Options};
+pub use ports::verbs_options;

@@ -1,40 +1,69 @@
 //! Joins the ports to the node. Nothing else passes anything between the two.
 
+use std::cmp::Reverse;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use anyhow::Result;
-use itertools::Itertools;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use unisono_api::config::Config;
 use unisono_api::config::hosts::Host;
-use unisono_api::status::RdmaLinkStatus;
+use unisono_api::status::{PortStatus, RdmaLinkStatus};
 use unisono_api::units::span;
 use unisono_core::link::{Arrival, Link, LinkEvent};
-use unisono_core::route::{Offer, PortId};
-use unisono_core::time::Adapter;
+use unisono_core::route::{MAX_RDMA_PORTS, Offer, PortId, Transport};
 use unisono_core::wire::Batch;
 use unisono_core::{HostId, LONGEST_SLEEP, Node};
-use unisono_net::clock::{HostClock, Skew, TickScale};
+use unisono_net::clock::{HostClock, Skew};
 
 use crate::host::ThisHost;
-use crate::ports::{Context, Notice, Oddities, Port, PortEvent, Rdma, Udp};
+use crate::ports::{
+    AdapterScale, Context, Finder, Notice, Oddities, Port, PortEvent, Udp, named_interface,
+};
 
-/// The most descriptors that a sleep watches: two for each port, and the caller's.
-const MOST_WATCHED: usize = 20;
+/// The most descriptors that a sleep watches: one for each port, and the caller's.
+const MOST_WATCHED: usize = MAX_RDMA_PORTS + 2;
 
 pub struct Network {
+    /// UDP is last, since without an adapter clock the poll is what stamps a packet on RDMA.
     ports: Vec<Box<dyn Port>>,
+    /// By their places, as of the last sleep.
+    are_readable: [bool; MOST_WATCHED],
+    finder: Finder,
     batch: Batch,
 }
 
 impl Network {
     pub fn open(config: &Config, own: &Host, skew: Skew) -> Result<Self> {
-        let udp = Box::new(Udp::open(config, own)?);
-        Ok(Self {
-            // RDMA is polled first, since without an adapter clock the poll is what stamps a packet.
-            ports: vec![Box::new(Rdma::open(0, config, own, skew)?), udp],
+        let mut network = Self {
+            ports: vec![Box::new(Udp::open(config, own, named_interface(config))?)],
+            are_readable: [false; MOST_WATCHED],
+            finder: Finder::start(config, own, skew)?,
             batch: Batch::default(),
+        };
+        network.add_ports();
+        Ok(network)
+    }
+
+    fn add_ports(&mut self) {
+        while let Some(port) = self.finder.next() {
+            self.ports.insert(self.ports.len() - 1, Box::new(port));
+        }
+    }
+
+    /// Call it after each refresh of the node.
+    pub fn refresh(&mut self, host: &mut ThisHost) {
+        self.add_ports();
+        self.notify(Notice::Refreshed, host);
+        for (number, port) in self.rdma_ports().filter(|(_, port)| port.ability().is_ok()) {
+            host.node.name_port(number, || name(port));
+        }
+    }
+
+    fn rdma_ports(&self) -> impl Iterator<Item = (u8, &dyn Port)> {
+        self.ports.iter().filter_map(|port| match port.id() {
+            PortId::Rdma(number) => Some((number, &**port)),
+            PortId::Udp => None,
         })
     }
 
@@ -54,8 +83,10 @@ impl Network {
     /// Passes what the ports have to the node, and reads the system clock.
     pub fn receive(&mut self, host: &mut ThisHost) {
         let began = host.now();
-        for port in &mut self.ports {
-            call(port.as_mut(), host, Port::poll);
+        for (port, is_readable) in self.ports.iter_mut().zip(self.are_readable) {
+            call(port.as_mut(), host, |port, context| {
+                port.poll(is_readable, context)
+            });
         }
         // A port that had kernel stamps to place has read the clock already.
         if host.system.last().0 < began {
@@ -113,30 +144,53 @@ impl Network {
     }
 
     /// Waits until the node or a port has work, or `also` is readable. Returns whether a descriptor woke it.
-    pub fn sleep(&self, host: &ThisHost, also: Option<BorrowedFd<'_>>) -> bool {
+    pub fn sleep(&mut self, host: &ThisHost, also: Option<BorrowedFd<'_>>) -> bool {
         let wake_ups = self.ports.iter().map(|port| port.wake_up());
         let wake_up = wake_ups.fold(host.node.next_wake_up(), Ord::min);
+        let descriptors = || {
+            self.ports
+                .iter()
+                .map(|port| port.descriptor())
+                .chain([also])
+        };
         let now = host.now();
-        if wake_up <= now {
+        if wake_up <= now && self.ports.len() == 1 {
             return false;
         }
         let timeout = Timespec {
             tv_sec: 0,
-            tv_nsec: (wake_up - now).min(LONGEST_SLEEP),
+            tv_nsec: (wake_up.max(now) - now).min(LONGEST_SLEEP),
         };
-        let descriptors = self.ports.iter().flat_map(|port| port.descriptors());
         let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
         let (mut watched, mut count) = ([rustix::fs::CWD; MOST_WATCHED].map(readable), 0);
-        for fd in descriptors.chain([also]).flatten() {
+        for fd in descriptors().flatten() {
             watched[count] = readable(fd);
             count += 1;
         }
         // A signal cuts the sleep short, which is all that an error here can mean.
-        rustix::event::poll(&mut watched[..count], Some(&timeout)).is_ok_and(|ready| ready > 0)
+        let ready = rustix::event::poll(&mut watched[..count], Some(&timeout));
+        let mut results = watched.iter().map(|it| !it.revents().is_empty());
+        for (is_readable, fd) in self.are_readable.iter_mut().zip(descriptors()) {
+            *is_readable = fd.is_some() && results.next() == Some(true);
+        }
+        ready.is_ok_and(|ready| ready > 0)
     }
 
-    pub fn adapter_scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
-        self.ports.iter_mut().find_map(|port| port.adapter_scale())
+    pub fn adapters(&mut self) -> impl Iterator<Item = AdapterScale<'_>> {
+        self.ports.iter_mut().filter_map(|port| port.adapter())
+    }
+
+    pub fn port_statuses(&self, host: &ThisHost) -> Vec<PortStatus> {
+        let status = |(number, port): (u8, &dyn Port)| PortStatus {
+            name: name(port),
+            timestamps: port.ability().ok().map(|it| it.stamps),
+            reaches_peers: host.node.reaches_peers(number, host.now()),
+            problem: port
+                .ability()
+                .map_or_else(Some, |it| it.reason)
+                .map(Into::into),
+        };
+        self.rdma_ports().map(status).collect()
     }
 
     pub fn oddities(&self, peer: HostId) -> Oddities {
@@ -145,21 +199,44 @@ impl Network {
     }
 
     pub fn link_status(&self, peer: HostId, link: &Link) -> Option<RdmaLinkStatus> {
-        let of_port = self.ports.iter().find_map(|port| port.link_status(peer))?;
+        let (_, port) = self
+            .rdma_ports()
+            .find(|it| Some(it.0) == link.rail().map(|it| it[0]))?;
+        let of_port = port.link_status(peer)?;
         let compensation = link.measured_compensation();
         Some(RdmaLinkStatus {
+            port: name(port),
             mode: link.mode(),
             measured_rc_compensation_ns: compensation.map(|nanos| nanos.round() as i64),
             ..of_port
         })
     }
 
-    /// What each port has to give on the link to `peer`, in words. The best stamps win.
+    /// What each transport has to give on the link to `peer`, in words. The best stamps win.
     pub fn describe(&self, host: &ThisHost, peer: Option<HostId>) -> String {
-        let ports = self.ports.iter().map(|port| (port.id().transport(), port));
-        (ports.sorted_by_key(|&(transport, _)| transport))
-            .map(|(transport, port)| format!("{transport}: {}", describe(&**port, host, peer)))
-            .join("; ")
+        let link = peer.and_then(|peer| host.node.link(peer));
+        let in_use = link.and_then(Link::rail).map(|it| it[0]);
+        let merit = |&(number, port): &(u8, &dyn Port)| {
+            let (stamps, rank) = (
+                port.ability().ok().map(|it| it.stamps),
+                host.node.offer().rdma[usize::from(number)].map(|it| it.rank),
+            );
+            (Some(number) == in_use, stamps, Reverse((rank, number)))
+        };
+        let rdma = match self.rdma_ports().max_by_key(merit) {
+            Some((_, port)) => describe(port, host, peer),
+            None => self.finder.trouble.clone(),
+        };
+        let udp = describe(&*self.ports[self.ports.len() - 1], host, peer);
+        format!("udp: {udp}; rdma: {rdma}")
+    }
+}
+
+/// As in `mlx5_3`, or `mlx4_0:2` for a device's second port.
+fn name(port: &dyn Port) -> String {
+    match port.device() {
+        Some((device, number @ 2..)) => format!("{device}:{number}"),
+        device => device.unwrap_or_default().0.into(),
     }
 }
 
@@ -194,6 +271,7 @@ fn deliver(event: PortEvent<'_>, port: PortId, node: &mut Node, clock: &HostCloc
             node.handle_packet(packet, arrival(stamp, true, None), clock.now())
         }
         PortEvent::Sent(header, stamp) => node.handle_sent(&header, stamp),
+        PortEvent::Completed(header, port, times) => node.handle_completion(&header, port, times),
         PortEvent::Acknowledged(header, stamp) => node.handle_acknowledged(&header, stamp),
         PortEvent::ClockRead(number, during, value) => {
             node.handle_adapter_read(number, during, value)
@@ -206,7 +284,7 @@ fn deliver(event: PortEvent<'_>, port: PortId, node: &mut Node, clock: &HostCloc
             let mut offer = *node.offer();
             match port {
                 PortId::Udp => offer.udp = None,
-                PortId::Rdma(_) => offer.rdma = None,
+                PortId::Rdma(number) => offer.rdma[usize::from(number)] = None,
             }
             node.set_offer(offer, clock.now());
         }
@@ -215,15 +293,20 @@ fn deliver(event: PortEvent<'_>, port: PortId, node: &mut Node, clock: &HostCloc
 
 fn describe(port: &dyn Port, host: &ThisHost, peer: Option<HostId>) -> String {
     let link = peer.and_then(|peer| host.node.link(peer));
-    if port.id() != PortId::Udp && link.is_some_and(Link::rdma_is_paused) {
+    let best = link.and_then(|it| host.node.offer().best_route(it.peer_offer()?));
+    let is_unused = link.is_some_and(|it| it.rail().is_none());
+    if port.id() != PortId::Udp
+        && is_unused
+        && best.is_some_and(|it| it.transport == Transport::Rdma)
+    {
         return "no probe came through".into();
     }
     let ability = match port.ability() {
         Ok(ability) => ability,
         Err(cause) => return cause.into(),
     };
-    let device = ability
-        .device
+    let device = port
+        .device()
         .map(|(name, port)| format!("{name} port {port}, "));
     let (device, own) = (device.unwrap_or_default(), ability.stamps);
     let theirs = |peer| {

@@ -40,13 +40,14 @@ enum {
     UNISONO_E_EXPIRED = 11,               /* the last publication is too old */
     UNISONO_E_OUT_OF_RANGE = 12,          /* the history does not cover the value */
     UNISONO_E_AMBIGUOUS_SYSTEM_TIME = 13, /* the system clock was stepped around then */
-    UNISONO_E_NO_ADAPTER_CLOCK = 14,      /* the daemon follows no adapter clock */
+    UNISONO_E_NO_ADAPTER_CLOCK = 14,      /* the daemon follows no adapter clock, or none of that name */
     UNISONO_E_OTHER_TIMELINE = 15,        /* the time to wait for is of another timeline */
     UNISONO_E_TIMED_OUT = 16,             /* the wait ran out */
     UNISONO_E_INTERNAL = 17,              /* a bug in the library */
     UNISONO_E_TIME_NAMESPACE = 18,        /* the offset between two time namespaces is unknown */
     UNISONO_E_NO_UTC = 19,                /* no majority of the references gives UTC */
-    UNISONO_E_UTC_DISPUTED = 20           /* no majority of the references agrees on UTC */
+    UNISONO_E_UTC_DISPUTED = 20,          /* no majority of the references agrees on UTC */
+    UNISONO_E_AMBIGUOUS_ADAPTER = 21      /* the host has several adapters, and none was named */
 };
 
 /* Opens the page in run_dir, or in the default run directory if that is NULL.
@@ -81,8 +82,13 @@ int unisono_stamp(const unisono_clock *clock, uint64_t *out);
 int unisono_stamp_to_cluster(const unisono_clock *clock, uint64_t stamp, unisono_time *out);
 int unisono_system_to_cluster(const unisono_clock *clock, int64_t system_ns, unisono_time *out);
 
-/* Cluster time or system time of a raw completion timestamp from the daemon's adapter.
- * It must be from the last minute, and less than half a wrap of the adapter's clock old. */
+/* Cluster time or system time of a raw completion timestamp from the RDMA device of this name, such as
+ * "mlx5_3". It must be from the last minute, and less than half a wrap of the adapter's clock old. */
+int unisono_device_to_cluster(const unisono_clock *clock, const char *device, uint64_t ticks, unisono_time *out);
+int unisono_device_to_system(const unisono_clock *clock, const char *device, uint64_t ticks,
+                             unisono_system_interval *out);
+
+/* The same for the daemon's only adapter. They fail if there are several. */
 int unisono_adapter_to_cluster(const unisono_clock *clock, uint64_t ticks, unisono_time *out);
 int unisono_adapter_to_system(const unisono_clock *clock, uint64_t ticks, unisono_system_interval *out);
 

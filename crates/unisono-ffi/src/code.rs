@@ -28,6 +28,7 @@ pub fn of(error: Error) -> c_int {
         Error::TimeNamespace => 18,
         Error::NoUtc => 19,
         Error::UtcDisputed => 20,
+        Error::AmbiguousAdapter => 21,
         _ => INTERNAL,
     }
 }
@@ -48,13 +49,14 @@ pub fn message(code: c_int) -> &'static CStr {
         11 => c"the published time has expired: see `unisono status`",
         12 => c"the value is outside the clock's history: convert it within a minute of taking it",
         13 => c"the system clock was stepped or unwatched around that time: take a new timestamp",
-        14 => c"the daemon follows no adapter clock: run it over RDMA, with completion timestamps",
+        14 => c"the daemon follows no adapter clock, or none of that name: run it over RDMA, with completion timestamps; `unisono status` lists its ports",
         15 => c"that time belongs to another timeline: take a new one",
         16 => c"that time had not certainly passed by the timeout: wait longer",
         INTERNAL => c"a bug in libunisono: please report it",
         18 => c"cannot tell how this time namespace differs from the daemon's: upgrade the daemon, mount /proc, and do not call unshare(CLONE_NEWTIME)",
         19 => c"no majority of the references gives UTC: see that they run with a synchronized chronyd; `unisono status` names what each lacks",
         20 => c"no majority of the references agrees on UTC: see `unisono status`, and check their sources",
+        21 => c"this host has several adapters: name the device with unisono_device_to_cluster, or give the daemon one with --device",
         _ => c"unknown unisono result code: pass what a unisono function returned",
     }
 }

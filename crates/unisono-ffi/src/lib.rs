@@ -175,6 +175,57 @@ pub extern "C" fn unisono_adapter_to_system(
     query(clock, out, |clock| clock.adapter_to_system(ticks))
 }
 
+/// Runs `convert` with a device's name. No device has one that is not UTF-8.
+///
+/// # Safety
+/// `device` is null or a C string.
+unsafe fn query_device<T>(
+    (clock, device): (Option<&Clock>, *const c_char),
+    out: Out<T>,
+    convert: impl FnOnce(&Clock, &str) -> Result<T, Error>,
+) -> c_int {
+    if device.is_null() {
+        return code::NULL;
+    }
+    // SAFETY: the caller vouches for the string.
+    let name = unsafe { CStr::from_ptr(device) }.to_string_lossy();
+    query(clock, out, |clock| convert(clock, &name))
+}
+
+/// # Safety
+/// `device` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unisono_device_to_cluster(
+    clock: Option<&Clock>,
+    device: *const c_char,
+    ticks: u64,
+    out: Out<Time>,
+) -> c_int {
+    // SAFETY: the caller keeps the same contract.
+    unsafe {
+        query_device((clock, device), out, |it, name| {
+            it.device_to_cluster(name, ticks)
+        })
+    }
+}
+
+/// # Safety
+/// `device` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unisono_device_to_system(
+    clock: Option<&Clock>,
+    device: *const c_char,
+    ticks: u64,
+    out: Out<SystemInterval>,
+) -> c_int {
+    // SAFETY: the caller keeps the same contract.
+    unsafe {
+        query_device((clock, device), out, |it, name| {
+            it.device_to_system(name, ticks)
+        })
+    }
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn unisono_strerror(code: c_int) -> *const c_char {
     code::message(code).as_ptr()

@@ -41,6 +41,9 @@ static void check_reads(const unisono_clock *clock) {
     CHECK(overlaps(now, before, after));
     CHECK(unisono_stamp_to_cluster(clock, stamp, &converted) == 0 && overlaps(converted, before, after));
     CHECK(unisono_system_to_cluster(clock, system_ns, &converted) == 0 && overlaps(converted, before, after));
+    CHECK(unisono_device_to_cluster(clock, "mlx5_3", (uint64_t)before, &converted) == 0 && converted.estimate_ns == before);
+    CHECK(unisono_device_to_cluster(clock, "mlx5_4", (uint64_t)before, &converted) == UNISONO_E_NO_ADAPTER_CLOCK);
+    CHECK(unisono_device_to_cluster(clock, NULL, (uint64_t)before, &converted) == UNISONO_E_NULL);
     CHECK(unisono_adapter_to_cluster(clock, (uint64_t)before, &converted) == 0 && converted.estimate_ns == before);
     CHECK(unisono_adapter_to_system(clock, (uint64_t)before, &system) == 0);
     CHECK(system.earliest_ns <= system_ns && system_before <= system.latest_ns);
@@ -99,8 +102,8 @@ int main(void) {
     check_failure("starting", UNISONO_OK, UNISONO_E_NOT_SYNCHRONIZED, "not synchronized");
     check_failure("withdrawn", UNISONO_OK, UNISONO_E_WITHDRAWN, "withdrawn");
     check_failure("expired", UNISONO_OK, UNISONO_E_EXPIRED, "expired");
-    for (int code = -1; code <= UNISONO_E_UTC_DISPUTED + 1; code++) {
-        int is_known = code >= 0 && code <= UNISONO_E_UTC_DISPUTED;
+    for (int code = -1; code <= UNISONO_E_AMBIGUOUS_ADAPTER + 1; code++) {
+        int is_known = code >= 0 && code <= UNISONO_E_AMBIGUOUS_ADAPTER;
         CHECK((strstr(unisono_strerror(code), "unknown") == NULL) == is_known);
     }
     return 0;

@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use unisono_client::counter::Counter;
 use unisono_client::writer::{
-    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
+    AdapterFit, DeviceFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
 };
 
 const CRATE_DIR: &str = env!("CARGO_MANIFEST_DIR");
@@ -109,14 +109,16 @@ fn publication(expires: u64) -> Publication {
         tail_growth: 0,
         expires,
     };
+    let adapter = AdapterFit {
+        fit,
+        mask: u64::MAX,
+    };
     Publication {
         utc: UtcFit::Known(fit),
         timeline: 7,
         fit,
-        adapter: Some(AdapterFit {
-            fit,
-            mask: u64::MAX,
-        }),
+        adapter: Some(adapter),
+        devices: [DeviceFit::new("mlx5_3", adapter); _],
         system,
     }
 }

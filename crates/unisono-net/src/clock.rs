@@ -205,8 +205,13 @@ impl HostClock {
 
     /// The time now, as the stamp of a packet about to be sent or just received.
     pub fn user_stamp(&self) -> LocalStamp {
+        self.stamp_at(self.now())
+    }
+
+    /// The same from an earlier result of [`now`](Self::now).
+    pub fn stamp_at(&self, time: Time<Cpu>) -> LocalStamp {
         LocalStamp::Cpu {
-            time: self.now(),
+            time,
             slack: self.skewed.tick_ns() as u32,
         }
     }

@@ -15,10 +15,11 @@ use std::{env, fs, process, thread};
 
 use unisono_rdma::rate::Rate;
 use unisono_rdma::verbs::{
-    ADDRESS_LEN, Endpoint, Error, LinkLayer, Options, PathHints, TickUnwrapper,
+    ADDRESS_LEN, Endpoint, Error, LinkLayer, News, Options, PathHints, Port, TickUnwrapper,
 };
 use verbs_support::{
-    Kind, build_double, collect, contract, datagram, expect, join, poll_when_woken, reliable,
+    Kind, build_double, collect, contract, datagram, endpoint_on, expect, first_port, join,
+    open_first, poll_when_woken, read_clock, reliable,
 };
 
 const MILLI: i64 = 1_000_000;
@@ -51,7 +52,7 @@ impl Fabric {
     }
 
     /// `settings` are NAME=VALUE words, without the prefix.
-    fn try_open(&self, settings: &str) -> Result<Endpoint, Error> {
+    fn port(&self, settings: &str) -> Port {
         let words = settings
             .split_whitespace()
             .map(|word| word.split_once('=').unwrap());
@@ -63,12 +64,16 @@ impl Fabric {
             // SAFETY: C code reads the environment only on the thread whose turn it is.
             unsafe { env::set_var(name, value) };
         }
-        let endpoint = Endpoint::open(&self.options);
+        let port = first_port(&self.options);
         for (name, _) in &variables {
             // SAFETY: as above.
             unsafe { env::remove_var(name) };
         }
-        endpoint
+        port.unwrap()
+    }
+
+    fn try_open(&self, settings: &str) -> Result<Endpoint, Error> {
+        endpoint_on(&self.port(settings))
     }
 
     fn open(&self, settings: &str) -> Endpoint {
@@ -110,8 +115,8 @@ fn mean(values: &[i64]) -> i64 {
     values.iter().sum::<i64>() / values.len() as i64
 }
 
-/// A counter that shows true time, and stamps without noise.
-const TRUE_TIME: &str = "KHZ=1000000 BITS=63 NOISE_NS=0";
+/// A counter that shows true time, and stamps with neither noise nor delay.
+const TRUE_TIME: &str = "KHZ=1000000 BITS=63 NOISE_NS=0 LATE_SENDS=0";
 
 #[test]
 #[ignore = "needs libibverbs-dev"]
@@ -142,11 +147,11 @@ fn units_ticks_become_true_nanoseconds() {
     let fabric = Fabric::new();
     let a = fabric.open("KHZ=156250");
     assert!(a.describe().measured_khz.unwrap().abs_diff(156_250) < 1_563);
-    let read = || (now(), a.read_clock().unwrap(), now());
+    let read = || (now(), read_clock(&a), now());
     let first = read();
     sleep_until(first.2 + 100 * MILLI);
     let last = read();
-    let nanos = TickUnwrapper::new(a.clock().unwrap(), first.1).nanos(last.1);
+    let nanos = TickUnwrapper::new(a.clock().unwrap().spec, first.1).nanos(last.1);
     assert!((last.0 - first.2 - 7..=last.2 - first.0 + 7).contains(&nanos));
 }
 
@@ -188,9 +193,10 @@ fn wrap_stamps_follow_true_time_through_it() {
         (format!("KHZ=1000000 BITS=63 START={year}"), false),
     ] {
         let epoch = now() + 800 * MILLI;
-        let (mut a, mut b) = fabric.pair(&format!("{counter} PPM=-40 EPOCH_NS={epoch}"));
-        let first = a.read_clock().unwrap();
-        let mut line = TickUnwrapper::new(a.clock().unwrap(), first);
+        let (mut a, mut b) =
+            fabric.pair(&format!("{counter} LATE_SENDS=0 PPM=-40 EPOCH_NS={epoch}"));
+        let first = read_clock(&a);
+        let mut line = TickUnwrapper::new(a.clock().unwrap().spec, first);
         let at_epoch = line.clone().nanos(if wraps { 0 } else { year });
         let mut true_time = |ticks: Option<u64>| {
             epoch + ((line.nanos(ticks.unwrap()) - at_epoch) as f64 / (1.0 - 40e-6)) as i64
@@ -203,7 +209,7 @@ fn wrap_stamps_follow_true_time_through_it() {
             assert!(received - sent < 20_000);
             thread::sleep(Duration::from_millis(1));
         }
-        assert_eq!(a.read_clock().unwrap() < first, wraps);
+        assert_eq!(read_clock(&a) < first, wraps);
     }
 }
 
@@ -215,7 +221,7 @@ fn capability_a_lesser_device_runs_unstamped_and_says_why() {
         let (mut a, mut b) = (fabric.open(settings), fabric.open(""));
         let reason = a.describe().no_clock_reason.clone().unwrap();
         assert!(reason.contains(cause), "{reason}");
-        assert!(a.clock().is_none() && matches!(a.read_clock(), Err(Error::NoClock)));
+        assert!(a.clock().is_none());
         let (sent, received) = datagram(&mut a, &mut b, b"probe");
         assert_eq!(
             (sent, received.is_some()),
@@ -265,16 +271,18 @@ fn addressing_the_gid_is_found_by_address_before_and_after_a_flap() {
     let mut open = |host: u8, more: &str| {
         let ip: Ipv6Addr = format!("2001:db8:1:2:3:4:5:{host:x}").parse().unwrap();
         fabric.options.ip = Some(ip.into());
-        let endpoint = fabric.open(&format!("LINK=roce GID_HOLES=1 IP={ip} {more}"));
+        let port = fabric.port(&format!("LINK=roce GID_HOLES=1 IP={ip} {more}"));
+        let endpoint = endpoint_on(&port).unwrap();
         assert_eq!(
             (endpoint.describe().gid, endpoint.describe().link_layer),
             (ip.octets(), LinkLayer::RoceV2)
         );
-        endpoint
+        (endpoint, port)
     };
     let flap_at = now() + 1000 * MILLI;
     let flap = format!("FLAP_AT_NS={flap_at} FLAP_NS={MILLI}");
-    let (mut a, mut b, mut c) = (open(0x81, &flap), open(0x82, ""), open(0x83, ""));
+    let ((mut a, port), (mut b, _), (mut c, _)) =
+        (open(0x81, &flap), open(0x82, ""), open(0x83, ""));
     assert_eq!(a.describe().gid_index, 9);
     datagram(&mut a, &mut b, b"to b");
     datagram(&mut a, &mut c, b"to c");
@@ -284,9 +292,12 @@ fn addressing_the_gid_is_found_by_address_before_and_after_a_flap() {
         .unwrap();
 
     sleep_until(flap_at + MILLI);
-    expect(&mut a, Kind::PortChanged, b"");
+    assert_eq!(
+        [port.take_news(), port.take_news()],
+        [Some(News::Port), None]
+    );
     a.send(&old_peer, b"from the old index").unwrap();
-    a = open(0x81, &flap);
+    a = open(0x81, &flap).0;
     assert_eq!(a.describe().gid_index, 13);
     assert!(matches!(
         a.send(&old_peer, b"stale"),
@@ -416,6 +427,10 @@ fn the_model_keeps_its_stated_delays() {
         assert!((floor + 460..floor + 540).contains(&mean(&delays)));
     }
 
+    let mut late = fabric.open("KHZ=1000000 BITS=63");
+    let overtaken = (0..3000).filter(|_| gap(datagram(&mut late, &mut b, b"ud")) < 0);
+    assert!((25..90).contains(&overtaken.count()));
+
     let mut slow = fabric.open(&format!("{TRUE_TIME} DELAY_NS=20000000 JITTER_NS=0"));
     let (sent, received) = datagram(&mut slow, &mut b, b"slow");
     assert_eq!(gap((sent, received)), 20 * MILLI);
@@ -431,7 +446,7 @@ fn the_model_keeps_its_stated_delays() {
 fn the_model_joins_processes() {
     let (library, address) = ("VERBS_TEST_LIBRARY", "VERBS_TEST_ADDRESS");
     if let (Some(library), Ok(address)) = (env::var_os(library), env::var(address)) {
-        let mut endpoint = Endpoint::open(&Options {
+        let mut endpoint = open_first(&Options {
             library: library.into(),
             ..Options::default()
         })
@@ -454,6 +469,7 @@ fn the_model_joins_processes() {
         ("BITS", "63"),
         ("NOISE_NS", "0"),
         ("JITTER_NS", "0"),
+        ("LATE_SENDS", "0"),
         ("START", "777"),
     ];
     let mut child = Command::new(env::current_exe().unwrap())
@@ -531,7 +547,7 @@ fn sending_and_polling_do_not_allocate() {
     sleep_until(now() + MILLI);
     for endpoint in [&mut a, &mut b] {
         endpoint.poll(|_| completions += 1).unwrap();
-        endpoint.read_clock().unwrap();
+        read_clock(endpoint);
     }
     assert_eq!((completions, ALLOCATIONS.get()), (4, before));
 }
@@ -540,7 +556,7 @@ fn sending_and_polling_do_not_allocate() {
 fn a_missing_or_wrong_library_is_named() {
     for library in ["/nonexistent/libibverbs.so.1", "libc.so.6"] {
         let _turn = TURN.lock();
-        let message = Endpoint::open(&Options {
+        let message = open_first(&Options {
             library: library.into(),
             ..Options::default()
         })

@@ -9,9 +9,12 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use unisono_rdma::verbs::{Endpoint, Error, LinkLayer, Options, PathHints, TickUnwrapper};
+use unisono_rdma::verbs::{
+    Endpoint, Error, LinkLayer, News, Options, PathHints, Port, TickUnwrapper,
+};
 use verbs_support::{
-    Kind, build_double, collect, contract, datagram, expect, join, poll_when_woken, reliable, rig,
+    Kind, build_double, contract, datagram, endpoint_on, expect, join, open_first, read_clock,
+    reliable, rig,
 };
 
 /// Set in the guest, to the path of the clock double.
@@ -70,12 +73,21 @@ fn at(ip: &str) -> Options {
     }
 }
 
+/// The port that sends from `ip`, if one does.
+fn port_at(ip: &str) -> Option<Port> {
+    let mut ports = Port::open_all(&at(ip), |_| false)
+        .unwrap()
+        .into_iter()
+        .flatten();
+    ports.find(|port| port.attachment().is_ok_and(|it| it.ip().to_string() == ip))
+}
+
 fn open(ip: &str) -> Endpoint {
-    Endpoint::open(&at(ip)).unwrap()
+    endpoint_on(&port_at(ip).unwrap()).unwrap()
 }
 
 fn refusal(options: Options) -> String {
-    Endpoint::open(&options).unwrap_err().to_string()
+    open_first(&options).unwrap_err().to_string()
 }
 
 fn run(command: &str) {
@@ -112,18 +124,17 @@ fn devices_are_chosen_by_address(a: &Endpoint, b: &Endpoint) {
             .unwrap()
             .contains("no clock")
     );
-    assert!(a.clock().is_none() && matches!(a.read_clock(), Err(Error::NoClock)));
+    assert!(a.clock().is_none());
 
     let named = |device: &str| Options {
         device: Some(device.into()),
         ..at("127.0.0.1")
     };
     assert_eq!(
-        Endpoint::open(&named("rxe1")).unwrap().describe().gid,
+        open_first(&named("rxe1")).unwrap().describe().gid,
         b.describe().gid
     );
     assert!(refusal(named("mlx5_0")).contains("rxe0, rxe1"));
-    assert!(refusal(at("127.0.0.1")).contains("192.0.2.1"));
     assert!(
         refusal(Options {
             port: Some(2),
@@ -162,16 +173,16 @@ fn a_reliable_connection_is_rebuilt_after_an_outage(a: &mut Endpoint, b: &mut En
 /// Both endpoints share the double's counter, so all their stamps must fall in causal order.
 fn stamps_are_sound_across_a_wrap(options: Options) {
     let [mut a, mut b] = ["rxe0", "rxe1"].map(|name| {
-        Endpoint::open(&Options {
+        open_first(&Options {
             device: Some(name.into()),
             ..options.clone()
         })
         .unwrap()
     });
     assert_eq!(a.describe().no_clock_reason, None);
-    let spec = a.clock().unwrap();
+    let spec = a.clock().unwrap().spec;
     assert_eq!((spec.khz, spec.mask), (156_250, (1 << 48) - 1));
-    let (start, first) = (Instant::now(), a.read_clock().unwrap());
+    let (start, first) = (Instant::now(), read_clock(&a));
     assert!(
         first > spec.mask / 2,
         "the counter wrapped before the test began"
@@ -183,12 +194,12 @@ fn stamps_are_sound_across_a_wrap(options: Options) {
         .unwrap();
     let mut rounds_after_the_wrap = 0;
     while rounds_after_the_wrap < 10 {
-        let before = a.read_clock().unwrap();
+        let before = read_clock(&a);
         a.send(&peer, b"probe").unwrap();
-        let posted = a.read_clock().unwrap();
+        let posted = read_clock(&a);
         let received = expect(&mut b, Kind::Received, b"probe").unwrap();
         let sent = expect(&mut a, Kind::Sent, b"probe").unwrap();
-        let ticks = [before, sent, posted, received, a.read_clock().unwrap()];
+        let ticks = [before, sent, posted, received, read_clock(&a)];
         assert!(ticks.iter().all(|&ticks| ticks <= spec.mask));
         let nanos = ticks.map(|ticks| line.nanos(ticks));
         assert!(nanos.is_sorted(), "{nanos:?}");
@@ -201,17 +212,17 @@ fn stamps_are_sound_across_a_wrap(options: Options) {
 
 fn a_moved_gid_is_found_again(a: &mut Endpoint, b: &mut Endpoint) {
     let old = a.describe().clone();
+    let ports = ["192.0.2.1", "192.0.2.2"].map(|ip| port_at(ip).unwrap());
     // Two other addresses take the next places, and the second leaves a hole before ours.
     run("ip address del 192.0.2.1/24 dev veth0");
-    eventually(|| Endpoint::open(&at("192.0.2.1")).err());
+    eventually(|| port_at("192.0.2.1").is_none().then_some(()));
     for ip in ["198.51.100.1", "203.0.113.1", "192.0.2.1"] {
         run(&format!("ip address add {ip}/24 dev veth0"));
-        eventually(|| Endpoint::open(&at(ip)).ok());
+        eventually(|| port_at(ip));
     }
     run("ip address del 203.0.113.1/24 dev veth0");
-    eventually(|| Endpoint::open(&at("203.0.113.1")).err());
-    assert_eq!(collect(a, 1)[0].kind, Kind::PortChanged);
-    assert_eq!(poll_when_woken(b, Duration::ZERO).unwrap_or_default(), []);
+    eventually(|| port_at("203.0.113.1").is_none().then_some(()));
+    assert_eq!(ports.map(|it| it.take_news()), [Some(News::Port), None]);
 
     *a = open("192.0.2.1");
     assert_eq!(
@@ -228,9 +239,9 @@ fn a_dead_link_is_named() {
         ..Options::default()
     };
     run("ip link set veth0 down");
-    eventually(|| matches!(Endpoint::open(&rxe0), Err(Error::PortDown { .. })).then_some(()));
+    eventually(|| matches!(open_first(&rxe0), Err(Error::PortDown { .. })).then_some(()));
     run("ip link set veth0 up");
-    eventually(|| Endpoint::open(&rxe0).ok());
+    eventually(|| open_first(&rxe0).ok());
 }
 
 /// Comes last, as it gives up root, whom the limit does not bind.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use unisono_api::status::{LinkStatus, RdmaLinkStatus, Status};
+use unisono_api::status::{LinkStatus, PortStatus, RdmaLinkStatus, Status};
 use unisono_api::units::span;
 use unisono_core::settings::Mode;
 use unisono_output::text::line;
@@ -75,6 +75,9 @@ impl fmt::Display for Text<'_> {
         let alarms = format!("{}; see the daemon's log", packets.alarms);
         row("alarms", (packets.alarms > 0).then_some(alarms))?;
         row("history", status.history_failure.clone())?;
+        for port in &status.ports {
+            row("port", Some(describe_port(port)))?;
+        }
         for link in &status.links {
             row("link", Some(describe(link)))?;
             row("  out", link.outbound.as_ref().map(tables::brief))?;
@@ -87,12 +90,28 @@ impl fmt::Display for Text<'_> {
     }
 }
 
+fn describe_port(port: &PortStatus) -> String {
+    let reach = if port.reaches_peers {
+        ""
+    } else {
+        ", reaches no peer"
+    };
+    match (port.timestamps, &port.problem) {
+        (Some(stamps), None) => format!("{}: {stamps} stamps{reach}", port.name),
+        (Some(stamps), Some(why)) => format!("{}: {stamps} stamps{reach} ({why})", port.name),
+        (None, why) => why.clone().unwrap_or_default(),
+    }
+}
+
 fn describe(link: &LinkStatus) -> String {
     let mut text = match link.transport.zip(link.timestamps) {
         Some((transport, stamps)) => format!("{}: {transport}, {stamps}", link.peer),
         None if link.one_way => format!("{}: heard, but not reached", link.peer),
         None => format!("{}: silent", link.peer),
     };
+    if let Some(rdma) = &link.rdma {
+        text += &format!(", on {}", rdma.port);
+    }
     if let Some(nanos) = link.round_trip_ns {
         text += &format!(", round trip {}", span(nanos));
     }

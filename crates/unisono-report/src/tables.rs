@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use unisono_api::control::Echo;
-use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, Telemetry};
+use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, RailRow, Telemetry};
 use unisono_output::text;
 
 use crate::digest::{self, half_width, percent, span};
@@ -85,14 +85,35 @@ pub fn hosts(telemetry: &Telemetry) -> String {
     table(&headings, 4, telemetry.hosts.iter().map(row))
 }
 
-/// A row for each direction of each link, and then the paths that have changed.
+/// A row for each direction of each link, then the paths that have changed, and the rails.
 pub fn links(telemetry: &Telemetry) -> String {
     let row = |link: &LinkRow| {
         let names = [link.from.clone(), link.to.clone()];
         Vec::from_iter(names.into_iter().chain(delay_cells(&link.delay)))
     };
     let headings = [&["from", "to"][..], &DELAY_HEADINGS].concat();
-    table(&headings, 2, telemetry.links.iter().map(row)) + &path_changes(telemetry)
+    table(&headings, 2, telemetry.links.iter().map(row))
+        + &path_changes(telemetry)
+        + &rails(telemetry)
+}
+
+/// A row for each direction of each rail, if there are any.
+fn rails(telemetry: &Telemetry) -> String {
+    let row = |RailRow { rail, link, .. }: &RailRow| {
+        let [min, p50, p99, max, bound, loss, .., probes, age] = delay_cells(&link.delay);
+        let names = [rail, &link.from, &link.to].map(String::clone);
+        [&names[..], &[min, p50, p99, max, bound, loss, probes, age]].concat()
+    };
+    let headings = [
+        &["rail", "from", "to"][..],
+        &DELAY_HEADINGS[..6],
+        &DELAY_HEADINGS[9..],
+    ]
+    .concat();
+    match telemetry.rails.is_empty() {
+        true => String::new(),
+        false => format!("\n{}", table(&headings, 3, telemetry.rails.iter().map(row))),
+    }
 }
 
 fn path_changes(telemetry: &Telemetry) -> String {

@@ -54,7 +54,8 @@ impl From<&[u8]> for Packet {
 /// Something that waits for a daemon.
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
-    Sent(Header),
+    /// With the CPU's time just before it was posted.
+    Sent(Header, Time<Cpu>),
     /// With the number of its sender.
     Received(Packet, PortId, u32),
 }
@@ -93,6 +94,7 @@ pub(crate) struct Host {
     line: Option<TickUnwrapper>,
     /// What the page holds.
     pub published: Option<View>,
+    pub published_adapter: Option<Promise<Adapter>>,
     pub published_utc: Option<Promise<Cpu, Utc>>,
     /// Whether it gives false readings of UTC, if it is a reference.
     pub lies: Option<bool>,
@@ -143,6 +145,7 @@ impl Host {
             node: None,
             line: None,
             published: None,
+            published_adapter: None,
             published_utc: None,
             lies: None,
             next_reading: 0,
@@ -162,15 +165,13 @@ impl Host {
             .as_mut()
             .map(|counter| TickUnwrapper::new(counter.spec, counter.ticks(now as f64).0));
         let tick_ns = self.line.as_ref().map(|line| line.tick_nanos() as u32);
-        let offer = Offer {
-            udp: Some(stamps.min(Stamps::Kernel)),
-            rdma: tick_ns.map(|_| RdmaOffer {
-                number: 0,
-                address: [0; RDMA_ADDRESS_LEN],
-                tick_ns,
-                flows: Flow::COUNT,
-            }),
-        };
+        let rdma = tick_ns.map(|_| RdmaOffer {
+            address: Some([0; RDMA_ADDRESS_LEN]),
+            tick_ns,
+            flows: Flow::COUNT,
+            rank: 0,
+        });
+        let offer = Offer::single(Some(stamps.min(Stamps::Kernel)), rdma);
         let cpu_now = self.cpu_at(now as f64).whole;
         let startup = Startup {
             offer,
@@ -184,10 +185,7 @@ impl Host {
         if let Some(last) = &self.restart_state {
             node.resume(last, cpu_now);
         }
-        self.storing = None;
-        if let Some(view) = &mut self.published {
-            view.adapter = None;
-        }
+        (self.storing, self.published_adapter) = (None, None);
         self.inbox.clear();
     }
 
@@ -280,10 +278,11 @@ impl Host {
                     time,
                     slack: slack(time),
                 }),
-                RawStamp::Ticks(ticks) => self
-                    .line
-                    .as_mut()
-                    .map(|line| LocalStamp::Adapter(0, Time::new(line.nanos(ticks)))),
+                RawStamp::Ticks(ticks) => self.line.as_mut().map(|line| LocalStamp::Adapter {
+                    port: 0,
+                    time: Time::new(line.nanos(ticks)),
+                    slack: 0,
+                }),
             };
             match (input, stamp) {
                 (Input::Received(packet, port, from), _) => {
@@ -297,8 +296,11 @@ impl Host {
                     };
                     node.handle_packet(bytes, arrival, cpu_now);
                 }
-                (Input::Sent(header), Some(stamp)) => node.handle_sent(&header, stamp),
-                (Input::Sent(_), None) => {}
+                (Input::Sent(header, posted), Some(LocalStamp::Adapter { port, time, .. })) => {
+                    node.handle_completion(&header, port, (posted, time))
+                }
+                (Input::Sent(header, _), Some(stamp)) => node.handle_sent(&header, stamp),
+                (Input::Sent(..), None) => {}
             }
         }
         if let Some((vote, _)) = self.storing.take_if(|(_, due)| *due <= now) {
@@ -333,6 +335,7 @@ impl Host {
         let system = Time::new(self.system_offset + now + self.rng.i64(-10..=10));
         if node.refresh(cpu_now, system) {
             self.published = node.view().or(self.published);
+            self.published_adapter = node.on_adapter(0);
             self.published_utc = node.utc().ok();
             self.restart_state = node.restart_state().or(self.restart_state);
         }

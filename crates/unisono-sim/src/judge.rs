@@ -311,10 +311,9 @@ fn read_page(host: &mut Host, roster: &Roster, now: i64) -> Option<Page> {
         .cpu
         .state(cpu_now.whole, &host.listed.settings().holdover);
     let cpu = Reading::of(&view.cpu, cpu_now).filter(|_| state != State::Stale)?;
-    let on_adapter = view
-        .adapter
+    let on_adapter = (host.published_adapter)
         .zip(host.adapter_at(now as f64))
-        .and_then(|((_, adapter), time)| Reading::of(&adapter, time));
+        .and_then(|(adapter, time)| Reading::of(&adapter, time));
     let (timeline, root) = (view.origin.timeline, roster.position(view.origin.root));
     let utc = host.published_utc.filter(|it| cpu_now.whole < it.expires);
     Some(Page {

@@ -146,6 +146,12 @@ pub fn within_assumptions(seed: u64) -> Scenario {
     for _ in 0..rng.usize(..=3) * usize::from(has_spines) {
         scenario.faults.push(fabric_fault(rng, &scenario));
     }
+    if scenario.stamps.kind == Stamps::Hardware {
+        // Drawn apart, so that the rest of a seed's scenario does not depend on it.
+        let rng = &mut Rng::with_seed(seed.rotate_left(40));
+        scenario.stamps.send_stall_share = maybe(rng, 0.001, 1.0);
+        scenario.stamps.send_stall_ns = decades(rng, 10.0, 1e6);
+    }
     if rng.bool() {
         // The worst lies are those that still meet the true readings.
         let (utc, error) = (&mut scenario.utc, decades(rng, 10.0, 1e7));
@@ -355,6 +361,10 @@ pub fn with_sick_hosts(seed: u64) -> Scenario {
                 .max(usize::from(rng.usize(..4) > 0)),
         );
         sick.extend((candidates..scenario.nodes).filter(|_| rng.usize(..3) == 0));
+        if settings.failover.candidates.is_none() {
+            // The cluster may have made any two more hosts candidates.
+            sick.truncate(2);
+        }
         for host in sick {
             for _ in 0..pick(rng, &[1, 1, 2]) {
                 scenario.faults.extend(sickness(rng, host, at, lasts));

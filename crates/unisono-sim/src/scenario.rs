@@ -4,14 +4,16 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use unisono_core::layout::Member;
 use unisono_core::roster::{MAX_HOSTS, Roster, RosterError};
-use unisono_core::route::Stamps;
+use unisono_core::route::{PortId, Stamps};
 use unisono_core::section::SettingError;
 use unisono_core::settings::Settings;
 use unisono_core::time::{ms, secs};
 use unisono_core::{Key, section};
 
+use crate::oscillator::exponential;
 use crate::{Fault, FaultKind};
 
 /// The version of the scenario format.
@@ -31,6 +33,7 @@ pub const BUILT_IN: &[(&str, &str)] = &built_in![
     "loaded",
     "asymmetric",
     "thermal",
+    "late-stamps",
     "kernel"
 ];
 
@@ -78,11 +81,37 @@ section! {
         stack_ns: f64 = 0.0 => NANOS,
         /// The mean of an exponential on top of that.
         stack_jitter_ns: f64 = 0.0 => NANOS,
+        /// The share of send stamps that are late, although their packets are not.
+        send_stall_share: f64 = 0.0 => SHARE,
+        /// The most by which they are.
+        send_stall_ns: f64 = 0.0 => NANOS,
         /// The longest that a transmit stamp takes to reach the daemon.
         #[serde(with = "humantime_serde")]
         late: Duration = Duration::ZERO => ms(0)..=secs(1),
         /// The share of transmit stamps that never do.
         loss: f64 = 0.0 => SHARE,
+    }
+}
+
+impl Stamping {
+    /// The true times at which a packet that left at `left` was posted, and is stamped.
+    pub(crate) fn of_send(&self, left: f64, port: PortId, rng: &mut Rng) -> (f64, f64) {
+        // Beside an adapter's stamps, UDP has those of the kernel, which are never late.
+        if self.kind == Stamps::Hardware && port == PortId::Udp {
+            return (left, left);
+        }
+        let is_late = self.send_stall_share > 0.0 && rng.f64() < self.send_stall_share;
+        let stall = if is_late {
+            rng.f64() * self.send_stall_ns
+        } else {
+            0.0
+        };
+        // The doorbell crosses PCIe, and the adapter takes about as long again.
+        let lag = match port {
+            PortId::Udp => 0.0,
+            PortId::Rdma(_) => 2.0 * self.pcie_ns + exponential(rng, self.pcie_jitter_ns),
+        };
+        (left - lag, left + stall)
     }
 }
 

@@ -359,8 +359,10 @@ impl Simulation {
         for (index, packet) in self.batch.packets().enumerate() {
             let left = self.now as f64 + BURST_SPACING * (index + 1) as f64;
             if let Some(header) = Header::of_own(packet).filter(|_| rng.f64() < stamped) {
-                let ready = left + rng.f64() * nanos(stamps.late) as f64;
-                self.hosts[from].post(Input::Sent(header), via, left, ready, stamps);
+                let (posted, stamped) = stamps.of_send(left, via, rng);
+                let ready = stamped + rng.f64() * nanos(stamps.late) as f64;
+                let sent = Input::Sent(header, self.hosts[from].cpu_at(posted).whole);
+                self.hosts[from].post(sent, via, stamped, ready, stamps);
             }
             let mut note = |delay_ns| {
                 if let Some(passages) = &mut self.passages

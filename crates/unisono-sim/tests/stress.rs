@@ -309,7 +309,8 @@ fn each_end_of_a_blocked_direction_is_told_which_way_packets_pass() {
 #[test]
 fn no_schedule_of_sick_hosts_fails_a_healthy_hosts_read() {
     let mut excused = 0;
-    for seed in 0..60 {
+    // In the last few a founder is sick from the start.
+    for seed in (0..60).chain([898, 1962, 3355, 3792, 9814]) {
         let outcome = Simulation::new(random::with_sick_hosts(seed))
             .unwrap()
             .run();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use unisono_client::Clock;
+use unisono_client::{Clock, Time};
 
 use crate::build::compile;
 use crate::cluster::Cluster;
@@ -37,8 +37,11 @@ impl Counter {
 
 pub struct Fabric {
     pub cluster: Cluster,
-    /// Changes take effect at the start.
+    /// Of each host's first device. Changes take effect at the start.
     pub counters: Vec<Counter>,
+    /// The names of every host's devices, of which so many are judged.
+    devices: Vec<String>,
+    judged: usize,
     directory: TempDir,
 }
 
@@ -73,8 +76,60 @@ impl Fabric {
         Self {
             cluster,
             counters: (0..count).map(counter).collect(),
+            devices: vec!["model0".into()],
+            judged: 1,
             directory,
         }
+    }
+
+    /// Gives every host these devices, each on a fabric of its own name. The first `judged` have their conversions judged.
+    pub fn with_devices(mut self, names: &[&str], judged: usize) -> Self {
+        (self.devices, self.judged) = (names.iter().map(|&it| it.into()).collect(), judged);
+        self.set_all("DEVICES", names.join(","));
+        for name in names {
+            self.set_all(&format!("{name}_FABRIC"), name);
+        }
+        self
+    }
+
+    /// Hosts as DGX B200s are, with default settings: eight rails on separate fabrics, the first of which is
+    /// `mlx5_4`; four ports that lead to the host's NVSwitch; and a management bond of two RoCE cards.
+    pub fn of_gpu_hosts(count: usize) -> Self {
+        let names = [4, 5, 6, 7, 8, 9, 10, 11, 0, 1, 2, 3, 12, 13].map(|it| format!("mlx5_{it}"));
+        let fabric = Self::new(count, "network.transport = 'auto'");
+        let mut fabric = fabric.with_devices(&names.each_ref().map(String::as_str), 8);
+        fabric.set_all("FIRST_QPN", 300);
+        for place in 0..count {
+            for name in &names[8..12] {
+                fabric.set(place, &format!("{name}_FABRIC"), format!("switch{place}"));
+            }
+            for (card, name) in names[12..].iter().enumerate() {
+                let bond = [
+                    ("LINK", "roce"),
+                    ("FABRIC", "bond"),
+                    ("BOND_SIZE", "2"),
+                    ("BOND_PLACE", &card.to_string()),
+                ];
+                bond.iter()
+                    .for_each(|(key, value)| fabric.set(place, &format!("{name}_{key}"), value));
+            }
+        }
+        fabric
+    }
+
+    /// The counter of a host's device, by its place among the names.
+    pub fn counter(&self, place: usize, device: usize) -> Counter {
+        let (first, device) = (self.counters[place], device as i64);
+        Counter {
+            ppm: first.ppm + 5 * device,
+            zero_at: first.zero_at - 77_000_001 * device,
+            ..first
+        }
+    }
+
+    /// The model's library.
+    pub fn library(&self) -> PathBuf {
+        self.directory.path().join("model_hca.so")
     }
 
     /// Gives one host's adapter a setting of rigs/model_hca.c.
@@ -108,11 +163,23 @@ impl Fabric {
 
     /// Starts every host, and waits until each one's time can be read.
     pub fn start(&mut self) {
-        for (place, counter) in self.counters.clone().into_iter().enumerate() {
-            self.set(place, "KHZ", counter.khz);
-            self.set(place, "BITS", counter.bits);
-            self.set(place, "PPM", counter.ppm);
-            self.set(place, "EPOCH_NS", counter.zero_at);
+        for place in 0..self.counters.len() {
+            for (device, name) in self.devices.clone().iter().enumerate() {
+                let Counter {
+                    khz,
+                    bits,
+                    ppm,
+                    zero_at,
+                } = self.counter(place, device);
+                for (key, value) in [
+                    ("KHZ", khz),
+                    ("BITS", bits.into()),
+                    ("PPM", ppm),
+                    ("EPOCH_NS", zero_at),
+                ] {
+                    self.set(place, &format!("{name}_{key}"), value);
+                }
+            }
             self.cluster.hosts[place].start();
         }
         let hosts = self.cluster.hosts.iter_mut();
@@ -135,17 +202,34 @@ impl Fabric {
         })
     }
 
-    /// Waits until every host converts its adapter's ticks.
+    /// Waits until every host converts its adapters' ticks.
     pub fn judge(&self) -> AdapterJudge {
-        let clocks = self.cluster.hosts.iter().map(|host| host.clock());
-        let adapters = Vec::from_iter(clocks.zip(self.counters.iter().copied()));
-        for (clock, counter) in &adapters {
-            let convert = || clock.adapter_to_cluster(counter.at(raw_ns())).ok();
-            eventually("a fit of the adapter's clock", convert);
+        let mut adapters = Vec::new();
+        for (device, name) in self.devices[..self.judged].iter().enumerate() {
+            for (place, host) in self.cluster.hosts.iter().enumerate() {
+                let name = (self.devices.len() > 1).then(|| name.clone());
+                let adapter = Adapter(host.clock(), name, self.counter(place, device));
+                eventually("a fit of the adapter's clock", || {
+                    adapter.convert(raw_ns()).ok()
+                });
+                adapters.push(adapter);
+            }
         }
         AdapterJudge {
             pages: self.cluster.judge(),
             adapters,
+        }
+    }
+}
+
+/// A host's page, and one of its devices, which needs no name if it is alone.
+struct Adapter(Clock, Option<String>, Counter);
+
+impl Adapter {
+    fn convert(&self, instant: i64) -> Result<Time, unisono_client::Error> {
+        match &self.1 {
+            Some(name) => self.0.device_to_cluster(name, self.2.at(instant)),
+            None => self.0.adapter_to_cluster(self.2.at(instant)),
         }
     }
 }
@@ -179,13 +263,13 @@ impl Trace {
 /// Judges the pages as usual, and also what they make of each adapter's ticks at one true instant.
 pub struct AdapterJudge {
     pages: Judge,
-    adapters: Vec<(Clock, Counter)>,
+    adapters: Vec<Adapter>,
 }
 
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub pages: Report,
-    /// For each host but the root, the distances of its conversions from the root's.
+    /// The distances of the conversions from those of the first host's first device: by device, then by host.
     pub errors: Vec<Samples>,
     pub half_widths: Samples,
     pub conversions: u64,
@@ -221,12 +305,10 @@ impl AdapterJudge {
     fn round(&self, verdict: &mut Verdict) -> Result<(), unisono_client::Error> {
         let root = &self.adapters[0].0;
         let (before, instant, after) = (root.now()?, raw_ns(), root.now()?);
-        let convert =
-            |(clock, counter): &(Clock, Counter)| clock.adapter_to_cluster(counter.at(instant));
         let times: Vec<_> = self
             .adapters
             .iter()
-            .map(convert)
+            .map(|it| it.convert(instant))
             .collect::<Result<_, _>>()?;
         let earliest = times
             .iter()

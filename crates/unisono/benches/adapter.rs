@@ -2,7 +2,10 @@
 
 use std::process::ExitCode;
 
+use serde_json::Value;
 use unisono_testkit::adapter::{Fabric, NANOS};
+use unisono_testkit::eventually;
+use unisono_testkit::report::Samples;
 use unisono_testkit::truth::raw_ns;
 
 const HOSTS: usize = 3;
@@ -10,6 +13,8 @@ const HOSTS: usize = 3;
 const SETTLING: i64 = 10 * NANOS;
 const MEASURING: i64 = 20 * NANOS;
 const P99_TARGET_NS: i64 = 10;
+const GPU_HOSTS: usize = 4;
+const RAILS_TARGET_NS: i64 = 20;
 /// How much later than a datagram an acknowledgement is stamped. The daemons compensate for it.
 const RC_EXTRA_NS: i64 = 110;
 
@@ -24,7 +29,56 @@ fn main() -> ExitCode {
     );
     println!("mode        instants  median     p99     max  half-width  violations  faults");
     let met = ["two-way", "one-sided"].map(measure);
-    ExitCode::from(u8::from(met.contains(&false)))
+    ExitCode::from(u8::from(met.contains(&false) | !measure_rails()))
+}
+
+/// The same on GPU hosts with no setting. The rail in use then flaps on the root.
+fn measure_rails() -> bool {
+    let (mut fabric, began) = (Fabric::of_gpu_hosts(GPU_HOSTS), raw_ns());
+    let flap = began + SETTLING + MEASURING;
+    fabric.set(0, "mlx5_4_FLAP_AT_NS", flap);
+    fabric.set(0, "mlx5_4_FLAP_NS", 3 * NANOS);
+    fabric.start();
+    for host in &fabric.cluster.hosts {
+        let is_best =
+            |link: &Value| link["transport"] == "rdma" && link["timestamps"] == "hardware";
+        eventually("RDMA", || {
+            host.status()["links"]
+                .as_array()?
+                .iter()
+                .all(is_best)
+                .then_some(())
+        });
+    }
+    let up_after = raw_ns() - began;
+    let mut judge = fabric.judge();
+    let runs = [began + SETTLING, flap, flap + SETTLING].map(|end| judge.watch_until(end));
+    let p99 = |errors: &[Samples]| {
+        errors
+            .iter()
+            .map(|it| it.percentile(99).unwrap_or(i64::MAX))
+            .fold(0, i64::max)
+    };
+    let (in_use, others) = runs[1].errors.split_at(GPU_HOSTS - 1);
+    let violations: u64 = runs
+        .iter()
+        .map(|it| it.violations + it.pages.violations)
+        .sum();
+    let faults: usize = runs
+        .iter()
+        .map(|it| it.failures.len() + it.pages.faults().len())
+        .sum();
+    let met =
+        up_after <= 5 * NANOS && p99(in_use) <= RAILS_TARGET_NS && violations == 0 && faults == 0;
+    println!(
+        "\n{GPU_HOSTS} hosts with eight rails: every link on hardware stamps and every host readable after {:.1} s; p99 {} ns on the rail in use (target {RAILS_TARGET_NS}), {} ns on the worst other adapter, {} ns through the flap; {violations} violations, {faults} faults{}",
+        up_after as f64 / 1e9,
+        p99(in_use),
+        p99(others),
+        p99(&runs[2].errors),
+        if met { "" } else { "  MISSED" }
+    );
+    met
 }
 
 /// Prints one mode's figures, and tells whether they meet the target.

@@ -36,6 +36,7 @@ enum Field {
     Unprivileged,
     ClockForbidden,
     WorseReads,
+    PreciseNs,
     NoHardwareTx,
     NoHardwareRx,
     NoKernelTx,
@@ -217,5 +218,21 @@ fn the_daemon_falls_back_while_stamps_are_missing() {
     bench.expect(1, "hardware", "/dev/ptp1");
     bench.expect(2, "hardware", "/dev/ptp1");
     bench.expect(3, "kernel", "only some packets");
+    bench.finish();
+}
+
+#[test]
+fn a_precise_read_that_waits_for_firmware_is_not_used() {
+    let mut bench = Bench::start(&[&[], &[(PreciseNs, 2_000_000)]]);
+    bench.expect(1, "hardware", "extended reads");
+    bench.finish();
+}
+
+#[test]
+fn an_adapter_that_stamps_no_probe_on_sending_never_replaces_kernel_stamps() {
+    let mut bench = Bench::start(&[&[], &[(NoHardwareTx, 1)]]);
+    bench.expect(1, "kernel", "no usable transmit stamps");
+    let log = bench.cluster.hosts[1].log();
+    assert!(!log.contains("with hardware stamps"), "{log}");
     bench.finish();
 }

@@ -236,13 +236,11 @@ fn roster(setup: Setup, members: Vec<Member>) -> Arc<Roster> {
 
 /// `rdma` holds the adapter's tick, if it has a clock.
 fn offer(udp: bool, rdma: Option<Option<u8>>) -> Offer {
-    Offer {
-        udp: udp.then_some(Stamps::Kernel),
-        rdma: rdma.map(|tick_ns| RdmaOffer {
-            number: 0,
-            address: [0; RDMA_ADDRESS_LEN],
-            tick_ns: tick_ns.map(|tick_ns| u32::from(tick_ns.max(1))),
-            flows: 4,
-        }),
-    }
+    let rdma = rdma.map(|tick_ns| RdmaOffer {
+        address: Some([0; RDMA_ADDRESS_LEN]),
+        tick_ns: tick_ns.map(|tick_ns| u32::from(tick_ns.max(1))),
+        flows: 4,
+        rank: 0,
+    });
+    Offer::single(udp.then_some(Stamps::Kernel), rdma)
 }

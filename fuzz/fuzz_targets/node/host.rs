@@ -70,8 +70,8 @@ impl Host {
     }
 
     pub fn stamp(&self, port: PortId, now: i64) -> LocalStamp {
-        if self.node.offer().port(port.transport()).1 != ClockId::Cpu {
-            LocalStamp::Adapter(0, self.adapter(now) + self.stamp_error)
+        if self.node.offer().clock(port) != ClockId::Cpu {
+            LocalStamp::Adapter { port: 0, time: self.adapter(now) + self.stamp_error, slack: self.stamp_slack }
         } else {
             LocalStamp::Cpu {
                 time: self.cpu(now) + self.stamp_error,
@@ -178,9 +178,7 @@ impl Host {
             return assert_eq!(state, State::Starting);
         };
         assert_well_formed(&view.cpu);
-        view.adapter
-            .iter()
-            .for_each(|(_, it)| assert_well_formed(it));
+        self.node.on_adapter(0).iter().for_each(assert_well_formed);
         let serves = matches!(state, State::Synced | State::Holdover);
         assert_eq!(serves, view.cpu.expiry(now, holdover) > now);
         if serves {

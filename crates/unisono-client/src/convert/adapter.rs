@@ -1,6 +1,7 @@
 //! From an adapter's wrapping tick count to cluster time.
 
 use crate::fit::{Fit, SLOPE_SHIFT, scale_down};
+use crate::hash::fnv;
 use crate::history::{Entry, History};
 use crate::{Error, Time};
 
@@ -8,12 +9,21 @@ use crate::{Error, Time};
 /// A larger difference means another wrap, or a reset.
 const AGREEMENT_NS: u64 = 1_000_000;
 
-/// Converts the last occurrence of `ticks` before `now`.
-pub(crate) fn to_cluster(history: &History, now: &Time, ticks: u64) -> Result<Time, Error> {
+/// Converts the last occurrence of `ticks` before `now`, on the named device or else the only one.
+pub(crate) fn to_cluster(
+    history: &History,
+    now: &Time,
+    (device, ticks): (Option<&str>, u64),
+) -> Result<Time, Error> {
+    let device = device.map(|name| fnv(name.as_bytes()));
     let newest = history.entries().next().ok_or(Error::OutOfRange)?;
+    let newest = history.for_device(device, newest);
     let (fit, mask) = (newest.adapter.fit, newest.adapter.mask);
     if mask == 0 {
-        return Err(Error::NoAdapterClock);
+        return Err(match device {
+            None if newest.devices > 0 => Error::AmbiguousAdapter,
+            _ => Error::NoAdapterClock,
+        });
     }
     let elapsed = most_ticks_until(&fit, now.latest_ns).ok_or(Error::OutOfRange)?;
     let behind = fit.base.wrapping_add(elapsed).wrapping_sub(ticks) & mask;
@@ -22,7 +32,8 @@ pub(crate) fn to_cluster(history: &History, now: &Time, ticks: u64) -> Result<Ti
     }
     match elapsed.checked_sub(behind) {
         Some(age) => time_at(&newest, age).ok_or(Error::Expired),
-        None => before_base(history, &newest, ticks, behind - elapsed).ok_or(Error::OutOfRange),
+        None => before_base(history, &newest, (device, ticks), behind - elapsed)
+            .ok_or(Error::OutOfRange),
     }
 }
 
@@ -35,7 +46,12 @@ fn most_ticks_until(fit: &Fit, ns: i64) -> Option<u64> {
 
 /// A fit does not hold before its base, but it tells which wrap of an older one is meant,
 /// and whether the adapter was reset in between.
-fn before_base(history: &History, newest: &Entry, ticks: u64, lead: u64) -> Option<Time> {
+fn before_base(
+    history: &History,
+    newest: &Entry,
+    (device, ticks): (Option<u64>, u64),
+    lead: u64,
+) -> Option<Time> {
     let (estimate, mask) = (newest.adapter.fit.estimate, newest.adapter.mask);
     let lead_ns =
         u64::try_from((u128::from(lead) * u128::from(estimate.slope)) >> SLOPE_SHIFT).ok()?;
@@ -44,6 +60,7 @@ fn before_base(history: &History, newest: &Entry, ticks: u64, lead: u64) -> Opti
     let tolerance = (AGREEMENT_NS + lead_ns / 1000).min(quarter_wrap_ns);
     history
         .unbroken_entries(newest.timeline)
+        .map(|entry| history.for_device(device, entry))
         .filter(|entry| entry.adapter.mask == mask)
         .filter_map(|entry| time_at(&entry, ticks.wrapping_sub(entry.adapter.fit.base) & mask))
         .find(|time| time.estimate_ns.abs_diff(rough_ns) <= tolerance)

@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use crate::mapping::{Mapping, inode_of};
-use crate::page::{FILE_NAME, Page, SIZE};
+use crate::page::{FILE_NAME, LEAST_SIZE, Page, SIZE};
 use crate::{Error, check_run_dir};
 
 const MODE: u32 = 0o644;
@@ -55,7 +55,7 @@ pub(super) struct PageFile {
 }
 
 impl PageFile {
-    /// Also says whether the file had its full length already.
+    /// Also says whether the file had a length that readers accept.
     pub fn open(run_dir: &Path) -> Result<(Self, bool), Error> {
         create_readable_dir(run_dir).map_err(Error::io(run_dir))?;
         check_run_dir(run_dir)?;
@@ -80,7 +80,7 @@ impl PageFile {
             None => (open_locked(&path)?, None),
         };
         let prepare = || {
-            let was_whole = is_whole(&file)?;
+            let was_whole = file.metadata()?.len() >= LEAST_SIZE as u64;
             // Also for a file of full length, which may have holes.
             reserve_blocks(&file)?;
             // The umask must not shut readers out.

@@ -13,7 +13,7 @@ pub use self::file::{create_readable_dir, open_for_mapping};
 use self::publisher::Publisher;
 pub use self::publisher::{Publication, UtcFit};
 use crate::counter::Counter;
-pub use crate::fit::{AdapterFit, Fit, Line, SLOPE_SHIFT, SystemSample};
+pub use crate::fit::{AdapterFit, DeviceFit, Fit, Line, SLOPE_SHIFT, SystemSample};
 use crate::identity::Boot;
 use crate::{Error, time_namespace};
 

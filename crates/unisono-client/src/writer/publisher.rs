@@ -6,10 +6,10 @@
 use super::plan::{Plan, plan};
 use crate::counter::Counter;
 use crate::curve::{Curve, Segment};
-use crate::fit::{AdapterFit, Fit, Line, SystemSample};
+use crate::fit::{AdapterFit, DeviceFit, Fit, Line, SystemSample};
 use crate::history::{Entry, History};
 use crate::identity::Boot;
-use crate::page::{ENTRY_WORDS, Field, MAGIC, Page, VERSION};
+use crate::page::{DEVICE_WORDS, ENTRY_WORDS, Field, MAGIC, MAX_DEVICES, Page, VERSION};
 use crate::record::{Record, state};
 use crate::sequenced::Word;
 
@@ -22,8 +22,10 @@ pub struct Publication {
     pub timeline: u64,
     /// From the counter to cluster time. Its base lies shortly before the call, never after it.
     pub fit: Fit,
-    /// From the adapter's clock to cluster time, if the adapter has one.
+    /// From the adapter's clock to cluster time, if the host has just one.
     pub adapter: Option<AdapterFit>,
+    /// The same for each adapter, by its name.
+    pub devices: [DeviceFit; MAX_DEVICES],
     /// From the system clock to the counter.
     pub system: SystemSample,
     /// From the counter to UTC.
@@ -193,6 +195,7 @@ impl Publisher {
                     from: now,
                     fit,
                     adapter: AdapterFit::default(),
+                    devices: 0,
                     ..last
                 },
             );
@@ -227,15 +230,21 @@ impl Publisher {
             system.slack_ns = u64::MAX;
         }
         self.has_previous_sample = true;
-        let adapter = publication
-            .adapter
-            .filter(|adapter| adapter.mask & adapter.mask.wrapping_add(1) == 0)
-            .and_then(|adapter| {
-                Some(AdapterFit {
-                    fit: adapter.fit.checked()?,
-                    ..adapter
-                })
-            });
+        let checked = |adapter: AdapterFit| {
+            let fit = adapter.fit.checked()?;
+            let mask =
+                Some(adapter.mask).filter(|&mask| mask != 0 && mask & mask.wrapping_add(1) == 0)?;
+            Some(AdapterFit { fit, mask })
+        };
+        let (adapter, mut devices) = (publication.adapter.and_then(checked), 0);
+        for &device in &publication.devices {
+            if let Some(adapter) = checked(device.adapter) {
+                let mut words = [0; DEVICE_WORDS];
+                DeviceFit { adapter, ..device }.store(&mut words, 0);
+                page.devices.push(&words);
+                devices += 1;
+            }
+        }
         let entry = Entry {
             from: record.fit.base.max(record.curve.committed.start),
             system,
@@ -245,6 +254,8 @@ impl Publisher {
             adapter: adapter.unwrap_or_default(),
             identity: record.identity,
             namespace_offset: record.namespace_offset,
+            last_device: page.devices.newest(),
+            devices,
         };
         push(page, &entry);
     }

@@ -45,6 +45,7 @@ pub fn publication(counter: Counter) -> Publication {
             expires: 600_000 * MS,
         },
         adapter: None,
+        devices: Default::default(),
         system: SystemSample {
             before: counter.read(),
             system_ns: system_ns(),

@@ -4,9 +4,14 @@ use super::stamp::ClockId;
 use crate::named_enum;
 
 /// The length of an RDMA address, which only the driver understands.
-pub const RDMA_ADDRESS_LEN: usize = 48;
+pub const RDMA_ADDRESS_LEN: usize = 36;
 /// The length of one end of a reliable connection, likewise.
 pub const RELIABLE_ENDPOINT_LEN: usize = 16;
+/// The most RDMA ports that a host uses.
+pub const MAX_RDMA_PORTS: usize = 16;
+
+/// The numbers of one of this host's RDMA ports, and of one of a peer's.
+pub type Rail = [u8; 2];
 
 named_enum! {
     /// What carries probes.
@@ -40,6 +45,11 @@ pub enum PortId {
 }
 
 impl PortId {
+    /// The two ends of a rail, or else of UDP.
+    pub(crate) fn pair(rail: Option<Rail>) -> [Self; 2] {
+        rail.map_or([Self::Udp; 2], |rail| rail.map(Self::Rdma))
+    }
+
     /// What it carries.
     pub fn transport(self) -> Transport {
         match self {
@@ -54,35 +64,78 @@ impl PortId {
 pub struct Offer {
     /// Its stamps on UDP, if it probes over UDP. They are always on the CPU counter.
     pub udp: Option<Stamps>,
-    /// Its RDMA port, if it probes over RDMA.
-    pub rdma: Option<RdmaOffer>,
+    /// Its RDMA ports, by their numbers.
+    pub rdma: [Option<RdmaOffer>; MAX_RDMA_PORTS],
 }
 
-/// One host's RDMA port.
+/// One RDMA port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RdmaOffer {
-    /// The driver's number for it.
-    pub number: u8,
-    /// Where to send to.
-    pub address: [u8; RDMA_ADDRESS_LEN],
+    /// Where to send to, while it is up.
+    pub address: Option<[u8; RDMA_ADDRESS_LEN]>,
     /// The length of a tick, rounded up, if the adapter stamps completions on its own counter.
     pub tick_ns: Option<u32>,
     /// How many [flows](crate::Flow) lead to it, from 1.
     pub flows: u8,
+    /// Of ports that work equally well, a lower rank is used first.
+    pub rank: u8,
 }
 
 impl Offer {
-    /// This host's stamps on `transport`, if it offers that.
-    pub fn stamps(&self, transport: Transport) -> Option<Stamps> {
-        match transport {
-            Transport::Udp => self.udp,
-            Transport::Rdma => self
-                .rdma
-                .map(|rdma| rdma.tick_ns.map_or(Stamps::User, |_| Stamps::Hardware)),
+    /// With one RDMA port at most, whose number is 0.
+    pub fn single(udp: Option<Stamps>, rdma: Option<RdmaOffer>) -> Self {
+        let rdma = std::array::from_fn(|port| rdma.filter(|_| port == 0));
+        Self { udp, rdma }
+    }
+
+    pub(crate) fn port(&self, number: u8) -> Option<&RdmaOffer> {
+        self.rdma.get(usize::from(number))?.as_ref()
+    }
+
+    /// The address of an RDMA port that is up.
+    pub fn address(&self, number: u8) -> Option<[u8; RDMA_ADDRESS_LEN]> {
+        self.port(number)?.address
+    }
+
+    /// The numbers of those.
+    pub(crate) fn ports(&self) -> impl Iterator<Item = u8> {
+        (0..MAX_RDMA_PORTS as u8).filter(|&it| self.address(it).is_some())
+    }
+
+    /// The stamps of a port that is up.
+    pub(crate) fn stamps_of(&self, port: PortId) -> Option<Stamps> {
+        match port {
+            PortId::Udp => self.udp,
+            PortId::Rdma(number) => self.address(number).map(|_| match self.clock(port) {
+                ClockId::Cpu => Stamps::User,
+                ClockId::Adapter(_) => Stamps::Hardware,
+            }),
         }
     }
 
-    /// The best stamps that both ends have; RDMA wins a tie. Both ends get the same answer.
+    /// This host's best stamps on `transport`, if it offers that.
+    pub fn stamps(&self, transport: Transport) -> Option<Stamps> {
+        match transport {
+            Transport::Udp => self.udp,
+            Transport::Rdma => {
+                (self
+                    .ports()
+                    .map(|it| self.stamps_of(PortId::Rdma(it)))
+                    .max())?
+            }
+        }
+    }
+
+    /// The route to `other` over a rail, or else over UDP, if both have those ports.
+    pub(crate) fn route(&self, other: &Self, rail: Option<Rail>) -> Option<Route> {
+        let [own, theirs] = PortId::pair(rail);
+        Some(Route {
+            stamps: self.stamps_of(own)?.min(other.stamps_of(theirs)?),
+            transport: own.transport(),
+        })
+    }
+
+    /// The best stamps that both ends have, if their ports reach each other. RDMA wins a tie.
     pub fn best_route(&self, other: &Self) -> Option<Route> {
         let route = |transport| {
             Some(Route {
@@ -93,16 +146,13 @@ impl Offer {
         route(Transport::Udp).max(route(Transport::Rdma))
     }
 
-    /// The port that serves `transport`, and the clock of its stamps.
-    pub fn port(&self, transport: Transport) -> (PortId, ClockId) {
-        match self.rdma.filter(|_| transport == Transport::Rdma) {
-            Some(RdmaOffer {
-                number, tick_ns, ..
-            }) => (
-                PortId::Rdma(number),
-                tick_ns.map_or(ClockId::Cpu, |_| ClockId::Adapter(number)),
-            ),
-            None => (PortId::Udp, ClockId::Cpu),
+    /// The clock of a port's stamps.
+    pub fn clock(&self, port: PortId) -> ClockId {
+        match port {
+            PortId::Rdma(number) if self.port(number).is_some_and(|it| it.tick_ns.is_some()) => {
+                ClockId::Adapter(number)
+            }
+            _ => ClockId::Cpu,
         }
     }
 }

@@ -24,18 +24,30 @@ pub enum LocalStamp {
         /// What converting it from another clock may have cost, in nanoseconds.
         slack: u32,
     },
-    /// On the counter of the adapter behind the RDMA port with this number.
-    Adapter(u8, Time<Adapter>),
+    /// On an adapter's counter.
+    Adapter {
+        /// The number of its RDMA port.
+        port: u8,
+        /// The stamp.
+        time: Time<Adapter>,
+        /// How much earlier a packet may have left, in nanoseconds.
+        slack: u32,
+    },
 }
 
 impl LocalStamp {
+    pub(crate) fn clock(self) -> ClockId {
+        match self {
+            Self::Cpu { .. } => ClockId::Cpu,
+            Self::Adapter { port, .. } => ClockId::Adapter(port),
+        }
+    }
+
     /// The reading and its slack, unless it was taken on another clock than `clock`.
     pub(crate) fn on(self, clock: ClockId) -> Option<(Time<Local>, u32)> {
-        match self {
-            Self::Cpu { time, slack } => (clock == ClockId::Cpu).then_some((time.rename(), slack)),
-            Self::Adapter(port, time) => {
-                (clock == ClockId::Adapter(port)).then_some((time.rename(), 0))
-            }
-        }
+        (self.clock() == clock).then(|| match self {
+            Self::Cpu { time, slack } => (time.rename(), slack),
+            Self::Adapter { time, slack, .. } => (time.rename(), slack),
+        })
     }
 }

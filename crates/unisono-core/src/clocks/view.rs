@@ -18,8 +18,8 @@ pub struct View {
     pub depth: u16,
     /// On the CPU counter.
     pub cpu: Promise<Cpu>,
-    /// On the counter of the adapter behind the RDMA port with this number, if there is one.
-    pub adapter: Option<(u8, Promise<Adapter>)>,
+    /// On an adapter's counter, with the number of its port, if the time came on that.
+    pub(crate) adapter: Option<(u8, Promise<Adapter>)>,
     /// As in a [`Relay`].
     pub(crate) clock: u32,
     pub(crate) is_in_doubt: bool,
@@ -30,7 +30,7 @@ pub struct View {
 }
 
 impl View {
-    /// From a promise on `clock`, which is converted to the host's other clocks.
+    /// From a promise on `clock`, which is converted to the CPU's counter.
     pub(crate) fn new(
         relay: &Relay<Local>,
         parent: Option<HostId>,
@@ -38,10 +38,7 @@ impl View {
         clocks: &Clocks,
     ) -> Option<Self> {
         let (cpu, adapter) = match clock {
-            ClockId::Cpu => {
-                let cpu = relay.promise.rename();
-                (cpu, clocks.on_adapter(&cpu))
-            }
+            ClockId::Cpu => (relay.promise.rename(), None),
             ClockId::Adapter(port) => {
                 let (adapter, maps) = (relay.promise.rename(), clocks.maps(clock)?);
                 (adapter.carried(&maps.0, &maps.1)?, Some((port, adapter)))
@@ -63,21 +60,21 @@ impl View {
     }
 
     /// The promise on one of this host's clocks.
-    pub(crate) fn on(&self, clock: ClockId) -> Option<Promise<Local>> {
+    pub(crate) fn on(&self, clock: ClockId, clocks: &Clocks) -> Option<Promise<Local>> {
         match (clock, self.adapter) {
             (ClockId::Cpu, _) => Some(self.cpu.rename()),
             (ClockId::Adapter(wanted), Some((port, it))) if port == wanted => Some(it.rename()),
-            (ClockId::Adapter(_), _) => None,
+            (ClockId::Adapter(port), _) => Some(clocks.on_adapter(port, &self.cpu)?.rename()),
         }
     }
 
     /// What to tell a follower. It is stated on the clock that stamps their link, so the map between
     /// this host's own clocks adds nothing to the follower's error.
-    pub(crate) fn relay<C: Clock>(&self, clock: ClockId) -> Option<Relay<C>> {
+    pub(crate) fn relay<C: Clock>(&self, clock: ClockId, clocks: &Clocks) -> Option<Relay<C>> {
         Some(Relay {
             origin: self.origin,
             depth: self.depth,
-            promise: self.on(clock)?.rename(),
+            promise: self.on(clock, clocks)?.rename(),
             clock: self.clock,
             is_in_doubt: self.is_in_doubt,
             is_in_handover: self.is_in_handover,
@@ -90,7 +87,7 @@ impl View {
     /// Narrowed by an `earlier` view of the same virtual clock, unless they contradict each other.
     pub(crate) fn and(&self, earlier: &Self) -> Option<Self> {
         let adapter = match (self.adapter, earlier.adapter) {
-            (Some((port, new)), Some((_, old))) => Some((port, new.and(&old)?)),
+            (Some((port, new)), Some((same, old))) if same == port => Some((port, new.and(&old)?)),
             (new, _) => new,
         };
         Some(Self {

@@ -11,6 +11,8 @@ use crate::membership::voters::{Announcement, Membership, VoterId};
 const FRESH: i64 = 5 * SECOND / 2;
 /// How long a majority waits for the other founders: if the first one is among it, and if not.
 const WAIT: [i64; 2] = [250 * MILLISECOND, 2 * SECOND];
+/// Each founder that is ready before this one adds so much, since one that is heard may still be too sick to found.
+const TURN: i64 = SECOND;
 /// Of two live clusters whose ages differ by no more seconds than this, the lower id counts as the older.
 const SAME_AGE: u32 = 2;
 
@@ -45,6 +47,32 @@ pub(super) struct Tie {
     pub is_patient: bool,
     /// See [`is_lost`].
     pub is_lost: bool,
+    /// Its cluster is a draft, in whose election it has had no part.
+    pub is_free: bool,
+}
+
+/// Whether both are drafts, and `one` seats more founders, or as many and has the lower id.
+fn outranks(one: &Membership, other: &Membership) -> bool {
+    let seated = |it: &Membership| it.voters().filter(|voter| voter.nonce != 0).count();
+    one.is_draft()
+        && other.is_draft()
+        && (seated(one), other.cluster) > (seated(other), one.cluster)
+}
+
+/// A draft like `draft` that also seats the founders which it missed, if any is here now. Otherwise a
+/// sick founder that hears only some of the others would make every majority depend on itself.
+pub(super) fn completed(mut draft: Membership, own: VoterId, heard: &Heard) -> Option<Membership> {
+    let before = draft.cluster;
+    for voter in (draft.voters.iter_mut().flatten()).filter(|it| it.nonce == 0) {
+        let has_no_cluster = |it: &&Announcement| it.membership.is_none_or(|it| it.is_draft());
+        voter.nonce = match voter.host == own.host {
+            true => own.nonce,
+            false => (heard.get(voter.host).filter(has_no_cluster)).map_or(0, |it| it.nonce),
+        };
+        // Hosts that add the same founders come to the same id.
+        draft.cluster ^= voter.nonce;
+    }
+    (![0, before].contains(&draft.cluster)).then_some(draft)
 }
 
 /// Whether a host that announces `own` should take the other cluster of `theirs` for its own.
@@ -55,6 +83,7 @@ pub(super) fn yields(
         is_settled,
         is_patient,
         is_lost,
+        is_free,
     }: Tie,
 ) -> bool {
     let (Some(mine), Some(other)) = (own.membership, theirs.membership) else {
@@ -77,6 +106,8 @@ pub(super) fn yields(
             mine.replaces != other.cluster
                 && (theirs.is_of_member(peer) || other.cluster < mine.cluster)
         }
+        (None, None) if other.is_draft() => is_free && outranks(&other, &mine),
+        (None, None) if is_free => true,
         (None, None) => own.is_new && (!theirs.is_new || other.cluster < mine.cluster),
     }
 }
@@ -96,6 +127,7 @@ pub(super) fn is_lost(
                 .membership
                 .is_some_and(|it| match it.cluster == membership.cluster {
                     true => has_other_nonce && it.index >= membership.index,
+                    false if outranks(membership, &it) => has_other_nonce,
                     false => has_other_nonce || theirs.is_of_member(voter.host),
                 })
     };
@@ -117,7 +149,7 @@ pub(super) struct Founder {
 
 impl Founder {
     /// The voters of a new cluster, if it is time for `own` to found one. The roster's candidates are
-    /// its founders, and the first of those that belong to no cluster does it.
+    /// its founders, and those that belong to no cluster take turns.
     pub fn voters(
         &mut self,
         own: VoterId,
@@ -139,13 +171,15 @@ impl Founder {
         let voters = Vec::from_iter(roster.candidates().map(voter));
         let mut ready = voters.iter().filter(|voter| voter.nonce != 0);
         let count = ready.clone().count();
-        if 2 * count <= voters.len() || ready.next() != Some(&own) {
+        let turn = ready.position(|&it| it == own);
+        let Some(turn) = turn.filter(|_| 2 * count > voters.len()) else {
             self.ready_since = None;
             return None;
-        }
+        };
         let waited = now - *self.ready_since.get_or_insert(now);
         let is_first = voters[0] == own && roster.cluster().is_none();
-        let is_time = count == voters.len() || waited >= WAIT[usize::from(!is_first)];
+        let wait = WAIT[usize::from(!is_first)] + turn as i64 * TURN;
+        let is_time = turn == 0 && count == voters.len() || waited >= wait;
         self.ready_since.take_if(|_| is_time).map(|_| voters)
     }
 }

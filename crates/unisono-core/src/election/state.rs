@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 
 use super::confirmation::Confirmations;
-use super::founding::{Founder, Heard, Tie, is_lost, yields};
+use super::founding::{Founder, Heard, Tie, completed, is_lost, yields};
 use super::lease::Lease;
 use super::log::Vote;
 use super::steward::{Facts, Steward};
@@ -176,6 +176,7 @@ impl Election {
             is_settled: now - self.came.0 > NEW,
             is_patient: now - self.last_synced < PATIENCE,
             is_lost: self.is_lost(roster),
+            is_free: self.is_free(now),
         };
         match (own.membership, theirs.membership) {
             (Some(mine), Some(newer)) if mine.cluster == newer.cluster => {
@@ -203,12 +204,13 @@ impl Election {
     /// it could not keep what it promised under the old one.
     fn adopt(&mut self, membership: Option<Membership>, roster: &Roster, now: Time<Cpu>) {
         let (id, old, had_place) = (self.id(), self.membership(), self.voter.is_some());
+        let keeps_nonce = self.is_unbound() && membership.is_some_and(|it| it.contains(id));
         if let Some(voter) = self.voter.take() {
             (self.vote, self.confirmations) = (voter.vote().clone(), voter.confirmations);
         }
         let is_same = old.map(|it| it.cluster) == membership.map(|it| it.cluster);
         let stays = is_same && membership.is_some_and(|it| it.contains(id));
-        if had_place && !stays {
+        if had_place && !stays && !keeps_nonce {
             // Nothing rests on a cluster that ends as it begins, so that needs no working disk.
             let was_brief = self.is_new(now) && self.last_synced < self.came.0;
             (self.vote.nonce, self.may_return) = (self.rng.u32(1..), self.may_return || !was_brief);
@@ -322,6 +324,19 @@ impl Election {
         self.came.1 && now - self.came.0 < NEW
     }
 
+    /// See [`Tie::is_free`]. One that has just backed a candidate lets that election run.
+    fn is_free(&self, now: Time<Cpu>) -> bool {
+        self.is_unbound() && (self.voter.as_ref()).is_none_or(|it| now - it.backed > SECOND)
+    }
+
+    /// Whether its cluster is a draft, in which it has cast no vote and taken no entry.
+    fn is_unbound(&self) -> bool {
+        let vote = self.vote();
+        vote.membership.is_some_and(|it| it.is_draft())
+            && vote.voted_for == 0
+            && vote.entries.is_empty()
+    }
+
     fn is_lost(&self, roster: &Roster) -> bool {
         (self.membership()).is_none_or(|it| is_lost(&it, self.id(), &self.heard, roster))
     }
@@ -329,6 +344,10 @@ impl Election {
     /// Acts on all that has come. The roster must have this host's present candidates.
     pub fn settle(&mut self, roster: &Roster, now: Time<Cpu>) {
         let (id, membership) = (self.id(), self.membership());
+        let draft = membership.filter(|_| self.is_free(now) && !self.may_return);
+        if let Some(draft) = draft.and_then(|it| completed(it, id, &self.heard)) {
+            return self.adopt(Some(draft), roster, now);
+        }
         let is_lost = self.is_lost(roster);
         let has_place = membership.is_some_and(|it| it.contains(id));
         if self.voter.is_some() && (is_lost || !has_place) {

@@ -103,7 +103,7 @@ impl Steward {
         self.prospects.clear();
         self.root_since = self.root_since.or(Some(now)).filter(|_| facts.is_root);
         let has_choice = self.root_since.is_some_and(|since| now - since >= CHOICE);
-        if has_choice && count < most || dead.is_some() {
+        if has_choice && (count < most || dead.is_some()) {
             let mut spares = Vec::from_iter(hosts.clone().filter(is_spare));
             facts.rank(&mut spares, &bound_of);
             self.prospects.extend(spares.into_iter().take(2));
@@ -172,6 +172,12 @@ impl Steward {
             let prospect = facts.free(*self.prospects.first()?).filter(is_new);
             return prospect.filter(|_| is_needed).map(Change::AddLearner);
         };
+        // One that is no candidate yet makes way for a voter's host that is back with a new disk.
+        let is_in_the_way = membership.candidates().all(|it| it != learner.host)
+            && (membership.voters()).any(|it| facts.successor(it).is_some());
+        if is_in_the_way {
+            return Some(Change::Remove(learner));
+        }
         if leaving == Some(learner) {
             return is_noticed.then_some(Change::Remove(learner));
         }

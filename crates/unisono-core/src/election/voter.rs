@@ -34,6 +34,8 @@ pub(super) struct Voter {
     pub confirmations: Confirmations,
     /// The latest time at which a candidate that confirmed this one may have confirmed another.
     rival_confirmed: Time<Cpu>,
+    /// When it last told another that it would vote for it.
+    pub backed: Time<Cpu>,
     /// The sender of the last message, whom this one's log may not know yet.
     last_sender: VoterId,
     outbox: Vec<(HostId, ElectionMessage)>,
@@ -90,6 +92,7 @@ impl Voter {
             asked_for: 0,
             confirmations,
             rival_confirmed: now,
+            backed: Time::MIN,
             last_sender: id,
             outbox: Vec::new(),
             lease: None,
@@ -292,6 +295,9 @@ impl Voter {
         let Some((to, mut message)) = wired else {
             return;
         };
+        if message.kind == ElectionKind::PreVoteReply && !message.flag {
+            self.backed = now;
+        }
         let span = match message.kind {
             ElectionKind::Heartbeat => self.asking.0 + MILLISECOND - 1,
             ElectionKind::HeartbeatReply if message.question.is_some() => {

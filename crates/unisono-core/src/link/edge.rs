@@ -2,13 +2,14 @@
 
 use super::changes::ChangeDetector;
 use super::event::{EdgeRecord, LinkEvent};
+use super::one_sided::OneSided;
 use super::ranking::Ranking;
 use super::session::Ends;
 use super::stamps::{Paired, Way};
 use crate::base::promise::Relay;
-use crate::base::settings::{Mode, Settings};
+use crate::base::settings::Settings;
 use crate::base::time::{Cpu, Local, Remote, SECOND, Time, nanos};
-use crate::estimator::{Constraint, Estimator, Fit, Side, Tracker};
+use crate::estimator::{Constraint, Fit, Side, Tracker};
 
 /// An edge is steady once it has counted this many calm fits. Any other fit takes so many off the
 /// count, which stops where it can bear two of those.
@@ -16,14 +17,6 @@ const STEADY_AFTER: u32 = 56;
 const SETBACK: u32 = 24;
 /// A fit is calm only if the line usually misses the next slice by less than this many nanoseconds.
 const CALM_MISS: f64 = 200.0;
-
-/// A one-sided estimate beside the two-way one, and the running mean of their difference.
-#[derive(Debug)]
-struct Calibration {
-    one_sided: Estimator<Local, Remote>,
-    sum: f64,
-    fits: u32,
-}
 
 #[derive(Debug)]
 pub(crate) struct Edge {
@@ -50,23 +43,15 @@ pub(crate) struct Edge {
     /// When a probe last had the slack of a stalled host.
     rough: Time<Cpu>,
     calm_fits: u32,
-    compensation: i32,
-    calibration: Option<Box<Calibration>>,
-    /// The probes of one slice. They stay after its fit, until the next slice's first.
-    pub probes: Vec<Constraint<Local, Remote>>,
+    one_sided: Option<Box<OneSided>>,
+    /// The probes of one slice, each with whether it tells its delay. They stay after its fit, until the next slice's first.
+    pub probes: Vec<(Constraint<Local, Remote>, bool)>,
     is_fitted: bool,
     is_recorded: bool,
 }
 
 impl Edge {
     pub(super) fn new(ends: Ends, settings: &Settings, now: Time<Cpu>) -> Self {
-        let calibration = || {
-            Box::new(Calibration {
-                one_sided: Estimator::new(settings),
-                sum: 0.0,
-                fits: 0,
-            })
-        };
         Self {
             ends,
             tracker: Tracker::new(settings),
@@ -82,8 +67,7 @@ impl Edge {
             changes: ChangeDetector::default(),
             rough: Time::MIN,
             calm_fits: 0,
-            compensation: settings.probes.rc_compensation_ns,
-            calibration: (ends.mode == Mode::Calibrate).then(calibration),
+            one_sided: OneSided::new(ends.mode, settings).map(Box::new),
             probes: Vec::new(),
             is_fitted: false,
             is_recorded: false,
@@ -109,6 +93,11 @@ impl Edge {
         self.relay.as_ref().filter(|_| !is_dropped)
     }
 
+    /// Whether it has a map to serve.
+    pub fn is_warm(&self) -> bool {
+        self.tracker.served().is_some()
+    }
+
     /// Whether the fit has long been good enough to do with fewer probes.
     pub fn is_steady(&self) -> bool {
         self.calm_fits >= STEADY_AFTER
@@ -126,7 +115,8 @@ impl Edge {
     /// Cluster time through the peer, on this host's stamp clock.
     pub fn time(&self) -> Option<Relay<Local>> {
         let (tracked, relay) = (self.tracker.served()?, self.relay.as_ref()?);
-        let mut promise = (relay.promise).carried(&tracked.map, &tracked.map.inverse()?)?;
+        let map = (self.one_sided.as_ref()).map_or(tracked.map, |it| it.refined(tracked.map));
+        let mut promise = (relay.promise).carried(&map, &map.inverse()?)?;
         promise.confirmed = promise.confirmed.min(tracked.confirmed);
         Some(Relay {
             is_in_doubt: relay.is_in_doubt || self.tracker.doubt().is_some(),
@@ -134,19 +124,12 @@ impl Edge {
         })
     }
 
-    pub(super) fn add(&mut self, (way, flow, mut constraint): Paired) {
-        if let Some(calibration) = self.calibration.as_mut().filter(|_| way != Way::In) {
-            calibration.one_sided.add(constraint);
+    pub(super) fn add(&mut self, (way, flow, constraint, is_timed): Paired) {
+        if let Some(one_sided) = &mut self.one_sided {
+            one_sided.add(way, constraint, &self.tracker);
         }
         if way == Way::Acknowledged {
-            if self.calibration.is_some() {
-                return;
-            }
-            // The slack grows by as much as the stamp moves, so the setting moves only the estimate.
-            constraint.there = constraint.there + i64::from(self.compensation);
-            constraint.slack = constraint
-                .slack
-                .saturating_add_signed(self.compensation.max(0));
+            return;
         }
         if self.tracker.estimator.is_rough(&constraint) {
             self.rough = self.heard;
@@ -156,7 +139,7 @@ impl Edge {
         if std::mem::take(&mut self.is_fitted) {
             self.probes.clear();
         }
-        self.probes.push(constraint);
+        self.probes.push((constraint, is_timed));
     }
 
     /// Fits again.
@@ -205,27 +188,20 @@ impl Edge {
             (is_first
                 .then_some(EdgeRecord::Began(self.ends.route))
                 .into_iter())
-            .chain(self.probes.iter().copied().map(EdgeRecord::Probe))
+            .chain(self.probes.iter().map(|it| EdgeRecord::Probe(it.0)))
             .chain([EdgeRecord::Fit(fit)])
             .for_each(|record| emit(LinkEvent::Recorded(record)));
         }
         if let Some(by_ns) = fit.crossed_by() {
             emit(LinkEvent::Crossed { by_ns });
         }
-        if let Some(calibration) = &mut self.calibration
-            && let (Fit::Ready(two_way), Fit::Ready(one_sided)) = (fit, calibration.one_sided.fit())
-        {
-            calibration.sum += two_way.estimate.since(one_sided.estimate_at(two_way.at));
-            calibration.fits += 1;
+        if let Some(one_sided) = &mut self.one_sided {
+            one_sided.refresh(&fit);
         }
     }
 
     /// The compensation that would make one-sided probing agree with two-way probing.
     pub fn measured_compensation(&self) -> Option<f64> {
-        // The midpoint is off by half the difference of the two delays.
-        self.calibration
-            .as_ref()
-            .filter(|calibration| calibration.fits > 0)
-            .map(|calibration| 2.0 * calibration.sum / f64::from(calibration.fits))
+        self.one_sided.as_ref()?.measured_compensation()
     }
 }

@@ -41,6 +41,8 @@ pub struct Transmit {
     pub to: HostId,
     /// Its UDP address, if the driver cannot know that.
     pub address: Option<SocketAddr>,
+    /// Its RDMA address, if they are of no session.
+    pub rdma_address: Option<[u8; RDMA_ADDRESS_LEN]>,
     /// The port that must send them.
     pub port: PortId,
     /// The flow that it must send them on, unless they are reliable.
@@ -54,6 +56,7 @@ impl Transmit {
         Self {
             to,
             address: None,
+            rdma_address: None,
             port,
             flow,
             reliable: false,
@@ -83,6 +86,8 @@ pub enum LinkEvent {
     SessionBegan {
         /// How they travel.
         route: Route,
+        /// From which port.
+        port: PortId,
         /// Where to, if over RDMA.
         rdma_address: Option<[u8; RDMA_ADDRESS_LEN]>,
         /// Whether the driver must open a new reliable connection, and pass its end to
@@ -93,9 +98,9 @@ pub enum LinkEvent {
     ReliableOffered([u8; RELIABLE_ENDPOINT_LEN]),
     /// The two hosts offer no transport in common.
     NoCommonRoute,
-    /// The peer answers over UDP, but no probe came over RDMA.
+    /// The peer answers over UDP, but no ping came back over RDMA.
     RdmaSilent {
-        /// Whether the link moves to UDP.
+        /// Whether the link is on UDP meanwhile.
         falls_back: bool,
     },
     /// Two running daemons use the peer's name. The first one is kept.

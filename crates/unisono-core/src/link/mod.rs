@@ -14,6 +14,7 @@ mod greeting;
 mod handshake;
 mod losses;
 mod messages;
+mod one_sided;
 mod pairing;
 mod peer;
 mod ranking;

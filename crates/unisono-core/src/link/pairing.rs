@@ -16,6 +16,7 @@ pub(super) enum Half {
 struct Slot {
     sequence: u32,
     slack: u32,
+    is_timed: bool,
     waiting: Option<Half>,
 }
 
@@ -40,13 +41,14 @@ impl Pairing {
         &mut self,
         sequence: u32,
         half: Half,
-        slack: u32,
-    ) -> Option<(Flow, Constraint<Local, Remote>)> {
+        (slack, is_timed): (u32, bool),
+    ) -> Option<(Flow, Constraint<Local, Remote>, bool)> {
         let slot = &mut self.slots[sequence as usize & (self.slots.len() - 1)];
         if sequence > slot.sequence {
             *slot = Slot {
                 sequence,
                 slack,
+                is_timed,
                 waiting: Some(half),
             };
             return None;
@@ -64,7 +66,7 @@ impl Pairing {
             there,
             slack: slack.saturating_add(slot.slack),
         };
-        Some((flow, constraint))
+        Some((flow, constraint, is_timed && slot.is_timed))
     }
 }
 
@@ -77,8 +79,8 @@ mod tests {
         let mut pairing = Pairing::new(Side::Upper, 4);
         let mut add = |sequence, half| {
             pairing
-                .add(sequence, half, 1)
-                .map(|(_, pair)| (pair.here.nanos(), pair.there.nanos(), pair.slack))
+                .add(sequence, half, (1, true))
+                .map(|(_, pair, _)| (pair.here.nanos(), pair.there.nanos(), pair.slack))
         };
         let (here, there) = (
             |ns| Half::Here(Time::new(ns), Flow::FIRST),

@@ -10,7 +10,7 @@ use super::handshake::Handshake;
 use super::session::{Ends, Payload, QUIET, Session};
 use super::stamps::Stamped;
 use crate::base::host::HostId;
-use crate::base::route::{Offer, PortId, Route, Stamps, Transport};
+use crate::base::route::{Offer, PortId, Rail, Route, Stamps};
 use crate::base::settings::{Mode, Pace, Role, Settings};
 use crate::base::stamp::LocalStamp;
 use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
@@ -22,8 +22,6 @@ use crate::wire::{
 const FIRST_PROBE: i64 = 2 * SECOND;
 /// A session ends after this much more silence, and a link that nobody needs with it.
 const ABANDONED: i64 = 3 * SECOND;
-/// How long a link stays on UDP after RDMA carried nothing.
-const RDMA_PAUSE: i64 = 600 * SECOND;
 /// A peer counts as alive for this long after a probe, or three bursts.
 const LIVE: i64 = 50 * MILLISECOND;
 /// A restart sends a few hellos while the old daemon still counts as alive. This many mean a second daemon.
@@ -47,6 +45,8 @@ pub struct Link {
     pace: Option<Pace>,
     stamps: Option<Stamps>,
     handshake: Handshake,
+    /// The nonces of the last handshake. There is no session on them if the hosts have no route yet.
+    agreed: Option<[u64; 2]>,
     pub(super) session: Option<Session>,
     pub(super) edge: Option<Edge>,
     /// The hello that began the last session.
@@ -62,7 +62,8 @@ pub struct Link {
     /// Until when it sends hellos although it does not follow the peer.
     pub(super) calling_until: Time<Cpu>,
     next_relay: Time<Cpu>,
-    rdma_paused_until: Option<Time<Cpu>>,
+    /// The rail that this host has found to work.
+    chosen_rail: Option<Rail>,
 }
 
 /// What a driver can show of it.
@@ -88,8 +89,8 @@ impl Link {
     }
 
     /// What the peer last said that it can probe with.
-    pub fn peer_offer(&self) -> Option<Offer> {
-        self.peer_hello.map(|hello| hello.offer)
+    pub fn peer_offer(&self) -> Option<&Offer> {
+        self.peer_hello.as_ref().map(|hello| &hello.offer)
     }
 
     /// Whether the peer runs on another configuration.
@@ -97,9 +98,9 @@ impl Link {
         self.config_differs
     }
 
-    /// Whether it avoids RDMA because nothing came over it.
-    pub fn rdma_is_paused(&self) -> bool {
-        self.rdma_paused_until.is_some()
+    /// The rail of its session, if that is on one.
+    pub fn rail(&self) -> Option<Rail> {
+        self.session.as_ref()?.ends.rail
     }
 
     /// Whether a probe of a followed peer came within the last second.
@@ -136,6 +137,7 @@ impl Link {
             pace: None,
             stamps: None,
             handshake: Handshake::new(rng),
+            agreed: None,
             session: None,
             edge: None,
             peer_hello: None,
@@ -147,7 +149,7 @@ impl Link {
             greeting: Greeting::new(now),
             calling_until: Time::MIN,
             next_relay: now,
-            rdma_paused_until: None,
+            chosen_rail: None,
         }
     }
 
@@ -156,9 +158,23 @@ impl Link {
         session.is_confirmed.then_some(session.ends)
     }
 
+    pub(crate) fn chosen_rail(&self) -> Option<Rail> {
+        self.chosen_rail
+    }
+
+    pub(super) fn choose_rail(&mut self, rail: Option<Rail>, rng: &mut Rng, now: Time<Cpu>) {
+        self.chosen_rail = rail;
+        self.renegotiate(rng, now);
+    }
+
+    /// Whether a probe or a hello has lately come.
+    pub(crate) fn is_alive(&self, now: Time<Cpu>) -> bool {
+        self.session.is_some() || now - self.last_needed < ABANDONED
+    }
+
     /// Whether the peer is alive, and served time when the session began.
     pub(super) fn peer_has_time(&self) -> bool {
-        self.session.is_some() && self.peer_hello.is_some_and(|hello| hello.has_time)
+        self.session.is_some() && self.peer_hello.as_ref().is_some_and(|hello| hello.has_time)
     }
 
     pub(crate) fn loss(&self, now: Time<Cpu>) -> Option<Loss> {
@@ -194,7 +210,7 @@ impl Link {
 
     /// Ends the session, and asks for a new one.
     pub(super) fn renegotiate(&mut self, rng: &mut Rng, now: Time<Cpu>) {
-        self.session = None;
+        (self.session, self.agreed) = (None, None);
         self.handshake.renew(rng);
         self.greeting.next = now;
     }
@@ -222,23 +238,16 @@ impl Link {
                 now,
             );
         }
-        let pause = self.rdma_paused_until.take_if(|until| *until <= now);
-        let mut is_over = pause.is_some();
         if let Some(session) = &self.session {
             let is_blocked = !session.is_confirmed && now - session.heard > FIRST_PROBE;
-            if is_blocked && self.pace.is_some() && session.ends.port != PortId::Udp {
-                let peer_udp = self.peer_offer().and_then(|offer| offer.udp);
-                let falls_back = own.hello.offer.udp.and(peer_udp).is_some();
-                self.rdma_paused_until = falls_back.then_some(now + RDMA_PAUSE);
-                own.emit(self.peer, LinkEvent::RdmaSilent { falls_back });
+            // The hellos got through, so the rail is to blame.
+            self.chosen_rail
+                .take_if(|it| is_blocked && session.ends.rail == Some(*it));
+            if is_blocked || now > session.quiet_from() + ABANDONED || session.is_exhausted() {
+                self.renegotiate(rng, now);
             }
-            let is_silent = now > session.quiet_from() + ABANDONED;
-            is_over |= is_blocked || is_silent || session.is_exhausted();
         }
-        if is_over {
-            self.renegotiate(rng, now);
-        }
-        self.role.is_some() || self.session.is_some() || now - self.last_needed < ABANDONED
+        self.role.is_some() || self.is_alive(now)
     }
 
     pub(super) fn receive_hello(
@@ -253,7 +262,10 @@ impl Link {
             session.is_confirmed && now - session.heard < LIVE.max(3 * session.interval())
         };
         if self.session.as_ref().is_some_and(is_live)
-            && self.peer_hello.is_some_and(|last| last.boot != hello.boot)
+            && self
+                .peer_hello
+                .as_ref()
+                .is_some_and(|last| last.boot != hello.boot)
         {
             self.rival_hellos = self.rival_hellos.wrapping_add(1);
             if self.rival_hellos.is_multiple_of(RIVAL_HELLOS) {
@@ -263,8 +275,7 @@ impl Link {
         }
         (self.last_needed, self.is_used) = (now, true);
         self.greeting.hello_came(header.flow, header.echo != 0, now);
-        let running = self.session.as_ref().map(|session| session.nonces);
-        if let Some(nonces) = self.handshake.receive(header, running, rng) {
+        if let Some(nonces) = self.handshake.receive(header, self.agreed, rng) {
             self.begin_session(nonces, hello, own, now);
         }
         Ok(())
@@ -283,31 +294,41 @@ impl Link {
         if self.config_differs {
             own.emit(self.peer, LinkEvent::ConfigDiffers);
         }
-        let is_new_offer = self.peer_offer() != Some(hello.offer);
-        self.peer_hello = Some(*hello);
+        let is_new_offer = self.peer_offer() != Some(&hello.offer);
+        (self.peer_hello, self.agreed) = (Some(*hello), Some(nonces));
 
         let settings = own.roster.settings();
-        self.session = Session::new(nonces, &self.own_hello(own), hello, settings, now);
+        let offer = &own.hello.offer;
+        // Both ends must come to the same rail, so the choice of the lower id counts first.
+        let mut rails = [
+            self.chosen_rail,
+            hello.rail.map(|[one, other]| [other, one]),
+        ];
+        rails.rotate_left(usize::from(self.peer < own.id));
+        let is_better = |rail: &Option<Rail>| {
+            offer.route(&hello.offer, *rail) > offer.route(&hello.offer, None)
+        };
+        let rail = rails.into_iter().find(is_better).flatten();
+        self.session = Session::new((nonces, rail), &self.own_hello(own), hello, settings, now);
         let Some(session) = &mut self.session else {
-            self.greeting.next = now + SECOND;
-            if is_new_offer {
+            self.greeting.next = now + SECOND / 4;
+            if is_new_offer && offer.best_route(&hello.offer).is_none() {
                 own.emit(self.peer, LinkEvent::NoCommonRoute);
             }
             return;
         };
-        let Ends { route, mode, .. } = session.ends;
+        let Ends {
+            route, mode, port, ..
+        } = session.ends;
         self.greeting.session_began(now);
         self.calling_until = Time::MIN;
         self.stamps = Some(route.stamps);
         self.pace = self.role.map(|role| settings.pace(role, self.stamps));
         session.follow(self.pace, settings);
-        let rdma = hello
-            .offer
-            .rdma
-            .filter(|_| route.transport == Transport::Rdma);
         let began = LinkEvent::SessionBegan {
             route,
-            rdma_address: rdma.map(|rdma| rdma.address),
+            port,
+            rdma_address: rail.and_then(|[_, port]| hello.offer.address(port)),
             reliable: mode != Mode::TwoWay,
         };
         own.emit(self.peer, began);
@@ -441,11 +462,11 @@ impl Link {
         };
         let hello = self.own_hello(own);
         out.push(own.roster.key(), &header, |records| {
-            hello.write(records);
             if let Some(address) = own.roster.joined_address(own.id) {
                 let name = own.roster.name(own.id);
                 Introduction { name, address }.write(records);
             }
+            hello.write(records);
         });
         Some(Transmit::datagrams(self.peer, PortId::Udp, flow))
     }
@@ -453,7 +474,7 @@ impl Link {
     /// This host's hello, as this peer gets it.
     fn own_hello(&self, own: &Endpoint) -> Hello {
         let mut hello = own.hello;
-        hello.offer.rdma.take_if(|_| self.rdma_is_paused());
+        hello.rail = self.chosen_rail;
         if self.is_two_way_only {
             hello.mode = Mode::TwoWay;
         }

@@ -15,7 +15,7 @@ use crate::base::flow::Flow;
 use crate::base::host::HostId;
 use crate::base::pace::TIMER_SLACK;
 use crate::base::promise::Relay;
-use crate::base::route::{PortId, Route, Stamps, Transport};
+use crate::base::route::{PortId, Rail, Route, Stamps, Transport};
 use crate::base::settings::{MAX_BURST, MAX_RATE, Mode, Pace, Role, Settings};
 use crate::base::stamp::{ClockId, LocalStamp};
 use crate::base::time::{Cpu, MILLISECOND, Remote, SECOND, Time};
@@ -56,6 +56,7 @@ pub(crate) struct Ends {
     pub route: Route,
     pub mode: Mode,
     pub port: PortId,
+    pub rail: Option<Rail>,
     /// The clock of this host's stamps.
     pub clock: ClockId,
     /// The peer's name for the clock of its own.
@@ -105,27 +106,28 @@ pub(super) struct Session {
 }
 
 impl Session {
-    /// A session over the best route, if the two hosts share one.
+    /// A session over a rail, or else over UDP, if the two hosts have those ports.
     pub fn new(
-        nonces: [u64; 2],
+        (nonces, rail): ([u64; 2], Option<Rail>),
         own: &Hello,
         peer: &Hello,
         settings: &Settings,
         now: Time<Cpu>,
     ) -> Option<Self> {
-        let route = own.offer.best_route(&peer.offer)?;
-        let (port, clock) = own.offer.port(route.transport);
-        // One-sided probing needs a stamp from before the acknowledgement left. Only an adapter's is.
+        let route = own.offer.route(&peer.offer, rail)?;
+        let [port, peer_port] = PortId::pair(rail);
+        let clock = own.offer.clock(port);
+        // One-sided probing needs a stamp from about when the acknowledgement left. Only an adapter's is.
         let is_able = (route.stamps, route.transport) == (Stamps::Hardware, Transport::Rdma);
         let mode = Some(own.mode).filter(|&mode| is_able && mode == peer.mode);
-        let rdma = own.offer.rdma.filter(|_| clock != ClockId::Cpu);
+        let rdma = rail.and_then(|[port, _]| own.offer.port(port));
         let tick_ns = rdma.and_then(|rdma| rdma.tick_ns).unwrap_or(1);
-        let slack = settings.probes.slack(own.offer.stamps(route.transport)?);
+        let slack = settings.probes.slack(own.offer.stamps_of(port)?);
         let mode = mode.unwrap_or(Mode::TwoWay);
-        let flows = match peer.offer.rdma.filter(|_| port != PortId::Udp) {
+        let flows = match rail.and_then(|[_, port]| peer.offer.port(port)) {
             // Acknowledgements keep to their connection's path. To shorten only the way out would add error.
             Some(_) if mode != Mode::TwoWay => 1,
-            Some(peer) => own.offer.rdma?.flows.min(peer.flows),
+            Some(peer) => rdma?.flows.min(peer.flows),
             None => Flow::COUNT,
         };
         Some(Self {
@@ -134,10 +136,11 @@ impl Session {
                 route,
                 mode,
                 port,
+                rail,
                 clock,
-                remote_clock: match peer.offer.port(route.transport).1 {
+                remote_clock: match peer.offer.clock(peer_port) {
                     ClockId::Cpu => peer.boot,
-                    ClockId::Adapter(_) => peer.adapter,
+                    ClockId::Adapter(port) => peer.counters[usize::from(port)],
                 },
             },
             heard: now,
@@ -252,9 +255,7 @@ impl Session {
     pub fn stamped(&mut self, what: Stamped, header: &Header, stamp: LocalStamp) -> Option<Paired> {
         let (time, slack) = stamp.on(self.ends.clock)?;
         let slack = slack.saturating_add(self.own_slack);
-        if let (Stamped::Reportable(event), Some(_)) = (what, self.peer_pace)
-            && (event, self.ends.mode) != (StampedEvent::Sent, Mode::OneSided)
-        {
+        if let (Stamped::Reportable(event), Some(_)) = (what, self.peer_pace) {
             self.stamps.report_later(Report {
                 event,
                 sequence: header.sequence,
@@ -374,7 +375,7 @@ impl Session {
                 *next_relay = now + least.max(slice / RELAYS_PER_SLICE);
             }
             self.stamps.thin(MAX_REPORTS * (burst.max(2) as usize - 1));
-            // Nobody times the packets of a one-sided parent, so it sends only as many as it must.
+            // The packets of a one-sided parent serve only the bound, so it sends only as many as it must.
             let only_reports = self.ends.mode == Mode::OneSided && self.own_pace.is_none();
             for _ in 0..burst {
                 push(&mut |records| {

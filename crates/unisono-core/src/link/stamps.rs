@@ -27,13 +27,13 @@ pub(crate) enum Stamped {
 pub(crate) enum Way {
     Out,
     In,
-    /// Out over the reliable connection. Its acknowledgement left after it arrived, so the pair of
-    /// stamps limits the offset as a probe coming in does.
+    /// Out over the reliable connection. Its acknowledgement left after it arrived, but the receive stamp
+    /// may be later still. So the pair of stamps serves the estimate as a probe coming in does, and never the bound.
     Acknowledged,
 }
 
-/// A probe with both its stamps.
-pub(crate) type Paired = (Way, Flow, Constraint<Local, Remote>);
+/// A probe with both its stamps, and whether they tell its delay.
+pub(crate) type Paired = (Way, Flow, Constraint<Local, Remote>, bool);
 
 #[derive(Debug, Default)]
 pub(super) struct StampBook {
@@ -47,7 +47,7 @@ impl StampBook {
     pub fn follow(&mut self, interval: Option<i64>, mode: Mode, burst: u32) {
         let ways = [
             (Side::Upper, true),
-            (Side::Lower, mode != Mode::OneSided),
+            (Side::Lower, true),
             (Side::Lower, mode != Mode::TwoWay),
         ];
         // Reliable probes take their numbers from the same count.
@@ -72,7 +72,12 @@ impl StampBook {
         if self.unreported.len() <= most {
             return;
         }
-        let way = |report: &Report| usize::from(report.event == StampedEvent::Sent);
+        let way = |report: &Report| {
+            usize::from(matches!(
+                report.event,
+                StampedEvent::Sent | StampedEvent::Posted
+            ))
+        };
         let mut left = [0; 2];
         self.unreported
             .iter()
@@ -103,27 +108,45 @@ impl StampBook {
         slack: u32,
     ) -> Option<Paired> {
         let way = match what {
-            Stamped::Reportable(StampedEvent::Sent) => Way::Out,
+            Stamped::Reportable(StampedEvent::Sent | StampedEvent::Posted) => Way::Out,
             Stamped::Reportable(StampedEvent::Received) => Way::In,
             Stamped::Reportable(StampedEvent::ReceivedReliable) => return None,
             Stamped::Acknowledged => Way::Acknowledged,
         };
-        self.pair(way, header.sequence, Half::Here(time, header.flow), slack)
+        let is_timed = what != Stamped::Reportable(StampedEvent::Posted);
+        self.pair(
+            way,
+            header.sequence,
+            Half::Here(time, header.flow),
+            (slack, is_timed),
+        )
     }
 
     /// Pairs one of the peer's stamps.
     pub fn reported(&mut self, report: &Report) -> Option<Paired> {
         let way = match report.event {
-            StampedEvent::Sent => Way::In,
+            StampedEvent::Sent | StampedEvent::Posted => Way::In,
             StampedEvent::Received => Way::Out,
             StampedEvent::ReceivedReliable => Way::Acknowledged,
         };
-        self.pair(way, report.sequence, Half::There(report.time), report.slack)
+        let is_timed = report.event != StampedEvent::Posted;
+        self.pair(
+            way,
+            report.sequence,
+            Half::There(report.time),
+            (report.slack, is_timed),
+        )
     }
 
-    fn pair(&mut self, way: Way, sequence: u32, half: Half, slack: u32) -> Option<Paired> {
+    fn pair(
+        &mut self,
+        way: Way,
+        sequence: u32,
+        half: Half,
+        quality: (u32, bool),
+    ) -> Option<Paired> {
         let pairing = self.pairings[way as usize].as_mut()?;
-        let (flow, constraint) = pairing.add(sequence, half, slack)?;
-        Some((way, flow, constraint))
+        let (flow, constraint, is_timed) = pairing.add(sequence, half, quality)?;
+        Some((way, flow, constraint, is_timed))
     }
 }

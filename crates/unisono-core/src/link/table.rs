@@ -14,7 +14,7 @@ use super::session::{Payload, Session};
 use super::stamps::Stamped;
 use super::timers::Timers;
 use crate::base::host::HostId;
-use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
+use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN, Rail};
 use crate::base::settings::{Mode, Role};
 use crate::base::stamp::{ClockId, LocalStamp};
 use crate::base::time::{Cpu, SECOND, Time};
@@ -53,7 +53,8 @@ impl Links {
         let hello = Hello {
             boot: rng.u64(1..),
             count: 0,
-            adapter: 0,
+            counters: Default::default(),
+            rail: None,
             offer: Offer::default(),
             mode: roster.settings().probes.mode,
             config: roster.fingerprint(),
@@ -136,14 +137,26 @@ impl Links {
         });
     }
 
-    /// Takes other ports. The adapter's counter is taken for another clock than before.
-    pub fn set_offer(&mut self, offer: Offer, rng: &mut Rng, now: Time<Cpu>) {
-        (self.own.hello.offer, self.own.hello.adapter) = (offer, rng.u64(1..));
+    /// Takes other ports, and tells every peer. The counters behind those that are `renewed` are other clocks than before.
+    pub fn set_offer(&mut self, offer: Offer, renewed: &[u8], rng: &mut Rng, now: Time<Cpu>) {
+        self.own.hello.offer = offer;
+        for &port in renewed {
+            self.own.hello.counters[usize::from(port)] = rng.u64(1..);
+        }
+        let is_renewed = |clock| renewed.iter().any(|&it| clock == ClockId::Adapter(it));
         self.retain(|_, link, _| {
-            link.edge.take_if(|edge| edge.ends.clock != ClockId::Cpu);
+            link.edge.take_if(|edge| is_renewed(edge.ends.clock));
+            if link.session.is_some() {
+                link.calling_until = link.calling_until.max(now + SECOND);
+            }
             link.renegotiate(rng, now);
             true
         });
+    }
+
+    /// Moves the link to this rail, or else to UDP, unless the peer's choice counts first.
+    pub fn choose_rail(&mut self, peer: HostId, rail: Option<Rail>, rng: &mut Rng, now: Time<Cpu>) {
+        self.update(peer, |link, _| link.choose_rail(rail, rng, now));
     }
 
     /// Sessions go on unless the configuration was reloaded, or their peer has moved.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::layout::Seat;
 use crate::base::host::HostId;
+use crate::base::route::MAX_RDMA_PORTS;
 use crate::base::settings::Settings;
 use crate::base::time::{Cluster, MILLISECOND, SECOND, Time};
 
@@ -46,6 +47,11 @@ impl Schedule {
     /// The age at which a link is forgotten.
     pub fn link_life(&self) -> i64 {
         self.silence().max(10 * SECOND)
+    }
+
+    /// The same for a rail, since a host's rails take turns.
+    pub fn rail_life(&self) -> i64 {
+        self.link_life() + MAX_RDMA_PORTS as i64 * self.period
     }
 
     /// The same for a link of the sweep: two whole rotations.

@@ -76,6 +76,11 @@ impl Membership {
             .map(|it| it.host)
     }
 
+    /// Whether it is as first founded: no leader has committed an entry.
+    pub(crate) fn is_draft(&self) -> bool {
+        (self.index, self.replaces) == (1, 0)
+    }
+
     /// The voters and the learner.
     pub(crate) fn members(&self) -> impl Iterator<Item = VoterId> + use<> {
         self.voters().chain(self.learner)

@@ -4,16 +4,20 @@ use crate::base::host::HostId;
 use crate::base::promise::Relay;
 use crate::base::stamp::ClockId;
 use crate::base::time::{Cpu, Remote, Time};
+use crate::clocks::Clocks;
 use crate::context::Standing;
 use crate::link::Payload;
 use crate::telemetry::Collector;
 use crate::wire::ProbeRecord;
 
-pub(super) struct Outgoing<'a>(pub Standing<'a>, pub &'a mut Collector);
+pub(super) struct Outgoing<'a>(pub Standing<'a>, pub &'a mut Collector, pub &'a Clocks);
 
 impl Payload for Outgoing<'_> {
     fn relay(&self, clock: ClockId) -> Option<Relay<Remote>> {
-        self.0.view.filter(|_| self.0.is_serving)?.relay(clock)
+        self.0
+            .view
+            .filter(|_| self.0.is_serving)?
+            .relay(clock, self.2)
     }
 
     fn estimated_error(&self) -> Option<i64> {

@@ -20,6 +20,7 @@ use crate::election::{Election, Vote};
 use crate::joining::{Hosts, Obstacle};
 use crate::link::{Arrival, Link, Links, Stamped, Transmit};
 use crate::membership::roster::Roster;
+use crate::rails::Rails;
 use crate::selection::Calls;
 use crate::telemetry::{Collector, Diagnosis, OnDemand, Queries, Table};
 use crate::utc::{NoUtc, ReferenceState};
@@ -49,6 +50,7 @@ pub struct Startup<'a> {
 pub struct Node {
     context: Context,
     hosts: Hosts,
+    rails: Rails,
     source: Source,
     calls: Calls,
     load: Load,
@@ -82,6 +84,7 @@ impl Node {
         );
         let mut node = Self {
             hosts,
+            rails: Rails::default(),
             source: Source::new(Election::new(
                 &roster,
                 id,
@@ -114,7 +117,10 @@ impl Node {
 
     /// This host's time, for its next daemon on the same counter and scale.
     pub fn restart_state(&self) -> Option<Relay<Cpu>> {
-        self.source.selector.served()?.relay(ClockId::Cpu)
+        self.source
+            .selector
+            .served()?
+            .relay(ClockId::Cpu, &self.context.clocks)
     }
 
     /// Holds over on an earlier daemon's [`restart_state`](Self::restart_state), if that still serves.
@@ -129,14 +135,24 @@ impl Node {
         self.context.links.own.is_recording = true;
     }
 
-    /// Changes what this host can probe with. Call it too when the RDMA port was opened anew: the
-    /// adapter's counter is then taken for another clock.
+    /// Changes what this host can probe with. If a device is opened anew, leave its port out once:
+    /// its counter is then taken for another clock.
     pub fn set_offer(&mut self, offer: Offer, now: Time<Cpu>) {
-        let context = &mut self.context;
-        context.links.set_offer(offer, &mut self.rng, now);
-        context.clocks.reset(&offer, context.roster.settings());
-        self.source.selector.forget_adapter();
-        self.source.root.forget_adapter();
+        let renewed = (self.context.clocks).follow(&offer, self.context.roster.settings());
+        self.renew_ports(offer, &renewed, now);
+    }
+
+    fn renew_ports(&mut self, offer: Offer, counters: &[u8], now: Time<Cpu>) {
+        (self.context.links).set_offer(offer, counters, &mut self.rng, now);
+        for &port in counters {
+            self.source.selector.forget_adapter(port);
+            self.source.root.forget_adapter(port);
+        }
+    }
+
+    /// Says what telemetry should call an RDMA port.
+    pub fn name_port(&mut self, port: u8, name: impl FnOnce() -> String) {
+        self.collector.rails.names.entry(port).or_insert_with(name);
     }
 
     /// Takes other hosts, another layout or another key. This host must be in the roster unless that
@@ -186,7 +202,13 @@ impl Node {
         let (context, rng) = (&mut self.context, &mut self.rng);
         let (header, records) = wire::open(context.roster.key(), packet)?;
         if header.recipient != context.id || header.sender == context.id {
-            return Err(Rejection::Misaddressed);
+            // A ping that tries the wrong fabric may find any host there.
+            let is_stray = header.kind == Kind::PING;
+            return Err(if is_stray {
+                Rejection::NoSession
+            } else {
+                Rejection::Misaddressed
+            });
         }
         let packet = (&header, records);
         match header.kind {
@@ -195,7 +217,14 @@ impl Node {
                 self.hosts.hear_stranger(header.sender, &packet.1, now);
                 Err(Rejection::Stranger)
             }
-            Kind::HELLO => context.links.receive_hello(packet, rng, now),
+            Kind::HELLO => {
+                context.links.receive_hello(packet, rng, now)?;
+                self.rails.update(header.sender, context, rng, now);
+                Ok(())
+            }
+            Kind::PING => {
+                (self.rails).receive(packet, (arrival, self.source.standing()), context, rng, now)
+            }
             Kind::QUERY => {
                 let standing = self.source.standing();
                 (self.queries).receive_query(packet, context, standing, rng, now)
@@ -234,10 +263,44 @@ impl Node {
         Ok(())
     }
 
-    /// Takes the send stamp of a probe from [`poll_transmit`](Self::poll_transmit).
+    /// Takes the send stamp of a packet from [`poll_transmit`](Self::poll_transmit).
     pub fn handle_sent(&mut self, header: &Header, stamp: LocalStamp) {
         let sent = Stamped::Reportable(StampedEvent::Sent);
-        self.context.links.stamped(sent, header, stamp);
+        match header.kind {
+            Kind::PING => (self.rails).sent(header, stamp, self.source.standing(), &self.context),
+            _ => self.context.links.stamped(sent, header, stamp),
+        }
+    }
+
+    /// The same from an adapter that stamps completions, which may be late. `posted` was read before the send.
+    pub fn handle_completion(
+        &mut self,
+        header: &Header,
+        port: u8,
+        (posted, completed): (Time<Cpu>, Time<Adapter>),
+    ) {
+        let adapter = self.context.clocks.adapter(port);
+        let Some(sent) = adapter.and_then(|it| it.send_stamp(posted, completed)) else {
+            return;
+        };
+        // A ping serves no estimate, and comes too seldom to be prompt.
+        let is_timed = sent.is_prompt || header.kind == Kind::PING;
+        let time = if is_timed {
+            completed.max(sent.earliest)
+        } else {
+            sent.time
+        };
+        let Ok(slack) = (time - sent.earliest).try_into() else {
+            return;
+        };
+        let (stamp, posted) = (
+            LocalStamp::Adapter { port, time, slack },
+            StampedEvent::Posted,
+        );
+        match is_timed {
+            true => self.handle_sent(header, stamp),
+            false => (self.context.links).stamped(Stamped::Reportable(posted), header, stamp),
+        }
     }
 
     /// Takes the stamp of a reliable probe's acknowledgement.
@@ -247,7 +310,9 @@ impl Node {
 
     /// Takes a read of the counter of the adapter behind an RDMA port, made between two reads of the CPU's.
     pub fn handle_adapter_read(&mut self, port: u8, during: Interval<Cpu>, value: Time<Adapter>) {
-        self.context.clocks.add_read(port, during, value);
+        if let Some(adapter) = self.context.clocks.adapter(port) {
+            adapter.add_read(during, value);
+        }
     }
 
     /// Takes this host's end of the reliable connection that a new session asked for.
@@ -310,7 +375,12 @@ impl Node {
 impl Node {
     /// When the driver must next call [`refresh`](Self::refresh) and poll.
     pub fn next_wake_up(&self) -> Time<Cpu> {
-        let parts = self.context.links.wake_up().min(self.queries.due());
+        let parts = self
+            .context
+            .links
+            .wake_up()
+            .min(self.queries.due())
+            .min(self.rails.due());
         (parts.min(self.hosts.due())).min(self.next_refresh + self.refresh_slack())
     }
 
@@ -329,8 +399,9 @@ impl Node {
         let settings = self.context.roster.settings();
         let late = (now - self.next_refresh).min(self.refresh_slack());
         self.next_refresh = now + settings.estimator.slice() - late;
-        if self.context.clocks.refresh(settings) {
-            self.set_offer(*self.offer(), now);
+        let jumped = self.context.clocks.refresh(settings);
+        if !jumped.is_empty() {
+            self.renew_ports(*self.offer(), &jumped, now);
         }
         self.context.links.own.backoff = self.load.backoff();
         self.context.links.refresh(&mut self.rng, now);
@@ -347,6 +418,8 @@ impl Node {
         (self.calls).advance(standing.is_root, &mut self.context, &mut self.rng, now);
         self.collector
             .set_clocks(self.source.references.served().ok(), (now, system));
+        self.rails.refresh(&mut self.context, &mut self.rng, now);
+        (self.collector.rails).refresh(standing.parent, self.rails.samples.drain(..), now);
         (self.collector).refresh(&mut self.context, standing, self.on_demand.swept, now);
         let (context, reported) = (&self.context, |host| self.collector.reported(host));
         match (self.hosts).refresh(
@@ -387,8 +460,10 @@ impl Node {
         out.clear();
         self.source.pass_on_utc(&mut self.context, now);
         let standing = self.source.standing();
-        let (payload, rng) = (&mut Outgoing(standing, &mut self.collector), &mut self.rng);
+        let payload = &mut Outgoing(standing, &mut self.collector, &self.context.clocks);
+        let rng = &mut self.rng;
         let transmit = (self.context.links.transmit(payload, rng, now, out))
+            .or_else(|| (self.rails).transmit(standing.parent, &self.context, now, out))
             .or_else(|| (self.queries).transmit(&self.collector, &self.context, rng, now, out))
             .or_else(|| (self.hosts).transmit(standing.parent, &mut self.context, rng, now, out));
         self.counters.sent += out.packets().len() as u64;
@@ -434,6 +509,16 @@ impl Node {
     /// Cluster time as this host knows it. Check the [`state`](Self::state) before serving it.
     pub fn view(&self) -> Option<View> {
         self.source.selector.served().map(View::corrected)
+    }
+
+    /// The same on the counter behind an RDMA port.
+    pub fn on_adapter(&self, port: u8) -> Option<Promise<Adapter>> {
+        Some(
+            (self
+                .view()?
+                .on(ClockId::Adapter(port), &self.context.clocks)?)
+            .rename(),
+        )
     }
 
     /// UTC as this host knows it. It holds until its [`expiry`](Promise::expiry).
@@ -505,6 +590,16 @@ impl Node {
     /// What this host can probe with.
     pub fn offer(&self) -> &Offer {
         &self.context.links.own.hello.offer
+    }
+
+    /// Whether an RDMA port has lately reached any peer.
+    pub fn reaches_peers(&self, port: u8, now: Time<Cpu>) -> bool {
+        let uses = |link: &Link| {
+            link.route()
+                .and(link.rail())
+                .is_some_and(|it| it[0] == port)
+        };
+        self.rails.reach(port, now) || self.links().any(|(_, link)| uses(link))
     }
 
     /// The share of the time that this host has lately waited for the CPU, if that starves it.

@@ -59,10 +59,10 @@ impl Root {
         (self.term, self.interrupted) = (None, None);
     }
 
-    /// The adapter's counter is gone, and any cluster time that ran on it.
-    pub fn forget_adapter(&mut self) {
+    /// An adapter's counter is gone, and any cluster time that ran on it.
+    pub fn forget_adapter(&mut self, port: u8) {
         for term in [&mut self.term, &mut self.interrupted] {
-            term.take_if(|term| term.counter != ClockId::Cpu);
+            term.take_if(|term| term.counter == ClockId::Adapter(port));
         }
     }
 

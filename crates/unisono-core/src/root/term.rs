@@ -37,7 +37,7 @@ impl Term {
         context: &Context,
         now: Now,
     ) -> Option<Self> {
-        let counter = context.clocks.best();
+        let counter = context.best_clock();
         let counter_rate = context.clocks.maps(counter).map_or(0.0, |maps| maps.0.rate);
         let rate = Rate::from_ppm(((1.0 + system_rate) / (1.0 + counter_rate) - 1.0) * 1e6);
         let read = local(counter, context, now.0)?;
@@ -60,14 +60,14 @@ impl Term {
         context: &Context,
         now: Now,
     ) -> Option<Self> {
-        let (counter, settings) = (context.clocks.best(), context.roster.settings());
+        let (counter, settings) = (context.best_clock(), context.roster.settings());
         let read = local(counter, context, now.0)?;
         let direct = is_own(&inherited.origin, &context.roster)
             && lease.unrivaled_since <= inherited.cpu.lease_end;
         let rules = context.roster.rules();
         let allowance = RisingAllowance::new(direct.then_some(inherited), lease, rules, now.0);
         let (handover, value, rate) = Handover::begin(
-            &inherited.on(counter)?,
+            &inherited.on(counter, &context.clocks)?,
             (direct, allowance.own),
             read,
             &context.roster,

@@ -43,9 +43,9 @@ impl Held {
         });
     }
 
-    pub fn forget_adapter(&mut self) {
+    pub fn forget_adapter(&mut self, port: u8) {
         let views = self.view.iter_mut().chain(&mut self.earlier);
-        views.for_each(|view| view.adapter = None);
+        views.for_each(|view| _ = view.adapter.take_if(|it| it.0 == port));
     }
 
     /// What this host's readers get.
@@ -55,8 +55,8 @@ impl Held {
             return Some(new);
         };
         let adapter = new.adapter.map(|(port, new)| match old.adapter {
-            Some((_, old)) => (port, confirmed_by(old, &new)),
-            None => (port, new),
+            Some((same, old)) if same == port => (port, confirmed_by(old, &new)),
+            _ => (port, new),
         });
         Some(View {
             cpu: confirmed_by(old.cpu, &new.cpu),

@@ -6,7 +6,7 @@
 //! other host, and its correction is subtracted everywhere.
 
 use crate::base::time::SECOND;
-use crate::clocks::View;
+use crate::clocks::{Clocks, View};
 use crate::link::Edge;
 
 /// The share of its old correction that a host keeps, against oscillation.
@@ -17,9 +17,16 @@ const LEAK: f64 = 0.999;
 const OLDEST_OPINION: i64 = 2 * SECOND;
 
 /// The next correction of the host that holds `view`.
-pub(super) fn next_correction<'a>(view: &View, neighbors: impl Iterator<Item = &'a Edge>) -> f32 {
+pub(super) fn next_correction<'a>(
+    view: &View,
+    neighbors: impl Iterator<Item = &'a Edge>,
+    clocks: &Clocks,
+) -> f32 {
     let opinion = |edge: &Edge| {
-        let (tracked, own) = (edge.tracker.served()?, view.on(edge.ends.clock)?.map);
+        let (tracked, own) = (
+            edge.tracker.served()?,
+            view.on(edge.ends.clock, clocks)?.map,
+        );
         let relay = edge
             .relay
             .filter(|relay| relay.origin.timeline == view.origin.timeline)?;

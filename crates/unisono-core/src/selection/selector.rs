@@ -132,8 +132,8 @@ impl Selector {
         self.replan(context);
     }
 
-    pub fn forget_adapter(&mut self) {
-        self.held.forget_adapter();
+    pub fn forget_adapter(&mut self, port: u8) {
+        self.held.forget_adapter(port);
     }
 
     /// Takes up a new relay from the host being followed at once, so that hops add little age.
@@ -152,15 +152,6 @@ impl Selector {
     pub fn check_counter(&mut self, is_root: bool, context: &Context, now: Time<Cpu>) -> bool {
         self.began.get_or_insert(now);
         self.laggard.take_if(|laggard| now - laggard.seen > SECOND);
-        // A view that is older than the adapter's map must reach that clock, to be relayed over RDMA.
-        if let Some(view) = self
-            .held
-            .view
-            .as_mut()
-            .filter(|view| view.adapter.is_none())
-        {
-            view.adapter = context.clocks.on_adapter(&view.cpu);
-        }
 
         let live = (self.plan.sources.iter())
             .filter_map(|&peer| context.links.edge(peer))
@@ -218,7 +209,7 @@ impl Selector {
         let (links, neighbors) = (&context.links, &self.plan.neighbors);
         if let Some(view) = self.held.view.as_mut().filter(|_| !neighbors.is_empty()) {
             let edges = neighbors.iter().filter_map(|&peer| links.edge(peer));
-            view.correction = mesh::next_correction(view, edges);
+            view.correction = mesh::next_correction(view, edges, &context.clocks);
             if is_root {
                 view.root_correction = view.correction;
             }

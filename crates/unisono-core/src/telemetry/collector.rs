@@ -3,6 +3,7 @@
 use super::diagnosis::{Diagnosis, Measurements};
 use super::fetch::FIRST_SUBJECT;
 use super::meter::Meter;
+use super::rails::RailMeters;
 use super::store::{Held, Store};
 use super::table::Table;
 use crate::base::host::HostId;
@@ -16,6 +17,7 @@ use crate::wire::{HostFigures, ProbeRecord, Summary};
 pub(crate) struct Collector {
     pub(super) store: Store,
     measured: Measurements,
+    pub rails: RailMeters,
     /// As of the last refresh.
     pub estimated_error: Option<i64>,
     serial: u32,
@@ -32,6 +34,7 @@ impl Collector {
         Self {
             store: Store::default(),
             measured: Measurements::default(),
+            rails: RailMeters::default(),
             estimated_error: None,
             serial: first_serial,
             next_round: now,
@@ -118,7 +121,7 @@ impl Collector {
         roster: &Roster,
         now: Time<Cpu>,
     ) {
-        if summary.subject() == (sender, own) {
+        if summary.subject() == (sender, own, 0) {
             self.measured.told.insert(sender, Held::new(summary, now));
         }
         if summary.subject().0 != own && !summary.is(Summary::FOR_PEER) {
@@ -158,8 +161,11 @@ impl Collector {
         let links =
             Vec::from_iter(peers.filter_map(|&peer| diagnosis.link_summary(peer, self.serial)));
         (self.store).take(diagnosis.host_summary(self.serial), &context.roster, now);
+        if let Some(summary) = self.rails.next_summary(context.id, self.serial) {
+            self.store.take(summary, &context.roster, now);
+        }
         for mut summary in links {
-            let (_, peer) = summary.subject();
+            let (_, peer, _) = summary.subject();
             if swept == Some(peer) && !summary.is(Summary::SYNCHRONIZES) {
                 summary.flags |= Summary::SWEPT;
             }
@@ -186,7 +192,7 @@ impl Collector {
         for (peer, link, edge) in links.edges() {
             let meter = meters.entry(peer).or_insert_with(|| Meter::new(edge.began));
             let shared = view.as_ref().filter(|_| Some(peer) != standing.source());
-            has_news |= meter.refresh(edge, link.loss(now), shared, now);
+            has_news |= meter.refresh(edge, link.loss(now), (shared, &context.clocks), now);
         }
         has_news
     }

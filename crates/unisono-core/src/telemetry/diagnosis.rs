@@ -50,7 +50,7 @@ impl Diagnosis<'_> {
                 let clock = view
                     .adapter
                     .map_or(ClockId::Cpu, |(port, _)| ClockId::Adapter(port));
-                (view.on(clock)?.map.bound, 0, clock)
+                (view.on(clock, &self.context.clocks)?.map.bound, 0, clock)
             }
         };
         let upstream_ns = upstream.half_width();
@@ -89,7 +89,8 @@ impl Diagnosis<'_> {
         self.standing.source().filter(|&source| source != peer)?;
         let (own, other) = (self.standing.view?, self.context.view_through(peer)?);
         let clock = self.context.links.edge(peer)?.ends.clock;
-        let (near, far) = (own.on(clock)?.map, other.on(clock)?.map);
+        let clocks = &self.context.clocks;
+        let (near, far) = (own.on(clock, clocks)?.map, other.on(clock, clocks)?.map);
         let is_current = other.origin == own.origin && self.now - other.cpu.confirmed < SECOND;
         is_current.then(|| far.estimate.since(near.estimate_at(far.at)))
     }
@@ -178,14 +179,14 @@ impl Diagnosis<'_> {
                 ..figures
             };
         }
-        Summary::new((id, id), serial, 0, &figures)
+        Summary::new((id, id, 0), serial, 0, &figures)
     }
 
     pub(super) fn link_summary(&self, peer: HostId, serial: u32) -> Option<Summary> {
         let (figures, taken) = self.meter(peer)?.figures?;
         let is_source = self.standing.source() == Some(peer);
         let flags = if is_source { Summary::SYNCHRONIZES } else { 0 };
-        let summary = Summary::new((self.context.id, peer), serial, flags, &figures);
+        let summary = Summary::new((self.context.id, peer, 0), serial, flags, &figures);
         Some(summary.aged(self.now - taken))
     }
 }

@@ -9,7 +9,7 @@ use crate::base::host::HostId;
 use crate::base::time::{Cpu, MILLISECOND, SECOND, Time};
 use crate::wire::{Line, PAGE_LEN, Page, Query, Subject, Summary};
 
-pub(super) const FIRST_SUBJECT: Subject = (HostId(0), HostId(0));
+pub(super) const FIRST_SUBJECT: Subject = (HostId(0), HostId(0), 0);
 /// Arriving packets need not wake a driver, so it is asked to look this often.
 const LOOK: i64 = MILLISECOND;
 /// A query is repeated after this much silence.
@@ -110,6 +110,7 @@ impl Fetch {
             boot: boot.into(),
             count: (*count).into(),
             from: [page.from.0.0.into(), page.from.1.0.into()],
+            from_rail: page.from.2,
             wanted: page.wanted.into(),
             edition: page.edition.into(),
         };

@@ -3,7 +3,7 @@
 use super::offset::{EdgeClocks, Offset};
 use super::window::{SECONDS, Window};
 use crate::base::time::{Cpu, Local, Remote, SECOND, Time};
-use crate::clocks::View;
+use crate::clocks::{Clocks, View};
 use crate::estimator::{Constraint, Side};
 use crate::link::{Edge, Loss};
 use crate::wire::{Amount, DirectionFigures, LinkFigures, Tally, saturated};
@@ -71,10 +71,11 @@ impl Meter {
         &mut self,
         edge: &Edge,
         loss: Option<Loss>,
-        view: Option<&View>,
+        (view, clocks): (Option<&View>, &Clocks),
         now: Time<Cpu>,
     ) -> bool {
-        edge.probes.iter().for_each(|probe| self.add(probe));
+        let timed = edge.probes.iter().filter(|it| it.1);
+        timed.for_each(|(probe, _)| self.add(probe));
         match loss {
             Some(Loss::Silent {
                 spacing,
@@ -92,7 +93,11 @@ impl Meter {
             let shift = f64::from(relay.correction) - f64::from(relay.root_correction);
             let is_current = relay.origin.timeline == view.origin.timeline
                 && now - edge.relay_heard < OLDEST_RELAY;
-            Some((view.on(edge.ends.clock)?, relay.promise.shifted(shift))).filter(|_| is_current)
+            Some((
+                view.on(edge.ends.clock, clocks)?,
+                relay.promise.shifted(shift),
+            ))
+            .filter(|_| is_current)
         });
         let direct = edge.tracker.served().map(|tracked| tracked.map);
         self.slide(&EdgeClocks { direct, shared }, edge, now)

@@ -11,6 +11,7 @@ mod meter;
 mod offset;
 mod on_demand;
 mod queries;
+mod rails;
 mod responder;
 mod rows;
 mod store;
@@ -19,7 +20,7 @@ mod window;
 
 pub use diagnosis::Diagnosis;
 pub use on_demand::MAX_ON_DEMAND;
-pub use rows::{BoundParts, Delay, HostRow, HostState, LinkRow, PathChange, Telemetry};
+pub use rows::{BoundParts, Delay, HostRow, HostState, LinkRow, PathChange, RailRow, Telemetry};
 pub use table::Table;
 
 pub(crate) use collector::Collector;

@@ -63,12 +63,13 @@ pub(super) fn page(
     query: &Query,
     now: Time<Cpu>,
 ) -> (Page, Vec<Line>) {
-    let from = query.from.map(|id| HostId(id.get())).into();
+    let [host, peer] = query.from.map(|id| HostId(id.get()));
+    let from = (host, peer, query.from_rail);
     let summaries = Vec::from_iter(store.summaries(from, now).take(PAGE_LEN));
     // Identities are hashes already. The lowest bit keeps the edition from being a query's first, 0.
     let subjects = summaries.iter().map(Summary::subject);
-    let edition = 1 | subjects.fold(0u64, |hash, (host, peer)| {
-        (hash.rotate_left(7) ^ host.0).rotate_left(7) ^ peer.0
+    let edition = 1 | subjects.fold(0u64, |hash, (host, peer, rail)| {
+        (hash.rotate_left(7) ^ host.0).rotate_left(7) ^ peer.0 ^ u64::from(rail) << 8
     });
     let page = Page {
         edition: edition.into(),

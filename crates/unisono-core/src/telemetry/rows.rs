@@ -18,6 +18,9 @@ pub struct Telemetry {
     pub hosts: Vec<HostRow>,
     /// One for each direction, in the roster's order of `from`, then of `to`.
     pub links: Vec<LinkRow>,
+    /// One for each direction of each rail between a host with several ports and its parent.
+    #[serde(default)]
+    pub rails: Vec<RailRow>,
 }
 
 named_enum! {
@@ -136,6 +139,17 @@ pub struct LinkRow {
     /// What the probes met with.
     #[serde(flatten)]
     pub delay: Delay,
+}
+
+/// One direction of one rail.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RailRow {
+    /// The follower's port, as in `gpu7/mlx5_3`.
+    pub rail: String,
+    /// What its pings met with.
+    #[serde(flatten)]
+    pub link: LinkRow,
 }
 
 /// The one-way delay and the loss over ten seconds. The delays are absent if no probe was timed.

@@ -73,12 +73,12 @@ impl Store {
 
     /// When the last summary of `host` itself was made.
     pub fn reported(&self, host: HostId) -> Option<Time<Cpu>> {
-        Some(self.entries.get(&(host, host))?.held.taken)
+        Some(self.entries.get(&(host, host, 0))?.held.taken)
     }
 
     /// The last summary of `host` itself.
     pub fn of_host(&self, host: HostId, now: Time<Cpu>) -> Option<Summary> {
-        Some(self.entries.get(&(host, host))?.held.at(now))
+        Some(self.entries.get(&(host, host, 0))?.held.at(now))
     }
 
     pub fn has_unsent(&self) -> bool {
@@ -100,16 +100,21 @@ impl Store {
     pub fn tidy(&mut self, schedule: &Schedule, is_root: bool, now: Time<Cpu>) {
         let mut swept = Vec::new();
         let before = self.entries.len();
-        self.entries.retain(|&(host, peer), Entry { held, .. }| {
-            let age = now - held.taken;
-            if host == peer || age <= schedule.link_life() {
-                return true;
-            }
-            let is_kept =
-                is_root && held.summary.is(Summary::SWEPT) && age <= schedule.sweep_life();
-            swept.extend(is_kept.then_some((age, (host, peer))));
-            is_kept
-        });
+        self.entries
+            .retain(|&subject @ (host, peer, rail), Entry { held, .. }| {
+                let age = now - held.taken;
+                let life = match rail {
+                    0 => schedule.link_life(),
+                    _ => schedule.rail_life(),
+                };
+                if host == peer || age <= life {
+                    return true;
+                }
+                let is_kept =
+                    is_root && held.summary.is(Summary::SWEPT) && age <= schedule.sweep_life();
+                swept.extend(is_kept.then_some((age, subject)));
+                is_kept
+            });
         if swept.len() > MOST_SWEPT {
             swept.select_nth_unstable(MOST_SWEPT);
             for (_, subject) in &swept[MOST_SWEPT..] {
@@ -127,6 +132,6 @@ impl Store {
     }
 }
 
-fn is_known((host, peer): Subject, roster: &Roster) -> bool {
+fn is_known((host, peer, _): Subject, roster: &Roster) -> bool {
     roster.contains(host) && roster.contains(peer)
 }

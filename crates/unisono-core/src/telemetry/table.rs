@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::rows::{BoundParts, Delay, HostRow, HostState, LinkRow, PathChange, Telemetry};
+use super::rows::{BoundParts, Delay, HostRow, HostState, LinkRow, PathChange, RailRow, Telemetry};
 use crate::base::host::HostId;
 use crate::base::promise::State;
 use crate::base::time::SECOND;
 use crate::membership::roster::Roster;
-use crate::wire::{HostFigures, LinkFigures, Summary};
+use crate::wire::{HostFigures, LinkFigures, RailFigures, Summary};
 
 /// By their codes on the wire.
 const STATES: [State; 4] = [
@@ -36,14 +36,20 @@ impl Table {
     pub fn telemetry(&self) -> Telemetry {
         let (roster, members) = (&*self.roster, self.roster.members());
         let mut hosts = Vec::from_iter(members.iter().map(|it| HostRow::silent(&it.name)));
-        let mut pairs = BTreeMap::new();
+        let (mut pairs, mut rails) = (BTreeMap::new(), BTreeMap::new());
         for summary in &self.summaries {
-            let (host, peer) = summary.subject();
+            let (host, peer, rail) = summary.subject();
             let Some((host, peer)) = roster.position(host).zip(roster.position(peer)) else {
                 continue;
             };
             if host == peer {
                 hosts[host] = host_row(summary, roster);
+                continue;
+            }
+            if rail != 0 {
+                // After a change of parent, the newest counts.
+                let known = rails.entry((host, rail)).or_insert((summary, peer));
+                *known = std::cmp::min_by_key(*known, (summary, peer), |it| it.0.age());
                 continue;
             }
             let known = pairs.entry((host.min(peer), host.max(peer)));
@@ -69,7 +75,20 @@ impl Table {
             to: members[to].name.clone(),
             delay,
         };
+        let of_rail = |((host, _), (summary, peer)): ((usize, u8), (&Summary, usize))| {
+            let figures: RailFigures = summary.figures()?;
+            let rail = format!("{}/{}", members[host].name, figures.name());
+            let ways = [(host, peer), (peer, host)].into_iter();
+            Some(
+                ways.zip(delays_of(&figures.of_link(), summary))
+                    .map(move |way| RailRow {
+                        rail: rail.clone(),
+                        link: link(way),
+                    }),
+            )
+        };
         Telemetry {
+            rails: rails.into_iter().filter_map(of_rail).flatten().collect(),
             source: roster.name(self.source).into(),
             complete: self.silent_root.is_none(),
             hosts,
@@ -90,14 +109,17 @@ pub(super) fn rank(summary: &Summary, roster: &Roster) -> impl Ord + use<> {
 
 /// From the summary's host to its peer, and back.
 pub(super) fn delays(summary: &Summary) -> Option<[Delay; 2]> {
-    let link: LinkFigures = summary.figures()?;
+    Some(delays_of(&summary.figures()?, summary))
+}
+
+fn delays_of(link: &LinkFigures, summary: &Summary) -> [Delay; 2] {
     let [from_ns, to_ns] = link.round_trips.map(|nanos| nanos.get().into());
     let path_change = link.path_change_age_s.get().map(|seconds| PathChange {
         from_ns,
         to_ns,
         age_ns: seconds * SECOND + summary.age(),
     });
-    Some(link.directions.map(|direction| {
+    link.directions.map(|direction| {
         let (count, loss) = (u64::from(direction.timed.get()), direction.loss.get());
         let [min_ns, p50_ns, p99_ns, max_ns] =
             (direction.delays).map(|nanos| (count > 0).then_some(nanos.get().into()));
@@ -118,11 +140,11 @@ pub(super) fn delays(summary: &Summary) -> Option<[Delay; 2]> {
             path_change,
             age_ns: summary.age(),
         }
-    }))
+    })
 }
 
 pub(super) fn host_row(summary: &Summary, roster: &Roster) -> HostRow {
-    let (host, _) = summary.subject();
+    let (host, ..) = summary.subject();
     let mut row = HostRow::silent(roster.name(host));
     let Some(figures) = summary.figures::<HostFigures>() else {
         return row;

@@ -3,9 +3,9 @@
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
-use super::record::{HELLO, RDMA_PORT, Reader, UDP_PORT, Writer};
+use super::record::{HELLO, RAIL, RDMA_PORT, Reader, UDP_PORT, Writer};
 use crate::base::flow::Flow;
-use crate::base::route::{Offer, RDMA_ADDRESS_LEN, RdmaOffer, Stamps};
+use crate::base::route::{MAX_RDMA_PORTS, Offer, RDMA_ADDRESS_LEN, Rail, RdmaOffer, Stamps};
 use crate::base::settings::Mode;
 
 /// A host's side of a session.
@@ -15,10 +15,12 @@ pub struct Hello {
     pub boot: u64,
     /// Counts this boot's hellos.
     pub count: u64,
-    /// Names the adapter's counter, and changes when that jumps.
-    pub adapter: u64,
-    /// What the host can probe with.
+    /// Each names the counter behind an RDMA port, and changes when that jumps.
+    pub counters: [u64; MAX_RDMA_PORTS],
+    /// What the host can probe with. Ports that are down are not sent.
     pub offer: Offer,
+    /// The rail that it has found to work, with its own port first.
+    pub rail: Option<Rail>,
     /// How it wants RDMA links probed. Hosts that differ probe two-way.
     pub mode: Mode,
     /// A hash of its configuration.
@@ -48,6 +50,7 @@ struct RawRdmaPort {
     tick_ns: U32,
     address: [u8; RDMA_ADDRESS_LEN],
     flows: u8,
+    rank: u8,
 }
 
 impl Hello {
@@ -65,28 +68,45 @@ impl Hello {
         if let Some(stamps) = self.offer.udp {
             out.put(UDP_PORT, &[stamps as u8]);
         }
-        if let Some(rdma) = self.offer.rdma {
-            let port = RawRdmaPort {
-                number: rdma.number,
-                counter: self.adapter.into(),
-                tick_ns: rdma.tick_ns.unwrap_or(0).into(),
-                address: rdma.address,
-                flows: rdma.flows,
-            };
-            out.put(RDMA_PORT, port.as_bytes());
+        if let Some(rail) = &self.rail {
+            out.put(RAIL, rail);
+        }
+        for (number, (rdma, counter)) in (0..).zip(self.offer.rdma.iter().zip(self.counters)) {
+            if let Some((rdma, address)) = rdma.and_then(|it| Some((it, it.address?))) {
+                let port = RawRdmaPort {
+                    number,
+                    counter: counter.into(),
+                    tick_ns: rdma.tick_ns.unwrap_or(0).into(),
+                    address,
+                    flows: rdma.flows,
+                    rank: rdma.rank,
+                };
+                out.put(RDMA_PORT, port.as_bytes());
+            }
         }
     }
 
-    /// Reads one. Of several ports of one transport, it takes the first.
+    /// Reads one.
     pub fn read(records: &Reader<'_>) -> Option<Self> {
         let host: RawHost = records.all(HELLO).next()?;
-        let rdma: Option<RawRdmaPort> = records.all(RDMA_PORT).next();
+        let (mut rdma, mut counters) = ([None; MAX_RDMA_PORTS], [0; MAX_RDMA_PORTS]);
+        let is_in_range = |port: &RawRdmaPort| usize::from(port.number) < MAX_RDMA_PORTS;
+        for port in records.all(RDMA_PORT).filter(is_in_range) {
+            counters[usize::from(port.number)] = port.counter.get();
+            rdma[usize::from(port.number)] = Some(RdmaOffer {
+                address: Some(port.address),
+                tick_ns: Some(port.tick_ns.get()).filter(|&tick| tick != 0),
+                flows: port.flows.clamp(1, Flow::COUNT),
+                rank: port.rank,
+            });
+        }
         let modes = [Mode::TwoWay, Mode::OneSided, Mode::Calibrate];
         let stamps = [Stamps::User, Stamps::Kernel, Stamps::Hardware];
         Some(Self {
             boot: host.boot.get(),
             count: host.count.get(),
-            adapter: rdma.as_ref().map_or(0, |port| port.counter.get()),
+            counters,
+            rail: records.all(RAIL).next(),
             config: host.config.get(),
             machine: host.machine.get(),
             has_time: host.has_time != 0,
@@ -95,12 +115,7 @@ impl Hello {
             offer: Offer {
                 udp: (records.all(UDP_PORT))
                     .find_map(|code: u8| stamps.get(usize::from(code)).copied()),
-                rdma: rdma.map(|port| RdmaOffer {
-                    number: port.number,
-                    address: port.address,
-                    tick_ns: Some(port.tick_ns.get()).filter(|&tick| tick != 0),
-                    flows: port.flows.clamp(1, Flow::COUNT),
-                }),
+                rdma,
             },
         })
     }

@@ -7,6 +7,7 @@ mod join;
 mod packet;
 mod probe;
 mod query;
+mod rail;
 mod receipt;
 mod record;
 mod reference;
@@ -27,6 +28,7 @@ pub(crate) use election::RawChange;
 pub(crate) use join::{Change, Changes, Fetch, Introduction};
 pub(crate) use probe::{REPORTS_BESIDE_SUMMARY, SPARE};
 pub(crate) use query::{Line, PAGE_LEN, Page, Query};
+pub(crate) use rail::{Instant, Ping};
 pub(crate) use summary::{
-    Amount, DirectionFigures, HostFigures, LinkFigures, Share, Subject, saturated,
+    Amount, DirectionFigures, HostFigures, LinkFigures, RailFigures, Share, Subject, saturated,
 };

@@ -64,6 +64,8 @@ impl Kind {
     pub const FETCH: Self = Self(7);
     /// Answers that.
     pub const CHANGES: Self = Self(8);
+    /// Tries or measures a pair of RDMA ports, or answers that.
+    pub const PING: Self = Self(9);
 }
 
 /// Who a packet is between, and its place in their session.

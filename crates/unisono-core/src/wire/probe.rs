@@ -74,6 +74,8 @@ pub enum ProbeRecord {
 /// What happened to a probe at the reporting host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StampedEvent {
+    /// Its own probe left then or later, so its delay is unknown.
+    Posted = 0,
     /// Its own probe left.
     Sent = 1,
     /// The other host's probe arrived.
@@ -113,7 +115,7 @@ struct RawReport {
 
 impl RawReport {
     fn encode(report: &Report) -> Self {
-        // A slack too large to state must not shrink. Event 0 voids the stamp instead.
+        // A slack too large to state must not shrink. Number 0 voids the stamp instead.
         let fits = report.slack <= Report::MAX_SLACK && report.sequence <= Report::MAX_SEQUENCE;
         let stated = fits.then_some((report.event as u32) << 30 | report.sequence);
         let [slack @ .., _] = report.slack.to_le_bytes();
@@ -125,10 +127,10 @@ impl RawReport {
     }
 
     fn decode(&self) -> Option<Report> {
-        use StampedEvent::{Received, ReceivedReliable, Sent};
+        use StampedEvent::{Posted, Received, ReceivedReliable, Sent};
         let (word, [low, middle, high]) = (self.sequence_and_event.get(), self.slack);
-        Some(Report {
-            event: [None, Some(Sent), Some(Received), Some(ReceivedReliable)][word as usize >> 30]?,
+        (word != 0).then(|| Report {
+            event: [Posted, Sent, Received, ReceivedReliable][word as usize >> 30],
             sequence: word & Report::MAX_SEQUENCE,
             time: Time::new(self.time.get()),
             slack: u32::from_le_bytes([low, middle, high, 0]),

@@ -19,6 +19,7 @@ pub(crate) struct Query {
     pub count: U64,
     /// The subject at which the page begins.
     pub from: [U64; 2],
+    pub from_rail: u8,
     /// A bit for each line of the page that is still wanted.
     pub wanted: U64,
     /// The edition that those bits refer to. Any other is sent whole.

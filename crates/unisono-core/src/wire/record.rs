@@ -32,6 +32,8 @@ pub(super) const ANNOUNCEMENT: u8 = 23;
 pub(super) const ADDRESS: u8 = 24;
 pub(super) const UTC: u8 = 25;
 pub(super) const SYSTEM_CLOCK: u8 = 26;
+pub(super) const RAIL: u8 = 27;
+pub(super) const PING: u8 = 28;
 
 /// The bytes of a record before its value.
 pub(super) const OVERHEAD: usize = 2;

@@ -6,11 +6,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 use crate::base::host::HostId;
 use crate::base::time::MILLISECOND;
 
-/// Longer than either kind of figures, so that fields can be added and old hosts still pass them on.
+/// Longer than most figures, so that fields can be added and old hosts still pass them on.
 const FIGURES_LEN: usize = 80;
 
 /// A host, and the peer of one of its links. A host's summary of itself names it twice.
-pub(crate) type Subject = (HostId, HostId);
+/// The number is 0, or for a rail one more than that of the host's port.
+pub(crate) type Subject = (HostId, HostId, u8);
+/// That number is kept in the flags, above so many bits.
+const RAIL_SHIFT: u32 = 3;
 
 /// The figures of one host or link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Unaligned)]
@@ -34,7 +37,7 @@ impl Summary {
     pub(crate) const SWEPT: u8 = 4;
 
     pub(crate) fn new(
-        (host, peer): Subject,
+        (host, peer, rail): Subject,
         serial: u32,
         flags: u8,
         figures: &(impl IntoBytes + Immutable),
@@ -46,13 +49,17 @@ impl Summary {
             peer: peer.0.into(),
             serial: serial.into(),
             age_ms: 0.into(),
-            flags,
+            flags: flags | rail << RAIL_SHIFT,
             figures: padded,
         }
     }
 
     pub(crate) fn subject(&self) -> Subject {
-        (HostId(self.host.get()), HostId(self.peer.get()))
+        (
+            HostId(self.host.get()),
+            HostId(self.peer.get()),
+            self.flags >> RAIL_SHIFT,
+        )
     }
 
     pub(crate) fn is(&self, flag: u8) -> bool {
@@ -69,7 +76,7 @@ impl Summary {
         self
     }
 
-    /// [`HostFigures`] or [`LinkFigures`], as the subject says.
+    /// [`HostFigures`], [`LinkFigures`] or [`RailFigures`], as the subject says.
     pub(crate) fn figures<T: FromBytes>(&self) -> Option<T> {
         let (figures, _) = T::read_from_prefix(&self.figures).ok()?;
         Some(figures)
@@ -120,6 +127,47 @@ pub(crate) struct DirectionFigures {
     pub flows: u8,
     pub spread: Amount,
     pub worst_loss: Share,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct RailFigures {
+    /// The first fields of [`DirectionFigures`].
+    directions: [[u8; 22]; 2],
+    bound: Amount,
+    /// What the host calls its port, padded with zeroes.
+    name: [u8; 32],
+}
+
+impl RailFigures {
+    pub fn new(name: &str, directions: [DirectionFigures; 2], bound: Amount) -> Self {
+        Self {
+            directions: directions.map(|it| std::array::from_fn(|at| it.as_bytes()[at])),
+            bound,
+            name: std::array::from_fn(|at| name.as_bytes().get(at).copied().unwrap_or(0)),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        String::from_utf8_lossy(&self.name).replace('\0', "")
+    }
+
+    /// As those of a link with one flow.
+    pub fn of_link(&self) -> LinkFigures {
+        let direction = |bytes: [u8; 22]| {
+            let mut figures = DirectionFigures {
+                flows: 1,
+                ..DirectionFigures::default()
+            };
+            figures.as_mut_bytes()[..bytes.len()].copy_from_slice(&bytes);
+            figures
+        };
+        LinkFigures {
+            directions: self.directions.map(direction),
+            bound: self.bound,
+            ..LinkFigures::default()
+        }
+    }
 }
 
 /// A number from 0 to 1 that may be unknown. It is rounded up, so that no loss reads as none.

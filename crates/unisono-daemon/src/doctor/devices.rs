@@ -2,47 +2,43 @@
 
 use unisono_api::config::hosts::Host;
 use unisono_api::config::{Config, TransportChoice};
-use unisono_net::udp::{hardware_stamps, interface_exists};
-use unisono_rdma::verbs::{self, Description, Endpoint, Options};
+use unisono_net::udp::hardware_stamps;
+use unisono_rdma::verbs::{Endpoint, Options, Port};
 
 use super::findings::Report;
-use crate::ports::verbs_options;
+use crate::ports::{named_interface, verbs_options};
 
 /// Returns whether there is any RDMA port. `own` is a configuration, and this host in it.
 pub fn examine_rdma(own: Option<(&Config, &Host)>, report: &mut Report) -> bool {
     let options = own.map_or_else(Options::default, |(config, host)| {
-        verbs_options(config, host)
+        verbs_options(config, Some(host))
     });
     let required = options.device.is_some()
         || own.is_some_and(|(config, _)| config.network.transport == TransportChoice::Rdma);
-    // Only the port that the daemon would choose can be a problem. A spare one may be down.
-    match Endpoint::open(&options) {
-        Ok(endpoint) => {
-            let Description { device, port, .. } = endpoint.describe();
-            let text = format!("the daemon would use {device} port {port}");
-            report.ok("rdma", text);
-        }
-        Err(error) if required => report.problem("rdma", error),
-        Err(error) => report.note("rdma", error),
+    let ports = Port::open_all(&options, |_| false).unwrap_or_else(|error| vec![Err(error)]);
+    let (has_any, mut errors) = (ports.iter().any(Result::is_ok), Vec::new());
+    let count = ports.len();
+    for port in ports {
+        let examined = port.and_then(|port| {
+            let endpoint = Endpoint::open(&port, &port.attachment()?, 0)?;
+            examine_port(&endpoint, &port.gids()?, report);
+            Ok(())
+        });
+        errors.extend(examined.err());
     }
-    let ports = verbs::list_ports(&options.library).unwrap_or_default();
-    for listed in &ports {
-        let (device, port) = (Some(listed.device.clone()), Some(listed.port));
-        match Endpoint::open(&Options {
-            device,
-            port,
-            gid_index: None,
-            hardware_timestamps: true,
-            ..options.clone()
-        }) {
-            Ok(endpoint) => examine_port(endpoint.describe(), &listed.gids, report),
-            Err(error) => report.note("rdma", error),
+    // A spare port may be down, if another works.
+    let is_problem = required && errors.len() == count;
+    for error in errors {
+        match is_problem {
+            true => report.problem("rdma", error),
+            false => report.note("rdma", error),
         }
     }
-    !ports.is_empty()
+    has_any
 }
 
-fn examine_port(port: &Description, gids: &[String], report: &mut Report) {
+fn examine_port(endpoint: &Endpoint, gids: &[String], report: &mut Report) {
+    let port = endpoint.describe();
     let name = format!("{} port {}", port.device, port.port);
     let rate = port
         .rate
@@ -58,12 +54,20 @@ fn examine_port(port: &Description, gids: &[String], report: &mut Report) {
     let khz = |figure: Option<u64>| figure.map_or("none".into(), |khz| format!("{khz} kHz"));
     let [claimed, measured] = [port.claimed_khz, port.measured_khz].map(khz);
     let clock = format!("clock claimed {claimed}, measured {measured}");
-    let advice = "update its firmware and driver, or probe over UDP";
-    match &port.no_clock_reason {
-        None => report.ok("stamps", format!("{name}: hardware stamps; {clock}")),
-        Some(reason) => report.note(
+    match (endpoint.clock(), &port.no_clock_reason) {
+        (Some(it), _) => report.ok(
             "stamps",
-            format!("{name}: user stamps only: {reason}; {clock}; {advice}"),
+            format!(
+                "{name}: hardware stamps; {clock}, read through {}",
+                it.method()
+            ),
+        ),
+        (None, reason) => report.note(
+            "stamps",
+            format!(
+                "{name}: user stamps only, so UDP is better; {clock}: {}",
+                reason.as_deref().unwrap_or_default()
+            ),
         ),
     }
 }
@@ -77,8 +81,7 @@ pub fn examine_interfaces(own: Option<(&Config, &Host)>, report: &mut Report) {
     }
     let findings = if let Some((config, own)) = own {
         let addresses = |host: &Host| host.address.look_up().unwrap_or_default();
-        let device = config.network.device.clone();
-        let interface = device.filter(|name| interface_exists(name));
+        let interface = named_interface(config);
         let ips = Vec::from_iter(addresses(own).iter().map(|address| address.ip()));
         let next = config.hosts.iter().skip_while(|&host| host != own).nth(1);
         let peer = addresses(next.unwrap_or(&config.hosts[0])).first().copied();

@@ -43,7 +43,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             kernel: rustix::system::uname().release().to_string_lossy().into(),
@@ -51,15 +51,15 @@ impl Report {
         }
     }
 
-    pub(super) fn ok(&mut self, topic: &'static str, text: impl Display) {
+    pub(crate) fn ok(&mut self, topic: &'static str, text: impl Display) {
         self.add(topic, Level::Ok, text);
     }
 
-    pub(super) fn note(&mut self, topic: &'static str, text: impl Display) {
+    pub(crate) fn note(&mut self, topic: &'static str, text: impl Display) {
         self.add(topic, Level::Note, text);
     }
 
-    pub(super) fn problem(&mut self, topic: &'static str, text: impl Display) {
+    pub(crate) fn problem(&mut self, topic: &'static str, text: impl Display) {
         self.add(topic, Level::Problem, text);
     }
 

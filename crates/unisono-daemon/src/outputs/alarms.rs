@@ -30,7 +30,7 @@ pub fn warn(event: Event, roster: &Roster, warnings: &Warnings) {
         }
         Event::Clock(ClockEvent::AdapterJumped { by_ns }) => {
             let text = format!(
-                "the adapter's clock jumped by {} against the CPU's; starting over on it",
+                "an adapter's clock jumped by {} against the CPU's; starting over on it",
                 span(by_ns)
             );
             warnings.warn("adapter", None, text);
@@ -55,7 +55,7 @@ fn describe(event: LinkEvent, name: &str) -> Option<(&'static str, String)> {
             format!(
                 "{name} answers over UDP but not over RDMA; check the fabric and its partitions; {}",
                 match falls_back {
-                    true => "moving to UDP",
+                    true => "using UDP meanwhile",
                     false => "trying again",
                 }
             ),

@@ -68,6 +68,7 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
         counter: host.system.host().counter().name().into(),
         state_dir: None,
         history_failure: None,
+        ports: network.port_statuses(host),
         links,
         warnings: host.warnings.recent(),
         packets: node.counters().clone(),

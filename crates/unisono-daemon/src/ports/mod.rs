@@ -4,6 +4,6 @@ mod port;
 mod rdma;
 mod udp;
 
-pub use port::{Context, Notice, Oddities, Port, PortEvent};
-pub use rdma::{Rdma, verbs_options};
+pub use port::{AdapterScale, Context, Notice, Oddities, Port, PortEvent};
+pub use rdma::{AdapterClock, Finder, named_interface, verbs_options};
 pub use udp::{Udp, await_address};

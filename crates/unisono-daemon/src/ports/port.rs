@@ -19,19 +19,24 @@ use crate::warnings::Warnings;
 pub trait Port {
     fn id(&self) -> PortId;
 
+    /// Its adapter, and its number on that.
+    fn device(&self) -> Option<(&str, u8)> {
+        None
+    }
+
     /// Adds what it can probe with.
     fn offer(&self, offer: &mut Offer);
 
-    /// Reports what has happened since the last call, in bounded time.
-    fn poll(&mut self, context: &mut Context<'_>);
+    /// Reports what has happened since the last call, in bounded time. `is_readable` is of its descriptor.
+    fn poll(&mut self, is_readable: bool, context: &mut Context<'_>);
 
     /// Sends packets back to back. They are lost if the way to the peer is not ready.
     fn send(&mut self, transmit: Transmit, batch: &Batch, context: &mut Context<'_>);
 
     fn notify(&mut self, notice: Notice, context: &mut Context<'_>);
 
-    /// The descriptors that call for a poll when they are readable.
-    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2];
+    /// The descriptor that calls for a poll when it is readable.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 
     /// When it must be polled at the latest.
     fn wake_up(&self) -> Time<Cpu>;
@@ -49,10 +54,19 @@ pub trait Port {
         None
     }
 
-    /// The scale and the mask of its adapter's counter, if it stamps on one.
-    fn adapter_scale(&mut self) -> Option<(TickScale<Adapter>, u64)> {
+    /// Its adapter's counter, if programs may have stamps on one.
+    fn adapter(&mut self) -> Option<AdapterScale<'_>> {
         None
     }
+}
+
+/// What the page must know of an adapter's counter.
+#[derive(Clone, Copy, Debug)]
+pub struct AdapterScale<'a> {
+    pub port: u8,
+    pub device: &'a str,
+    /// With its mask. None unless the counter is being followed.
+    pub scale: Option<(TickScale<Adapter>, u64)>,
 }
 
 /// What a port may use during a call.
@@ -70,6 +84,8 @@ pub enum PortEvent<'a> {
     /// A packet that came over a reliable connection.
     ReceivedReliable(&'a [u8], Option<LocalStamp>),
     Sent(Header, LocalStamp),
+    /// A send on the RDMA port with this number: the instant before posting, and the completion's stamp.
+    Completed(Header, u8, (Time<Cpu>, Time<Adapter>)),
     /// The peer's adapter acknowledged a reliable probe.
     Acknowledged(Header, LocalStamp),
     /// The counter behind the RDMA port with this number was read between two reads of the CPU's.
@@ -105,8 +121,6 @@ pub struct Oddities {
 
 /// What a port probes with.
 pub struct Ability<'a> {
-    /// The adapter and the number of its port.
-    pub device: Option<(&'a str, u8)>,
     pub stamps: Stamps,
     /// Why the stamps are no better, or where they come from.
     pub reason: Option<&'a str>,

@@ -3,13 +3,17 @@
 #[cfg(test)]
 mod tests;
 
-use unisono_client::writer::{AdapterFit, PageWriter, Publication, SystemSample, UtcFit};
+use itertools::Itertools;
+use unisono_client::writer::{
+    AdapterFit, DeviceFit, PageWriter, Publication, SystemSample, UtcFit,
+};
 use unisono_core::settings::{HoldoverSettings, Settings};
 use unisono_core::time::{Adapter, Cpu, SECOND, Time, Utc, nanos};
 use unisono_core::{NoUtc, Promise, State, View};
-use unisono_net::clock::{HostClock, TickScale};
+use unisono_net::clock::HostClock;
 
 use crate::fit::{PUBLICATION_LEAD, fit};
+use crate::ports::AdapterScale;
 
 /// What the page serves, or why it serves nothing new.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,13 +56,15 @@ impl Decision {
     }
 }
 
+/// An adapter's counter, and the time on that.
+pub type OnAdapter<'a> = (AdapterScale<'a>, Option<Promise<Adapter>>);
+
 /// All that a decision rests on.
 pub struct Inputs<'a> {
     pub view: Option<View>,
     pub utc: Result<Promise<Cpu, Utc>, NoUtc>,
     pub system: SystemSample,
-    /// The scale and the mask of the adapter's counter.
-    pub adapter: Option<(TickScale<Adapter>, u64)>,
+    pub adapters: &'a [Option<OnAdapter<'a>>],
     pub clock: &'a HostClock,
     pub settings: &'a Settings,
 }
@@ -141,10 +147,15 @@ impl Publisher {
 /// Nothing if the promise has expired.
 fn publication(view: &View, inputs: &Inputs<'_>) -> Option<Publication> {
     let (holdover, slice) = (&inputs.settings.holdover, inputs.settings.estimator.slice());
-    let adapter = inputs.adapter.and_then(|(scale, mask)| {
-        let fit = fit(&view.adapter?.1, scale, (holdover, slice))?;
-        Some(AdapterFit { fit, mask })
+    let adapters = || inputs.adapters.iter().flatten();
+    let mut fits = adapters().filter_map(|(adapter, promise)| {
+        let (scale, mask) = adapter.scale?;
+        let fit = fit(promise.as_ref()?, scale, (holdover, slice))?;
+        Some(DeviceFit::new(adapter.device, AdapterFit { fit, mask }))
     });
+    let devices: [DeviceFit; _] = std::array::from_fn(|_| fits.next().unwrap_or_default());
+    // Ticks do not tell whose they are, so only an adapter that is alone needs no name.
+    let is_alone = adapters().map(|it| it.0.device).all_equal();
     let scale = inputs.clock.scale_ago(PUBLICATION_LEAD);
     Some(Publication {
         timeline: view.origin.timeline,
@@ -156,7 +167,8 @@ fn publication(view: &View, inputs: &Inputs<'_>) -> Option<Publication> {
             Err(NoUtc::Disputed) => UtcFit::Disputed,
             Err(NoUtc::TooFew | NoUtc::InDoubt) => UtcFit::Unknown,
         },
-        adapter,
+        adapter: Some(devices[0].adapter).filter(|it| is_alone && it.mask != 0),
+        devices,
         system: inputs.system,
     })
 }

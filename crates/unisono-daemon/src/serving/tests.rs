@@ -38,7 +38,7 @@ impl Rig {
             view,
             utc: Err(NoUtc::TooFew),
             system: SystemClock::new(self.2).sample(),
-            adapter: None,
+            adapters: &[],
             clock: &self.2,
             settings: &Settings::default(),
         });

@@ -24,6 +24,7 @@ const CORE_LAYERS: &[&[&str]] = &[
     &["wire"],
     &["link", "clocks", "election"],
     &["context"],
+    &["rails"],
     &["selection", "root", "telemetry", "joining", "utc"],
     &["node"],
 ];

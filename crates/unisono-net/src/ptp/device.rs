@@ -17,6 +17,9 @@ const SAMPLES: usize = 5;
 const PRECISE_ERROR_NS: i64 = 100;
 /// A step of the system clock can fail one check, so each way of reading gets this many.
 const TRIES: usize = 3;
+/// A read may take this long, or twice as long as the quickest kind. It is made for every batch of
+/// stamps, and a precise one costs mlx5 two commands to its firmware.
+const AFFORDABLE_NS: i64 = 20_000;
 
 /// The clock read `value` while the system clock went from `before` to `after`.
 #[derive(Clone, Copy, Debug)]
@@ -44,31 +47,38 @@ pub struct Device {
 }
 
 impl Device {
-    /// Opens clock `number`, and picks the best way of reading that works.
+    /// Opens clock `number`, and picks the best way of reading that works and is quick.
     pub fn open(number: u32) -> io::Result<Self> {
         let mut device = Self {
             file: File::open(format!("/dev/ptp{number}"))?,
             method: Method::Basic,
         };
-        let mut outcome = Ok(());
-        for method in [Method::Precise, Method::Extended, Method::Basic] {
+        let costs = [Method::Precise, Method::Extended, Method::Basic].map(|method| {
             device.method = method;
-            outcome = (1..TRIES).fold(device.check(), |last, _| last.or_else(|_| device.check()));
-            if outcome.is_ok() {
-                break;
-            }
+            let costs = (0..TRIES).map(|_| device.check());
+            let cost = costs.min_by_key(|cost| cost.as_ref().copied().unwrap_or(i64::MAX));
+            cost.unwrap_or_else(|| Err(nonsense()))
+                .map(|cost| (method, cost))
+        });
+        let least = costs.iter().flatten().map(|it| it.1).min().unwrap_or(0);
+        let is_affordable = |it: &&(Method, i64)| it.1 <= AFFORDABLE_NS.max(2 * least);
+        if let Some(&(method, _)) = costs.iter().flatten().find(is_affordable) {
+            device.method = method;
+            return Ok(device);
         }
-        outcome.map(|()| device)
+        let [.., basic] = costs;
+        basic.map(|_| device)
     }
 
-    fn check(&self) -> io::Result<()> {
+    /// Gives how long a read took.
+    fn check(&self) -> io::Result<i64> {
         let start = kernel_ns(ClockId::Realtime);
         let reading = self.read()?;
-        let middle = reading.before.midpoint(reading.after);
-        (start..=kernel_ns(ClockId::Realtime))
-            .contains(&middle)
-            .then_some(())
-            .ok_or_else(nonsense)
+        let (middle, end) = (
+            reading.before.midpoint(reading.after),
+            kernel_ns(ClockId::Realtime),
+        );
+        ((start..=end).contains(&middle).then_some(end - start)).ok_or_else(nonsense)
     }
 
     pub fn method_name(&self) -> &'static str {

@@ -1,7 +1,7 @@
 //! Hardware stamps on Ethernet and IPoIB: when to use them, and when to do without.
 //!
-//! After a fall-back to kernel stamps, hardware stamps are still asked for, and are used again only
-//! once they come. So an adapter that never delivers costs no probes.
+//! Hardware stamps are asked for beside the kernel's, and are used only once they come. So an adapter
+//! that never delivers, such as one that stamps only PTP packets on sending, costs no probes.
 
 mod clock;
 mod device;
@@ -27,6 +27,8 @@ use monitor::{Health, Monitor};
 
 /// How often the adapter's configuration and the flow of stamps are checked.
 const REVIEW: i64 = SECOND;
+/// The same for the flow of stamps that are not in use yet.
+const WAITING_REVIEW: i64 = 25 * MILLISECOND;
 /// An interface without a clock seldom gains one. Looking every second would be 2.5% of the
 /// daemon's work.
 const CLOCKLESS_REVIEW: i64 = 10 * SECOND;
@@ -40,6 +42,10 @@ type Discovery = Result<(Adapter, Device), Unavailable>;
 
 fn discover(hints: &Hints, may_configure: bool) -> Discovery {
     discovery::discover(&Linux::new()?, hints, may_configure)
+}
+
+fn waiting(adapter: &Adapter) -> String {
+    format!("waiting for hardware stamps from {}", adapter.port)
 }
 
 /// Where hardware stamps would come from, or why there are none. It changes no adapter.
@@ -76,6 +82,7 @@ pub struct Hardware {
     /// Discovery waits for the kernel's network lock, so it has a thread of its own.
     discovery: Option<JoinHandle<Discovery>>,
     next_review: Time<Cpu>,
+    next_judgment: Time<Cpu>,
     next_try: Time<Cpu>,
     pause: i64,
 }
@@ -83,19 +90,23 @@ pub struct Hardware {
 impl Hardware {
     pub fn start(hints: Hints) -> Self {
         let (clock, reason) = match discover(&hints, true) {
-            Ok((adapter, device)) => (Some(PtpClock::new(adapter, device)), String::new()),
+            Ok((adapter, device)) => {
+                let reason = waiting(&adapter);
+                (Some(PtpClock::new(adapter, device)), reason)
+            }
             Err(cause) => (None, cause.to_string()),
         };
         Self {
             hints,
-            in_use: clock.is_some(),
-            reason: clock.as_ref().map_or(reason, PtpClock::describe),
+            in_use: false,
+            reason,
             clock,
             monitor: Monitor::default(),
             followed: false,
             step: None,
             discovery: None,
             next_review: Time::MIN,
+            next_judgment: Time::MIN,
             next_try: Time::MIN,
             pause: FIRST_PAUSE,
         }
@@ -154,11 +165,14 @@ impl Hardware {
         {
             self.accept(found, now);
         }
+        if now >= self.next_judgment {
+            self.judge(now);
+            self.next_judgment = now + if self.in_use { REVIEW } else { WAITING_REVIEW };
+        }
         if now < self.next_review {
             return;
         }
         self.next_review = now + REVIEW;
-        self.judge(now);
         if self.discovery.is_none() {
             let hints = self.hints.clone();
             let may_configure = self.clock.is_none() && now >= self.next_try;
@@ -172,7 +186,7 @@ impl Hardware {
             (Ok((adapter, _)), Some(clock))
                 if clock.adapter == adapter && (self.in_use || clock.failure.is_none()) => {}
             (Ok((adapter, device)), _) => {
-                self.reason = format!("waiting for hardware stamps from {}", adapter.port);
+                self.reason = waiting(&adapter);
                 (self.clock, self.in_use) = (Some(PtpClock::new(adapter, device)), false);
                 self.monitor = Monitor::default();
             }

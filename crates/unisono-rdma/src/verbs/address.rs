@@ -12,14 +12,14 @@
 //! | 12..16 | Queue key |
 //! | 16..32 | GID |
 //! | 32 | LMC: the port also answers to the LIDs that differ from its own in so many low bits |
-//! | 33..48 | Written as zero, ignored when read |
+//! | 33..36 | Written as zero, ignored when read |
 
 use std::net::Ipv6Addr;
 
 use super::{Error, LinkLayer};
 
 /// The length of an encoded [`Address`].
-pub const ADDRESS_LEN: usize = 48;
+pub const ADDRESS_LEN: usize = 36;
 
 const VERSION: u8 = 1;
 const LARGEST_LMC: u8 = 7;

@@ -1,11 +1,11 @@
 //! Whether an adapter's counter can be believed.
 
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
-
 use super::ClockSpec;
+use super::clock::{Clock, raw_ns};
 use super::device::Device;
 
 /// How far the real rate may be from the claim. mlx4 claims whole megahertz, which costs up to 0.3%.
@@ -20,11 +20,12 @@ const WAITS: [Duration; 3] = [
 ];
 
 /// What the check found.
+#[derive(Clone, Debug)]
 pub struct Verdict {
     pub claimed_khz: Option<u64>,
     pub measured_khz: Option<u64>,
     /// The clock, or why it cannot be used.
-    pub clock: Result<ClockSpec, String>,
+    pub clock: Result<Clock, String>,
 }
 
 impl Verdict {
@@ -37,15 +38,16 @@ impl Verdict {
     }
 }
 
-pub fn check(device: &Device) -> Verdict {
+pub fn check(device: &Arc<Device>) -> Verdict {
     let name = &device.name;
     let spec = match device.claimed_clock() {
         Ok(spec) if spec.khz != 0 && spec.mask != 0 => spec,
         _ => return Verdict::refusal(format!("{name} has no clock for completion timestamps")),
     };
-    let rate = check_width(spec).and_then(|()| measure(device, spec));
-    let measured_khz = rate.as_ref().ok().map(Rate::khz);
-    let clock = rate.and_then(|rate| rate.check(spec)).map(|()| spec);
+    let clock = check_width(spec).and_then(|()| Clock::open(device, spec));
+    let measured = clock.and_then(|clock| Ok((measure(&clock)?, clock)));
+    let measured_khz = measured.as_ref().ok().map(|(rate, _)| rate.khz());
+    let clock = measured.and_then(|(rate, clock)| rate.check(spec).map(|()| clock));
     Verdict {
         claimed_khz: Some(spec.khz),
         measured_khz,
@@ -99,15 +101,15 @@ impl Rate {
     }
 }
 
-fn measure(device: &Device, spec: ClockSpec) -> Result<Rate, String> {
-    let first = Reading::narrowest(device)?;
+fn measure(clock: &Clock) -> Result<Rate, String> {
+    let first = Reading::narrowest(clock)?;
     let mut rate = Rate {
         least: 0.0,
         most: f64::INFINITY,
     };
     for wait in WAITS {
         sleep(wait);
-        rate = Rate::between(&first, &Reading::narrowest(device)?, spec.mask);
+        rate = Rate::between(&first, &Reading::narrowest(clock)?, clock.spec.mask);
         if rate.most <= rate.least * (1.0 + TOLERANCE) {
             break;
         }
@@ -123,30 +125,24 @@ struct Reading {
 }
 
 impl Reading {
-    fn take(device: &Device) -> Result<Self, String> {
-        let before = monotonic_raw();
-        let ticks = device.read_counter();
+    fn take(clock: &Clock) -> Result<Self, String> {
+        let read = clock.read(|| Duration::from_nanos(raw_ns() as u64));
+        let read = read.map_err(|cause| format!("fails: {cause}"))?;
         Ok(Self {
-            before,
-            ticks: ticks.map_err(|cause| format!("cannot be read: {cause}"))?,
-            after: monotonic_raw(),
+            before: read.before,
+            ticks: read.ticks,
+            after: read.after,
         })
     }
 
     /// The best of eight, since an interrupt can spoil any one.
-    fn narrowest(device: &Device) -> Result<Self, String> {
-        (0..7).try_fold(Self::take(device)?, |best, _| {
-            Ok(std::cmp::min_by_key(best, Self::take(device)?, |reading| {
+    fn narrowest(clock: &Clock) -> Result<Self, String> {
+        (0..7).try_fold(Self::take(clock)?, |best, _| {
+            Ok(std::cmp::min_by_key(best, Self::take(clock)?, |reading| {
                 reading.after - reading.before
             }))
         })
     }
-}
-
-/// The standard library's monotonic clock is slewed by other time daemons; this one is not.
-fn monotonic_raw() -> Duration {
-    let now = clock_gettime(ClockId::MonotonicRaw);
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
 #[cfg(test)]

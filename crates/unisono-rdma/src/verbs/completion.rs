@@ -3,7 +3,7 @@
 /// Something that happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completion<'a> {
-    /// A datagram has left.
+    /// A datagram has left. Its stamp may be later than that by any amount.
     Sent(Packet<'a>),
     /// A datagram has come, from anyone on the fabric: authenticate it.
     Received(Packet<'a>),
@@ -14,9 +14,8 @@ pub enum Completion<'a> {
     /// A reliable connection has failed for good, and its unacknowledged sends are lost. Both hosts
     /// must open a new one. Reported once, and usually only to the end that was sending.
     ReliableFailed(ReliableId),
-    /// The port's state, LID, GIDs, partitions or subnet manager changed, or the device or the
-    /// datagram queue pair failed. Open a new endpoint, and connect its peers again.
-    PortChanged,
+    /// The datagram queue pair has failed. Open a new endpoint, and connect its peers again.
+    Failed,
 }
 
 /// The packet that a completion is about.

@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::ptr;
 
 use super::library::{Library, Owned, Zeroed, provided, status};
@@ -34,6 +35,17 @@ pub struct DeviceList {
     library: Library,
     list: *mut *mut ibv_device,
     devices: BTreeMap<String, *mut ibv_device>,
+    /// The devices of other kinds, such as EFA and iWARP.
+    pub others: Vec<String>,
+}
+
+/// What a device's events have said of one port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum News {
+    /// Its state, LID, GIDs, partitions or subnet manager may have changed.
+    Port,
+    /// The device has failed or is gone.
+    Lost,
 }
 
 impl DeviceList {
@@ -54,26 +66,28 @@ impl DeviceList {
             });
         }
         // SAFETY: the list holds `count` devices, whose names end in NUL, until it is freed.
-        let devices = unsafe {
+        let (devices, others): (BTreeMap<_, _>, _) = unsafe {
             (0..count as usize)
                 .map(|i| *list.add(i))
-                // iWARP has no datagrams.
-                .filter(|&device| (*device).transport_type == IBV_TRANSPORT_IB)
                 .map(|device| {
                     let name = CStr::from_ptr((library.ibv_get_device_name)(device));
                     (name.to_string_lossy().into_owned(), device)
                 })
-                .collect()
+                .partition(|&(_, device)| (*device).transport_type == IBV_TRANSPORT_IB)
         };
         Ok(Self {
             library,
             list,
             devices,
+            others: others.into_keys().collect(),
         })
     }
 
+    /// With mlx5_2 before mlx5_10.
     pub fn names(&self) -> Vec<String> {
-        self.devices.keys().cloned().collect()
+        let mut names = Vec::from_iter(self.devices.keys().cloned());
+        names.sort_by_key(String::len);
+        names
     }
 
     pub fn open(&self, name: &str) -> Result<Device, Error> {
@@ -98,7 +112,10 @@ impl DeviceList {
             Owned::new(domain, library.ibv_dealloc_pd)
         }
         .map_err(failed)?;
+        // SAFETY: the device is of this list, and its path ends in NUL.
+        let directory = unsafe { CStr::from_ptr((*device).ibdev_path.as_ptr()) };
         let device = Device {
+            directory: OsStr::from_bytes(directory.to_bytes()).into(),
             domain,
             context,
             library,
@@ -122,10 +139,12 @@ pub struct Device {
     pub context: Owned<ibv_context>,
     pub library: Library,
     pub name: String,
+    /// Its directory in sysfs.
+    pub directory: PathBuf,
 }
 
 /// An entry of a port's GID table.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gid {
     pub index: u8,
     pub bytes: [u8; 16],
@@ -229,14 +248,14 @@ impl Device {
         unsafe { BorrowedFd::borrow_raw((*self.context.as_ptr()).async_fd) }
     }
 
-    /// Takes the waiting events, and tells whether `port` has changed or the device has failed.
-    pub fn take_change(&self, port: u8) -> bool {
+    /// Takes the waiting events, and gives the gravest that concerns `port`.
+    pub fn take_news(&self, port: u8) -> Option<News> {
         let events = std::iter::from_fn(|| self.next_event(port)).take(EVENTS_PER_POLL);
-        events.filter(|&is_change| is_change).count() > 0
+        events.max().flatten()
     }
 
-    /// Takes and acknowledges the next event, if one is waiting, and tells whether it is a change.
-    fn next_event(&self, port: u8) -> Option<bool> {
+    /// Takes and acknowledges the next event, if one is waiting.
+    fn next_event(&self, port: u8) -> Option<Option<News>> {
         let mut event = ibv_async_event::zeroed();
         // SAFETY: the context is open and the event is writable.
         match status(unsafe {
@@ -245,9 +264,9 @@ impl Device {
             Ok(()) => {}
             Err(cause) if nothing_waits(&cause) => return None,
             // Reads fail once the device has been removed.
-            Err(_) => return Some(true),
+            Err(_) => return Some(Some(News::Lost)),
         }
-        let is_change = match event.event_type {
+        let news = match event.event_type {
             IBV_EVENT_PORT_ACTIVE
             | IBV_EVENT_PORT_ERR
             | IBV_EVENT_LID_CHANGE
@@ -255,14 +274,14 @@ impl Device {
             | IBV_EVENT_SM_CHANGE
             | IBV_EVENT_CLIENT_REREGISTER
             // SAFETY: these events carry a port number.
-            | IBV_EVENT_GID_CHANGE => port == unsafe { event.element.port_num } as u8,
-            IBV_EVENT_DEVICE_FATAL | IBV_EVENT_CQ_ERR => true,
+            | IBV_EVENT_GID_CHANGE => (port == unsafe { event.element.port_num } as u8).then_some(News::Port),
+            IBV_EVENT_DEVICE_FATAL | IBV_EVENT_CQ_ERR => Some(News::Lost),
             // Mostly errors of a queue pair, which also show as failed completions.
-            _ => false,
+            _ => None,
         };
         // SAFETY: the event was just taken, and its object cannot be destroyed until this call.
         unsafe { (self.library.ibv_ack_async_event)(&mut event) };
-        Some(is_change)
+        Some(news)
     }
 }
 

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
-use super::clock_check::{self, Verdict};
+use super::clock::Clock;
 use super::completion_queue::CompletionQueue;
 use super::error::in_range;
 use super::library::Zeroed;
-use super::port::Port;
+use super::port::{Attachment, Port};
 use super::queue_pair::{QUEUE_KEY, QueuePair, Shape, tag_of};
-use super::reliable::{self, LARGEST_ROOM, MAX_RELIABLE, RELIABLE_ENDPOINT_LEN};
+use super::reliable::{self, LARGEST_ROOM, RELIABLE_ENDPOINT_LEN};
 use super::sys::*;
 use super::{
-    ADDRESS_LEN, Address, ClockSpec, Completion, Connector, Error, LinkLayer, Options, PathHints,
-    Peer, Reliable,
+    ADDRESS_LEN, Address, Completion, Connector, Error, LinkLayer, PathHints, Peer, Reliable,
 };
 use crate::rate::Rate;
 
@@ -27,6 +27,8 @@ const DATAGRAMS: Shape = Shape {
     receives: 1024,
 };
 const DATAGRAM_TAG: u64 = 0;
+/// How long a datagram to the port itself may take to leave, and to arrive.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(10)];
 
 /// The port that an endpoint runs on, as it was at opening.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,45 +65,48 @@ pub struct Endpoint {
     room: usize,
     completions: Arc<CompletionQueue>,
     local: Connector,
-    clock: Option<ClockSpec>,
+    clock: Option<Clock>,
     description: Description,
 }
 
 impl Endpoint {
-    /// Opens a port. Checking its clock takes 10 ms, or up to 310 ms where the clock is slow to read.
-    pub fn open(options: &Options) -> Result<Self, Error> {
-        Self::open_with_room(options, MAX_RELIABLE)
+    /// Opens one on `port`, with room for so many reliable connections, or [`LARGEST_ROOM`] if that is fewer.
+    pub fn open(port: &Port, attachment: &Attachment, room: usize) -> Result<Self, Error> {
+        let (room, name) = (room.min(LARGEST_ROOM), port.device());
+        let open = |clock| Self::with_clock(port, attachment, room, clock);
+        let refusal = match &port.verdict.clock {
+            Err(reason) => reason.clone(),
+            // A refusal of timestamps can come as late as the queue pair.
+            Ok(clock) => match open(Ok(clock.clone())) {
+                Err(cause) => format!("{name} refuses timestamped queues ({cause})"),
+                Ok(mut endpoint) => match endpoint.stamps_on(clock)? {
+                    true => return Ok(endpoint),
+                    false => format!(
+                        "{name} stamps a packet before it was sent, or on another counter than the one that can be read; update the driver and firmware"
+                    ),
+                },
+            },
+        };
+        open(Err(refusal))
     }
 
-    /// Opens a port that can hold `room` reliable connections, or [`LARGEST_ROOM`] if that is fewer.
-    pub fn open_with_room(options: &Options, room: usize) -> Result<Self, Error> {
-        let room = room.min(LARGEST_ROOM);
-        let service_level = in_range("the service level", options.service_level, 0, 15)?;
-        let port = Port::choose(options)?;
-        let (partition_index, partition_key) = port.partition(options.partition_key)?;
-        let mut verdict = if options.hardware_timestamps {
-            clock_check::check(&port.device)
-        } else {
-            Verdict::refusal("hardware timestamps are turned off")
-        };
-        let open = |timestamped| open_queues(&port, partition_index, room, timestamped);
-        // A refusal of timestamps can come as late as the queue pair.
-        let (completions, datagrams) = match open(verdict.clock.is_ok()) {
-            Err(cause) if verdict.clock.is_ok() => {
-                let name = &port.device.name;
-                verdict.clock = Err(format!("{name} refuses timestamped queues ({cause})"));
-                open(false)?
-            }
-            queues => queues?,
-        };
+    fn with_clock(
+        port: &Port,
+        attachment: &Attachment,
+        room: usize,
+        clock: Result<Clock, String>,
+    ) -> Result<Self, Error> {
+        let service_level = in_range("the service level", port.options.service_level, 0, 15)?;
+        let (partition_index, partition_key) = attachment.partition;
+        let (completions, datagrams) = open_queues(port, partition_index, room, clock.is_ok())?;
         let address = Address {
-            link_layer: port.link_layer(),
-            lid: port.attributes.lid,
-            lmc: port.attributes.lmc & 7,
-            gid: port.gid.bytes,
+            link_layer: attachment.link_layer(),
+            lid: attachment.lid,
+            lmc: attachment.lmc,
+            gid: attachment.gid.bytes,
             partition_key,
-            needs_global_route: u32::from(port.attributes.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0,
-            mtu: port.attributes.active_mtu as u8,
+            needs_global_route: attachment.needs_global_route,
+            mtu: attachment.mtu,
             queue_pair: datagrams.number(),
             queue_key: QUEUE_KEY,
         };
@@ -114,29 +119,53 @@ impl Endpoint {
                 device: port.device.clone(),
                 address,
                 port: port.number,
-                gid_index: port.gid.index,
+                gid_index: attachment.gid.index,
                 partition_index,
                 service_level,
-                traffic_class: options.traffic_class,
+                traffic_class: port.options.traffic_class,
             },
-            clock: verdict.clock.as_ref().ok().copied(),
+            clock: clock.as_ref().ok().cloned(),
             description: Description {
                 device: port.device.name.clone(),
                 port: port.number,
                 link_layer: address.link_layer,
                 lid: address.lid,
                 gid: address.gid,
-                gid_index: port.gid.index,
+                gid_index: attachment.gid.index,
                 partition_key,
-                rate: Rate::from_port(
-                    port.attributes.active_speed.into(),
-                    port.attributes.active_width,
-                ),
-                claimed_khz: verdict.claimed_khz,
-                measured_khz: verdict.measured_khz,
-                no_clock_reason: verdict.clock.err(),
+                rate: attachment.rate,
+                claimed_khz: port.verdict.claimed_khz,
+                measured_khz: port.verdict.measured_khz,
+                no_clock_reason: clock.err(),
             },
         })
+    }
+
+    /// Whether the completions of a datagram to itself are stamped between two reads of `clock`.
+    fn stamps_on(&mut self, clock: &Clock) -> Result<bool, Error> {
+        let own = self.local.connect(&self.address(), &PathHints::default())?;
+        let (first, began) = (clock.read(|| ())?.ticks, Instant::now());
+        self.send(&own, &[])?;
+        let (mut sent, mut received) = (None, None);
+        // Not every port delivers to itself.
+        while received.and(sent).is_none()
+            && began.elapsed() < PATIENCE[usize::from(sent.is_some())]
+        {
+            std::thread::sleep(Duration::from_micros(20));
+            self.poll(|completion| match completion {
+                Completion::Sent(packet) => sent = packet.ticks,
+                Completion::Received(packet) => received = packet.ticks,
+                _ => {}
+            })?;
+        }
+        let since = |ticks: u64| ticks.wrapping_sub(first) & clock.spec.mask;
+        let last = since(clock.read(|| ())?.ticks);
+        let silence =
+            || Error::verb("send to the port itself")(std::io::ErrorKind::TimedOut.into());
+        let mut stamps = [Some(sent.ok_or_else(silence)?), received]
+            .into_iter()
+            .flatten();
+        Ok(stamps.all(|ticks| since(ticks) <= last))
     }
 
     /// The port in use, and the state of its clock.
@@ -204,15 +233,9 @@ impl Endpoint {
     }
 
     /// Reports what has happened, without blocking or allocating, and in bounded time. Whatever it
-    /// leaves unreported makes one of [`fds`](Self::fds) readable. After an error, reopen.
+    /// leaves unreported makes [`fd`](Self::fd) readable. After an error, reopen.
     pub fn poll(&mut self, mut on: impl FnMut(Completion<'_>)) -> Result<(), Error> {
-        let drained = self.drain_and_rearm(&mut on);
-        if self.local.device.take_change(self.local.port) {
-            on(Completion::PortChanged);
-            // The change explains any failure above, and has the same fix.
-            return Ok(());
-        }
-        drained.map_err(Error::verb("poll the completion queue"))
+        (self.drain_and_rearm(&mut on)).map_err(Error::verb("poll the completion queue"))
     }
 
     fn drain_and_rearm(&mut self, on: &mut impl FnMut(Completion<'_>)) -> std::io::Result<()> {
@@ -232,8 +255,8 @@ impl Endpoint {
             let Some(mut entry) = self.completions.next()? else {
                 break;
             };
-            let stamp = entry.ticks.zip(self.clock);
-            entry.ticks = stamp.map(|(ticks, clock)| ticks & clock.mask);
+            let stamp = entry.ticks.zip(self.clock.as_ref());
+            entry.ticks = stamp.map(|(ticks, clock)| ticks & clock.spec.mask);
             if tag_of(&entry) == DATAGRAM_TAG {
                 self.datagrams.complete(&entry, on);
             } else if let Some(pair) = self
@@ -247,22 +270,14 @@ impl Endpoint {
         Ok(())
     }
 
-    /// The completion channel and the device's events. Call [`poll`](Self::poll) when either is readable.
-    pub fn fds(&self) -> [BorrowedFd<'_>; 2] {
-        [self.completions.fd(), self.local.device.event_fd()]
+    /// Call [`poll`](Self::poll) when this is readable.
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.completions.fd()
     }
 
     /// The adapter's clock, if completions are stamped with it.
-    pub fn clock(&self) -> Option<ClockSpec> {
-        self.clock
-    }
-
-    /// Reads the adapter's masked counter. On mlx4 and mlx5 this makes no system call.
-    #[inline]
-    pub fn read_clock(&self) -> Result<u64, Error> {
-        let mask = self.clock.ok_or(Error::NoClock)?.mask;
-        let ticks = self.local.device.read_counter();
-        Ok(ticks.map_err(Error::verb("read the adapter's clock"))? & mask)
+    pub fn clock(&self) -> Option<&Clock> {
+        self.clock.as_ref()
     }
 }
 

@@ -20,6 +20,11 @@ pub enum Error {
     )]
     NoDevice,
 
+    #[error(
+        "{0} is neither InfiniBand nor RoCE; EFA and iWARP adapters have no clock to read, so UDP is right for them"
+    )]
+    OtherKind(String),
+
     #[error("there is no InfiniBand or RoCE device named {name}; use one of: {}", present.join(", "))]
     UnknownDevice { name: String, present: Vec<String> },
 
@@ -54,8 +59,8 @@ pub enum Error {
     NoPartition { device: String, port: u8, key: u16 },
 
     #[error(
-        "cannot {action}: {cause}; raise the locked-memory limit to 8 MiB or more (ulimit -l, or LimitMEMLOCK \
-         under systemd)"
+        "cannot {action}: {cause}; raise the locked-memory limit to 8 MiB, or 2 MiB a port if that is more (ulimit -l, \
+         or LimitMEMLOCK under systemd)"
     )]
     LockedMemory {
         action: &'static str,
@@ -111,9 +116,6 @@ pub enum Error {
         "the endpoint has no room for more reliable connections; use a layout with fewer children"
     )]
     TooManyConnections,
-
-    #[error("this endpoint runs without an adapter clock")]
-    NoClock,
 }
 
 impl Error {

@@ -3,11 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-/// Which port to open, and how.
-///
-/// Among the active ports that `device` and `port` allow, the choice is a RoCE port that has `ip`,
-/// else the first InfiniBand port, else the first RoCE port with a RoCE v2 address. That last
-/// choice is refused when `ip` is set and `device` is not, since it would be a guess.
+/// Which ports to open, and how.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     /// The file name or path of libibverbs.
@@ -18,7 +14,7 @@ pub struct Options {
     pub port: Option<u8>,
     /// A fixed index in the GID table. On RoCE prefer `ip`: indexes change when a link flaps.
     pub gid_index: Option<u8>,
-    /// This host's address in the cluster.
+    /// This host's address in the cluster. A RoCE port that has it sends from it.
     pub ip: Option<IpAddr>,
     /// Whether to use the adapter's clock where it has a sound one.
     pub hardware_timestamps: bool,

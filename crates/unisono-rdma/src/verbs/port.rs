@@ -1,145 +1,170 @@
-//! Choosing a device, a port, a GID and a partition.
+//! A host's ports, and the address that each has on its fabric.
 
 use std::net::{IpAddr, Ipv6Addr};
+use std::os::fd::BorrowedFd;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::address::PARTITION_BITS;
-use super::device::{Device, DeviceList, Gid};
+use super::clock_check::{self, Verdict};
+use super::device::{Device, DeviceList, Gid, News};
 use super::sys::*;
 use super::{Error, LinkLayer, Options};
+use crate::rate::Rate;
 
-/// A port, in whatever state.
-#[derive(Clone, Debug)]
-pub struct ListedPort {
-    /// The device's name.
-    pub device: String,
-    /// The port's number, from 1.
-    pub port: u8,
-    /// Its GIDs, each as its index, address and type.
-    pub gids: Vec<String>,
+/// Whether `library` lists an InfiniBand or RoCE device of this name.
+pub fn device_exists(library: &Path, name: &str) -> bool {
+    DeviceList::new(library).is_ok_and(|list| list.names().iter().any(|it| it == name))
 }
 
-/// The ports of every device that `library` can open.
-pub fn list_ports(library: &std::path::Path) -> Result<Vec<ListedPort>, Error> {
-    let list = DeviceList::new(library)?;
-    let mut ports = Vec::new();
-    for device in list.names().iter().filter_map(|name| list.open(name).ok()) {
-        for port in 1..=device.attributes()?.phys_port_cnt {
-            let table = gid_table(&device, port, &device.port(port)?);
-            ports.push(ListedPort {
-                device: device.name.clone(),
-                port,
-                gids: table.iter().map(describe).collect(),
-            });
-        }
-    }
-    Ok(ports)
-}
-
-/// An active port, with the GID to send from.
+/// A port of an open device, in whatever state.
 pub struct Port {
-    pub device: Arc<Device>,
+    pub(super) device: Arc<Device>,
+    /// Its number, from 1.
     pub number: u8,
-    pub attributes: ibv_port_attr,
-    pub gid: Gid,
+    pub(super) options: Options,
+    pub(super) verdict: Verdict,
 }
 
-impl Port {
-    /// Applies the rules that [`Options`] states.
-    pub fn choose(options: &Options) -> Result<Self, Error> {
-        let list = DeviceList::new(&options.library)?;
-        let mut names = list.names();
-        if names.is_empty() {
-            return Err(Error::NoDevice);
-        }
-        if let Some(name) = &options.device {
-            names = vec![name.clone()];
-        }
-        let mut usable = Vec::new();
-        let mut refusals = Vec::new();
-        for name in names {
-            let ports = list
-                .open(&name)
-                .and_then(|device| Self::all_of(Arc::new(device), options));
-            for port in ports.unwrap_or_else(|refusal| vec![Err(refusal)]) {
-                match port {
-                    Ok(port) => usable.push(port),
-                    Err(refusal) => refusals.push(refusal),
-                }
-            }
-        }
-        let best = usable.into_iter().min_by_key(|port| {
-            (
-                !has_address(&port.gid, options),
-                port.link_layer() != LinkLayer::InfiniBand,
-            )
-        });
-        // A spare port without a cable is normal, so blame the port that came closest to working.
-        let closest = refusals.into_iter().min_by_key(|refusal| match refusal {
-            Error::UnknownPort { .. } => 2,
-            Error::PortDown { .. } => 1,
-            _ => 0,
-        });
-        best.ok_or(closest.unwrap_or(Error::NoDevice))
-    }
+/// All of an active port's state that an endpoint depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attachment {
+    pub(super) lid: u16,
+    pub(super) lmc: u8,
+    pub(super) gid: Gid,
+    /// The index and the key.
+    pub(super) partition: (u16, u16),
+    pub(super) needs_global_route: bool,
+    pub(super) mtu: u8,
+    pub(super) rate: Option<Rate>,
+}
 
-    fn all_of(device: Arc<Device>, options: &Options) -> Result<Vec<Result<Self, Error>>, Error> {
-        let count = device.attributes()?.phys_port_cnt;
-        let numbers = match options.port {
-            None => 1..=count,
-            Some(port) if (1..=count).contains(&port) => port..=port,
-            Some(port) => {
-                return Err(Error::UnknownPort {
-                    device: device.name.clone(),
-                    port,
-                    count,
-                });
-            }
-        };
-        Ok(numbers
-            .map(|number| Self::examine(device.clone(), number, options))
-            .collect())
-    }
-
-    fn examine(device: Arc<Device>, port: u8, options: &Options) -> Result<Self, Error> {
-        let attributes = device.port(port)?;
-        let name = device.name.clone();
-        match attributes.state {
-            IBV_PORT_ACTIVE | IBV_PORT_ACTIVE_DEFER => {}
-            IBV_PORT_INIT | IBV_PORT_ARMED => {
-                return Err(Error::PortInactive { device: name, port });
-            }
-            _ => return Err(Error::PortDown { device: name, port }),
-        }
-        let table = gid_table(&device, port, &attributes);
-        let is_roce = u32::from(attributes.link_layer) == IBV_LINK_LAYER_ETHERNET;
-        let gid = choose_gid(&table, is_roce, options).map_err(|(wanted, fix)| Error::NoGid {
-            device: name,
-            port,
-            wanted,
-            present: table.iter().map(describe).collect(),
-            fix,
-        })?;
-        Ok(Self {
-            device,
-            number: port,
-            attributes,
-            gid,
-        })
-    }
-
+impl Attachment {
+    /// The kind of fabric.
     pub fn link_layer(&self) -> LinkLayer {
         link_layer(&self.gid)
     }
 
+    /// The GID that packets are sent from, as an address.
+    pub fn ip(&self) -> IpAddr {
+        ip(&self.gid)
+    }
+}
+
+impl Port {
+    /// Opens the ports that `options` allow, apart from those of the devices that are `known`.
+    /// Checking a clock takes 10 ms, or up to 310 ms where it is slow to read.
+    pub fn open_all(
+        options: &Options,
+        known: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Result<Self, Error>>, Error> {
+        let list = DeviceList::new(&options.library)?;
+        let mut names = list.names();
+        if names.is_empty() {
+            return Err((list.others.first().cloned()).map_or(Error::NoDevice, Error::OtherKind));
+        }
+        if let Some(name) = &options.device {
+            names = vec![name.clone()];
+        }
+        let of_device = |name: &String| {
+            let count = list.open(name)?.attributes()?.phys_port_cnt;
+            let numbers = match options.port {
+                None => 1..=count,
+                Some(port) if (1..=count).contains(&port) => port..=port,
+                Some(port) => {
+                    let device = name.clone();
+                    return Err(Error::UnknownPort {
+                        device,
+                        port,
+                        count,
+                    });
+                }
+            };
+            // Each opens the device for itself, and so gets its own events.
+            let open = |number| Ok(Self::new(Arc::new(list.open(name)?), number, options));
+            Ok(Vec::from_iter(numbers.map(open)))
+        };
+        let found = names.iter().filter(|name| !known(name)).map(of_device);
+        Ok(found
+            .flat_map(|ports| ports.unwrap_or_else(|error| vec![Err(error)]))
+            .collect())
+    }
+
+    fn new(device: Arc<Device>, number: u8, options: &Options) -> Self {
+        Self {
+            verdict: match options.hardware_timestamps {
+                true => clock_check::check(&device),
+                false => Verdict::refusal("hardware timestamps are turned off"),
+            },
+            device,
+            number,
+            options: options.clone(),
+        }
+    }
+
+    /// Its device's name.
+    pub fn device(&self) -> &str {
+        &self.device.name
+    }
+
+    /// Why its device's clock cannot be used, if it cannot.
+    pub fn no_clock_reason(&self) -> Option<&str> {
+        self.verdict.clock.as_ref().err().map(String::as_str)
+    }
+
+    /// Call [`take_news`](Self::take_news) when this is readable.
+    pub fn event_fd(&self) -> BorrowedFd<'_> {
+        self.device.event_fd()
+    }
+
+    /// What its events have said since the last call. It does not block.
+    pub fn take_news(&self) -> Option<News> {
+        self.device.take_news(self.number)
+    }
+
+    /// Its GIDs, each as its index, address and type.
+    pub fn gids(&self) -> Result<Vec<String>, Error> {
+        let table = gid_table(&self.device, self.number, &self.device.port(self.number)?);
+        Ok(table.iter().map(describe).collect())
+    }
+
+    /// Its present state, or why it cannot be used now. This asks the firmware, which takes milliseconds.
+    pub fn attachment(&self) -> Result<Attachment, Error> {
+        let (device, port) = (self.device.name.clone(), self.number);
+        let attributes = self.device.port(port)?;
+        match attributes.state {
+            IBV_PORT_ACTIVE | IBV_PORT_ACTIVE_DEFER => {}
+            IBV_PORT_INIT | IBV_PORT_ARMED => return Err(Error::PortInactive { device, port }),
+            _ => return Err(Error::PortDown { device, port }),
+        }
+        let table = gid_table(&self.device, port, &attributes);
+        let is_roce = u32::from(attributes.link_layer) == IBV_LINK_LAYER_ETHERNET;
+        let gid = choose_gid(&table, is_roce, &self.options);
+        Ok(Attachment {
+            gid: gid.map_err(|(wanted, fix)| Error::NoGid {
+                device,
+                port,
+                wanted,
+                present: table.iter().map(describe).collect(),
+                fix,
+            })?,
+            lid: attributes.lid,
+            lmc: attributes.lmc & 7,
+            partition: self.partition(attributes.pkey_tbl_len)?,
+            needs_global_route: u32::from(attributes.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0,
+            mtu: attributes.active_mtu as u8,
+            rate: Rate::from_port(attributes.active_speed.into(), attributes.active_width),
+        })
+    }
+
     /// The index and value of the wanted partition key, as a full member if the port is one.
-    pub fn partition(&self, wanted: Option<u16>) -> Result<(u16, u16), Error> {
+    fn partition(&self, table_length: u16) -> Result<(u16, u16), Error> {
         let key_at = |index| self.device.partition_key(self.number, index);
-        let Some(wanted) = wanted else {
+        let Some(wanted) = self.options.partition_key else {
             let key = key_at(0).map_err(Error::verb("query the partition key"))?;
             return Ok((0, key));
         };
-        (0..self.attributes.pkey_tbl_len)
+        (0..table_length)
             .filter_map(|index| Some((index, key_at(index).ok()?)))
             // Partition 0 marks an empty entry.
             .filter(|(_, key)| key & PARTITION_BITS != 0 && (key ^ wanted) & PARTITION_BITS == 0)
@@ -149,6 +174,12 @@ impl Port {
                 port: self.number,
                 key: wanted,
             })
+    }
+}
+
+impl std::fmt::Debug for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} port {}", self.device.name, self.number)
     }
 }
 
@@ -167,12 +198,6 @@ fn choose_gid(
     }
     if let Some(gid) = table.iter().find(|gid| has_address(gid, options)) {
         return Ok(*gid);
-    }
-    if let (Some(ip), None) = (options.ip, &options.device) {
-        return Err((
-            format!("RoCE v2 GID for {ip}"),
-            "name the device, or use its address in the cluster",
-        ));
     }
     table
         .iter()

@@ -175,7 +175,7 @@ impl QueuePair {
         };
         if !healthy && !std::mem::replace(&mut self.broken, true) {
             on(match self.shape.kind {
-                IBV_QPT_UD => Completion::PortChanged,
+                IBV_QPT_UD => Completion::Failed,
                 _ => Completion::ReliableFailed(ReliableId(self.tag)),
             });
         }

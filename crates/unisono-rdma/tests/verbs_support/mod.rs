@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use unisono_rdma::verbs::{Completion, Endpoint, Packet, PathHints, Reliable, ReliableId};
+use unisono_rdma::verbs::{
+    Completion, Endpoint, Error, MAX_RELIABLE, Options, Packet, PathHints, Port, Reliable,
+    ReliableId,
+};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -34,6 +37,23 @@ pub fn build_double(name: &str, link_flags: &[&str]) -> PathBuf {
     library
 }
 
+/// The first port that `options` allow.
+pub fn first_port(options: &Options) -> Result<Port, Error> {
+    Port::open_all(options, |_| false)?.remove(0)
+}
+
+pub fn endpoint_on(port: &Port) -> Result<Endpoint, Error> {
+    Endpoint::open(port, &port.attachment()?, MAX_RELIABLE)
+}
+
+pub fn open_first(options: &Options) -> Result<Endpoint, Error> {
+    endpoint_on(&first_port(options)?)
+}
+
+pub fn read_clock(endpoint: &Endpoint) -> u64 {
+    endpoint.clock().unwrap().read(|| ()).unwrap().ticks
+}
+
 /// What a completion was.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -42,7 +62,7 @@ pub enum Kind {
     Acknowledged,
     ReceivedReliable,
     Failed(ReliableId),
-    PortChanged,
+    QueueFailed,
 }
 
 /// A completion that outlives its poll.
@@ -65,7 +85,7 @@ impl From<Completion<'_>> for Seen {
                 (Kind::ReceivedReliable, payload, ticks)
             }
             Completion::ReliableFailed(connection) => (Kind::Failed(connection), &[][..], None),
-            Completion::PortChanged => (Kind::PortChanged, &[][..], None),
+            Completion::Failed => (Kind::QueueFailed, &[][..], None),
         };
         Self {
             kind,
@@ -77,13 +97,13 @@ impl From<Completion<'_>> for Seen {
 
 /// Polls once if a descriptor is readable within `limit`.
 pub fn poll_when_woken(endpoint: &mut Endpoint, limit: Duration) -> Option<Vec<Seen>> {
-    let mut fds = endpoint.fds().map(|fd| libc::pollfd {
+    let mut fds = [endpoint.fd()].map(|fd| libc::pollfd {
         fd: fd.as_raw_fd(),
         events: libc::POLLIN,
         revents: 0,
     });
-    // SAFETY: the array holds two entries.
-    let ready = unsafe { libc::poll(fds.as_mut_ptr(), 2, limit.as_millis() as i32) };
+    // SAFETY: the array holds one entry.
+    let ready = unsafe { libc::poll(fds.as_mut_ptr(), 1, limit.as_millis() as i32) };
     (ready > 0).then(|| {
         let mut seen = Vec::new();
         endpoint

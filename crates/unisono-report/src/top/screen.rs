@@ -7,7 +7,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, BorderType, Borders, Paragraph, Table, Wrap};
-use unisono_core::telemetry::{HostRow, HostState, LinkRow, Telemetry};
+use unisono_core::telemetry::{HostRow, HostState, LinkRow, RailRow, Telemetry};
 use unisono_output::text;
 
 use super::columns::Column::{Left, Right};
@@ -63,7 +63,8 @@ fn draw_telemetry(
     session: &Session,
 ) -> (Window, Window) {
     let hosts = chosen_hosts(telemetry, session);
-    let links = telemetry.links.iter();
+    let rails = Vec::from_iter(telemetry.rails.iter().map(as_link));
+    let links = telemetry.links.iter().chain(&rails);
     let links = links.filter(|link| session.shows(&link.from) || session.shows(&link.to));
     let links = Vec::from_iter(links.sorted_by(digest::worst_link_first));
 
@@ -92,6 +93,17 @@ fn draw_telemetry(
     let table = link_table(&links, shown, area.width);
     frame.render_widget(table.block(focused(block, session.is_on_links)), lower);
     (host_window, link_window)
+}
+
+/// With the port's name in place of its host's.
+fn as_link(rail: &RailRow) -> LinkRow {
+    let mut link = rail.link.clone();
+    for end in [&mut link.from, &mut link.to] {
+        if rail.rail.split('/').next() == Some(end) {
+            end.clone_from(&rail.rail);
+        }
+    }
+    link
 }
 
 /// Each host that is asked for, after the lines that place it in the layout.

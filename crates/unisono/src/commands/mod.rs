@@ -16,6 +16,7 @@ mod ping;
 mod replay;
 mod report;
 mod run;
+mod selftest;
 mod shared;
 mod sim;
 mod status;
@@ -63,6 +64,8 @@ pub enum Command {
     Align(align::Args),
     /// Examine this host, its devices and its peers, and say how to fix what is wrong
     Doctor(doctor::Args),
+    /// Test this host's RDMA adapters against each other, with no cluster
+    Selftest(selftest::Args),
     /// Run a record or a CSV of probes through the estimator, and draw it
     Replay(replay::Args),
     /// Simulate a cluster, and show its true errors
@@ -94,6 +97,7 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Manual(args) => manual::run(args, &Self::command()),
             Self::Doctor(args) => doctor::run(args),
+            Self::Selftest(args) => selftest::run(args),
             Self::Status(args) => status::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Sim(args) => sim::run(args),

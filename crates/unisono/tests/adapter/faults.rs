@@ -131,7 +131,7 @@ fn falls_back_to_udp(fault: &str, value: i64) {
             .to_string()
             .contains("no probe came through")
     );
-    assert!(host.log().contains("moving to UDP"));
+    host.await_warning("using UDP meanwhile");
 }
 
 #[test]

@@ -3,5 +3,8 @@
 mod doctor;
 mod faults;
 mod flows;
+mod hardware;
 mod modes;
 mod paths;
+mod rails;
+mod selftest;

@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::time::{ClockId, clock_gettime, clock_settime};
 use unisono_client::{Clock, Error, Time};
 use unisono_testkit::cluster::Cluster;
-use unisono_testkit::command::finish;
+use unisono_testkit::command::{finish, unisono};
 use unisono_testkit::host::Host;
 use unisono_testkit::network::Network;
 use unisono_testkit::truth::{raw_ns, realtime_ns};
@@ -38,6 +38,13 @@ fn assert_route(cluster: &Cluster, transport: &str, timestamps: &str) {
 fn without_an_adapter_clock() {
     let _turn = crate::take_turn();
     guest::run("softroce::without_an_adapter_clock", |_| {
+        let tested = unisono(
+            &std::env::temp_dir(),
+            &["selftest", "--seconds=1", "--json"],
+        );
+        let results = tested.succeeded().json();
+        assert_eq!(results["selftest"], "unstamped", "{results}");
+        assert_eq!(results["pairs"][0]["ports"][1], "rxe1 port 1", "{results}");
         for (choice, transport, timestamps, seconds) in
             [("rdma", "rdma", "user", 7), ("auto", "udp", "kernel", 2)]
         {

@@ -124,6 +124,7 @@ fn a_new_page_waits_for_an_estimate_that_ran_ahead_on_the_deleted_one() {
         timeline: time.timeline,
         fit,
         adapter: None,
+        devices: Default::default(),
         system: SystemSample::default(),
     });
     let old = host.clock();

@@ -138,7 +138,7 @@ impl Host {
 
     fn adapter_to_cluster(&self, ns: u64) -> Result<Time, Error> {
         let now = read(self.file.page(), self.cpu.ticks(NOW_NS)).unwrap();
-        adapter::to_cluster(&self.history(), &now, self.adapter_count(ns))
+        adapter::to_cluster(&self.history(), &now, (None, self.adapter_count(ns)))
     }
 }
 

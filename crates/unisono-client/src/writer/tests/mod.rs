@@ -122,6 +122,7 @@ fn publication(fit: Fit) -> Publication {
         timeline: 1,
         fit,
         adapter: None,
+        devices: Default::default(),
         system: SystemSample::default(),
     }
 }

@@ -1,56 +1,63 @@
-//! An open RDMA port, with its links and its clock.
+//! An RDMA port that is up, with its links.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt::Display;
+use std::io;
 
 use unisono_api::status::PathSource;
 use unisono_core::link::{LinkEvent, Transmit};
-use unisono_core::route::RdmaOffer;
+use unisono_core::route::PortId;
+use unisono_core::time::{Cpu, Time};
 use unisono_core::wire::{Batch, Header};
 use unisono_core::{HostId, LocalStamp};
-use unisono_net::clock::Skew;
 use unisono_rdma::rate::Rate;
-use unisono_rdma::verbs::{Completion, Endpoint, Error, Options, Packet};
+use unisono_rdma::verbs::{Completion, Endpoint, Error, Packet, Peer};
 
 use super::clock::AdapterClock;
 use super::link::Link;
 use super::paths::Paths;
+use super::pings::Pings;
 use crate::ports::port::{Context, Notice, PortEvent};
 
 #[derive(Debug)]
 pub struct Device {
     number: u8,
     pub links: HashMap<HostId, Link>,
+    pings: Pings,
     pub endpoint: Endpoint,
-    pub clock: Option<AdapterClock>,
+    /// When each datagram in flight was posted. They complete in that order.
+    posted: VecDeque<Time<Cpu>>,
     /// What the log has been told of this port's paths.
     logged: HashSet<String>,
 }
 
+/// Posts a datagram. Without an adapter clock the instant before is its stamp, which can only be early.
+fn post(
+    (endpoint, posted): (&mut Endpoint, &mut VecDeque<Time<Cpu>>),
+    (peer, packet): (&Peer, &[u8]),
+    context: &mut Context<'_>,
+) -> Result<(), Error> {
+    let time = context.system.host().now();
+    endpoint.send(peer, packet)?;
+    posted.push_back(time);
+    if let Some(header) = Header::of_own(packet).filter(|_| endpoint.clock().is_none()) {
+        (context.emit)(PortEvent::Sent(
+            header,
+            context.system.host().stamp_at(time),
+        ));
+    }
+    Ok(())
+}
+
 impl Device {
-    /// Opens the port, with room for so many reliable connections.
-    pub fn open(
-        number: u8,
-        options: &Options,
-        connections: usize,
-        skew: Skew,
-    ) -> Result<Self, Error> {
-        let endpoint = Endpoint::open_with_room(options, connections)?;
-        Ok(Self {
+    pub fn new(number: u8, endpoint: Endpoint) -> Self {
+        Self {
             number,
             links: HashMap::new(),
-            clock: AdapterClock::of(&endpoint, skew)?,
+            pings: Pings::default(),
             endpoint,
+            posted: VecDeque::new(),
             logged: HashSet::new(),
-        })
-    }
-
-    pub fn offer(&self) -> RdmaOffer {
-        RdmaOffer {
-            number: self.number,
-            address: self.endpoint.address(),
-            tick_ns: self.clock.as_ref().map(AdapterClock::tick_ns),
-            flows: self.endpoint.flows(),
         }
     }
 
@@ -58,45 +65,63 @@ impl Device {
         &mut self,
         transmit: Transmit,
         batch: &Batch,
+        paths: &Paths,
         context: &mut Context<'_>,
     ) -> Result<(), Error> {
-        let host = context.system.host();
-        let (endpoint, Some(link)) = (&mut self.endpoint, self.links.get_mut(&transmit.to)) else {
-            return Ok(());
-        };
-        link.finish_set_up(endpoint);
+        let (host, endpoint) = (*context.system.host(), &mut self.endpoint);
         for packet in batch.packets() {
-            if transmit.reliable {
-                link.paced(host, |link| link.send_reliable(endpoint, packet, host));
-                continue;
-            }
-            // Without an adapter clock a probe is stamped before it is posted, which can only be
-            // early. The wait for the path comes first, or it would count as delay.
-            let posted = link.paced(host, |link| {
-                let handle = link.handles.of(transmit.flow)?;
-                let stamp = self.clock.is_none().then(|| host.user_stamp());
-                Some(endpoint.send(handle, packet).map(|()| stamp))
-            });
-            if let Some(stamp) = posted.transpose()?.flatten()
-                && let Some(header) = Header::of_own(packet)
-            {
-                (context.emit)(PortEvent::Sent(header, stamp));
+            if let Some(address) = transmit.rdma_address {
+                // Asking for the path to every port that is tried would swamp the administrator.
+                let path = (address, paths.of(None).hints);
+                if let Some(peer) = self.pings.route(path, packet, endpoint, host.now()) {
+                    post((endpoint, &mut self.posted), (&peer, packet), context)?;
+                }
+            } else if let Some(link) = self.links.get_mut(&transmit.to) {
+                link.finish_set_up(endpoint);
+                // The wait for the path comes before the stamp, or it would count as delay.
+                link.paced(&host, |link| match link.handles.of(transmit.flow) {
+                    _ if transmit.reliable => {
+                        link.send_reliable(endpoint, packet, &host);
+                        Ok(())
+                    }
+                    Some(peer) => post((endpoint, &mut self.posted), (peer, packet), context),
+                    None => Ok(()),
+                })?;
             }
         }
         Ok(())
     }
 
-    /// Reports completions and reads of the clock. Returns whether the port must be opened anew.
-    pub fn poll(&mut self, context: &mut Context<'_>) -> Result<bool, Error> {
-        let (host, emit, mut changed) = (context.system.host(), &mut context.emit, false);
+    /// Reports completions. After an error the device must be opened anew.
+    pub fn poll(
+        &mut self,
+        is_readable: bool,
+        mut clock: Option<&mut AdapterClock>,
+        context: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        self.pings
+            .release(context.system.host().now(), |peer, packet| {
+                let _ = post(
+                    (&mut self.endpoint, &mut self.posted),
+                    (peer, packet),
+                    context,
+                );
+            });
+        if !is_readable {
+            return Ok(());
+        }
+        let (host, emit, mut has_failed) = (context.system.host(), &mut context.emit, false);
         let mut on_adapter = |ticks: Option<u64>| {
-            let time = self.clock.as_mut()?.time(ticks?);
-            Some(LocalStamp::Adapter(self.number, time))
+            let (port, time, slack) = (self.number, clock.as_mut()?.time(ticks?), 0);
+            Some(LocalStamp::Adapter { port, time, slack })
         };
         self.endpoint.poll(|completion| match completion {
             Completion::Sent(Packet { payload, ticks }) => {
-                if let Some((header, stamp)) = Header::of_own(payload).zip(on_adapter(ticks)) {
-                    emit(PortEvent::Sent(header, stamp));
+                if let Some(header) = Header::of_own(payload)
+                    && let Some(posted) = self.posted.pop_front()
+                    && let Some(LocalStamp::Adapter { port, time, .. }) = on_adapter(ticks)
+                {
+                    emit(PortEvent::Completed(header, port, (posted, time)));
                 }
             }
             Completion::Acknowledged(Packet { payload, ticks }) => {
@@ -116,14 +141,15 @@ impl Device {
                     link.fail("the adapter gave up on it");
                 }
             }
-            Completion::PortChanged => changed = true,
+            Completion::Failed => has_failed = true,
         })?;
-        if let Some(clock) = self.clock.as_mut().filter(|it| host.now() >= it.next_read) {
-            let interval = context.config.roster.settings().adapter.read_interval;
-            let (during, value) = clock.read(&self.endpoint, host, interval)?;
-            emit(PortEvent::ClockRead(self.number, during, value));
+        match has_failed {
+            true => Err(Error::Verb {
+                action: "use the datagram queue pair",
+                cause: io::ErrorKind::BrokenPipe.into(),
+            }),
+            false => Ok(()),
         }
-        Ok(changed)
     }
 
     pub fn notify(&mut self, notice: Notice, paths: &Paths, context: &mut Context<'_>) {
@@ -133,13 +159,17 @@ impl Device {
             Notice::Link(
                 peer,
                 LinkEvent::SessionBegan {
+                    port,
                     rdma_address,
                     reliable,
                     ..
                 },
             ) => {
                 let known = self.links.remove(&peer);
-                let Some(address) = rdma_address else { return };
+                let Some(address) = rdma_address.filter(|_| port == PortId::Rdma(self.number))
+                else {
+                    return;
+                };
                 let known = known.filter(|link| link.address == address);
                 let mut link = match known.map_or_else(|| Link::new(address, paths), Ok) {
                     Ok(link) => link,
@@ -165,6 +195,7 @@ impl Device {
     /// Takes up new path records, replaces failed connections, and logs what is new.
     fn maintain(&mut self, paths: &Paths, context: &mut Context<'_>) {
         let now = context.system.host().now();
+        self.pings.forget_old(now);
         let mut say_once = |news: String| {
             if !self.logged.contains(&news) {
                 tracing::info!("{news}");

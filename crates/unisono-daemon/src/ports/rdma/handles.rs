@@ -40,11 +40,11 @@ impl Handles {
         self.by_flow.get(flow.index()).or(self.by_flow.first())
     }
 
-    /// Begins to make new ones, unless those at hand follow `hints`.
+    /// Begins to make new ones, for the `most` flows at most, unless those at hand follow `hints`.
     pub fn follow(
         &mut self,
         endpoint: &Endpoint,
-        address: [u8; RDMA_ADDRESS_LEN],
+        (address, most): ([u8; RDMA_ADDRESS_LEN], usize),
         hints: PathHints,
         now: Time<Cpu>,
     ) -> io::Result<()> {
@@ -60,6 +60,7 @@ impl Handles {
             let made = first.as_ref().ok().cloned();
             sender.send(Made::First(first, hints)).ok()?;
             (connector.connect_other_flows(&made?, &hints))
+                .take(most - 1)
                 .try_for_each(|peer| sender.send(Made::Other(peer)).ok())
         })?;
         self.making = Some(receiver);

@@ -93,6 +93,7 @@ impl Link {
             failure.unwrap_or_else(|| "waiting for the subnet administrator".into())
         });
         RdmaLinkStatus {
+            port: String::new(),
             mode: None,
             path_source: self.path.source,
             path_reason,
@@ -128,7 +129,10 @@ impl Link {
         self.path = paths.to(self.lid);
         self.finish_set_up(endpoint);
         let hints = self.path.hints;
-        if let Err(error) = self.handles.follow(endpoint, self.address, hints, now) {
+        if let Err(error) = self
+            .handles
+            .follow(endpoint, (self.address, usize::MAX), hints, now)
+        {
             self.trouble = Some(format!("cannot start a thread: {error}"));
         }
         // A connection's path is fixed when it is joined.

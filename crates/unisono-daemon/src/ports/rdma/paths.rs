@@ -4,7 +4,7 @@ use unisono_api::config::RdmaSettings;
 use unisono_api::status::PathSource;
 use unisono_core::wire::PROBE_LEN;
 use unisono_rdma::rate::{Rate, RateLimit, UD_OVERHEAD_BYTES, burst_gap_ns};
-use unisono_rdma::sa::{self, PathService};
+use unisono_rdma::sa::{self, PathRecord, PathService};
 use unisono_rdma::verbs::{Description, LinkLayer, PathHints};
 
 /// How to send to one peer.
@@ -49,6 +49,11 @@ impl Paths {
         }
     }
 
+    /// Has every path asked for again. The old records serve meanwhile.
+    pub fn invalidate(&self) {
+        self.service.iter().for_each(PathService::invalidate);
+    }
+
     fn start_service(&self, port: &Description) -> Result<PathService, String> {
         if port.link_layer != LinkLayer::InfiniBand {
             return Err("RoCE has no subnet administrator".into());
@@ -68,7 +73,11 @@ impl Paths {
     /// The best that is known now. It never waits.
     pub fn to(&self, lid: u16) -> Path {
         let service = self.service.as_ref().ok();
-        let record = service.and_then(|service| service.lookup(lid));
+        self.of(service.and_then(|service| service.lookup(lid)))
+    }
+
+    /// By a record, or else by the port's attributes.
+    pub fn of(&self, record: Option<PathRecord>) -> Path {
         let unlimited = record.map(|record| record.rate).or(self.port_rate);
         let rate = unlimited.map(|rate| self.limit.apply(rate));
         // A limit only lowers a rate, so this gap is long enough for the real path too.

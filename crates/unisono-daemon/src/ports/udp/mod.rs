@@ -22,7 +22,7 @@ use unisono_core::route::{Offer, PortId, Stamps};
 use unisono_core::time::{Cpu, Time};
 use unisono_core::wire::{Batch, Header, Kind};
 use unisono_core::{Flow, HostId};
-use unisono_net::udp::{Traffic, UdpOptions, UdpPort, interface_exists};
+use unisono_net::udp::{Traffic, UdpOptions, UdpPort};
 
 use self::pace::DrainPace;
 use self::resolver::{Answer, Resolver};
@@ -52,9 +52,8 @@ struct Peer {
 
 impl Udp {
     /// A host whose address is given as a number listens there alone. One with a name listens everywhere.
-    pub fn open(config: &Config, own: &Host) -> Result<Self> {
+    pub fn open(config: &Config, own: &Host, interface: Option<String>) -> Result<Self> {
         let (name, address, network) = (&own.name, &own.address, &config.network);
-        let interface = network.device.clone().filter(|name| interface_exists(name));
         if let (Some(name), TransportChoice::Udp) = (&network.device, network.transport) {
             ensure!(
                 interface.is_some(),
@@ -181,7 +180,7 @@ impl Port for Udp {
         offer.udp = self.carries_probes.then(|| self.port.stamps());
     }
 
-    fn poll(&mut self, context: &mut Context<'_>) {
+    fn poll(&mut self, _: bool, context: &mut Context<'_>) {
         while let Some(answer) = self.resolver.next_answer() {
             self.learn(answer, context);
         }
@@ -242,9 +241,9 @@ impl Port for Udp {
         }
     }
 
-    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         let is_urgent = self.port.stamps() == Stamps::User;
-        [is_urgent.then(|| self.port.as_fd()), None]
+        is_urgent.then(|| self.port.as_fd())
     }
 
     fn wake_up(&self) -> Time<Cpu> {
@@ -265,7 +264,6 @@ impl Port for Udp {
             return Err("the transport is set to rdma");
         }
         Ok(Ability {
-            device: None,
             stamps: self.port.stamps(),
             reason: self.port.stamps_reason(),
         })

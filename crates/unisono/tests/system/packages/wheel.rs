@@ -6,7 +6,7 @@ use std::process::Command;
 
 use unisono_client::counter::Counter;
 use unisono_client::writer::{
-    AdapterFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
+    AdapterFit, DeviceFit, Fit, Line, PageWriter, Publication, SLOPE_SHIFT, SystemSample, UtcFit,
 };
 use unisono_testkit::checkout;
 use unisono_testkit::cluster::Cluster;
@@ -91,6 +91,7 @@ fn publication(expires: u64) -> Publication {
         timeline: 7,
         fit,
         adapter: Some(AdapterFit { fit, mask }),
+        devices: [DeviceFit::new("mlx5_3", AdapterFit { fit, mask }); _],
         system,
     }
 }
