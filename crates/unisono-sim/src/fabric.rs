@@ -4,8 +4,8 @@ use fastrand::Rng;
 use fastrand_contrib::RngExt;
 use unisono_core::Flow;
 
+use crate::draw::exponential;
 use crate::fault::Active;
-use crate::oscillator::exponential;
 use crate::scenario::Network;
 
 /// Other traffic comes in packets of this many bits.

@@ -17,7 +17,8 @@ use unisono_core::{Flow, LocalStamp, Node, Promise, Relay, Startup, View, Vote};
 use unisono_rdma::verbs::{ClockSpec, TickUnwrapper};
 
 use crate::Scenario;
-use crate::oscillator::{Oscillator, exponential};
+use crate::draw::exponential;
+use crate::oscillator::Oscillator;
 use crate::scenario::Stamping;
 
 /// UTC when the simulation begins: some day in 2026.

@@ -1,6 +1,7 @@
 //! A deterministic cluster simulator. It drives the daemon's own core in virtual time, and knows
 //! the truth. One scenario and seed give one run.
 
+mod draw;
 mod fabric;
 mod fault;
 mod host;

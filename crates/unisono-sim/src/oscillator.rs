@@ -86,15 +86,6 @@ impl Oscillator {
     }
 }
 
-/// An exponential draw.
-pub(crate) fn exponential(rng: &mut Rng, mean: f64) -> f64 {
-    if mean == 0.0 {
-        0.0
-    } else {
-        -mean * (1.0 - rng.f64()).ln()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use unisono_core::time::Cpu;

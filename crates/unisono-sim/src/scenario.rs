@@ -13,7 +13,7 @@ use unisono_core::settings::Settings;
 use unisono_core::time::{ms, secs};
 use unisono_core::{Key, section};
 
-use crate::oscillator::exponential;
+use crate::draw::exponential;
 use crate::{Fault, FaultKind};
 
 /// The version of the scenario format.

@@ -12,11 +12,11 @@ use unisono_core::time::{Cpu, FineTime, Local, MILLISECOND, Time, nanos};
 use unisono_core::wire::{Batch, Header, Kind};
 use unisono_core::{ElectionEvent, Event, Flow, Node};
 
+use crate::draw::exponential;
 use crate::fabric::Fabric;
 use crate::fault::{Active, FaultKind};
 use crate::host::{Host, Input};
 use crate::judge::Judge;
-use crate::oscillator::exponential;
 use crate::{Outcome, Scenario};
 
 /// A daemon wakes at least this often.
