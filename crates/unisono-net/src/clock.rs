@@ -245,6 +245,16 @@ impl HostClock {
         Bracket::narrowest(self.counter, || kernel_ns(ClockId::Realtime))
     }
 
+    /// The real `CLOCK_MONOTONIC_RAW` in the middle of a recent read, and how far off that may be.
+    pub fn raw_at<V>(&self, read: &Bracket<V>) -> (i64, i64) {
+        let raw = Bracket::narrowest(self.counter, || kernel_ns(ClockId::MonotonicRaw));
+        let middle = |before: u64, after| self.unskewed.time(before.midpoint(after));
+        let since_ns = middle(raw.before, raw.after) - middle(read.before, read.after);
+        // The calibration is far better than a thousandth.
+        let error_ns = self.during(&raw).half_width() + since_ns.abs() / 1000;
+        (raw.value - since_ns, error_ns)
+    }
+
     /// A read of the system clock, as a host with this oscillator would have seen it.
     pub fn skewed_system(&self, read: &Bracket<i64>) -> (Time<Cpu>, Time<System>) {
         let ticks = read.before.midpoint(read.after);

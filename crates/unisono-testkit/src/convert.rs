@@ -4,6 +4,7 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
+use rustix::time::{ClockId, clock_gettime};
 use unisono_client::{Clock, Time};
 
 use crate::command::Outcome;
@@ -17,6 +18,9 @@ pub struct Moment {
     pub raw_ns: i64,
     pub system_ns: i64,
     pub monotonic_ns: i64,
+    /// The raw clock and the boot clock, as this host would read them.
+    pub own_raw_ns: i64,
+    pub boottime_ns: i64,
     pub after: Time,
 }
 
@@ -24,12 +28,15 @@ impl Moment {
     pub fn take(root: &Clock, host: &Host) -> Self {
         let (before, skew) = (root.now().unwrap(), host.skew);
         let (now_ns, raw_ns) = (monotonic_ns(), raw_ns());
+        let boottime = clock_gettime(ClockId::Boottime);
         let ahead_ns = skew.offset_ns + (skew.ppm * 1e-6 * raw_ns as f64) as i64;
         Self {
             before,
             raw_ns,
             monotonic_ns: now_ns + ahead_ns,
             system_ns: skew.system_ns(),
+            own_raw_ns: raw_ns + ahead_ns,
+            boottime_ns: boottime.tv_sec * 1_000_000_000 + boottime.tv_nsec + ahead_ns,
             after: root.now().unwrap(),
         }
     }

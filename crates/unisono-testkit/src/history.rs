@@ -20,6 +20,7 @@ pub fn write_true(
         system_ns: lead_ns + counter_ns,
         lead_ns,
         error_ns: 0,
+        leads: None,
     });
     let provenance = Arc::new(Provenance {
         timeline: 1,

@@ -93,6 +93,7 @@ fn write_history(state_dir: &Path) -> io::Result<()> {
         system_ns: lead_ns + counter_ns + counter_ns / 25_000,
         lead_ns,
         error_ns: 20,
+        leads: None,
     };
     let provenance = Arc::new(Provenance {
         timeline: 1,

@@ -1,7 +1,7 @@
 //! Decimal numbers as whole nanoseconds. A float would lose the last digits of a date.
 
 /// Larger numbers are refused, so that sums of two cannot overflow. As a date it is in 2116.
-const LIMIT: u64 = 1 << 62;
+pub const LIMIT: u64 = 1 << 62;
 
 /// A time as it was written.
 #[derive(Clone, Copy, Debug)]

@@ -116,7 +116,7 @@ fn identity(event: &Event, kind: &str) -> Option<u64> {
 /// One collective, over all the traces that have it.
 #[derive(Debug)]
 struct Collective {
-    first_rank: u64,
+    first_rank: Option<u64>,
     has_other_rank: bool,
     /// Whether a rank has it twice, as replicas and restarts do. Then it is not one collective.
     is_reused: bool,
@@ -132,13 +132,13 @@ pub struct Table {
     by_identity: HashMap<u64, Collective>,
     traces: Vec<Aligned>,
     /// The identifiers of each rank that has several traces.
-    repeated: HashMap<u64, HashSet<u64>>,
+    repeated: HashMap<Option<u64>, HashSet<u64>>,
     unidentified: u64,
     is_partial: bool,
 }
 
 impl Table {
-    pub fn new(ranks: impl Iterator<Item = u64>) -> Self {
+    pub fn new(ranks: impl Iterator<Item = Option<u64>>) -> Self {
         let mut seen = HashSet::new();
         let repeated = ranks.filter(|rank| !seen.insert(*rank));
         Self {

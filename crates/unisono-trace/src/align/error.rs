@@ -15,6 +15,11 @@ pub enum Abort {
     Writing(PathBuf, io::Error),
 }
 
+/// Why a file is not taken for a trace at all. One that was only found in a directory is then skipped.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoTrace(pub String);
+
 pub fn about(path: &Path, cause: impl Display) -> Error {
     anyhow!("{}: {cause}", path.display())
 }

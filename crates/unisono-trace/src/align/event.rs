@@ -120,7 +120,7 @@ impl Event<'_> {
         let number = decimal::parse(text, MICROSECOND_POWER).with_context(|| {
             format!(
                 "`{key}` at byte {} is {:?}, but must be microseconds, and before the year 2116",
-                self.offset + field.start as u64,
+                self.offset.wrapping_add(field.start as u64),
                 String::from_utf8_lossy(&text[..text.len().min(40)])
             )
         })?;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
-use std::path::Path;
 
 use anyhow::{Result, bail};
 
@@ -23,64 +22,56 @@ pub struct Missing {
     pub host: Option<String>,
 }
 
-/// The hosts that the user gave. A file is kept by its name, which no two traces share.
-pub fn given(request: &Request) -> Result<HashMap<Subject, &str>> {
+/// The hosts that the user gave for ranks.
+pub fn of_ranks(request: &Request) -> Result<HashMap<u64, &str>> {
     let mut hosts = HashMap::new();
     for (subject, host) in &request.hosts {
-        let (subject, shown) = match subject {
-            Subject::Rank(rank) => (subject.clone(), format!("rank {rank}")),
-            Subject::File(file) => {
-                request.check_is_trace(file, "--host")?;
-                (by_name(file), file.display().to_string())
-            }
-        };
-        let other = hosts.insert(subject, &**host);
-        if let Some(other) = other.filter(|other| !are_alike(other, host)) {
-            bail!("--host puts {shown} on both {other} and {host}");
+        if let Subject::Rank(rank) = subject
+            && let Some(other) = hosts.insert(*rank, &**host)
+            && !are_alike(other, host)
+        {
+            bail!("--host puts rank {rank} on both {other} and {host}");
         }
     }
     Ok(hosts)
 }
 
-fn by_name(path: &Path) -> Subject {
-    Subject::File(path.file_name().unwrap_or_default().into())
-}
-
 /// The clock of each trace. `infos` are sorted by rank, and then by time.
 pub fn attribute(
     catalog: &mut Catalog,
-    given: &HashMap<Subject, &str>,
+    given: &HashMap<u64, &str>,
     infos: &[TraceInfo],
 ) -> Result<Vec<Attribution>> {
     let stated = infos.iter().filter(|info| info.states_rank);
-    let highest_rank = stated.map(|info| info.rank).fold(0, u64::max);
+    let highest_rank = stated.flat_map(|info| info.rank).fold(0, u64::max);
     let mut files = Vec::new();
     for of_rank in infos.chunk_by(|one, other| one.rank == other.rank) {
         let replicas = replicas(of_rank);
         for info in of_rank {
             check_one_host(catalog, info)?;
-            let file = info.path.file_name().unwrap_or_default().display();
-            let by_file = given.get(&by_name(&info.path));
-            let by_rank = given.get(&Subject::Rank(info.rank));
-            if let (None, Some(_), Some([one, other])) = (by_file, by_rank, replicas) {
-                let (one, other, rank) = (one.path.display(), other.path.display(), info.rank);
+            let (file, by_file) = (info.name.display(), info.input.host.as_deref());
+            let by_rank = info.rank.and_then(|rank| Some((rank, *given.get(&rank)?)));
+            if let (None, Some((rank, _)), Some(both)) = (by_file, by_rank, replicas) {
+                let [one, other] = both.map(|it| it.input.path.display());
                 let cause = format!(
                     "--host {rank}=NAME is ambiguous, since {one} and {other} are different processes that are both rank {rank}; pass --host {file}=NAME"
                 );
-                return Err(about(&info.path, cause));
+                return Err(about(&info.input.path, cause));
             }
             let least = highest_rank.saturating_add(1);
+            let rank = info.rank.filter(|_| replicas.is_none());
             files.push(Evidence {
-                path: info.path.clone(),
+                path: info.input.path.clone(),
+                clock: info.clock,
                 readings: info.extent(),
-                given_host: by_file.or(by_rank).map(|&host| host.into()),
-                host_flag: match replicas {
-                    Some(_) => format!("--host {file}=NAME"),
-                    None => format!("--host {}=NAME", info.rank),
+                given_host: by_file.or(by_rank.map(|it| it.1)).map(Into::into),
+                host_flag: match rank {
+                    Some(rank) => format!("--host {rank}=NAME"),
+                    None => format!("--host {file}=NAME"),
                 },
                 host_name: info.host_name.clone(),
-                rank: replicas.is_none().then(|| Rank {
-                    number: info.rank,
+                rank: rank.map(|number| Rank {
+                    number,
                     world_sizes: info.world_size.map_or(least..=u64::MAX, |it| it..=it),
                 }),
                 pids: info.pids.clone(),
@@ -113,7 +104,7 @@ fn check_one_host(catalog: &Catalog, info: &TraceInfo) -> Result<()> {
     if let Some((host, other)) = host.zip(other) {
         bail!(
             "{}: its `pid`s are hosts, {host:?} and {other:?}, and one clock cannot serve both; split it by `pid`, and pass --host FILE=NAME for each part",
-            info.path.display()
+            info.input.path.display()
         );
     }
     Ok(())
@@ -121,7 +112,10 @@ fn check_one_host(catalog: &Catalog, info: &TraceInfo) -> Result<()> {
 
 /// The ranks of the first trace's job that have no trace.
 pub fn missing(catalog: &Catalog, first: &Attribution, infos: &[TraceInfo]) -> Vec<Missing> {
-    let present = BTreeSet::from_iter(infos.iter().map(|info| info.rank));
+    let present = BTreeSet::from_iter(infos.iter().flat_map(|info| info.rank));
+    if present.is_empty() {
+        return Vec::new();
+    }
     let world_size = infos.iter().flat_map(|info| info.world_size).max();
     let hosts = catalog.ranks_of_run(first, &infos[0].extent(), world_size);
     let stated = 0..world_size.unwrap_or(0).min(MOST_RANKS);

@@ -2,110 +2,151 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::event::Event;
+use super::compression::Compression;
+use super::error::{Abort, NoTrace};
+use super::event::{Event, MICROSECOND_POWER};
+use super::extent::{DATES_NS, Extents};
+use super::inputs::Input;
 use super::processes::Processes;
+use super::request::{Progress, Request};
 use super::scanner::{Item, Scanner};
-use super::{Progress, Request, json, samples};
-use crate::decimal;
+use super::{foreign, json, samples};
+use crate::decimal::{self, Number};
+use crate::history::Clock;
 
 pub const BASE_KEY: &[u8] = b"baseTimeNanoseconds";
 pub const DISTRIBUTED_KEY: &[u8] = b"distributedInfo";
+/// A file with one of these is a trace, even if it is cut off before its events.
+const TELLING_KEYS: [&[u8]; 4] = [
+    BASE_KEY,
+    DISTRIBUTED_KEY,
+    b"deviceProperties",
+    b"displayTimeUnit",
+];
+/// Horovod states its base in a metadata event.
+const START_KEY: &str = "start_time_since_epoch_in_micros";
 /// Process ids are evidence of the host, for which this many are plenty.
 const MOST_PIDS: usize = 1024;
 const LONGEST_NAME: usize = 255;
 
 #[derive(Debug, Default)]
 pub struct TraceInfo {
-    pub path: PathBuf,
-    pub is_gzip: bool,
-    pub rank: u64,
+    pub input: Input,
+    /// Its output's path in the output directory.
+    pub name: PathBuf,
+    pub compression: Compression,
+    pub rank: Option<u64>,
     /// Whether the trace states its rank, as opposed to `--rank`.
     pub states_rank: bool,
     pub world_size: Option<u64>,
     pub has_distributed_info: bool,
     pub host_name: Option<String>,
+    pub clock: Clock,
     pub base_ns: i64,
-    /// The earliest start and the latest end, on its host's system clock.
+    /// The earliest start and the latest end, on that clock.
     pub first_ns: i64,
     pub last_ns: i64,
     /// The largest error from the rounding of its times: see `Times::digit_ns`.
     pub last_digit_ns: i64,
     pub events: u64,
+    pub strays: u64,
+    pub extents: Extents,
     /// Those values of `pid` that may be the ids of processes, and those that are text.
     pub pids: BTreeSet<u32>,
     pub process_names: BTreeSet<String>,
-    last_pid: Vec<u8>,
     /// Only for a merge.
     pub processes: Processes,
+    last_pid: Vec<u8>,
+    stated_clock: Option<Clock>,
+    start: Option<Number>,
+    /// Whether anything so far shows that it is meant to be a trace.
+    is_trace: bool,
 }
 
 impl TraceInfo {
-    pub fn read(path: &Path, request: &Request, progress: Progress) -> Result<Self> {
-        let scanner = Scanner::open(path, progress)?;
+    /// Fails with [`NoTrace`] if nothing in the file makes it one.
+    pub fn read(input: &Input, request: &Request, progress: Progress) -> Result<Self> {
+        let scanner = Scanner::open(&input.path, progress)?;
         let mut info = Self {
-            path: path.into(),
-            is_gzip: scanner.is_gzip,
-            first_ns: i64::MAX,
-            last_ns: i64::MIN,
+            input: input.clone(),
+            compression: scanner.compression,
             ..Self::default()
         };
-        let mut rank = None;
-        scanner.scan(|item| {
-            match item {
-                Item::Event(event) => {
-                    info.events += 1;
-                    info.note_times(&event)?;
-                    info.note_process(&event);
-                    if request.merge {
-                        info.processes.note(&event)?;
-                    }
-                }
-                Item::Field { key, value } if key == DISTRIBUTED_KEY => {
-                    info.has_distributed_info = true;
-                    let number = |key| {
-                        let text = json::unquoted(&value[json::member(value, 0, key)?]);
-                        let whole = text.strip_suffix(b".0").unwrap_or(text);
-                        str::from_utf8(whole).ok()?.parse().ok()
-                    };
-                    (rank, info.world_size) = (number("rank"), number("world_size"));
-                }
-                Item::Field { key, value } => info.note_field(key, value)?,
-                Item::EventsBegin | Item::EventsEnd => {}
-            }
-            Ok(())
-        })?;
-        if info.first_ns > info.last_ns {
-            bail!("it has no event with a time; leave it out");
+        let scanned = scanner.scan(|item| info.note(item, request));
+        let is_interrupted = scanned.as_ref().is_err_and(|it| it.is::<Abort>());
+        if !info.is_trace && !is_interrupted && (scanned.is_err() || input.is_found) {
+            let known = foreign::recognize(&input.path).map(|it| format!("it is {it}"));
+            let cause = known.or(scanned.err().map(|it| it.to_string()));
+            bail!(NoTrace(cause.unwrap_or("it has no events".into())));
         }
-        info.first_ns = info.base_ns.saturating_add(info.first_ns);
-        info.last_ns = info.base_ns.saturating_add(info.last_ns);
-
-        // No two traces have the same file name.
-        let mut given = request.ranks.iter();
-        let given = given.find(|(file, _)| file.file_name() == path.file_name());
-        info.states_rank = rank.is_some();
-        info.rank = match (rank, given.map(|(_, rank)| *rank)) {
-            (Some(own), Some(given)) if own != given => {
-                bail!("it says that it is rank {own}, but --rank says {given}")
-            }
-            (own, given) => own.or(given).with_context(|| {
-                let name = path.file_name().unwrap_or_default().display();
-                format!("it has no rank in `distributedInfo`; pass --rank {name}=RANK")
-            })?,
-        };
+        scanned?;
+        info.settle_times(request.clock)?;
+        info.states_rank = info.rank.is_some();
+        if let Some((own, given)) = info.rank.zip(input.rank).filter(|it| it.0 != it.1) {
+            bail!("it says that it is rank {own}, but --rank says {given}");
+        }
+        info.rank = info.rank.or(input.rank);
         Ok(info)
+    }
+
+    fn settle_times(&mut self, given_clock: Option<Clock>) -> Result<()> {
+        let (extent, strays) = self.extents.settle();
+        ensure!(
+            extent.events > 0,
+            "it has no event with a time; leave it out"
+        );
+        (self.strays, self.last_digit_ns) = (strays, extent.digit_ns);
+        if let Some(start) = self.start.filter(|_| self.base_ns == 0) {
+            self.base_ns = start.ns;
+            self.last_digit_ns = self.last_digit_ns.saturating_add(start.digit_ns);
+        }
+        self.first_ns = self.base_ns.saturating_add(extent.first_ns);
+        self.last_ns = self.base_ns.saturating_add(extent.last_ns);
+        if self.base_ns.max(self.first_ns) < DATES_NS {
+            self.clock = given_clock.or(self.stated_clock).context(
+                "it has no origin: its times are no dates, and it does not say from when they count; \
+                 if they count from the boot, pass --clock, or else add that instant as `baseTimeNanoseconds`",
+            )?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn note(&mut self, item: Item, request: &Request) -> Result<()> {
+        match item {
+            Item::Event(event) => {
+                self.events += 1;
+                self.is_trace |= !event.fields.ph.is_empty();
+                self.note_times(&event)?;
+                self.note_process(&event);
+                if request.merge {
+                    self.processes.note(&event)?;
+                }
+            }
+            Item::Field { key, value } => self.note_field(key, value)?,
+            Item::EventsBegin { is_bare } => self.is_trace |= !is_bare,
+            Item::EventsEnd => {}
+        }
+        Ok(())
     }
 
     #[inline]
     fn note_times(&mut self, event: &Event) -> Result<()> {
-        if let Some(times) = event.times()?.filter(|_| !event.is_metadata()) {
-            self.first_ns = self.first_ns.min(times.start_ns);
-            self.last_ns = self.last_ns.max(times.end_ns.unwrap_or(times.start_ns));
-            self.last_digit_ns = self.last_digit_ns.max(times.digit_ns);
+        let times = event.times()?;
+        if !event.is_metadata() {
+            times.inspect(|times| self.extents.add(times));
+        } else if let Some(value) = event.argument(START_KEY) {
+            let start = decimal::parse(event.text(&value), MICROSECOND_POWER)
+                .with_context(|| format!("`{START_KEY}` is not a time in microseconds"))?;
+            let other = self.start.replace(start);
+            ensure!(
+                other.is_none_or(|other| other.ns == start.ns),
+                "it has two different `{START_KEY}`; split it where the second stands"
+            );
         }
         Ok(())
     }
@@ -128,15 +169,30 @@ impl TraceInfo {
     }
 
     fn note_field(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.is_trace |= TELLING_KEYS.contains(&key);
+        let member = |key| Some(json::unquoted(&value[json::member(value, 0, key)?]));
         match key {
             BASE_KEY => {
                 let base = decimal::parse(json::unquoted(value), 0)
                     .context("`baseTimeNanoseconds` is not a time in nanoseconds")?;
                 self.base_ns = base.ns;
             }
+            DISTRIBUTED_KEY => {
+                self.has_distributed_info = true;
+                let number = |text: &[u8]| {
+                    let whole = text.strip_suffix(b".0").unwrap_or(text);
+                    str::from_utf8(whole).ok()?.parse().ok()
+                };
+                [self.rank, self.world_size] =
+                    ["rank", "world_size"].map(|key| member(key).and_then(number));
+            }
             b"host_name" => {
                 let name = serde_json::from_slice::<String>(value).ok();
                 self.host_name = name.filter(|name| !name.trim().is_empty());
+            }
+            b"viztracer_metadata" => self.stated_clock = Some(Clock::Monotonic),
+            b"metadata" if member("clock-domain") == Some(b"LINUX_CLOCK_MONOTONIC") => {
+                self.stated_clock = Some(Clock::Monotonic);
             }
             samples::KEY => drop(samples::visit(value, |_, sample| self.note_times(&sample))?),
             b"unisono" => bail!("it is in cluster time already; pass the original"),

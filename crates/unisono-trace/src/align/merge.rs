@@ -78,7 +78,7 @@ impl Layout for Share<'_> {
                     .try_for_each(|part| self.fields.write_all(part))
                     .map_err(|error| out.failure(error))?;
             }
-            Item::EventsBegin => self.introduce(out),
+            Item::EventsBegin { .. } => self.introduce(out),
             _ => {}
         }
         Ok(())
@@ -122,8 +122,9 @@ pub fn merge(
     out.push(",\n  \"traceEvents\": [");
     let (mut fields, mut first_pid) = (SpooledTempFile::new(SPOOL_BYTES), FIRST_PID);
     for (trace, number) in traces.iter().zip(1..) {
-        let (rank, host) = (trace.aligned.rank, &trace.aligned.host);
-        let mut label = serde_json::json!(format!("rank {rank} ({host})")).to_string();
+        let (file, host) = (&trace.aligned.file, &trace.aligned.host);
+        let name = (trace.aligned.rank).map_or_else(|| file.clone(), |rank| format!("rank {rank}"));
+        let mut label = serde_json::json!(format!("{name} ({host})")).to_string();
         label.pop();
         out.push(if number == 1 { "" } else { "," });
         let opening = if number == 1 { "\n    {" } else { "},\n    {" };

@@ -2,22 +2,19 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, bail};
-use flate2::Compression;
-use flate2::bufread::GzDecoder;
-use flate2::write::GzEncoder;
 use unisono_output::{Draft, Inputs, Kind, TEMPORARY_PREFIX, Target, Whole, head};
+use walkdir::WalkDir;
 
+use super::compression::{Compression, Encoder, decode};
 use super::error::{Abort, about};
-use super::scanner::GZIP_MAGIC;
+use super::inputs::Input;
 use super::{Request, Trace, TraceInfo};
 
 const CHUNK: usize = 256 << 10;
-/// The fastest level whose output is near the usual size.
-const COMPRESSION: Compression = Compression::new(2);
 
 const ALIGNED: Kind = Kind {
     name: "an aligned trace",
@@ -27,32 +24,31 @@ const ALIGNED: Kind = Kind {
 
 /// Every output begins with the field that records what was done.
 fn is_aligned(file: File) -> bool {
-    let mut reader = BufReader::new(file);
-    let head = match (reader.fill_buf()).is_ok_and(|start| start.starts_with(&GZIP_MAGIC)) {
-        true => head(GzDecoder::new(reader)),
-        false => head(reader),
-    };
+    let head = decode(BufReader::new(file)).map_or(String::new(), |(_, content)| head(content));
     String::from_iter(head.split_whitespace()).starts_with(r#"{"unisono":{"version":"#)
 }
 
 /// The output directory.
 pub struct Outputs {
     directory: PathBuf,
-    /// Whether it was made here, and is to go again after a failure.
-    is_provisional: bool,
+    /// The directories that were made here, and are to go again after a failure.
+    provisional: Vec<PathBuf>,
 }
 
 impl Outputs {
-    /// Refuses outputs that cannot be written, before any trace is read.
-    pub fn plan(request: &Request) -> Result<Self> {
+    /// Refuses outputs that cannot be written. Each trace comes with its output's name.
+    pub fn plan<'a>(
+        request: &Request,
+        traces: impl Iterator<Item = (&'a Input, &'a PathBuf)>,
+    ) -> Result<Self> {
         let outputs = Self {
             directory: request.out.clone(),
-            is_provisional: false,
+            provisional: Vec::new(),
         };
         if !request.merge {
             let (mut paths, mut files) = (HashSet::new(), HashSet::new());
-            for trace in &request.traces {
-                let path = outputs.target_for(trace)?.path().to_owned();
+            for (input, name) in traces {
+                let path = outputs.target_for(input, name)?.path().to_owned();
                 if path.canonicalize().is_ok_and(|file| !files.insert(file)) {
                     let cause = "a link makes it one file with another output";
                     return Err(refusal(&path, cause));
@@ -65,9 +61,8 @@ impl Outputs {
     }
 
     /// The other traces are safe too, since an aligned one is refused as an input.
-    fn target_for(&self, trace: &Path) -> Result<Target> {
-        let name = trace.file_name().unwrap_or_default();
-        target(&self.directory.join(name), Inputs::of([trace]))
+    fn target_for(&self, input: &Input, name: &Path) -> Result<Target> {
+        target(&self.directory.join(name), Inputs::of([&input.path]))
     }
 
     /// Viewers take every trace in a directory for a rank of one job, on one base.
@@ -79,8 +74,11 @@ impl Outputs {
                 && path.is_file()
                 && File::open(path).is_ok_and(is_aligned)
         };
-        let entries = self.directory.read_dir().into_iter().flatten().flatten();
-        let leftovers = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_leftover));
+        let depth = |path: &PathBuf| Some(path.strip_prefix(&self.directory).ok()?.iter().count());
+        let deepest = replaced.iter().filter_map(depth).fold(1, usize::max);
+        let entries = WalkDir::new(&self.directory).max_depth(deepest).into_iter();
+        let paths = entries.flatten().map(|entry| entry.into_path());
+        let leftovers = Vec::from_iter(paths.filter(is_leftover));
         let Some(first) = leftovers.iter().min() else {
             return Ok(());
         };
@@ -95,31 +93,38 @@ impl Outputs {
         )
     }
 
-    pub fn make_directory(&mut self) -> Result<()> {
-        self.is_provisional = !self.directory.exists();
-        fs::create_dir_all(&self.directory).map_err(failure(&self.directory))
+    /// Makes those of the outputs with these names.
+    pub fn make_directories<'a>(&mut self, names: impl Iterator<Item = &'a Path>) -> Result<()> {
+        for directory in names.map(|name| self.directory.join(name).with_file_name("")) {
+            let is_new = |it: &&Path| !it.exists() && !it.as_os_str().is_empty();
+            let new = Vec::from_iter(directory.ancestors().take_while(is_new));
+            (self.provisional).extend(new.into_iter().rev().map(Path::to_owned));
+            fs::create_dir_all(&directory).map_err(failure(&directory))?;
+        }
+        Ok(())
     }
 
     pub fn create(&self, info: &TraceInfo) -> Result<Output> {
-        Output::open(self.target_for(&info.path)?, info.is_gzip)
+        Output::open(self.target_for(&info.input, &info.name)?, info.compression)
     }
 
     pub fn create_merged(&mut self, traces: &[Trace]) -> Result<Output> {
-        let is_gzip = traces.iter().any(|trace| trace.info.is_gzip);
-        let suffix = if is_gzip { ".gz" } else { "" };
-        let path = self.directory.join(format!("merged.json{suffix}"));
-        let inputs = Inputs::of(traces.iter().map(|trace| &trace.info.path));
+        let compressions = traces.iter().map(|trace| trace.info.compression);
+        let compression = compressions.max().unwrap_or_default();
+        let name = PathBuf::from(format!("merged.json{}", compression.suffix()));
+        let path = self.directory.join(&name);
+        let inputs = Inputs::of(traces.iter().map(|trace| &trace.info.input.path));
         let target = target(&path, inputs)?;
         self.refuse_leftovers(&[path].into())?;
-        self.make_directory()?;
-        Output::open(target, is_gzip)
+        self.make_directories([&*name].into_iter())?;
+        Output::open(target, compression)
     }
 
     pub fn commit(mut self, files: Vec<Whole>) -> Result<Vec<PathBuf>> {
         for file in &files {
             file.check().map_err(|error| refusal(file.path(), error))?;
         }
-        self.is_provisional = false;
+        self.provisional.clear();
         let rename = |file: Whole| {
             let path = file.path().to_owned();
             file.commit().map_err(failure(&path))?;
@@ -143,35 +148,27 @@ fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
 
 impl Drop for Outputs {
     fn drop(&mut self) {
-        if self.is_provisional {
-            let _ = fs::remove_dir(&self.directory);
+        for directory in self.provisional.iter().rev() {
+            let _ = fs::remove_dir(directory);
         }
     }
-}
-
-enum Sink {
-    Plain(Draft),
-    Gzip(Box<GzEncoder<Draft>>),
 }
 
 /// A file that is being written. Dropping it deletes it.
 pub struct Output {
     /// What is yet to be written.
     pub pending: Vec<u8>,
-    sink: Sink,
+    sink: Encoder,
     path: PathBuf,
 }
 
 impl Output {
-    fn open(target: Target, is_gzip: bool) -> Result<Self> {
+    fn open(target: Target, compression: Compression) -> Result<Self> {
         let path = target.path().to_owned();
         let draft = target.create().map_err(failure(&path))?;
         Ok(Self {
             pending: Vec::with_capacity(2 * CHUNK),
-            sink: match is_gzip {
-                true => Sink::Gzip(Box::new(GzEncoder::new(draft, COMPRESSION))),
-                false => Sink::Plain(draft),
-            },
+            sink: Encoder::new(draft, compression).map_err(failure(&path))?,
             path,
         })
     }
@@ -200,10 +197,7 @@ impl Output {
     }
 
     pub fn finish(mut self) -> Result<Whole> {
-        let draft = self.write_pending().and_then(|()| match self.sink {
-            Sink::Plain(draft) => Ok(draft),
-            Sink::Gzip(encoder) => encoder.finish(),
-        });
+        let draft = self.write_pending().and_then(|()| self.sink.finish());
         draft.and_then(Draft::finish).map_err(failure(&self.path))
     }
 
@@ -212,10 +206,7 @@ impl Output {
     }
 
     fn write_pending(&mut self) -> io::Result<()> {
-        match &mut self.sink {
-            Sink::Plain(file) => file.write_all(&self.pending)?,
-            Sink::Gzip(encoder) => encoder.write_all(&self.pending)?,
-        }
+        self.sink.write_all(&self.pending)?;
         self.pending.clear();
         Ok(())
     }

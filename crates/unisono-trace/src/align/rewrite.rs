@@ -61,7 +61,7 @@ impl Layout for Alone {
                     out.push(part);
                 }
             }
-            Item::EventsBegin => out.push(",\n  \"traceEvents\": ["),
+            Item::EventsBegin { .. } => out.push(",\n  \"traceEvents\": ["),
             Item::EventsEnd => out.push("\n  ]"),
             Item::Event(_) => {}
         }
@@ -72,8 +72,7 @@ impl Layout for Alone {
 impl Rewriter {
     pub fn rewrite(&self, trace: &Trace, mut out: Output, progress: Progress) -> Result<Whole> {
         out.push(self.head(&describe(&trace.aligned)));
-        if !trace.info.has_distributed_info {
-            let rank = trace.info.rank;
+        if let Some(rank) = trace.info.rank.filter(|_| !trace.info.has_distributed_info) {
             out.push(format!(",\n  \"distributedInfo\": {{\"rank\": {rank}}}"));
         }
         self.copy(trace, &mut Alone, &mut out, progress)?;
@@ -96,7 +95,7 @@ impl Rewriter {
         out: &mut Output,
         progress: Progress,
     ) -> Result<()> {
-        let (path, mut events) = (&trace.info.path, 0);
+        let (path, mut events) = (&trace.info.input.path, 0);
         let (mut edits, mut found) = (Edits::new(), Found::default());
         let visit = |item: Item| {
             match item {
@@ -160,6 +159,9 @@ impl Rewriter {
             }
             return Ok(());
         }
+        if info.extents.is_stray(&times) {
+            return Ok(());
+        }
         if before[0] < info.first_ns || before[1] > info.last_ns {
             bail!(CHANGED);
         }
@@ -176,10 +178,11 @@ impl Rewriter {
 
 /// The members that record what was done to a trace.
 pub fn describe(aligned: &Aligned) -> String {
+    let rank = serde_json::json!(aligned.rank);
     let [host, file] = [&aligned.host, &aligned.file].map(|text| serde_json::json!(text));
     format!(
-        "\"rank\": {}, \"host\": {host}, \"file\": {file}, \"shift_ns\": {}, \"end_shift_ns\": {}, \"bound_ns\": {}",
-        aligned.rank, aligned.shift_ns, aligned.end_shift_ns, aligned.bound_ns
+        "\"rank\": {rank}, \"host\": {host}, \"file\": {file}, \"shift_ns\": {}, \"end_shift_ns\": {}, \"bound_ns\": {}",
+        aligned.shift_ns, aligned.end_shift_ns, aligned.bound_ns
     )
 }
 

@@ -1,13 +1,13 @@
 //! Streams a trace's top-level fields and events through a small buffer.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use flate2::bufread::MultiGzDecoder;
 
 use super::Progress;
+use super::compression::{Compression, decode};
 use super::error::Abort;
 use super::event::{Event, Fields};
 use super::json::{self, DEEPEST, Stop};
@@ -16,7 +16,12 @@ use super::json::{self, DEEPEST, Stop};
 const CHUNK: usize = 256 << 10;
 /// The most bytes in one event or top-level field.
 const LARGEST: usize = 16 << 20;
-pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// The most flaws that are mended in one of those, since each has it scanned again.
+const MOST_MENDED: usize = 64;
+/// What stands for a value that the profiler left out.
+const NULL: &[u8] = b"null";
+/// A refusal shows so many bytes on each side of a flaw.
+const SHOWN: usize = 40;
 
 /// A part of a trace. A bare array has no fields.
 pub enum Item<'a> {
@@ -25,7 +30,9 @@ pub enum Item<'a> {
         key: &'a [u8],
         value: &'a [u8],
     },
-    EventsBegin,
+    EventsBegin {
+        is_bare: bool,
+    },
     Event(Event<'a>),
     EventsEnd,
 }
@@ -47,7 +54,7 @@ impl Read for Watched<'_> {
 
 pub struct Scanner<'a> {
     source: Box<dyn Read + 'a>,
-    pub is_gzip: bool,
+    pub compression: Compression,
     buffer: Vec<u8>,
     /// The buffer's bytes from `start` to `end` are yet to be scanned.
     start: usize,
@@ -59,14 +66,11 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     pub fn open(path: &Path, progress: Progress<'a>) -> Result<Self> {
         let file = File::open(path).map_err(read_failure)?;
-        let mut reader = BufReader::with_capacity(CHUNK / 4, Watched { file, progress });
-        let is_gzip = (reader.fill_buf().map_err(read_failure)?).starts_with(&GZIP_MAGIC);
+        let reader = BufReader::with_capacity(CHUNK / 4, Watched { file, progress });
+        let (compression, source) = decode(reader).map_err(read_failure)?;
         Ok(Self {
-            source: match is_gzip {
-                true => Box::new(MultiGzDecoder::new(reader)),
-                false => Box::new(reader),
-            },
-            is_gzip,
+            source,
+            compression,
             buffer: vec![0; CHUNK],
             start: 0,
             end: 0,
@@ -79,20 +83,29 @@ impl<'a> Scanner<'a> {
         ensure!(self.refill()?, "it is empty");
         self.start = unisono_output::text::bom_len(&self.buffer);
         match self.peek()? {
-            b'[' => self.events(&mut visit)?,
+            b'[' => self.events(true, &mut visit)?,
             b'{' => self.fields(&mut visit)?,
-            _ => bail!("it is not a Chrome-format trace: JSON, plain or gzipped"),
+            _ => bail!(
+                "it is not a Chrome-format trace: JSON, plain or compressed with gzip or zstd"
+            ),
         }
-        // Reading to the very end also checks a gzip's checksum.
-        loop {
-            if let Ok((_, at)) = json::token(self.rest(), 0) {
-                return Err(self.unexpected(at));
-            }
+        // Reading to the very end also checks a compressed file's checksum.
+        match self.is_at_end()? {
+            true => Ok(()),
+            false => Err(self.unexpected(json::token(self.rest(), 0).map_or(0, |it| it.1))),
+        }
+    }
+
+    /// Whether only white space is left.
+    #[inline]
+    fn is_at_end(&mut self) -> Result<bool> {
+        while json::token(self.rest(), 0).is_err() {
             self.start = self.end;
             if !self.refill()? {
-                return Ok(());
+                return Ok(true);
             }
         }
+        Ok(false)
     }
 
     fn fields(&mut self, visit: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
@@ -102,7 +115,7 @@ impl<'a> Scanner<'a> {
             let (key, after) = self.parse(|bytes| json::key(bytes, 0))?;
             if &self.rest()[key.clone()] == b"traceEvents" {
                 self.start += after;
-                self.events(visit)?;
+                self.events(false, visit)?;
                 arrays += 1;
             } else {
                 let value = self.parse(|bytes| json::value(bytes, after, 0))?;
@@ -113,7 +126,7 @@ impl<'a> Scanner<'a> {
                 })?;
                 self.start += end;
             }
-            more = self.continues(b'}')?;
+            more = self.continues(b'}')? && self.has_member(b'}')?;
         }
         match arrays {
             0 => bail!("it is not a Chrome-format trace: it has no `traceEvents`"),
@@ -122,22 +135,27 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn events(&mut self, visit: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
+    /// A bare array may end after any event, for the sake of programs that never get to close it.
+    fn events(&mut self, is_bare: bool, visit: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
+        visit(Item::EventsBegin { is_bare })?;
         let mut more = self.opens(b'[', b']')?;
-        visit(Item::EventsBegin)?;
         while more {
             let (fields, end) = self.parse(Fields::find)?;
             visit(Item::Event(Event {
                 bytes: &self.rest()[..end],
                 fields,
-                offset: self.offset + self.start as u64,
+                offset: self.position(0),
             }))?;
             self.start += end;
-            more = self.continues(b']')?;
+            more = !(is_bare && self.is_at_end()?)
+                && self.continues(b']')?
+                && !(is_bare && self.is_at_end()?)
+                && self.has_member(b']')?;
         }
         visit(Item::EventsEnd)
     }
 
+    #[inline]
     fn peek(&mut self) -> Result<u8> {
         Ok(self.parse(|bytes| json::token(bytes, 0))?.0)
     }
@@ -145,6 +163,12 @@ impl<'a> Scanner<'a> {
     /// Enters a container, and returns whether anything is in it. If not, leaves it again.
     fn opens(&mut self, opening: u8, closing: u8) -> Result<bool> {
         self.start += self.parse(|bytes| json::expect(bytes, 0, opening))?;
+        self.has_member(closing)
+    }
+
+    /// Whether a container goes on. If not, leaves it.
+    #[inline]
+    fn has_member(&mut self, closing: u8) -> Result<bool> {
         Ok(self.peek()? != closing || self.continues(closing)?)
     }
 
@@ -167,12 +191,39 @@ impl<'a> Scanner<'a> {
     /// Calls `parse` on the bytes that are yet to be scanned, with more of them until it has enough.
     #[inline(always)]
     fn parse<T>(&mut self, parse: impl Fn(&[u8]) -> Result<T, Stop>) -> Result<T> {
+        let mut mended = 0;
         loop {
             match parse(self.rest()) {
                 Ok(parsed) => return Ok(parsed),
+                Err(Stop::Unexpected(at)) if mended < MOST_MENDED && self.mend(at) => mended += 1,
                 Err(stop) => self.recover(stop)?,
             }
         }
+    }
+
+    /// Mends a missing value or a spare comma, which PyTorch writes. Returns whether it was one.
+    #[cold]
+    fn mend(&mut self, at: usize) -> bool {
+        let before = self.rest()[..at].trim_ascii_end();
+        let (last, length) = (before.last().copied(), before.len());
+        match (last, self.rest()[at]) {
+            (Some(b','), b',' | b'}' | b']') => self.buffer[self.start + length - 1] = b' ',
+            (Some(b'{' | b'['), b',') => self.buffer[self.start + at] = b' ',
+            (Some(b':'), b',' | b'}') => {
+                if self.start < NULL.len() {
+                    self.buffer.splice(..0, NULL.iter().copied());
+                    (self.start, self.end) = (self.start + NULL.len(), self.end + NULL.len());
+                    self.offset = self.offset.wrapping_sub(NULL.len() as u64);
+                }
+                // What comes before makes room, since that is short.
+                let moved = self.start..self.start + at;
+                self.start -= NULL.len();
+                self.buffer.copy_within(moved, self.start);
+                self.buffer[self.start + at..][..NULL.len()].copy_from_slice(NULL);
+            }
+            _ => return false,
+        }
+        true
     }
 
     #[cold]
@@ -181,7 +232,7 @@ impl<'a> Scanner<'a> {
             Stop::More if self.refill()? => Ok(()),
             Stop::More => bail!(
                 "it is truncated: it ends after {} bytes, in the middle of its JSON; copy or record it again",
-                self.offset + self.end as u64
+                self.position(self.end - self.start)
             ),
             Stop::Unexpected(at) => Err(self.unexpected(at)),
             Stop::TooDeep(at) => bail!(
@@ -192,18 +243,27 @@ impl<'a> Scanner<'a> {
     }
 
     fn unexpected(&self, at: usize) -> Error {
-        let (byte, position) = (self.rest()[at].escape_ascii(), self.position(at));
-        anyhow!("it is not a valid trace: `{byte}` cannot stand at byte {position}")
+        let (rest, position) = (self.rest(), self.position(at));
+        let around = &rest[at.saturating_sub(SHOWN)..rest.len().min(at + SHOWN)];
+        let advice = match rest[..at].trim_ascii_end().last() {
+            Some(b'"') => "a string there may hold a quote with no backslash, so add one",
+            _ => "mend it there, or copy or record it again",
+        };
+        anyhow!(
+            "it is not a valid trace: `{}` cannot stand at byte {position}, in `{}`; {advice}",
+            rest[at].escape_ascii(),
+            String::from_utf8_lossy(around)
+        )
     }
 
     fn position(&self, at: usize) -> u64 {
-        self.offset + (self.start + at) as u64
+        self.offset.wrapping_add((self.start + at) as u64)
     }
 
     /// Returns whether there was more to read.
     fn refill(&mut self) -> Result<bool> {
         self.buffer.copy_within(self.start..self.end, 0);
-        self.offset += self.start as u64;
+        self.offset = self.position(0);
         (self.start, self.end) = (0, self.end - self.start);
         if self.end >= LARGEST {
             bail!(
@@ -232,7 +292,7 @@ fn read_failure(error: io::Error) -> Error {
     match error.kind() {
         ErrorKind::ConnectionAborted => Abort::Interrupted.into(),
         ErrorKind::UnexpectedEof => {
-            anyhow!("it is truncated: its gzip stream ends early; copy or record it again")
+            anyhow!("it is truncated: its compressed stream ends early; copy or record it again")
         }
         _ => anyhow!("cannot read it: {error}"),
     }

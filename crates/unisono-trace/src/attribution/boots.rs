@@ -1,10 +1,10 @@
-//! Tells in which of a host's boots the monotonic clock may have shown a reading.
+//! Tells in which of a host's boots a clock that counts from the boot may have shown a reading.
 
 use std::time::{Duration, UNIX_EPOCH};
 
 use itertools::Itertools;
 
-use crate::history::{History, Knot, Map};
+use crate::history::{Clock, History, Knot, Map};
 
 /// No message lists more.
 const MOST_LISTED: usize = 8;
@@ -14,13 +14,13 @@ const MOST_LISTED: usize = 8;
 pub struct Boot {
     pub id: String,
     pub first: Knot,
-    last: Knot,
-    /// The monotonic clock now, if the boot is this machine's.
+    pub last: Knot,
+    /// That clock now, if the boot is this machine's.
     now_ns: Option<i64>,
 }
 
 /// The oldest first.
-pub fn of<'a>(maps: impl Iterator<Item = (&'a History, &'a Map)>) -> Vec<Boot> {
+pub fn of<'a>(clock: Clock, maps: impl Iterator<Item = (&'a History, &'a Map)>) -> Vec<Boot> {
     let by_id = maps.into_group_map_by(|&(history, _)| history.boot());
     let boot = |(id, maps): (&str, Vec<(&History, &Map)>)| {
         let ends = maps.iter().filter_map(|(_, map)| map.ends).flatten();
@@ -29,7 +29,7 @@ pub fn of<'a>(maps: impl Iterator<Item = (&'a History, &'a Map)>) -> Vec<Boot> {
             id: id.into(),
             first,
             last,
-            now_ns: maps[0].0.monotonic_now_ns(),
+            now_ns: maps[0].0.uptime_ns(clock),
         })
     };
     let boots = by_id.into_iter().filter_map(boot);

@@ -1,21 +1,26 @@
 //! Converts single readings of one host's clock. The evidence is the host's name, and each reading.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use itertools::Itertools;
+use unisono_core::time::SECOND;
 
 use super::boots::{self, Boot};
 use super::candidate::Candidate;
 use super::candidates::Candidates;
 use super::refusal::{hosts, list};
 use super::rule;
-use crate::history::{Clock, Converted, Map};
+use crate::history::{Clock, Converted, Map, Run};
 
 /// Histories are read again this often. A running daemon may record that the system clock was
 /// stepped back, which makes readings ambiguous that were not.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
+
+/// A history may lag this far behind a log that is still being written.
+const NEAR_NS: i64 = 60 * SECOND;
 
 /// The clocks of one host: one for each run and boot.
 #[derive(Debug)]
@@ -37,7 +42,15 @@ impl Converter {
         host: Option<&str>,
         boot: Option<&str>,
     ) -> Result<Self> {
-        let all = &Candidates::read(directories)?.all;
+        Self::among(&Candidates::read(directories)?.all, clock, host, boot)
+    }
+
+    pub(super) fn among(
+        all: &[Candidate],
+        clock: Clock,
+        host: Option<&str>,
+        boot: Option<&str>,
+    ) -> Result<Self> {
         let hosts = hosts(all);
         let indexes = host.map_or_else(|| (0..all.len()).collect(), |it| rule::called(all, it));
         let names = indexes.iter().map(|&index| all[index].host.to_lowercase());
@@ -80,6 +93,37 @@ impl Converter {
         self.look_up(reading_ns, margin_ns)
     }
 
+    /// The clock that showed all of `readings`, and the part of its history that covers them.
+    pub(super) fn run(&mut self, readings: RangeInclusive<i64>) -> Result<(&Candidate, &Run)> {
+        let ends = [readings.start(), readings.end()].map(|&ns| self.convert(ns, 0));
+        let maps = self.candidates.iter();
+        let runs = maps.filter_map(|(it, map)| Some((it, map.as_ref()?.run(readings.clone()))));
+        match runs.min_by_key(|(_, run)| run.is_err()) {
+            Some((own, Ok(run))) => ends
+                .into_iter()
+                .try_for_each(|it| it.map(drop))
+                .map(|()| (own, run)),
+            Some((own, Err(cause))) => bail!("the history of {own} does not cover it: {cause}"),
+            None => bail!(self.candidates[0].0.no_history()),
+        }
+    }
+
+    /// The clock whose readings it converts.
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// Each boot's first and last recorded reading of the system clock.
+    pub fn extents(&self) -> impl Iterator<Item = [i64; 2]> {
+        (self.boots.iter()).map(|boot| [boot.first.system_ns, boot.last.system_ns])
+    }
+
+    /// Whether the clock may have shown a reading while a daemon ran, or as the history grows.
+    pub fn is_near(&self, reading_ns: i64) -> bool {
+        let around = reading_ns.saturating_sub(NEAR_NS)..=reading_ns.saturating_add(NEAR_NS);
+        (self.candidates.iter()).any(|(it, _)| it.history.is_some() && it.was_running(&around))
+    }
+
     /// Whether a number is too small to be a date near the history, as a count in a log is.
     pub fn is_no_date(&self, reading_ns: i64) -> bool {
         let is_far_below = |boot: &Boot| reading_ns < boot.first.system_ns / 2;
@@ -93,7 +137,10 @@ impl Converter {
             *map = (history.map(|it| it.map(self.clock, i64::MIN..=i64::MAX))).transpose()?;
         }
         let maps = self.candidates.iter();
-        self.boots = boots::of(maps.flat_map(|(it, map)| it.history.as_ref().zip(map.as_ref())));
+        self.boots = boots::of(
+            self.clock,
+            maps.flat_map(|(it, map)| it.history.as_ref().zip(map.as_ref())),
+        );
         // A long history is read less often, so that reading takes at most a fifth of the time.
         self.fresh_until = Instant::now() + REREAD_AFTER.max(4 * began.elapsed());
         Ok(())
@@ -117,7 +164,7 @@ impl Converter {
         };
         let fits = |boot: &&Boot| {
             recorded.iter().any(|(it, _)| it.boot == boot.id)
-                || (self.clock == Clock::Monotonic && boot.may_have_read(reading_ns, &self.boots))
+                || (self.clock != Clock::System && boot.may_have_read(reading_ns, &self.boots))
         };
         if self.boots.iter().filter(fits).count() > 1 {
             bail!(

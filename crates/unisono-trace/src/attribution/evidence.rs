@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use crate::history::Clock;
+
 #[derive(Clone, Debug)]
 pub struct Evidence {
     pub path: PathBuf,
+    pub clock: Clock,
     /// Its first time and its last.
     pub readings: RangeInclusive<i64>,
     /// The host, as the user says.

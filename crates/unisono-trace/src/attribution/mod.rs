@@ -12,11 +12,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use crate::history::{Clock, Map, Run, are_alike};
+use candidate::Candidate;
 use candidates::Candidates;
 pub use converter::Converter;
 pub(crate) use evidence::{Evidence, Rank};
@@ -39,14 +40,17 @@ pub(crate) struct Attribution {
 #[derive(Debug)]
 pub(crate) struct Catalog {
     candidates: Candidates,
+    /// The boot of files whose clock counts from one, as the user says.
+    boot: Option<String>,
     /// The last map that was read of each, and the readings that it is for.
     maps: HashMap<usize, (RangeInclusive<i64>, Map)>,
 }
 
 impl Catalog {
     /// Finds the histories and the notes. A directory with neither is an error.
-    pub fn open(directories: &[PathBuf]) -> Result<Self> {
+    pub fn open(directories: &[PathBuf], boot: Option<String>) -> Result<Self> {
         Ok(Self {
+            boot,
             candidates: Candidates::read(directories)?,
             maps: HashMap::new(),
         })
@@ -119,6 +123,10 @@ impl Catalog {
 
     /// The clocks that the rule leaves, if all of them cover the file.
     fn choices(&mut self, evidence: &Evidence) -> Result<Vec<Attribution>> {
+        if evidence.clock != Clock::System {
+            let only = self.by_boot(evidence);
+            return only.map_or_else(|it| evidence.refuse(it.to_string()), |it| Ok(vec![it]));
+        }
         let left = self.apply(evidence)?;
         let (mut choices, mut uncovered) = (Vec::<Attribution>::new(), Vec::new());
         for &index in &left {
@@ -146,6 +154,24 @@ impl Catalog {
             Some((_, cause)) if choices.is_empty() => evidence.refuse(cause),
             Some(_) => evidence.refuse(refusal::several(all, evidence, &left)),
         }
+    }
+
+    /// Times that count from a boot do not say when the file was written, so ranks and process ids say
+    /// nothing of its host.
+    fn by_boot(&self, evidence: &Evidence) -> Result<Attribution> {
+        let (all, flag) = (&self.candidates.all, &evidence.host_flag);
+        let host = evidence.given_host.as_deref().with_context(|| {
+            format!("its host is unknown: its times count from a boot; pass {flag}")
+        })?;
+        let mut converter =
+            Converter::among(all, evidence.clock, Some(host), self.boot.as_deref())?;
+        let (own, run) = converter.run(evidence.readings.clone())?;
+        let is_it = |it: &Candidate| (&it.directory, &it.boot) == (&own.directory, &own.boot);
+        Ok(Attribution {
+            host: own.host.clone(),
+            run: run.clone(),
+            index: all.iter().position(is_it).unwrap_or_default(),
+        })
     }
 
     /// The clocks that the rule leaves.

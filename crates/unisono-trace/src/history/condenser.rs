@@ -5,7 +5,7 @@ use std::sync::Arc;
 use unisono_core::time::{Cluster, Interval, MILLISECOND, SECOND, SLEW};
 
 use super::span::{STEP_NS, along, in_cluster_time};
-use super::{BoundParts, Knot, Promise, Provenance, Span};
+use super::{BoundParts, Knot, Lead, Promise, Provenance, Span};
 
 /// A span ends with the first sample that makes it this long.
 const SPAN_NS: i64 = 480 * MILLISECOND;
@@ -31,6 +31,8 @@ pub struct Reading {
     pub lead_ns: i64,
     /// How far off the counter and the lead may each be.
     pub error_ns: i64,
+    /// The leads of the raw clock and the boot clock at that instant, each with how far off it may be.
+    pub leads: Option<[(i64, i64); 2]>,
 }
 
 impl Reading {
@@ -275,10 +277,42 @@ impl Condenser {
             parts: first.parts,
             provenance: first.provenance.clone(),
             promise: last.end.promise(),
+            leads: leads(&first.reading, &self.stretches),
         });
         self.start = self.stretches.pop().map(|last| last.end);
         self.stretches.clear();
     }
+}
+
+/// The leads of the raw clock and the boot clock, over the span that begins at `first`.
+fn leads(first: &Reading, stretches: &[Stretch]) -> Option<[Lead; 2]> {
+    let lead = |index: usize| {
+        let point = |it: &Reading| Some((it.monotonic_ns(), it.leads?[index].0));
+        let (start, end) = (point(first)?, point(&stretches.last()?.end.reading)?);
+        let (mut jitter_ns, mut from) = (0, first);
+        for Stretch {
+            end: to, slack_ns, ..
+        } in stretches
+        {
+            // The monotonic clock may bend against the raw one. The boot clock bends with it, but jumps after a sleep.
+            let unseen_ns = match index {
+                0 => *slack_ns,
+                _ => (point(&to.reading)?.1 - point(from)?.1).abs(),
+            };
+            for reading in [from, &to.reading] {
+                let (lead_ns, error_ns) = reading.leads?[index];
+                let off_ns = (lead_ns - along(reading.monotonic_ns(), start, end)).abs();
+                jitter_ns = jitter_ns.max(off_ns + error_ns + unseen_ns + 1);
+            }
+            from = &to.reading;
+        }
+        Some(Lead {
+            from_ns: start.1,
+            to_ns: end.1,
+            jitter_ns,
+        })
+    };
+    Some([lead(0)?, lead(1)?])
 }
 
 /// A bound at `next` such that straight lines to it from `last` hold every bound in between,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BoundParts, Knot, Owner, Promise, Provenance, Span};
+use super::{BoundParts, Knot, Lead, Owner, Promise, Provenance, Span};
 
 const MAGIC: &[u8; 8] = b"unisonoH";
 pub const VERSION: u32 = 1;
@@ -54,8 +54,10 @@ pub fn push_span(bytes: &mut Vec<u8>, span: &Span, last: Option<&Span>) {
         let body = (&*span.provenance, span.provenance.has_namesake);
         push_record(bytes, PROVENANCE, &body);
     }
-    if last.is_none_or(|last| last.end != span.start) {
-        push_record(bytes, ANCHOR, &span.start);
+    let leads = span.leads.map(|both| both.map(|it| it.from_ns));
+    let reached = |last: &Span| (last.end, last.leads.map(|both| both.map(|it| it.to_ns)));
+    if last.map(reached) != Some((span.start, leads)) {
+        push_record(bytes, ANCHOR, &(span.start, leads));
     }
     let monotonic_ns = span.length_ns();
     let advance = Advance {
@@ -68,9 +70,17 @@ pub fn push_span(bytes: &mut Vec<u8>, span: &Span, last: Option<&Span>) {
         stepped: span.stepped,
         parts: (span.parts).map(|of| [of.upstream_ns, of.edge_ns, of.adapter_ns, of.aging_ns]),
     };
-    match span.promise {
-        Some(promise) => push_record(bytes, SPAN, &(advance, promise)),
-        None => push_record(bytes, SPAN, &advance),
+    let none = Promise {
+        length_ms: 0,
+        width_ns: 0,
+    };
+    let body = (advance, span.promise.unwrap_or(none));
+    match span.leads {
+        Some(both) => {
+            let changes = both.map(|it| [it.to_ns - it.from_ns, it.jitter_ns]);
+            push_record(bytes, SPAN, &(body, changes));
+        }
+        None => push_record(bytes, SPAN, &body),
     }
 }
 
@@ -97,6 +107,8 @@ pub struct Decoder {
     at: usize,
     provenance: Option<Arc<Provenance>>,
     knot: Option<Knot>,
+    /// Those of the raw clock and the boot clock there.
+    leads: Option<[i64; 2]>,
 }
 
 impl Decoder {
@@ -107,6 +119,7 @@ impl Decoder {
             at: MAGIC.len() + size_of_val(&VERSION),
             provenance: None,
             knot: None,
+            leads: None,
         };
         let (_, body) = decoder.record().filter(|(kind, _)| *kind == OWNER)?;
         let (owner, rest) = postcard::take_from_bytes(body).ok()?;
@@ -129,7 +142,30 @@ impl Decoder {
         })
     }
 
-    fn span(&mut self, advance: Advance, promise: Option<Promise>) -> Option<Span> {
+    /// Each of `changes` is a lead's gain and its jitter.
+    fn leads(&mut self, changes: Option<[[i64; 2]; 2]>) -> Option<[Lead; 2]> {
+        let (leads, changes) = self.leads.take().zip(changes)?;
+        let both = [0, 1].map(|at| Lead {
+            from_ns: leads[at],
+            to_ns: leads[at].saturating_add(changes[at][0]),
+            jitter_ns: changes[at][1],
+        });
+        let is_sound = |it: &Lead| {
+            [it.from_ns, it.to_ns]
+                .iter()
+                .all(|ns| (-WIDEST_NS..WIDEST_NS).contains(ns))
+                && (0..WIDEST_NS).contains(&it.jitter_ns)
+        };
+        self.leads = Some(both.map(|it| it.to_ns));
+        both.iter().all(is_sound).then_some(both)
+    }
+
+    fn span(
+        &mut self,
+        advance: Advance,
+        promise: Option<Promise>,
+        leads: Option<[Lead; 2]>,
+    ) -> Option<Span> {
         let start = self.knot?;
         let moved = |ns: i64, gain_ns| ns.checked_add(advance.monotonic_ns)?.checked_add(gain_ns);
         let end = Knot {
@@ -159,7 +195,8 @@ impl Decoder {
                 aging_ns,
             }),
             provenance: self.provenance.clone().filter(|_| sound)?,
-            promise: promise.filter(|it| (0..WIDEST_NS).contains(&it.width_ns)),
+            promise: promise.filter(|it| it.length_ms > 0 && (0..WIDEST_NS).contains(&it.width_ns)),
+            leads,
         })
     }
 }
@@ -176,11 +213,17 @@ impl Iterator for Decoder {
                     provenance.has_namesake = postcard::from_bytes(rest).unwrap_or(false);
                     self.provenance = Some(Arc::new(provenance));
                 }
-                (ANCHOR, body) => self.knot = Some(postcard::from_bytes(body).ok()?),
+                (ANCHOR, body) => {
+                    let (knot, rest) = postcard::take_from_bytes(body).ok()?;
+                    let leads = postcard::from_bytes(rest).unwrap_or(None);
+                    (self.knot, self.leads) = (Some(knot), leads);
+                }
                 (SPAN, body) => {
                     let (advance, rest) = postcard::take_from_bytes(body).ok()?;
-                    let promise = postcard::from_bytes(rest).ok();
-                    return self.span(advance, promise);
+                    let (promise, rest) = postcard::take_from_bytes(rest).ok().unzip();
+                    let changes = rest.and_then(|rest| postcard::from_bytes(rest).ok());
+                    let leads = self.leads(changes);
+                    return self.span(advance, promise, leads);
                 }
                 // Later releases may add kinds.
                 _ => {}

@@ -9,10 +9,18 @@ const TRIES: usize = 3;
 
 /// How far the system clock is ahead of the monotonic clock now, and how far off that may be.
 pub fn read_lead() -> (i64, i64) {
+    lead_of(ClockId::Realtime)
+}
+
+/// The same for the boot clock.
+pub fn read_boot_lead() -> (i64, i64) {
+    lead_of(ClockId::Boottime)
+}
+
+fn lead_of(clock: ClockId) -> (i64, i64) {
     let compare = |_| {
-        let [before, system, after] =
-            [ClockId::Monotonic, ClockId::Realtime, ClockId::Monotonic].map(kernel_ns);
-        ((after - before) / 2 + 1, system - before.midpoint(after))
+        let [before, own, after] = [ClockId::Monotonic, clock, ClockId::Monotonic].map(kernel_ns);
+        ((after - before) / 2 + 1, own - before.midpoint(after))
     };
     let (error_ns, lead_ns) = (1..TRIES).map(compare).fold(compare(0), Ord::min);
     (lead_ns, error_ns)

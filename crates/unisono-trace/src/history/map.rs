@@ -36,6 +36,8 @@ pub struct Map {
     last: Option<Span>,
     /// The first and the last recorded instant.
     pub(crate) ends: Option<[Knot; 2]>,
+    /// Whether some spans do not have this clock.
+    lacks_clock: bool,
     /// Whether a daemon is about to record more.
     is_growing: bool,
     /// If the last boot is this machine's: how far its monotonic clock is ahead of this process's.
@@ -52,12 +54,18 @@ impl Map {
             reached: None,
             last: None,
             ends: None,
+            lacks_clock: false,
             is_growing: false,
             monotonic_ahead_ns: None,
         }
     }
 
     pub(super) fn push(&mut self, span: Span) {
+        let has_leads = span.leads.is_some();
+        let Some(span) = span.on(self.clock) else {
+            self.lacks_clock |= !has_leads;
+            return;
+        };
         let start = span.start;
         if let Some(last) = self.last.take().filter(|last| last.end != start)
             && !self.is_moved_by(start.lead_ns() - last.end.lead_ns())
@@ -95,7 +103,7 @@ impl Map {
         if self.clock == Clock::System {
             self.follow(span);
         }
-        if self.clock == Clock::Monotonic || !span.stepped {
+        if self.clock != Clock::System || !span.stepped {
             return self.extend(span, self.clock.at(&start), self.clock.at(&end));
         }
         // The step may have come at any instant of the span, so the readings from before it and
@@ -238,6 +246,14 @@ impl Map {
                 format!("the history has a gap from {} to {next}", show(run.last_ns))
             }
             (Some(run), None) => format!("the history ends at {}", show(run.last_ns)),
+            (None, _) if self.lacks_clock => format!(
+                "release 0.1.0 wrote the history, and did not record {}; only the system and monotonic clocks convert",
+                if self.clock == Clock::Raw {
+                    "the raw clock"
+                } else {
+                    "the boottime clock"
+                }
+            ),
             (None, Some(next)) => format!("the history begins at {next}"),
             (None, None) => "the history is empty".into(),
         }

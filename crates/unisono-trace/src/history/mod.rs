@@ -1,4 +1,4 @@
-//! The map from a host's system and monotonic clocks to cluster time. docs/reference/history.md has the format.
+//! The map from a host's clocks to cluster time. docs/reference/history.md has the format.
 //!
 //! A daemon's [`Sample`]s pass through a [`Condenser`] to a [`Writer`]. [`History`] reads them back.
 
@@ -17,32 +17,38 @@ use serde::{Deserialize, Serialize};
 pub use unisono_core::telemetry::BoundParts;
 
 pub use condenser::{Condenser, Reading, Sample};
-pub use kernel::{boot, read_lead};
+pub use kernel::{boot, read_boot_lead, read_lead};
 pub(crate) use map::Shown;
 pub use map::{Map, Unmapped};
 pub use reader::History;
 pub(crate) use reader::are_alike;
 pub use run::{Converted, Run};
-pub use span::{Knot, Promise, Provenance, Span};
+pub use span::{Knot, Lead, Promise, Provenance, Span};
 pub use writer::Writer;
 
 /// Where in a state directory the history lies.
 pub const DIRECTORY: &str = "history";
 
 /// A clock whose readings can be converted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Clock {
     /// `CLOCK_REALTIME`.
+    #[default]
     System,
     /// `CLOCK_MONOTONIC`, in the last boot that the history has.
     Monotonic,
+    /// `CLOCK_MONOTONIC_RAW`, likewise.
+    Raw,
+    /// `CLOCK_BOOTTIME`, likewise.
+    Boottime,
 }
 
 impl Clock {
+    /// The knot is of a span that is [on](Span::on) this clock.
     fn at(self, knot: &Knot) -> i64 {
         match self {
             Self::System => knot.system_ns,
-            Self::Monotonic => knot.monotonic_ns,
+            _ => knot.monotonic_ns,
         }
     }
 }

@@ -166,7 +166,8 @@ impl History {
     /// The clock's reading at the end of the newest file.
     fn end_ns(&self, clock: Clock) -> Result<Option<i64>> {
         let newest = self.newest().spans().last();
-        Ok(newest.transpose()?.map(|span| clock.at(&span.end)))
+        let newest = newest.transpose()?.and_then(|span| span.on(clock));
+        Ok(newest.map(|span| clock.at(&span.end)))
     }
 
     fn is_fresh(&self) -> bool {
@@ -189,9 +190,14 @@ impl History {
         Ok(map)
     }
 
-    /// What the daemon's monotonic clock reads now, if its last boot is that of this machine.
-    pub fn monotonic_now_ns(&self) -> Option<i64> {
-        Some(kernel_ns(ClockId::Monotonic).saturating_add(self.monotonic_ahead_ns()?))
+    /// What one of the daemon's clocks that count from the boot reads now, if that boot is this machine's.
+    pub fn uptime_ns(&self, clock: Clock) -> Option<i64> {
+        let id = match clock {
+            Clock::System | Clock::Monotonic => ClockId::Monotonic,
+            Clock::Raw => ClockId::MonotonicRaw,
+            Clock::Boottime => ClockId::Boottime,
+        };
+        Some(kernel_ns(id).saturating_add(self.monotonic_ahead_ns()?))
     }
 
     /// How far the daemon's monotonic clock is ahead of this process's, if they share a boot.

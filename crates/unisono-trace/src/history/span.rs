@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use unisono_core::telemetry::BoundParts;
 use unisono_core::time::{MILLISECOND, SLEW};
 
+use super::Clock;
+
 /// A smaller step of the system clock only widens the bound.
 pub const STEP_NS: i64 = 10_000;
 /// After the last span, the bound grows with time. It is given in spans this long, each wider than
@@ -50,6 +52,17 @@ pub struct Promise {
     pub width_ns: i64,
 }
 
+/// How far another clock is ahead of the monotonic clock, over a span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lead {
+    /// At its start.
+    pub from_ns: i64,
+    /// At its end.
+    pub to_ns: i64,
+    /// How far it may be from the line between those.
+    pub jitter_ns: i64,
+}
+
 /// A stretch of time, usually half a second, over which the map is a straight line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -71,6 +84,8 @@ pub struct Span {
     pub provenance: Arc<Provenance>,
     /// What holds if no span follows. A daemon that stops or withdraws its time promises nothing.
     pub promise: Option<Promise>,
+    /// Those of the raw clock and the boot clock. Release 0.1.0 recorded none.
+    pub leads: Option<[Lead; 2]>,
 }
 
 impl Span {
@@ -82,6 +97,23 @@ impl Span {
     /// The half-width of the bound.
     pub fn bound_ns(&self) -> i64 {
         (self.below_ns + 1).midpoint(self.above_ns)
+    }
+
+    /// With the raw or the boot clock in place of the monotonic one, if it has that. The system
+    /// clock moves along, so that its lead still shows steps.
+    pub(super) fn on(mut self, clock: Clock) -> Option<Self> {
+        let lead = match clock {
+            Clock::System | Clock::Monotonic => return Some(self),
+            Clock::Raw => self.leads?[0],
+            Clock::Boottime => self.leads?[1],
+        };
+        for (knot, ns) in [(&mut self.start, lead.from_ns), (&mut self.end, lead.to_ns)] {
+            knot.monotonic_ns += ns;
+            knot.system_ns += ns;
+        }
+        self.below_ns += in_cluster_time(lead.jitter_ns);
+        self.above_ns += in_cluster_time(lead.jitter_ns);
+        (self.length_ns() > 0).then_some(self)
     }
 
     /// One span whose bound holds those of this one and the next, unless a gap, a step or a new
@@ -100,7 +132,22 @@ impl Span {
         };
         let cluster_off_ns = off_ns(|knot| knot.cluster_ns);
         let lead_off_ns = off_ns(Knot::lead_ns).abs();
+        let join = |one: Lead, other: Lead| {
+            let (from_ns, to_ns) = (one.from_ns, other.to_ns);
+            let ends = ((0, from_ns), (self.length_ns() + next.length_ns(), to_ns));
+            let line_ns = along(self.length_ns(), ends.0, ends.1);
+            let off_ns = (one.to_ns - line_ns)
+                .abs()
+                .max((other.from_ns - line_ns).abs());
+            Lead {
+                from_ns,
+                to_ns,
+                jitter_ns: one.jitter_ns.max(other.jitter_ns) + off_ns + 2,
+            }
+        };
+        let leads = self.leads.zip(next.leads);
         Some(Self {
+            leads: leads.map(|(one, other)| [0, 1].map(|at| join(one[at], other[at]))),
             end: next.end,
             below_ns: self.below_ns.max(next.below_ns) + (-cluster_off_ns).max(0) + 2,
             above_ns: self.above_ns.max(next.above_ns) + cluster_off_ns.max(0) + 2,

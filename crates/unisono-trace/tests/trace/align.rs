@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use unisono_core::time::{MILLISECOND, SECOND};
 use unisono_trace::align::Subject;
 
-use crate::host::{Bench, EPOCH, run, trace};
+use crate::host::{Bench, EPOCH, EVENT, run, trace};
 
 pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -291,4 +291,51 @@ fn collectives_that_prove_a_clock_wrong_stop_the_output() {
     // A job that was restarted counts its collectives from the start again.
     bench.file("again", trace(0, "a", &all_reduce(5_000_000)));
     run(&bench.request(&["0", "1", "again"])).unwrap();
+}
+
+#[test]
+fn missing_values_and_spare_commas_are_mended_across_buffers() {
+    let bench = Bench::new();
+    let event = r#"{"ph":"X","a": ,"ts":2000000,"args":{,"b":[1,,2,],"c":},}"#;
+    let events = [event; 20_000].join(",") + ",";
+    bench.host("a", 0, 0, 1).file("t", trace(0, "a", &events));
+    run(&bench.request(&["t"])).unwrap();
+    let mended = json!({"ph": "X", "a": null, "ts": 0.0, "args": {"b": [1, 2], "c": null}});
+    assert!(parse(&bench.read("out/t"))["traceEvents"] == json!(vec![mended; 20_000]));
+}
+
+#[test]
+fn a_directory_is_searched_and_what_is_no_trace_is_skipped() {
+    let bench = Bench::new();
+    let text = |rank| trace(rank, "a", EVENT);
+    let zstd = zstd::encode_all(text(1).as_bytes(), 1).unwrap();
+    (bench.host("a", 0, 0, 1).file("in/a/b/c/d/zero", text(0))).file("in/one.zst", zstd);
+    let others = [
+        "",
+        "[rank0]: done",
+        "{\"loss\": 1}\n{\"loss\": 2}",
+        "[{\"ts\": 3}]",
+        "[1]",
+    ];
+    for (index, other) in others.iter().enumerate() {
+        bench.file(&format!("in/{index}.json"), other);
+    }
+    let mut request = bench.request(&["in", "in/one.zst"]);
+    request.out = bench.path("in/out");
+    for _ in 0..2 {
+        let summary = run(&request).unwrap();
+        assert_eq!(summary.skipped.len(), others.len());
+        assert!(
+            summary
+                .traces
+                .iter()
+                .map(|it| &it.file)
+                .eq(["zero", "one.zst"])
+        );
+    }
+    let output = zstd::decode_all(std::fs::File::open(bench.path("in/out/one.zst")).unwrap());
+    assert_eq!(
+        parse(str::from_utf8(&output.unwrap()).unwrap())["unisono"]["rank"],
+        1
+    );
 }

@@ -6,13 +6,17 @@ use std::path::{Path, PathBuf};
 use unisono_core::time::{MILLISECOND, SECOND};
 use unisono_trace::history::{Clock, Condenser, History, Map, Sample, Span, read_lead};
 
-use crate::host::{EPOCH, SLICE, WEEK, condense, sample, write, writer};
+use crate::host::{ASLEEP, EPOCH, RAW, SLICE, WEEK, condense, sample, write, writer};
 
 pub fn open(state_dir: &Path) -> History {
     History::find(state_dir).unwrap().remove(0)
 }
 
 fn maps(spans: &[Span]) -> [Map; 2] {
+    maps_of(spans, [Clock::System, Clock::Monotonic])
+}
+
+fn maps_of<const N: usize>(spans: &[Span], clocks: [Clock; N]) -> [Map; N] {
     let directory = tempfile::tempdir().unwrap();
     write(directory.path(), "h", spans);
     // No daemon is about to add to it.
@@ -21,7 +25,7 @@ fn maps(spans: &[Span]) -> [Map; 2] {
         file.set_modified(std::time::UNIX_EPOCH).unwrap();
     }
     let history = open(directory.path());
-    [Clock::System, Clock::Monotonic].map(|clock| history.map(clock, i64::MIN..=i64::MAX).unwrap())
+    clocks.map(|clock| history.map(clock, i64::MIN..=i64::MAX).unwrap())
 }
 
 pub fn files(state_dir: &Path) -> Vec<PathBuf> {
@@ -62,15 +66,19 @@ fn the_bound_holds_the_truth_through_slews_stalls_and_steps() {
         };
         let lead = |at: i64| EPOCH + step * i64::from(at >= step_at);
         let slices = (-1..=64).filter(|slice| !(stall_at..stall_at + 3).contains(slice));
-        let [system_map, monotonic_map] = maps(&condense(slices.map(|slice| {
-            let at = slice * SLICE;
-            let mut sample = sample(at, monotonic(at), lead(at), 1);
-            sample.estimate_ns += random.i64(0..2000);
-            let is_bent = (at - SLICE..at).contains(&slew_at);
-            let slack_ns = SLICE * ppm.abs() / 4_000_000 * i64::from(is_bent) + 1;
-            sample.slack_ns = Some(slack_ns).filter(|_| slice != stall_at + 3);
-            sample
-        })));
+        let clocks = [Clock::System, Clock::Monotonic, Clock::Raw, Clock::Boottime];
+        let [system_map, monotonic_map, raw_map, boot_map] = maps_of(
+            &condense(slices.map(|slice| {
+                let at = slice * SLICE;
+                let mut sample = sample(at, monotonic(at), lead(at), 1);
+                sample.estimate_ns += random.i64(0..2000);
+                let is_bent = (at - SLICE..at).contains(&slew_at);
+                let slack_ns = SLICE * ppm.abs() / 4_000_000 * i64::from(is_bent) + 1;
+                sample.slack_ns = Some(slack_ns).filter(|_| slice != stall_at + 3);
+                sample
+            })),
+            clocks,
+        );
 
         let near = [slew_at, step_at].map(|at| (-60..60).map(move |by| at + by * by * by * 7));
         let everywhere = (SLICE..63 * SLICE).step_by(7_654_321);
@@ -82,6 +90,8 @@ fn the_bound_holds_the_truth_through_slews_stalls_and_steps() {
             for time in by_system
                 .into_iter()
                 .chain([monotonic_map.convert(monotonic(at), 0).unwrap()])
+                .chain([raw_map.convert(RAW + at, 0).unwrap()])
+                .chain([boot_map.convert(monotonic(at) + ASLEEP, 0).unwrap()])
             {
                 let case =
                     format_args!("{time:?} at {at}: {ppm} ppm at {slew_at}, {step} at {step_at}");

@@ -12,6 +12,9 @@ use unisono_trace::history::{Condenser, Owner, Provenance, Reading, Sample, Span
 
 /// Cluster time at the start: 1,800,000,000 s.
 pub const EPOCH: i64 = 1_800_000_000 * SECOND;
+/// The raw clock at the start, and how far the boot clock is ahead of the monotonic one.
+pub const RAW: i64 = 77 * SECOND;
+pub const ASLEEP: i64 = 500 * SECOND;
 pub const SLICE: i64 = SECOND / 8;
 pub const WEEK: Duration = Duration::from_secs(7 * 86_400);
 
@@ -27,6 +30,7 @@ pub fn sample(since: i64, monotonic_ns: i64, lead_ns: i64, timeline: u64) -> Sam
             system_ns: monotonic_ns + lead_ns,
             lead_ns,
             error_ns: 1,
+            leads: Some([(RAW + since - monotonic_ns, 1), (ASLEEP, 1)]),
         },
         slack_ns: Some(0),
         estimate_ns: EPOCH + since,

@@ -23,12 +23,13 @@ pub fn assert_refused(request: &Request, words: &[&str]) {
 #[test]
 fn a_trace_that_is_cut_anywhere_is_truncated() {
     let (bench, whole) = (bench(), trace(1, "a", EVENT));
-    for bytes in [
-        gzip(&whole),
-        format!("[{EVENT},{EVENT}]").into(),
-        whole.into(),
-    ] {
-        for length in 2..bytes.len() {
+    let zstd = zstd::encode_all(whole.as_bytes(), 1).unwrap();
+    let bare = format!("[{EVENT},{EVENT}");
+    for bytes in [gzip(&whole), zstd, bare.into(), whole.into()] {
+        // A bare array may end after any event, and four bytes tell zstd.
+        let is_whole =
+            |length: usize| bytes[0] == b'[' && bytes[length - 2..length].contains(&b'}');
+        for length in (4..bytes.len()).filter(|&it| !is_whole(it)) {
             bench.file("cut.json", &bytes[..length]);
             assert_refused(
                 &bench.request(&["good", "cut.json"]),
@@ -55,7 +56,7 @@ fn a_trace_that_cannot_be_trusted_is_refused() {
         (trace(1, "", EVENT), "pass --host 1=NAME"),
         (trace(7, "", EVENT), ", or d in"),
         (trace(1, "b", EVENT), "different timelines"),
-        (format!("[{EVENT}]"), "no rank"),
+        (format!("[{EVENT}]"), "no origin"),
         (
             changed("2000000", "-5"),
             "history begins at 2027-01-15T08:00:00.000Z",
@@ -98,11 +99,22 @@ fn no_input_is_overwritten_or_aligned_twice() {
     );
     assert_eq!(bench.read("good"), trace(0, "a", EVENT));
 
-    bench.file("other/good", trace(1, "a", EVENT));
-    assert_refused(&bench.request(&["good", "other/good"]), &["same file name"]);
     request.out = bench.path("once");
     run(&request).unwrap();
     assert_refused(&bench.request(&["once/good"]), &["in cluster time already"]);
+}
+
+#[test]
+fn a_directory_hides_no_damaged_trace_and_keeps_no_trace_of_a_failure() {
+    let (bench, whole) = (bench(), trace(1, "a", EVENT));
+    bench.file("in/0/t.json", trace(0, "a", EVENT));
+    for cut in [&whole[..60], r#"{"deviceProperties": [], "distri"#] {
+        bench.file("in/1/t.json", cut);
+        assert_refused(&bench.request(&["in"]), &["1/t.json", "truncated"]);
+    }
+    let request = bench.file("in/1/t.json", whole).request(&["in"]);
+    assert!(align(&request, &|_| !bench.path("out/1").exists()).is_err());
+    assert!(!request.out.exists());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use unisono_core::time::SECOND;
 use unisono_trace::history::{BoundParts, Clock, History, Span};
 
 use crate::history::{files, open, promising, steady};
-use crate::host::{EPOCH, SLICE, WEEK, condense, sample, write, writer};
+use crate::host::{EPOCH, RAW, SLICE, WEEK, condense, sample, write, writer};
 
 #[test]
 fn a_day_takes_less_than_10_mb_and_has_no_gap() {
@@ -51,12 +51,15 @@ fn a_day_takes_less_than_10_mb_and_has_no_gap() {
         let history = open(directory.path());
         assert_eq!(history.spans().count() < spans.len(), is_wild);
         let map = history.map(Clock::System, 0..=i64::MAX).unwrap();
+        let raw_map = history.map(Clock::Raw, 0..=i64::MAX).unwrap();
         for at in (2 * SLICE..END).step_by(SLICE as usize / 2) {
-            let time = map.convert(monotonic(at) + lead(at), 0).unwrap();
-            assert!(
-                (time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)),
-                "{time:?} at {at}"
-            );
+            let by_system = map.convert(monotonic(at) + lead(at), 0);
+            for time in [by_system, raw_map.convert(RAW + at, 0)].map(Result::unwrap) {
+                assert!(
+                    (time.earliest_ns..=time.latest_ns).contains(&(EPOCH + at)),
+                    "{time:?} at {at}"
+                );
+            }
         }
     }
 }

@@ -10,13 +10,15 @@ use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::units::span;
-use unisono_output::text::line;
-use unisono_trace::align::{Missing, Request, Subject, Summary, align};
+use unisono_output::text::{line, say};
+use unisono_trace::align::{Missing, Request, Subject, Summary, align, size};
+use unisono_trace::history::Clock;
 
-use super::shared::flag_on;
+use super::shared::{CLOCKS, flag_on, one_of};
 use crate::output::{print, print_json};
 
 const MOST_MISSING_NAMED: usize = 16;
+const MOST_SKIPPED_NAMED: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -30,10 +32,16 @@ pub struct Args {
     /// The rank of a trace that states none; may be repeated
     #[arg(long, value_name = "FILE=RANK", value_parser = parse_rank)]
     rank: Vec<(PathBuf, u64)>,
+    /// The clock of traces whose times count from the boot
+    #[arg(long, ignore_case = true, value_parser = one_of(&CLOCKS[1..]))]
+    clock: Option<Clock>,
+    /// That boot, by its id [default: the only one that fits]
+    #[arg(long, value_name = "ID")]
+    boot: Option<String>,
     /// The directory in which each trace is written under its own file name
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Write one file for Perfetto instead, merged.json or merged.json.gz
+    /// Write one file for Perfetto instead: merged.json, compressed if a trace is
     #[arg(long)]
     merge: bool,
     /// Write the traces even if their collectives contradict the result
@@ -45,7 +53,7 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Chrome-format traces, plain or gzipped
+    /// Chrome-format traces, plain or compressed with gzip or zstd, or directories of them
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
 }
@@ -66,15 +74,14 @@ fn parse_rank(text: &str) -> Result<(PathBuf, u64), &'static str> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let sizes = args.traces.iter().flat_map(|path| path.metadata());
-    let bar = ProgressBar::new(2 * sizes.map(|file| file.len()).sum::<u64>()).with_style(
-        ProgressStyle::with_template("aligning {wide_bar} {percent}%, {eta} left")?,
-    );
     let mut request = Request::default();
     (request.traces, request.histories, request.out) = (args.traces, args.history, args.out);
     (request.hosts, request.ranks) = (args.host, args.rank);
     (request.merge, request.jobs) = (args.merge, args.jobs);
+    (request.clock, request.boot) = (args.clock, args.boot);
     request.ignore_collectives = args.ignore_collectives;
+    let style = ProgressStyle::with_template("aligning {wide_bar} {percent}%, {eta} left")?;
+    let bar = ProgressBar::new(size(&request)?).with_style(style);
 
     // Caught, so that unfinished files are deleted.
     let stop = flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
@@ -83,9 +90,31 @@ pub fn run(args: Args) -> Result<()> {
         !stop.load(Ordering::Relaxed)
     });
     bar.finish_and_clear();
+    let summary = summary?;
+    warn(&summary);
     match args.json {
-        true => print_json(&summary?),
-        false => print(describe(&summary?, &request)?),
+        true => print_json(&summary),
+        false => print(describe(&summary, &request)?),
+    }
+}
+
+fn warn(
+    Summary {
+        traces, skipped, ..
+    }: &Summary,
+) {
+    for it in skipped.iter().take(MOST_SKIPPED_NAMED) {
+        say(format_args!("skipped {}: {}", it.file, it.cause));
+    }
+    if let Some(more @ 1..) = skipped.len().checked_sub(MOST_SKIPPED_NAMED) {
+        say(format_args!("skipped {more} more, which --json lists"));
+    }
+    if let Some(first) = traces.iter().find(|it| it.strays > 0) {
+        say(format_args!(
+            "stray events, whose times are far from all others and were left as they are: {}, the first in {}",
+            traces.iter().map(|it| it.strays).sum::<u64>(),
+            first.file
+        ));
     }
 }
 
@@ -114,7 +143,7 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
     for trace in &summary.traces {
         let sign = if trace.shift_ns > 0 { "+" } else { "" };
         row([
-            &trace.rank.to_string(),
+            &trace.rank.map_or("-".into(), |rank| rank.to_string()),
             &line(&trace.host),
             &format!("{sign}{}", span(trace.shift_ns)),
             &format!("±{}", span(trace.bound_ns)),

@@ -6,18 +6,18 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use unisono_api::config;
 use unisono_api::control::request_status;
 use unisono_api::state::{default_state_dirs, state_home};
 use unisono_output::text::say;
 use unisono_trace::attribution::Converter;
-use unisono_trace::convert::{Comma, Format, Unit, convert};
+use unisono_trace::convert::{Calendar, Comma, Format, TimeZone, Unit, convert};
 use unisono_trace::history::{Clock, History};
+
+use super::shared::{CLOCKS, one_of};
 
 /// A daemon that has just got the time has recorded nothing yet.
 const FIRST_SPAN_TIMEOUT: Duration = Duration::from_secs(2);
-const CLOCKS: &[(&str, Clock)] = &[("system", Clock::System), ("monotonic", Clock::Monotonic)];
 const UNITS: &[(&str, Unit)] = &[
     ("ns", Unit::Ns),
     ("us", Unit::Us),
@@ -28,7 +28,7 @@ const COMMAS: &[(&str, Comma)] = &[("decimal", Comma::Decimal), ("column", Comma
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "The timestamp at the start of a line is a number, or a date such as 2026-03-01T12:00:00.25Z. \
+    after_help = "The timestamp at the start of a line is a number, or a date as RFC 3339, Python, glog, PyTorch or syslog write it. \
     It is replaced by the estimate, the earliest and the latest cluster time, and the timeline. \
     Lines without one are kept as they are."
 )]
@@ -52,24 +52,37 @@ pub struct Args {
     /// What the comma in a timestamp such as 1772366400,25 is
     #[arg(long, ignore_case = true, value_parser = one_of(COMMAS))]
     comma: Option<Comma>,
+    /// The zone of dates that state none, such as UTC or Europe/Berlin [default: UTC, if no other fits the history]
+    #[arg(long, value_parser = parse_zone)]
+    zone: Option<TimeZone>,
+    /// The year of dates that state none [default: the only one that fits]
+    #[arg(long, value_parser = clap::value_parser!(i16).range(1970..=2115))]
+    year: Option<i16>,
+    /// Convert this column of a table with a header, such as CSV
+    #[arg(long, value_name = "NAME")]
+    column: Option<String>,
     /// Print one JSON object, in nanoseconds
     #[arg(long)]
     json: bool,
 }
 
-/// A parser for one of `choices`, in any case.
-fn one_of<T: Copy + Send + Sync>(
-    choices: &'static [(&str, T)],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(move |given| {
-        let found = choices.iter().find(|it| it.0.eq_ignore_ascii_case(&given));
-        found.map(|&(_, value)| value).ok_or("no such value")
-    })
+fn parse_zone(name: &str) -> Result<TimeZone, &'static str> {
+    TimeZone::get(name.trim())
+        .map_err(|_| "give a zone's IANA name, such as Europe/Berlin, and install tzdata")
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (unit, comma, json) = (args.unit, args.comma, args.json);
-    let (format, mut converter) = (Format { unit, comma, json }, args.converter()?);
+    let mut converter = args.converter()?;
+    let format = Format {
+        unit: args.unit,
+        comma: args.comma,
+        calendar: Calendar {
+            zone: args.zone,
+            year: args.year,
+        },
+        column: args.column.map(|name| name.trim().into()),
+        json: args.json,
+    };
     let untimed = convert(&mut converter, format, io::stdin(), io::stdout())?;
     if let Some((count, first)) = untimed {
         say(format_args!(

@@ -5,6 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use unisono_trace::history::Clock;
+
+/// The system clock comes first.
+pub const CLOCKS: &[(&str, Clock)] = &[
+    ("system", Clock::System),
+    ("monotonic", Clock::Monotonic),
+    ("raw", Clock::Raw),
+    ("boottime", Clock::Boottime),
+];
 
 #[derive(Debug, clap::Args)]
 pub struct RunDir {
@@ -29,4 +39,14 @@ pub fn flag_on(signals: &[i32]) -> Result<Arc<AtomicBool>> {
         signal_hook::flag::register(signal, Arc::clone(&flag))?;
     }
     Ok(flag)
+}
+
+/// A parser for one of `choices`, in any case.
+pub fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(move |given| {
+        let found = choices.iter().find(|it| it.0.eq_ignore_ascii_case(&given));
+        found.map(|&(_, value)| value).ok_or("no such value")
+    })
 }

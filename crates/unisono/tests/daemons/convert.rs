@@ -8,7 +8,7 @@ use unisono_core::time::SECOND;
 use unisono_testkit::command::Outcome;
 use unisono_testkit::convert::convert;
 use unisono_testkit::history::write_true;
-use unisono_testkit::stored;
+use unisono_testkit::{input, stored};
 
 const AHEAD_NS: i64 = 250_000_000;
 const TOLERANCE_NS: i64 = 2000;
@@ -179,10 +179,116 @@ fn every_line_is_kept_whatever_ends_it() {
 
 #[test]
 fn a_time_in_another_form_is_not_passed_on_as_text() {
-    let output = on_b(&[], "1798259740751987000\n2026-12-26 04:35:40 step\n");
+    let output = on_b(&[], "1798259740751987000\n2026.12.26 04:35:40 step\n");
     assert_eq!((output.code, output.stdout.lines().count()), (Some(1), 1));
     assert!(output.stderr.contains("line 2") && output.stderr.contains("no timestamp"));
     on_b(&[], "noon\nnight\n").refused(&["line 1", "\"noon\" is no timestamp"]);
+}
+
+/// Each estimate, to the microsecond, from the second in which the test logs were written.
+#[track_caller]
+fn micros(flags: &[&str], input: &str) -> Vec<i64> {
+    let json = on_b(&[flags, &["--json"]].concat(), input)
+        .succeeded()
+        .json();
+    let since =
+        |it: &serde_json::Value| it["estimate_ns"].as_i64().unwrap() - 1_798_259_740 * SECOND;
+    let times = json["times"].as_array().unwrap().iter();
+    times.map(|it| (since(it) + 500) / 1000).collect()
+}
+
+#[test]
+fn the_usual_forms_of_time_convert() {
+    let log = |name| std::fs::read_to_string(input("logs").join(name)).unwrap();
+    assert_eq!(micros(&[], &log("offsets.log")), [501_987; 4]);
+    assert_eq!(micros(&[], &log("continuation.log")), [501_987, 1_501_987]);
+    for flags in [&[][..], &["--zone", "UTC", "--year", "2026"]] {
+        assert_eq!(
+            micros(flags, &log("local-forms.log")),
+            [501_000, 501_000, 501_987]
+        );
+    }
+    for (line, kept) in [
+        ("2026-12-26 13:35:40.751987 a", " a"),
+        ("2026-12-26t04:35:40.751987z a", " a"),
+        ("2026-12-25 23:35:40.751987 -0500 a", " a"),
+        ("2026-12-26 06:35:40.751987+02,a", ",a"),
+        ("2026-12-26 10:05:40.751987+05:30\ta", "\ta"),
+        ("2026-12-26 04:35:40.751987 UTC a", " a"),
+        ("2026-12-26 13:35:40.751987 -3 a", " -3 a"),
+        ("2026/12/26 13:35:40.751987: a", " : a"),
+        ("\"2026-12-26 13:35:40,751987\",a", ",a"),
+        ("\"1798259740.751987\";a", ";a"),
+        ("[ 1798259740.751987] a", " a"),
+        ("[26/Dec/2026:04:35:40.751987 +0000] a", " a"),
+        ("Dec 26 13:35:40.751987 b a", " b a"),
+        ("[Sat Dec 26 13:35:40.751987 2026] a", " a"),
+        ("I20261226 13:35:40.751987 7 a", " I 7 a"),
+        ("[rank1]:[W1226 13:35:40.751987000 a]", " [rank1]:[W a]"),
+        ("\x1b[32m2026-12-26 13:35:40.751987 a", " \x1b[32m a"),
+        ("[2026-12-26 13:35:40.751987 a]", " [ a]"),
+    ] {
+        let flags = ["--zone", "asia/tokyo", "--unit", "s"];
+        assert_eq!(micros(&flags, line), [501_987], "{line}");
+        let output = on_b(&flags, line).stdout;
+        assert!(
+            output.ends_with(&format!("3060711389314003{kept}\n")),
+            "{output}"
+        );
+    }
+    on_b(&[], "2026-12-26 13:35:40 a").refused(&["no zone", "--zone"]);
+    on_b(&["--zone=UTC"], "2026-12-26 04:35:40 PM a").refused(&["no timestamp"]);
+    on_b(&["--zone=UTC"], "2026-02-30 04:35:40 a").refused(&["line 1"]);
+}
+
+#[test]
+fn a_local_time_that_the_history_has_twice_is_refused() {
+    // Berlin's clocks went back from 03:00 to 02:00 at this instant.
+    const CHANGE: i64 = 1_792_890_000 * SECOND;
+    let state = tempfile::tempdir().unwrap();
+    let uptimes = (0..=6000).map(|it| it * SECOND);
+    write_true(state.path(), "boot", CHANGE - 4000 * SECOND, uptimes);
+    let at = |time, flags: &[&str]| convert(state.path(), flags, &format!("2026-10-25 {time}"));
+    let berlin = ["--zone", "Europe/Berlin"];
+    at("02:10:00", &berlin).refused(&["fits twice"]);
+    let only = at("02:50:00", &berlin).succeeded().stdout;
+    assert!(
+        only.starts_with(&(CHANGE - 600 * SECOND).to_string()),
+        "{only}"
+    );
+    at("00:50:00", &[]).refused(&["--zone"]);
+}
+
+#[test]
+fn a_named_column_is_converted_in_its_place() {
+    let table = "note,\" Time\",n\n\"a,\n\"\"b\"\"\",\"@\",1\n\n5\" disk,@,2\nnone,,3\n";
+    for separator in [",", "\t", ";"] {
+        let time = on_b(&[], "2026-12-26T04:35:40.75Z").stdout;
+        let time = time.trim_end().replace(' ', ",");
+        let expected = (table.replace("\"@\"", "@").replace('@', &time))
+            .replace(",n\n", ",earliest,latest,timeline,n\n")
+            .replace(",,3", ",,,,,3");
+        let input = table
+            .replace('@', "2026-12-26 04:35:40.75Z")
+            .replace('\n', "\r\n");
+        let output = on_b(&["--column", "time"], &input.replace(',', separator)).succeeded();
+        assert_eq!(output.stdout, expected.replace(',', separator));
+    }
+    on_b(&["--column", "t"], "a,b\n").refused(&["no column \"t\""]);
+    for (rows, cause) in [
+        ("1,noon", "no timestamp"),
+        ("1", "fewer"),
+        ("\"1,2", "quote"),
+    ] {
+        on_b(&["--column=t", "--json"], &format!("a,t\n{rows}\n")).refused(&["line 2", cause]);
+    }
+}
+
+#[test]
+fn a_history_of_the_first_release_refuses_the_newer_clocks_by_name() {
+    for clock in ["raw", "boottime"] {
+        on_b(&["--clock", clock], "1890000000000").refused(&["0.1.0", clock]);
+    }
 }
 
 /// Cluster time when the first boot began.

@@ -45,7 +45,13 @@ fn a_history_gives_the_roots_time_up_to_the_daemons_end() {
         String::from_iter(moments.iter().map(|moment| format!("{}\n", read(moment))))
     };
     let (system, monotonic) = (lines(|it| it.system_ns), lines(|it| it.monotonic_ns));
-    for (clock, input) in [("system", &system), ("monotonic", &monotonic)] {
+    let (raw, boottime) = (lines(|it| it.own_raw_ns), lines(|it| it.boottime_ns));
+    for (clock, input) in [
+        ("system", &system),
+        ("monotonic", &monotonic),
+        ("raw", &raw),
+        ("boottime", &boottime),
+    ] {
         let output = convert(&state, &["--clock", clock], input)
             .succeeded()
             .stdout;

@@ -1,6 +1,7 @@
 //! Real daemons on loopback, and the command line. No test here needs root or a fast machine.
 
 mod agreement;
+mod align;
 mod candidates;
 mod commit_wait;
 mod control;

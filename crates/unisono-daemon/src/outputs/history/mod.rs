@@ -15,7 +15,7 @@ use unisono_core::{HostId, Origin, Promise, State};
 use unisono_net::clock::{Bracket, HostClock};
 use unisono_net::system::SystemClock;
 use unisono_trace::history::{
-    BoundParts, Condenser, Owner, Provenance, Reading, Sample, read_lead,
+    BoundParts, Condenser, Owner, Provenance, Reading, Sample, read_boot_lead, read_lead,
 };
 
 use self::disk::Disk;
@@ -163,14 +163,18 @@ impl HistoryWriter {
     }
 }
 
-/// A read of the system clock, with its lead over the monotonic clock now.
+/// A read of the system clock, with its lead over the monotonic clock now, and those of the other clocks.
 fn reading(clock: &HostClock, read: &Bracket<i64>) -> Reading {
     let (lead_ns, lead_error_ns) = read_lead();
     let (counter, system) = clock.skewed_system(read);
+    let ((raw_ns, raw_error_ns), during) = (clock.raw_at(read), clock.during(read));
+    let raw_error_ns = raw_error_ns + during.half_width() + lead_error_ns;
+    let raw_lead = (raw_ns - (read.value - lead_ns), raw_error_ns);
     Reading {
         counter_ns: counter.nanos(),
         system_ns: system.nanos(),
         lead_ns,
-        error_ns: lead_error_ns.max(clock.during(read).half_width()),
+        error_ns: lead_error_ns.max(during.half_width()),
+        leads: Some([raw_lead, read_boot_lead()]),
     }
 }

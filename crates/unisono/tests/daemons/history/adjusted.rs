@@ -26,6 +26,7 @@ fn start() -> (Cluster, Stepper) {
 fn convert(host: &Host, stepper: &Stepper, clock: &str, moment: &Moment) -> Outcome {
     let reading_ns = match clock {
         "system" => moment.system_ns + stepper.ahead_ns(moment.raw_ns),
+        "raw" => moment.own_raw_ns,
         _ => moment.monotonic_ns,
     };
     let mut command = command(&host.state_dir(), &["--clock", clock]);
@@ -119,7 +120,9 @@ fn the_bound_holds_through_a_slew_while_the_daemon_is_stalled() {
     }
     assert_eq!(host.stop(), Some(0));
     for moment in &moments {
-        moment.check(&convert(host, &stepper, "system", moment).succeeded().stdout);
+        for clock in ["system", "raw"] {
+            moment.check(&convert(host, &stepper, clock, moment).succeeded().stdout);
+        }
     }
 }
 
