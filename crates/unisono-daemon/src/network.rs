@@ -76,7 +76,10 @@ impl Network {
     pub fn update_offer(&self, host: &mut ThisHost) {
         if self.offer() != *host.node.offer() {
             host.node.set_offer(self.offer(), host.now());
-            tracing::info!("this host's ports changed; {}", self.describe(host, None));
+            let down = self.rdma_ports().filter(|it| it.1.ability().is_err());
+            let down = String::from_iter(down.map(|it| format!("{} is down; ", name(it.1))));
+            let best = self.describe(host, None);
+            tracing::info!("this host's ports changed; {down}the best are {best}");
         }
     }
 

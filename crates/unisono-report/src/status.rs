@@ -98,7 +98,7 @@ fn describe_port(port: &PortStatus) -> String {
     };
     match (port.timestamps, &port.problem) {
         (Some(stamps), None) => format!("{}: {stamps} stamps{reach}", port.name),
-        (Some(stamps), Some(why)) => format!("{}: {stamps} stamps{reach} ({why})", port.name),
+        (Some(stamps), Some(why)) => format!("{}: {stamps} stamps ({why})", port.name),
         (None, why) => why.clone().unwrap_or_default(),
     }
 }

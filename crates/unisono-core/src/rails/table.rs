@@ -191,10 +191,11 @@ impl Rails {
         }
     }
 
-    /// Whether `port` has lately exchanged pings with any peer.
+    /// Whether `port` has lately had an answer. On a host that pings nobody, a ping will do.
     pub fn reach(&self, port: u8, now: Time<Cpu>) -> bool {
         let mut pingers = self.peers.values().flat_map(|it| &it.pingers);
-        self.answers.come_to(port) || pingers.any(|it| it.rail[0] == port && !it.is_silent(now))
+        self.peers.is_empty() && self.answers.come_to(port)
+            || pingers.any(|it| it.rail[0] == port && !it.is_silent(now))
     }
 
     /// Only a search needs a wake-up of its own.

@@ -185,6 +185,11 @@ impl Log {
 fn warn_of_two_way(peer: HostId, route: Route, host: &ThisHost) {
     let (name, mode) = (host.config.roster.name(peer), host.settings().probes.mode);
     // A link that could use the mode is two-way only because a ping or the sweep asked for that.
+    // One that starts on UDP is judged by its best ports, and warns by itself if they carry nothing.
+    let best = (host.node.link(peer)).and_then(|it| host.node.offer().best_route(it.peer_offer()?));
+    let route = best
+        .filter(|_| route.transport == Transport::Udp)
+        .unwrap_or(route);
     let is_able = (route.transport, route.stamps) == (Transport::Rdma, Stamps::Hardware)
         && !host.node.link(peer).is_some_and(Link::config_differs);
     if mode != Mode::TwoWay && !is_able && !host.may_be_swept(peer) {

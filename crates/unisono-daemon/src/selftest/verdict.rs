@@ -11,7 +11,7 @@ use unisono_client::counter::Counter;
 use unisono_core::named_enum;
 use unisono_core::settings::Settings;
 use unisono_net::clock::{Calibration, HostClock, Skew};
-use unisono_rdma::verbs::{Endpoint, Options, Port};
+use unisono_rdma::verbs::{Endpoint, Error, Options, Port};
 
 use super::probing::{Adapter, Probe, probe};
 use crate::doctor::Report;
@@ -25,7 +25,7 @@ const NOTABLE_LOSS: f64 = 0.01;
 named_enum! {
     /// What a daemon can do on this host.
     pub enum Verdict {
-        /// Its adapters' stamps are as a daemon assumes.
+        /// No stamp contradicts what a daemon assumes.
         Sound = "sound",
         /// No adapter has a clock.
         Unstamped = "unstamped",
@@ -94,9 +94,11 @@ pub fn examine(options: &Options, settings: &Settings, duration: Duration) -> Re
         .map(|port| port.and_then(open).map(|it| Adapter::new(it, settings)))
         .partition_result();
     for error in errors {
-        match adapters.is_empty() {
-            true => report.problem("port", error),
-            false => report.note("port", error),
+        match error {
+            Error::UnknownDevice { .. } => return Err(error.into()),
+            Error::OtherKind(_) => report.note("port", error),
+            _ if adapters.is_empty() => report.problem("port", error),
+            _ => report.note("port", error),
         }
     }
     let probes = match adapters.is_empty() {
@@ -234,12 +236,29 @@ fn judge_receipts(
     let early = received
         .filter_map(|it| Some(it.posted - it.received?[1]))
         .max();
-    if let Some(early) = early.filter(|&it| it > settings.probes.hardware_slack_ns.into()) {
-        let (name, early) = (name(adapter), span(early));
-        let text = format!(
-            "{name}: a packet was stamped {early} before it was sent, so bounds would be false; use `--transport udp`"
-        );
-        report.problem("receives", text);
+    let name = name(adapter);
+    match early {
+        Some(early) if early > settings.probes.hardware_slack_ns.into() => {
+            let text = format!(
+                "{name}: a packet was stamped {} before it was sent, so bounds would be false; use `--transport udp`",
+                span(early)
+            );
+            report.problem("receives", text);
+        }
+        Some(early) => {
+            let text = format!(
+                "{name}: none is stamped before it was sent; stamps that are early by less than {} would pass too",
+                span(-early.min(0))
+            );
+            report.ok("receives", text);
+        }
+        None if adapter.endpoint.clock().is_some() => {
+            let text = format!(
+                "{name}: no probe came to it, so its stamps are untested; check its partition and its error counters"
+            );
+            report.problem("receives", text);
+        }
+        None => {}
     }
 }
 
@@ -294,7 +313,7 @@ fn judge_pair(
 impl fmt::Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let meaning = match self.selftest {
-            Verdict::Sound => "The adapters' stamps are as a daemon assumes",
+            Verdict::Sound => "No stamp contradicts what a daemon assumes",
             Verdict::Unstamped => "No adapter has a clock, so a daemon would use UDP",
             Verdict::Faulty => "See the problems above",
         };

@@ -29,6 +29,9 @@ const DATAGRAMS: Shape = Shape {
 const DATAGRAM_TAG: u64 = 0;
 /// How long a datagram to the port itself may take to leave, and to arrive.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(10)];
+/// So many are sent, since the first meet cold caches. Each is polled for without a pause, for this long.
+const SELF_PROBES: usize = 32;
+const SPIN: Duration = Duration::from_micros(100);
 
 /// The port that an endpoint runs on, as it was at opening.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,31 +144,41 @@ impl Endpoint {
         })
     }
 
-    /// Whether the completions of a datagram to itself are stamped between two reads of `clock`.
+    /// Whether the completions of datagrams to itself are stamped between two reads of `clock`.
     fn stamps_on(&mut self, clock: &Clock) -> Result<bool, Error> {
         let own = self.local.connect(&self.address(), &PathHints::default())?;
-        let (first, began) = (clock.read(|| ())?.ticks, Instant::now());
-        self.send(&own, &[])?;
-        let (mut sent, mut received) = (None, None);
-        // Not every port delivers to itself.
-        while received.and(sent).is_none()
-            && began.elapsed() < PATIENCE[usize::from(sent.is_some())]
-        {
-            std::thread::sleep(Duration::from_micros(20));
-            self.poll(|completion| match completion {
-                Completion::Sent(packet) => sent = packet.ticks,
-                Completion::Received(packet) => received = packet.ticks,
-                _ => {}
-            })?;
+        for _ in 0..SELF_PROBES {
+            let began = Instant::now();
+            let first = clock.read(|| ())?.ticks;
+            let since = |ticks: u64| ticks.wrapping_sub(first) & clock.spec.mask;
+            self.send(&own, &[])?;
+            let (mut sent, mut received) = (None, None);
+            while received.and(sent).is_none()
+                && began.elapsed() < PATIENCE[usize::from(sent.is_some())]
+            {
+                // Any time between a completion and the next read hides an offset as large.
+                if began.elapsed() > SPIN {
+                    std::thread::sleep(SPIN);
+                }
+                self.poll(|completion| match completion {
+                    Completion::Sent(packet) => sent = packet.ticks,
+                    Completion::Received(packet) => received = packet.ticks,
+                    _ => {}
+                })?;
+            }
+            let last = since(clock.read(|| ())?.ticks);
+            let silence =
+                || Error::verb("send to the port itself")(std::io::ErrorKind::TimedOut.into());
+            let stamps = [Some(sent.ok_or_else(silence)?), received];
+            if stamps.into_iter().flatten().any(|it| since(it) > last) {
+                return Ok(false);
+            }
+            // Not every port delivers to itself.
+            if received.is_none() {
+                break;
+            }
         }
-        let since = |ticks: u64| ticks.wrapping_sub(first) & clock.spec.mask;
-        let last = since(clock.read(|| ())?.ticks);
-        let silence =
-            || Error::verb("send to the port itself")(std::io::ErrorKind::TimedOut.into());
-        let mut stamps = [Some(sent.ok_or_else(silence)?), received]
-            .into_iter()
-            .flatten();
-        Ok(stamps.all(|ticks| since(ticks) <= last))
+        Ok(true)
     }
 
     /// The port in use, and the state of its clock.

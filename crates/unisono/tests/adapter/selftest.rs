@@ -52,6 +52,7 @@ fn a_sound_host_passes_with_the_models_figures() {
 fn each_fault_is_named_with_its_adapter() {
     for (setting, value, verdict, words) in [
         ("STAMP_OFFSET_NS", "40000000", "faulty", "another counter"),
+        ("STAMP_OFFSET_NS", "50000", "faulty", "another counter"),
         ("EARLY_RECEIVE_NS", "5000", "faulty", "before it was sent"),
         ("CLAIMED_KHZ", "156", "faulty", "claims 156 kHz"),
         ("PAGE_KIB", "64", "faulty", "pages are 4 KiB"),
@@ -75,5 +76,14 @@ fn each_fault_is_named_with_its_adapter() {
         assert!(is_named, "{setting}: {}", outcome.stdout);
         assert_eq!(results["selftest"], verdict, "{}", outcome.stdout);
         assert_eq!(outcome.code, Some(i32::from(verdict == "faulty")));
+    }
+}
+
+#[test]
+#[ignore = "needs libibverbs-dev"]
+fn stamps_that_were_never_seen_are_not_called_sound() {
+    for (setting, verdict) in [("LOSS", "faulty"), ("EFA", "unstamped")] {
+        let (outcome, results) = selftest(&[(setting, "1")]);
+        assert_eq!(results["selftest"], verdict, "{}", outcome.stdout);
     }
 }
