@@ -23,35 +23,11 @@ pub use map::{Map, Unmapped};
 pub use reader::History;
 pub(crate) use reader::are_alike;
 pub use run::{Converted, Run};
-pub use span::{Knot, Lead, Promise, Provenance, Span};
+pub use span::{Clock, Knot, Lead, Promise, Provenance, Span};
 pub use writer::Writer;
 
 /// Where in a state directory the history lies.
 pub const DIRECTORY: &str = "history";
-
-/// A clock whose readings can be converted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Clock {
-    /// `CLOCK_REALTIME`.
-    #[default]
-    System,
-    /// `CLOCK_MONOTONIC`, in the last boot that the history has.
-    Monotonic,
-    /// `CLOCK_MONOTONIC_RAW`, likewise.
-    Raw,
-    /// `CLOCK_BOOTTIME`, likewise.
-    Boottime,
-}
-
-impl Clock {
-    /// The knot is of a span that is [on](Span::on) this clock.
-    fn at(self, knot: &Knot) -> i64 {
-        match self {
-            Self::System => knot.system_ns,
-            _ => knot.monotonic_ns,
-        }
-    }
-}
 
 /// Whose history a file holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

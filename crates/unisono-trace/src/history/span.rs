@@ -6,13 +6,35 @@ use serde::{Deserialize, Serialize};
 use unisono_core::telemetry::BoundParts;
 use unisono_core::time::{MILLISECOND, SLEW};
 
-use super::Clock;
-
 /// A smaller step of the system clock only widens the bound.
 pub const STEP_NS: i64 = 10_000;
 /// After the last span, the bound grows with time. It is given in spans this long, each wider than
 /// the one before.
 const PROMISED_SPAN_NS: i64 = 20 * MILLISECOND;
+
+/// A clock whose readings can be converted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Clock {
+    /// `CLOCK_REALTIME`.
+    #[default]
+    System,
+    /// `CLOCK_MONOTONIC`, in the last boot that the history has.
+    Monotonic,
+    /// `CLOCK_MONOTONIC_RAW`, likewise.
+    Raw,
+    /// `CLOCK_BOOTTIME`, likewise.
+    Boottime,
+}
+
+impl Clock {
+    /// The knot is of a span that is on this clock.
+    pub(super) fn at(self, knot: &Knot) -> i64 {
+        match self {
+            Self::System => knot.system_ns,
+            _ => knot.monotonic_ns,
+        }
+    }
+}
 
 /// Whose time a host kept, and through whom.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
