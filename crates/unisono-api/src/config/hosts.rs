@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
 use unisono_core::{HostId, LONGEST_NAME, is_name};
-use unisono_output::text::{bom_len, holds_key};
+use unisono_output::text::holds_key;
 
 use super::hostlist;
 
@@ -78,17 +78,6 @@ pub fn expand(entries: &[String], default_port: u16) -> Result<Vec<Host>> {
         }
     }
     Ok(hosts)
-}
-
-/// The entries of a host file: one to a line, with `#` comments. Schedulers repeat a host's line
-/// for each of its tasks, so only the first counts.
-pub fn entries_of_file(text: &str) -> Vec<String> {
-    let lines = text[bom_len(text)..].split(['\n', '\r']);
-    lines
-        .map(|line| tidy(line.split('#').next().unwrap_or(line)))
-        .filter(|entry| !entry.is_empty())
-        .unique()
-        .collect()
 }
 
 /// Without spaces around `=` and `,`, and with single spaces elsewhere.
@@ -212,17 +201,6 @@ mod tests {
             "e e.example 9 ",
         ];
         assert_eq!(described(&entries.map(String::from)), expected);
-    }
-
-    #[test]
-    fn an_untidy_file_reads_like_a_clean_one() {
-        let untidy = entries_of_file(
-            "\u{feff}# hosts\r\n\r\n  a = 10.0.0.1\tRACK = r1 # first\r\nb, c slots=8\r\n",
-        );
-        assert_eq!(
-            described(&untidy),
-            described(&entries_of_file("a=10.0.0.1 rack=r1\nb,c"))
-        );
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hex::FromHex;
+use itertools::Itertools;
 use unisono_output::Target;
 
 /// Anything by others, or writing by the group. A service's group may read.
@@ -31,7 +32,7 @@ pub fn read(path: &Path) -> Result<Vec<[u8; 32]>> {
 
 /// The secrets in the text of a key file.
 pub fn parse(text: &str) -> Option<Vec<[u8; 32]>> {
-    let lines = super::hosts::entries_of_file(text);
+    let lines = Vec::from_iter(super::hostfile::lines(text).unique());
     let secrets = lines.iter().map(|line| FromHex::from_hex(line).ok());
     (1..=MOST_SECRETS)
         .contains(&lines.len())

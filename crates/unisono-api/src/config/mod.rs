@@ -1,6 +1,7 @@
 //! The configuration file, which is the same on every host.
 #![expect(missing_docs, reason = "the user docs define every key")]
 
+mod hostfile;
 pub mod hostlist;
 pub mod hosts;
 pub mod key;
@@ -12,6 +13,7 @@ pub use text::LARGEST_FILE;
 pub use utc::UtcSettings;
 
 use std::net::UdpSocket;
+use std::net::{IpAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -333,7 +335,12 @@ impl Config {
         };
         let alike = names().positions(|host| shortens_to(host, name) || shortens_to(name, host));
         let exact = names().position(|host| host.eq_ignore_ascii_case(name));
-        exact.or(alike.exactly_one().ok()).with_context(|| {
+        // A host file may list addresses in place of names.
+        let is_own =
+            |host: &str| (host.parse()).is_ok_and(|ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok());
+        let by_address = || names().positions(is_own).exactly_one().ok();
+        let found = exact.or(alike.exactly_one().ok());
+        found.or_else(|| (name == host_name()).then(by_address)?).with_context(|| {
             let more = if self.hosts.len() > 8 { ", ..." } else { "" };
             let listed = names().take(8).join(", ");
             format!("no host is called {name:?}; add it to `hosts`, set `open = true`, or pass --name with one of: {listed}{more}")
@@ -377,7 +384,7 @@ pub fn host_entries(given: &[String], hostfile: Option<&Path>) -> Result<Vec<Str
     let mut entries = Vec::from_iter(given.iter().map(|entry| hosts::tidy(entry)));
     if let Some(path) = hostfile {
         let text = read_text(path).context("cannot read the host file")?;
-        entries.extend(hosts::entries_of_file(&text));
+        entries.extend(hostfile::entries(&text));
         ensure!(!entries.is_empty(), "{} names no host", path.display());
     }
     hostlist::check_ranges(&entries)?;

@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use unisono_api::config::{Config, host_name};
 use unisono_testkit::command::unisono;
 
 /// The name, address, port and parent of each host.
@@ -35,6 +36,14 @@ fn every_form_of_host() {
         "# hosts\r\na = fd00::1\r\na=fd00::1\r\n\r\nb=[fd00::2]:9000 slots=8\r\ngpu[009-010] # two";
     assert_eq!(initialized(&["--hostfile", "hosts", "z"], file), expected);
     assert_eq!(initialized(&["a=10.0.0.1"], ""), ["a 10.0.0.1 7477 -"]);
+}
+
+#[test]
+fn a_machine_finds_itself_by_an_address_that_stands_for_a_name() {
+    let text = "version = 1\ncluster = 'c'\nkey_file = ''\nhosts = ['203.0.113.9', '127.0.0.1']";
+    let config = Config::parse_without_key(text).unwrap();
+    assert_eq!(config.place_of(&host_name()).unwrap(), 1);
+    assert!(config.place_of("mistyped").is_err());
 }
 
 #[test]
