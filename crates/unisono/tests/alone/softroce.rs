@@ -134,7 +134,7 @@ impl Completion {
 
     /// Returns whether it converts to system time too, which needs a daemon that was watching that clock.
     fn assert_converts(&self, clock: &Clock) -> bool {
-        let time = clock.adapter_to_cluster(self.ticks).unwrap();
+        let time = clock.device_to_cluster("rxe0", self.ticks).unwrap();
         let [before, after] = &self.cluster;
         assert!(
             time.timeline == before.timeline
@@ -142,7 +142,7 @@ impl Completion {
                 && !time.definitely_after(after),
             "{time:?} is not between {before:?} and {after:?}"
         );
-        let system = match clock.adapter_to_system(self.ticks) {
+        let system = match clock.device_to_system("rxe0", self.ticks) {
             Err(Error::AmbiguousSystemTime) => return false,
             system => system.unwrap(),
         };
