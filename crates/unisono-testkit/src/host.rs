@@ -233,9 +233,22 @@ impl Host {
     pub fn usage(&self) -> Usage {
         Usage {
             resident_bytes: memory(self.pid(), "VmRSS:"),
-            anonymous_bytes: memory(self.pid(), "RssAnon:"),
+            anonymous_bytes: self.anonymous_bytes(),
             descriptors: fs::read_dir(self.proc("fd")).unwrap().count() as u64,
         }
+    }
+
+    /// The kernel also counts the code's relocated tables as anonymous. They are read-only.
+    fn anonymous_bytes(&self) -> u64 {
+        let (mut is_writable, mut kib) = (false, 0);
+        for line in fs::read_to_string(self.proc("smaps")).unwrap().lines() {
+            match Vec::from_iter(line.split_whitespace())[..] {
+                ["Anonymous:", size, _] if is_writable => kib += size.parse::<u64>().unwrap(),
+                [range, mode, ..] if range.contains('-') => is_writable = mode.contains('w'),
+                _ => {}
+            }
+        }
+        kib * 1024
     }
 
     fn proc(&self, file: &str) -> String {

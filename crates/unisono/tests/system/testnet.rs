@@ -22,7 +22,7 @@ fn five_in_a_star_keep_the_promise_in_little_memory() {
     for host in &cluster.hosts {
         // Only heap and stacks count, since a debug build has more code. The benchmark limits the total.
         let heap = host.usage().anonymous_bytes;
-        assert!(heap < 2_500_000, "{} has {heap} bytes", host.name);
+        assert!(heap < 1_700_000, "{} has {heap} bytes", host.name);
         assert_eq!(host.status()["timestamps"], "kernel");
     }
     let namespace = Path::new("/run/netns").join(cluster.testnet().namespace(0));
