@@ -71,7 +71,11 @@ impl Host {
 
     pub fn stamp(&self, port: PortId, now: i64) -> LocalStamp {
         if self.node.offer().clock(port) != ClockId::Cpu {
-            LocalStamp::Adapter { port: 0, time: self.adapter(now) + self.stamp_error, slack: self.stamp_slack }
+            LocalStamp::Adapter {
+                port: 0,
+                time: self.adapter(now) + self.stamp_error,
+                slack: self.stamp_slack,
+            }
         } else {
             LocalStamp::Cpu {
                 time: self.cpu(now) + self.stamp_error,

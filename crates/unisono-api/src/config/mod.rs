@@ -12,7 +12,6 @@ pub mod write;
 pub use text::LARGEST_FILE;
 pub use utc::UtcSettings;
 
-use std::net::UdpSocket;
 use std::net::{IpAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
