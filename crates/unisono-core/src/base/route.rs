@@ -135,6 +135,11 @@ impl Offer {
         })
     }
 
+    /// Whether both ports of a rail are up, and their stamps are no worse than those of UDP.
+    pub(crate) fn can_use(&self, other: &Self, rail: Rail) -> bool {
+        self.route(other, Some(rail)) > self.route(other, None)
+    }
+
     /// The best stamps that both ends have, if their ports reach each other. RDMA wins a tie.
     pub fn best_route(&self, other: &Self) -> Option<Route> {
         let route = |transport| {

@@ -91,8 +91,12 @@ impl AdapterClock {
         self.maps.as_ref()
     }
 
-    /// None before the first fit.
-    pub fn send_stamp(&mut self, posted: Time<Cpu>, completed: Time<Adapter>) -> Option<SendStamp> {
+    /// None before the first fit. With `takes_any_lag`, the completion counts as prompt however late it is.
+    pub fn send_stamp(
+        &mut self,
+        (posted, completed): (Time<Cpu>, Time<Adapter>),
+        takes_any_lag: bool,
+    ) -> Option<SendStamp> {
         let map = self.newest.as_ref()?;
         let (earliest, posted) = (map.bound_at(posted)?.earliest, map.estimate_at(posted));
         let lag = completed - posted.rounded();
@@ -104,7 +108,7 @@ impl AdapterClock {
             true => self.least_lags[0].min(self.least_lags[1]),
             false => 0,
         };
-        let is_prompt = lag <= least.saturating_add(PROMPT_NS);
+        let is_prompt = takes_any_lag || lag <= least.saturating_add(PROMPT_NS);
         Some(SendStamp {
             time: (posted.rounded() + if is_prompt { lag } else { least }).max(earliest),
             is_prompt,
@@ -123,7 +127,10 @@ mod tests {
         let settings = Settings::default();
         let mut clock = AdapterClock::new(1, &settings);
         let now = 100 * MILLISECOND;
-        assert_eq!(clock.send_stamp(Time::new(now), Time::new(now)), None);
+        assert_eq!(
+            clock.send_stamp((Time::new(now), Time::new(now)), false),
+            None
+        );
         for instant in (0..=100).map(|step| step * MILLISECOND) {
             let (earliest, latest) = (Time::new(instant - 300), Time::new(instant + 300));
             clock.add_read(Interval { earliest, latest }, Time::new(instant));
@@ -131,7 +138,7 @@ mod tests {
         clock.refresh(&settings);
         let mut after_posting = |lag| {
             let stamp = clock
-                .send_stamp(Time::new(now), Time::new(now + lag))
+                .send_stamp((Time::new(now), Time::new(now + lag)), false)
                 .unwrap();
             assert!(stamp.earliest.nanos() <= now - 300);
             stamp.time.nanos() - now

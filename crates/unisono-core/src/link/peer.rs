@@ -305,10 +305,7 @@ impl Link {
             hello.rail.map(|[one, other]| [other, one]),
         ];
         rails.rotate_left(usize::from(self.peer < own.id));
-        let is_better = |rail: &Option<Rail>| {
-            offer.route(&hello.offer, *rail) > offer.route(&hello.offer, None)
-        };
-        let rail = rails.into_iter().find(is_better).flatten();
+        let rail = (rails.into_iter().flatten()).find(|&it| offer.can_use(&hello.offer, it));
         self.session = Session::new((nonces, rail), &self.own_hello(own), hello, settings, now);
         let Some(session) = &mut self.session else {
             self.greeting.next = now + SECOND / 4;

@@ -272,34 +272,29 @@ impl Node {
         }
     }
 
-    /// The same from an adapter that stamps completions, which may be late. `posted` was read before the send.
+    /// The same from an adapter that stamps completions, which may be late. `times` are a read of the CPU's
+    /// counter before the send, and the completion's stamp.
     pub fn handle_completion(
         &mut self,
         header: &Header,
         port: u8,
-        (posted, completed): (Time<Cpu>, Time<Adapter>),
+        times: (Time<Cpu>, Time<Adapter>),
     ) {
         let adapter = self.context.clocks.adapter(port);
-        let Some(sent) = adapter.and_then(|it| it.send_stamp(posted, completed)) else {
+        // A ping serves no estimate, and comes too seldom to be prompt.
+        let Some(sent) = adapter.and_then(|it| it.send_stamp(times, header.kind == Kind::PING))
+        else {
             return;
         };
-        // A ping serves no estimate, and comes too seldom to be prompt.
-        let is_timed = sent.is_prompt || header.kind == Kind::PING;
-        let time = if is_timed {
-            completed.max(sent.earliest)
-        } else {
-            sent.time
-        };
+        let time = sent.time;
         let Ok(slack) = (time - sent.earliest).try_into() else {
             return;
         };
-        let (stamp, posted) = (
-            LocalStamp::Adapter { port, time, slack },
-            StampedEvent::Posted,
-        );
-        match is_timed {
+        let stamp = LocalStamp::Adapter { port, time, slack };
+        let posted = Stamped::Reportable(StampedEvent::Posted);
+        match sent.is_prompt {
             true => self.handle_sent(header, stamp),
-            false => (self.context.links).stamped(Stamped::Reportable(posted), header, stamp),
+            false => self.context.links.stamped(posted, header, stamp),
         }
     }
 

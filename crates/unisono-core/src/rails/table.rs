@@ -47,11 +47,6 @@ pub(crate) struct Rails {
     pub samples: Vec<(u8, Sample)>,
 }
 
-/// Whether both ports are up, and their stamps are no worse than those of UDP.
-fn is_usable([own, theirs]: &[Offer; 2], rail: Rail) -> bool {
-    own.route(theirs, Some(rail)) > own.route(theirs, None)
-}
-
 /// When a stamp was taken, if this host knows.
 fn instant(stamp: Option<LocalStamp>, standing: Standing<'_>, context: &Context) -> Instant {
     let known = || {
@@ -124,7 +119,7 @@ impl Rails {
             }
         }
         let edge = context.links.edge(id);
-        let current = chosen.filter(|&rail| is_usable(&offers, rail));
+        let current = chosen.filter(|&rail| offers[0].can_use(&offers[1], rail));
         let best = peer.best(current, edge.map(|it| (it.heard, it.is_warm())), now);
         let is_over = peer.search_ends.take_if(|ends| now >= *ends).is_some();
         if is_over
@@ -264,7 +259,7 @@ impl Peer {
         };
         let working = || {
             let answering = self.pingers.iter().filter(|it| !it.is_silent(now));
-            answering.filter(|it| it.answers > 0 && is_usable(offers, it.rail))
+            answering.filter(|it| it.answers > 0 && offers[0].can_use(&offers[1], it.rail))
         };
         let others = || working().filter(|it| Some(it.rail) != current);
         let outlives = |it: &&Pinger| it.heard > Some(heard + OUTLIVED);
@@ -315,7 +310,7 @@ impl Peer {
             if !(is_due || is_open) || is_alone && in_use == Some(pinger.rail) {
                 continue;
             }
-            if !is_open || pinger.search(|rail| is_usable(offers, rail)) {
+            if !is_open || pinger.search(|rail| offers[0].can_use(&offers[1], rail)) {
                 send(pinger);
             }
         }

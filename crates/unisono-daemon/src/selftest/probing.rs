@@ -75,7 +75,7 @@ impl Adapter {
             match completion {
                 Completion::Sent(_) => {
                     probe.sent = stamp.and_then(|(completed, map)| {
-                        let used = map.send_stamp(probe.posted, completed)?.time;
+                        let used = map.send_stamp((probe.posted, completed), false)?.time;
                         let (_, to_cpu) = map.maps()?;
                         Some([used, completed].map(|it| to_cpu.estimate_at(it).rounded()))
                     });
