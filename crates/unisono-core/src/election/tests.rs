@@ -139,6 +139,15 @@ fn a_leader_that_commits_its_own_removal_gets_no_lease() {
     assert!(roots.len() == 1 && roots != [0], "{roots:?}");
 }
 
+/// Under its old nonce it could be made a voter again, with a log that it no longer has.
+#[test]
+fn a_voter_that_was_removed_is_a_new_host() {
+    let mut cluster = Cluster::new(4, Change::Remove(voter(0)));
+    cluster.run();
+    let is_same = cluster.hosts.iter().map(|it| it.vote().nonce == 1);
+    assert_eq!(Vec::from_iter(is_same), [false, true, true, true]);
+}
+
 /// With one voter left, the crate would confirm any leader without asking that voter.
 #[test]
 fn a_leader_that_leaves_a_single_voter_gets_no_lease() {
@@ -146,4 +155,13 @@ fn a_leader_that_leaves_a_single_voter_gets_no_lease() {
     assert_eq!(cluster.run(), []);
     cluster.announces = true;
     assert_eq!(cluster.run(), [1]);
+}
+
+/// Before its start it may have confirmed another root, and the crate would ask nobody.
+#[test]
+fn a_single_voter_has_no_lease_while_another_may_rest_on_it() {
+    let mut cluster = Cluster::new(1, Change::Nothing);
+    assert_eq!(cluster.run(), [0]);
+    let first_answer = cluster.hosts[0].lease().unwrap().first_answer;
+    assert!(first_answer.nanos() > cluster.roster.settings().lease());
 }
