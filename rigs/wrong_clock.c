@@ -3,7 +3,8 @@
  *   cc -shared -fPIC -o wrong_clock.so wrong_clock.c
  *   LD_PRELOAD=./wrong_clock.so WRONG_CLOCK_OFFSET_NS=-3000000 WRONG_CLOCK_PPM=40 PROGRAM
  *
- * CLOCK_REALTIME reads ahead by offset + ppm * 1e-6 * CLOCK_MONOTONIC_RAW. Other clocks stay true.
+ * CLOCK_REALTIME reads ahead by offset + ppm * 1e-6 * CLOCK_MONOTONIC_RAW. Other clocks stay true,
+ * unless WRONG_CLOCK_SINCE_NS is set. From that reading of the raw clock on, CLOCK_MONOTONIC then gains as much.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -14,7 +15,7 @@
 #define SECOND INT64_C(1000000000)
 
 static int (*true_clock)(clockid_t, struct timespec *);
-static int64_t offset_ns;
+static int64_t offset_ns, since_ns;
 static double ppm;
 
 __attribute__((constructor)) static void load(void)
@@ -22,6 +23,8 @@ __attribute__((constructor)) static void load(void)
     const char *offset = getenv("WRONG_CLOCK_OFFSET_NS"), *rate = getenv("WRONG_CLOCK_PPM");
     offset_ns = offset ? atoll(offset) : 0;
     ppm = rate ? atof(rate) : 0;
+    const char *since = getenv("WRONG_CLOCK_SINCE_NS");
+    since_ns = since ? atoll(since) : 0;
     true_clock = dlsym(RTLD_NEXT, "clock_gettime");
 }
 
@@ -37,10 +40,11 @@ int clock_gettime(clockid_t clock, struct timespec *out)
     /* Another library's constructor may run first. */
     if (!true_clock)
         load();
-    if (clock != CLOCK_REALTIME)
+    int is_system = clock == CLOCK_REALTIME;
+    if (!is_system && !(clock == CLOCK_MONOTONIC && since_ns))
         return true_clock(clock, out);
-    int64_t drift_ns = (int64_t)(ppm * 1e-6 * (double)read_ns(CLOCK_MONOTONIC_RAW));
-    int64_t wrong_ns = read_ns(CLOCK_REALTIME) + offset_ns + drift_ns;
+    int64_t length_ns = read_ns(CLOCK_MONOTONIC_RAW) - (is_system ? 0 : since_ns);
+    int64_t wrong_ns = read_ns(clock) + (is_system ? offset_ns : 0) + (int64_t)(ppm * 1e-6 * (double)length_ns);
     out->tv_sec = wrong_ns / SECOND;
     out->tv_nsec = wrong_ns % SECOND;
     return 0;

@@ -7,7 +7,7 @@ use std::{hint, thread};
 
 use crate::convert::{adapter, system};
 use crate::counter::{Counter, read_unordered, system_ns};
-use crate::fit::SystemSample;
+use crate::fit::{SystemSample, scale_up};
 use crate::history::History;
 use crate::identity::Boot;
 use crate::mapping::PageHandle;
@@ -316,21 +316,25 @@ impl Snapshot<'_> {
         }
     }
 
-    /// The narrower of two tries, since the first often misses the cache.
+    /// The first try often misses the cache. Then the narrower of two counts.
     fn sample_system(&self) -> SystemSample {
+        const NARROW_NS: i64 = 150;
         let read = || self.counter.read().wrapping_add(self.shift);
-        let [first, second] = [(); 2].map(|()| {
-            let before = read();
-            let system_ns = system_ns();
+        let sample = || {
+            let (before, system_ns) = (read(), system_ns());
             SystemSample {
                 before,
                 system_ns,
                 after: read(),
                 slack_ns: 0,
             }
+        };
+        let (first, width) = (sample(), |it: &SystemSample| {
+            it.after.wrapping_sub(it.before)
         });
-        std::cmp::min_by_key(first, second, |sample| {
-            sample.after.wrapping_sub(sample.before)
-        })
+        match scale_up(width(&first), self.record.fit.estimate.slope) <= NARROW_NS {
+            true => first,
+            false => std::cmp::min_by_key(first, sample(), width),
+        }
     }
 }

@@ -184,3 +184,14 @@ pub struct SystemSample {
     /// publication's sample and this one. 100 ms or more means that it was stepped.
     pub slack_ns: u64,
 }
+
+/// So much slack or more means that the clock was stepped.
+pub(crate) const STEP_NS: u64 = 100_000_000;
+
+impl SystemSample {
+    pub(crate) fn is_stepped_since(&self, previous: &Self) -> bool {
+        self.slack_ns >= STEP_NS
+            || self.system_ns < previous.system_ns
+            || self.before < previous.before
+    }
+}

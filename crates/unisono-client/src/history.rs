@@ -2,13 +2,14 @@
 
 use crate::curve::Curve;
 use crate::fit::{AdapterFit, DeviceFit, Fit, SystemSample};
-use crate::page::{Field, MAX_DEVICES, Page, layout};
+use crate::page::{ENTRIES, Field, MAX_DEVICES, Page, layout};
 use crate::record::Record;
 use crate::{Error, Time};
 
 // Word offsets in an entry, after its number.
 const FROM: usize = 0;
 const SYSTEM: usize = 1;
+const SYSTEM_NS: usize = SYSTEM + 1;
 const TIMELINE: usize = 5;
 const FIT: usize = 6;
 const CURVE: usize = 16;
@@ -17,6 +18,7 @@ const IDENTITY: usize = 36;
 const NAMESPACE_OFFSET: usize = 37;
 const LAST_DEVICE: usize = 38;
 const DEVICES: usize = 39;
+const STEADY_FROM: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -34,6 +36,8 @@ pub(crate) struct Entry {
     /// The number of the last of its devices' fits, and how many there are.
     pub last_device: u64,
     pub devices: u64,
+    /// The number of an entry since whose sample the system clock has taken no step, or 0.
+    pub steady_from: u64,
 }
 
 layout!(Entry {
@@ -46,7 +50,8 @@ layout!(Entry {
     identity: IDENTITY,
     namespace_offset: NAMESPACE_OFFSET,
     last_device: LAST_DEVICE,
-    devices: DEVICES
+    devices: DEVICES,
+    steady_from: STEADY_FROM
 });
 
 /// The entries of one boot, counter and time namespace, up to the one that was newest when this was made.
@@ -68,7 +73,7 @@ impl<'a> History<'a> {
 
     /// Newest first.
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.fields(0).map(|(_, entry)| entry)
+        self.fields(0, [1, self.newest])
     }
 
     /// The entries of `timeline` since the last withdrawal, newest first.
@@ -90,39 +95,93 @@ impl<'a> History<'a> {
         }
     }
 
+    /// The newest entry's.
+    pub fn fit(&self) -> Option<Fit> {
+        self.field(FIT, self.newest)
+    }
+
     /// Newest first.
     pub fn system_samples(&self) -> impl Iterator<Item = SystemSample> {
-        self.fields(SYSTEM).map(|(_, sample)| sample)
+        self.fields(SYSTEM, [1, self.newest])
+    }
+
+    /// Two runs of samples, each newest first: those since the last step that lie around the readings
+    /// from `from_ns` to `to_ns`, and all from before that step.
+    pub fn system_samples_near(
+        &self,
+        from_ns: i64,
+        to_ns: i64,
+    ) -> [impl Iterator<Item = SystemSample>; 2] {
+        let steady_from = self
+            .field::<u64>(STEADY_FROM, self.newest)
+            .filter(|&it| it != 0);
+        let steady_from = steady_from.unwrap_or(self.newest).min(self.newest);
+        let is_before = |number, ns| {
+            number < steady_from
+                || self
+                    .field(SYSTEM_NS, number)
+                    .is_none_or(|own: i64| own < ns)
+        };
+        let last = search(self.newest, |it| is_before(it, to_ns))
+            .saturating_add(1)
+            .min(self.newest);
+        let first = search(last, |it| is_before(it, from_ns)).max(steady_from);
+        [[first, last], [1, steady_from]].map(|numbers| self.fields(SYSTEM, numbers))
     }
 
     /// Cluster time when the counter read `ticks`.
     pub fn time_at(&self, ticks: u64) -> Result<Time, Error> {
-        let time = || {
-            let (number, _) = self.fields::<u64>(FROM).find(|&(_, from)| from <= ticks)?;
-            let entry = self
-                .page
-                .history
-                .try_read(number, |words| Entry::load(words, 0))?;
-            let age = entry.fit.age_of(ticks)?;
-            entry
-                .fit
-                .time_at(age, entry.curve.at(ticks), entry.timeline)
-        };
-        time().ok_or(Error::OutOfRange)
+        self.entry_at(ticks)?.time_at(ticks)
     }
 
-    /// One field of each entry, with the entry's number. Loading no more than that keeps a search short.
-    fn fields<T: Field>(&self, at: usize) -> impl Iterator<Item = (u64, T)> {
-        let scale = self.scale;
-        self.page
-            .history
-            .back_from(self.newest, move |words| {
-                let found = (
-                    u64::load(words, IDENTITY),
-                    i64::load(words, NAMESPACE_OFFSET),
-                );
-                (found, T::load(words, at))
-            })
-            .map_while(move |(number, (found, field))| (found == scale).then_some((number, field)))
+    /// The entry that was the newest when the counter read `ticks`.
+    pub fn entry_at(&self, ticks: u64) -> Result<Entry, Error> {
+        let has_begun = |number| {
+            self.field(FROM, number)
+                .is_none_or(|from: u64| from <= ticks)
+        };
+        self.field(0, search(self.newest, has_begun))
+            .ok_or(Error::OutOfRange)
     }
+
+    /// One field of each entry in a range of numbers, newest first, until one has been overwritten.
+    fn fields<T: Field>(&self, at: usize, [first, last]: [u64; 2]) -> impl Iterator<Item = T> {
+        let numbers = (first..=last).rev().take(ENTRIES);
+        numbers.map_while(move |number| self.field(at, number))
+    }
+
+    /// Loading no more than one field keeps a search short.
+    #[inline]
+    fn field<T: Field>(&self, at: usize, number: u64) -> Option<T> {
+        let (scale, field) = self.page.history.try_read(number, |words| {
+            let scale = (
+                u64::load(words, IDENTITY),
+                i64::load(words, NAMESPACE_OFFSET),
+            );
+            (scale, T::load(words, at))
+        })?;
+        (scale == self.scale).then_some(field)
+    }
+}
+
+impl Entry {
+    pub fn time_at(&self, ticks: u64) -> Result<Time, Error> {
+        let age = self.fit.age_of(ticks);
+        let time = age.and_then(|age| self.fit.time_at(age, self.curve.at(ticks), self.timeline));
+        time.ok_or(Error::OutOfRange)
+    }
+}
+
+/// The highest number up to `last` that `is_old`, or 0. It is quickest where that is near `last`.
+#[inline]
+fn search(last: u64, is_old: impl Fn(u64) -> bool) -> u64 {
+    let (mut old, mut young, mut step) = (last, last, 1_u64);
+    while old > 0 && !is_old(old) {
+        (old, young, step) = (old.saturating_sub(step), old, step.saturating_mul(2));
+    }
+    while young - old > 1 {
+        let middle = old.midpoint(young);
+        *(if is_old(middle) { &mut old } else { &mut young }) = middle;
+    }
+    old
 }

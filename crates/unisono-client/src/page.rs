@@ -15,7 +15,7 @@ pub(crate) const VERSION: u64 = 1;
 pub(crate) const SIZE: usize = size_of::<Page>();
 pub(crate) const SLOT_WORDS: usize = 64;
 pub(crate) const ENTRY_WORDS: usize = 47;
-const ENTRIES: usize = 512;
+pub(crate) const ENTRIES: usize = 512;
 /// Where the devices' fits begin. A file may end there, so they are touched only if an entry names some.
 pub(crate) const LEAST_SIZE: usize = offset_of!(Page, devices);
 pub(crate) const DEVICE_WORDS: usize = 12;

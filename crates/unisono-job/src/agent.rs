@@ -1,16 +1,18 @@
 //! The host agent: the process that keeps a job's clock on one host, from its first task to the job's end.
 
 use std::collections::BTreeMap;
-use std::os::fd::AsFd;
+use std::fs::File;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::process::{Resource, getrlimit, setrlimit};
 
+use crate::directory::SHARED_MEMORY;
 use crate::job::Job;
 use crate::local::{self, FromAgent, FromTask};
 use crate::monitor::Monitor;
@@ -25,9 +27,11 @@ const STARTING_INTERVAL: Duration = Duration::from_millis(10);
 const RUNNING_INTERVAL: Duration = Duration::from_millis(500);
 const FIRST_TASK_TIMEOUT: Duration = Duration::from_secs(10);
 const SEND_TIMEOUT: Duration = Duration::from_secs(1);
+/// Each task has a thread here, which only reads lines.
+const STACK_BYTES: usize = 128 << 10;
 
 enum Event {
-    Joined(usize, UnixStream),
+    Joined(usize, Arc<UnixStream>),
     Said(usize, FromTask),
     Left(usize),
     SetUp(Box<Setup>),
@@ -39,7 +43,7 @@ struct Agent {
     options: Options,
     tasks: BTreeMap<usize, Activity>,
     /// Those of the tasks that are still connected.
-    streams: BTreeMap<usize, UnixStream>,
+    streams: BTreeMap<usize, Arc<UnixStream>>,
     notes: Option<Notes>,
     clock: Option<Monitor>,
     /// Held until this host is done.
@@ -53,22 +57,25 @@ struct Agent {
     failure: Option<String>,
 }
 
-/// Serves the job that a task has described in `directory`, with the listening socket on standard
-/// input. Once `stop` is set, it waits only for the tasks that are running.
-pub fn run(directory: &Path, stop: &AtomicBool) -> Result<()> {
-    let (job, options) = local::load(directory)?;
-    let listener = UnixListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+/// Serves the job that the task which started this process describes. Once `stop` is set, it waits
+/// only for the tasks that are running.
+pub fn run(stop: &AtomicBool) -> Result<()> {
+    let (job, options, listener) = local::inherit()?;
+    // There is a connection to each task, and on the first host to each other host.
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    let _ = setrlimit(Resource::Nofile, files);
     let (sender, events) = mpsc::channel();
-    let from_tasks = sender.clone();
-    thread::Builder::new().spawn(move || accept(&listener, &from_tasks))?;
-    // Warnings need a task to print them, and the first is connected already.
-    let Ok(first_task) = events.recv_timeout(FIRST_TASK_TIMEOUT) else {
-        return local::leave(directory);
-    };
+    let (from_tasks, memory) = (
+        sender.clone(),
+        File::open(SHARED_MEMORY).or_else(|_| File::open("/"))?,
+    );
+    thread::Builder::new().spawn(move || accept(&listener, &memory, &from_tasks))?;
+    // Warnings need a task to print them.
+    let first_task = events.recv_timeout(FIRST_TASK_TIMEOUT)?;
     thread::Builder::new().spawn({
         let (job, options, sender) = (job.clone(), options.clone(), sender.clone());
-        let directory = directory.to_owned();
-        move || drop(sender.send(Event::SetUp(set_up(&job, &options, &directory).into())))
+        move || drop(sender.send(Event::SetUp(set_up(&job, &options).into())))
     })?;
 
     let mut agent = Agent {
@@ -88,24 +95,29 @@ pub fn run(directory: &Path, stop: &AtomicBool) -> Result<()> {
     agent.handle(first_task);
     agent.serve(&events, &sender, stop);
     agent.close();
-    let left = local::leave(directory);
     agent.broadcast(&FromAgent::Over);
-    left
+    Ok(())
 }
 
-/// A connection that sends nothing is no task. It only tests whether this agent is alive.
-fn accept(listener: &UnixListener, events: &Sender<Event>) {
-    for (id, stream) in listener.incoming().map_while(Result::ok).enumerate() {
+fn accept(listener: &UnixListener, memory: &File, events: &Sender<Event>) {
+    for (id, stream) in listener.incoming().enumerate() {
+        let Ok(stream) = stream.map(Arc::new) else {
+            thread::sleep(STARTING_INTERVAL);
+            continue;
+        };
+        if local::welcome(&stream, memory).is_err() {
+            continue;
+        }
         let events = events.clone();
-        let _ = thread::Builder::new().spawn(move || {
-            stream.set_write_timeout(Some(SEND_TIMEOUT)).ok()?;
-            let mut messages = local::messages(stream.try_clone().ok()?).peekable();
-            messages.peek()?;
-            events.send(Event::Joined(id, stream)).ok()?;
-            let said = messages.map(|message| Event::Said(id, message));
-            said.chain([Event::Left(id), Event::Said(id, FromTask::Done)])
-                .try_for_each(|event| events.send(event).ok())
-        });
+        let _ = thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(move || {
+                stream.set_write_timeout(Some(SEND_TIMEOUT)).ok()?;
+                events.send(Event::Joined(id, stream.clone())).ok()?;
+                let said = local::messages(&*stream).map(|message| Event::Said(id, message));
+                said.chain([Event::Left(id), Event::Said(id, FromTask::Done)])
+                    .try_for_each(|event| events.send(event).ok())
+            });
     }
 }
 
@@ -116,14 +128,14 @@ impl Agent {
                 true => RUNNING_INTERVAL,
                 false => STARTING_INTERVAL,
             };
-            if let Ok(event) = events.recv_timeout(interval) {
-                self.handle(event);
-            }
+            let first = events.recv_timeout(interval);
+            (first.into_iter().chain(events.try_iter())).for_each(|event| self.handle(event));
             let outcome = self.watch_clock().and(self.take_notes(false));
             self.check(outcome);
             if self.clock.as_ref().is_some_and(Monitor::has_had_time) {
                 self.release();
             }
+            self.miss_tasks();
             let stop = stop.load(Ordering::Relaxed);
             if self.has_running_tasks() || (self.expects_tasks() && !stop) {
                 continue;
@@ -146,6 +158,17 @@ impl Agent {
     fn expects_tasks(&self) -> bool {
         let expected = self.job.local_tasks.unwrap_or(1) as usize;
         self.tasks.len() < expected && self.began.elapsed() < self.options.timeout
+    }
+
+    /// Tasks that do not find this agent start another, with a clock of its own.
+    fn miss_tasks(&mut self) {
+        let (came, is_due) = (self.tasks.len(), self.is_released && !self.expects_tasks());
+        let is_missed = |expected: &mut u32| is_due && came < *expected as usize;
+        if let Some(expected) = self.job.local_tasks.take_if(is_missed) {
+            self.warn(&format!(
+                "only {came} of this host's {expected} tasks share this clock; run all under `unisono exec`, and give their containers the host's network"
+            ));
+        }
     }
 
     fn handle(&mut self, event: Event) {
@@ -177,11 +200,17 @@ impl Agent {
                 let outcome = self.open(*setup);
                 self.check(outcome);
             }
-            Event::AllHostsDone => self.awaits_other_hosts = false,
+            Event::AllHostsDone => {
+                self.awaits_other_hosts = false;
+                self.notes.iter_mut().for_each(Notes::end_run);
+            }
         }
     }
 
     fn open(&mut self, (agreement, source): Setup) -> Result<()> {
+        if let Some(agreement) = &agreement {
+            self.job.host.clone_from(&agreement.plan.own().name);
+        }
         let (job, options) = (&self.job, &self.options);
         let notes = Notes::new(job, options, agreement.as_ref().map(|it| &it.plan));
         if let Some(agreement) = agreement {

@@ -2,20 +2,19 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::Ipv6Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, kill_process};
-use unisono_api::config::hosts::Host;
 use unisono_api::config::write::{Choices, write};
 use unisono_client::{Clock, Time};
 use unisono_output::Target;
 
+use crate::directory::Directory;
 use crate::options::Options;
-use crate::rendezvous::Plan;
+use crate::rendezvous::{Member, Plan};
 use crate::secret::{self, Secret};
 use crate::signals::{self, END_OF_JOB};
 
@@ -23,6 +22,8 @@ use crate::signals::{self, END_OF_JOB};
 const STOP_TIMEOUT: Duration = Duration::from_secs(8);
 /// A daemon that is ended again and again is started no more often than this.
 const RESTART_INTERVAL: Duration = Duration::from_secs(1);
+const CONFIGURATION: &str = "job.toml";
+const RUN_DIR: &str = "run";
 const LOG: &str = "daemon.log";
 /// The daemon needs only its run's key, and is not the service that may be running the job.
 const WITHHELD: [&str; 4] = [
@@ -39,32 +40,29 @@ pub fn now(run_dir: &Path) -> Result<Time> {
 }
 
 /// Writes the configuration of the hosts that joined, and a key that serves this run alone.
-pub fn configure(
-    directory: &Path,
-    hosts: &[Host],
-    plan: &Plan,
-    secret: &Secret,
-) -> Result<PathBuf> {
-    let path = directory.join("job.toml");
+pub fn configure(plan: &Plan, secret: &Secret) -> Result<Directory> {
+    let mut directory = Directory::create()?;
+    let path = directory.path().join(CONFIGURATION);
     let key = blake3::keyed_hash(
         &blake3::derive_key("unisono exec daemons 1", secret),
         plan.name.as_bytes(),
     );
     Target::secret(&path.with_extension("key")).write(format!("{key}\n"))?;
-    let entry = |&(place, port): &(usize, u16)| {
-        let host = hosts.get(place).context("the hosts' lists differ")?;
-        let (name, address) = (&host.name, &host.address.host);
-        let rack = (host.rack.as_ref()).map_or(String::new(), |rack| format!(" rack={rack}"));
-        Ok(match address.parse::<Ipv6Addr>() {
-            Ok(_) => format!("{name}=[{address}]:{port}{rack}"),
-            Err(_) => format!("{name}={address}:{port}{rack}"),
-        })
+    let entry = |Member {
+                     name,
+                     address,
+                     rack,
+                 }: &Member| {
+        let rack = (rack.as_ref()).map_or(String::new(), |rack| format!(" rack={rack}"));
+        format!("{name}={address}{rack}")
     };
-    let entries = plan.ports.iter().map(entry).collect::<Result<Vec<_>>>()?;
+    let entries = Vec::from_iter(plan.members.iter().map(entry));
     write(&path, &entries, Choices::default(), None, false)?;
     let mut file = File::options().append(true).open(&path)?;
     file.write_all(KEEP_ALL_HISTORY.as_bytes())?;
-    Ok(path)
+    directory.keep(path.with_extension("key"))?;
+    directory.keep(path)?;
+    Ok(directory)
 }
 
 /// A job's own daemon. Dropping it ends it, with its history complete.
@@ -73,29 +71,33 @@ pub struct Daemon {
     child: Child,
     started: Instant,
     log: PathBuf,
+    directory: Directory,
+    /// When its files were last found deleted.
+    cleared: Option<Instant>,
 }
 
 impl Daemon {
     pub fn start(
-        config: &Path,
+        directory: Directory,
         name: &str,
-        run_dir: &Path,
         state_dir: &Path,
         options: &Options,
     ) -> Result<Self> {
         let log = state_dir.join(LOG);
         let file = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
+        let [config, run_dir] = [CONFIGURATION, RUN_DIR].map(|it| directory.path().join(it));
         let mut command = Command::new(std::env::current_exe()?);
         command
             .args(["run", "--for-job", "--name", name])
-            .args([Path::new("--config"), config])
-            .args([Path::new("--run-dir"), run_dir])
+            .args([Path::new("--config"), &config])
+            .args([Path::new("--run-dir"), &run_dir])
             .args([Path::new("--state-dir"), state_dir])
             .arg(format!("--transport={}", options.transport))
             .args((options.device.iter()).map(|device| format!("--device={device}")))
             .args((options.skew_offset).map(|offset| format!("--skew-offset={offset}ns")))
             .args(options.skew_ppm.map(|ppm| format!("--skew-ppm={ppm}")))
             .stdin(Stdio::null())
+            .stdout(Stdio::null())
             .stderr(file);
         for variable in WITHHELD {
             command.env_remove(variable);
@@ -107,15 +109,32 @@ impl Daemon {
             command,
             started: Instant::now(),
             log,
+            directory,
+            cleared: None,
         })
     }
 
-    /// Starts it again if a signal ended it. Fails if it gave up.
+    pub fn run_dir(&self) -> PathBuf {
+        self.directory.path().join(RUN_DIR)
+    }
+
+    /// Whether its files were deleted less than `timeout` ago, so that it may not have the time yet.
+    pub fn is_starting_over(&self, timeout: Duration) -> bool {
+        self.cleared.is_some_and(|it| it.elapsed() < timeout)
+    }
+
+    /// Starts it again if a signal ended it, or the loss of its files. Fails if it gave up.
     pub fn keep_running(&mut self) -> Result<()> {
-        let Some(status) = self.child.try_wait()? else {
+        let status = self.child.try_wait()?;
+        if self.directory.restore()? {
+            self.cleared = Some(Instant::now());
+        }
+        let Some(status) = status else {
             return Ok(());
         };
-        self.check(status)?;
+        if self.cleared < Some(self.started) {
+            self.check(status)?;
+        }
         if self.started.elapsed() > RESTART_INTERVAL {
             self.child = self.command.spawn().context("cannot restart the daemon")?;
             self.started = Instant::now();

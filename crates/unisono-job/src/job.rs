@@ -1,6 +1,7 @@
 //! Which job this task belongs to, and where that runs, from the flags and the launcher's variables.
 
 use std::collections::BTreeSet;
+use std::net::UdpSocket;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use unisono_api::config::hostlist::check_ranges;
 use unisono_api::config::hosts::{self, Host};
 use unisono_api::config::{self, Config};
 
-use crate::launcher::Launcher;
+use crate::launcher::{Launcher, master_port};
 use crate::secret;
 
 /// The first host holds a connection to each of the others, and sends each a list of all.
@@ -25,7 +26,7 @@ const LONGEST_LABEL: usize = 64;
 #[group(skip)]
 pub struct Placement {
     /// Hosts as `unisono init` takes them; may be repeated. The first is the preferred root
-    /// [default: Slurm's, else this machine]
+    /// [default: the launcher's or the scheduler's, else this machine]
     #[arg(long, value_name = "HOSTS", value_parser = parse_hosts)]
     hosts: Vec<String>,
     /// A file of hosts, such as the one that mpirun was given
@@ -56,9 +57,16 @@ pub struct Job {
     /// The same on all of the job's hosts, and unlike that of any other running job.
     pub id: [u8; 32],
     entries: Vec<String>,
-    port: u16,
-    /// This host's place among the hosts.
-    pub place: usize,
+    /// That of hosts that give none.
+    pub port: u16,
+    /// This host's place among the hosts. It has none if only the first is known, and is another.
+    pub place: Option<usize>,
+    /// Whether the hosts are all known beforehand.
+    pub is_listed: bool,
+    /// How many hosts may come.
+    pub count: usize,
+    /// The task's number, if nothing says which tasks share a host. Each then counts as a host.
+    pub seat: Option<u32>,
     /// This host's name.
     pub host: String,
     pub local_tasks: Option<u32>,
@@ -68,7 +76,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Some of them may have no task.
+    /// All of them, or only the first. Some may have no task.
     pub fn hosts(&self) -> Result<Vec<Host>> {
         hosts::expand(&self.entries, self.port)
     }
@@ -121,46 +129,52 @@ impl Placement {
                 if self.outnumbers(&listed, &launcher)? {
                     launcher = std::mem::take(&mut launcher).widened();
                 }
-                let entries = entries(listed, &launcher, &name)?;
-                let hosts = expand(&entries, port)?;
-                Ok((place_of(&name, &hosts)?, hosts, entries))
+                place(listed, &launcher, &name, port)
             });
         let refusal = placed.as_ref().err().map(|error| format!("{error:#}"));
-        let (place, hosts, entries) = placed.unwrap_or_default();
+        let placed = placed.unwrap_or_default();
+        let is_alone = placed.count == 1;
 
         let rank = self.rank.or(launcher.rank);
         let mut id = blake3::Hasher::new();
-        let label = self.job.as_ref().or(launcher.label.as_ref());
-        match label {
+        let by_master = master_port().filter(|_| placed.names.is_none());
+        let by_master = by_master.map(|master| format!("job-{master}"));
+        let label = self.job.clone().or(launcher.label).or(by_master);
+        match &label {
             // A random id keeps other tasks from joining a job that has been refused.
             _ if refusal.is_some() => id.update(&secret::random()?),
             Some(label) => id.update(label.as_bytes()),
             // With one host and no rank, this task is a job by itself.
-            None if hosts.len() == 1 && rank.is_none() => id.update(&secret::random()?),
+            None if is_alone && rank.is_none() => id.update(&secret::random()?),
             None => id.update(std::path::absolute(state_dir)?.as_os_str().as_bytes()),
         };
-        let names = hosts.iter().map(|host| host.name.to_lowercase()).join(" ");
+        let is_listed = placed.names.is_some();
+        let has_seat = !is_listed && launcher.local_tasks.is_none();
+        let names = placed.names.unwrap_or_default();
         id.update(format!("\n{}\n{names}", launcher.origin.unwrap_or_default()).as_bytes());
 
         let count = u64::from(self.ranks_per_task);
         let first = rank
-            .or((hosts.len() == 1).then_some(0))
+            .or(is_alone.then_some(0))
             .map(|rank| u64::from(rank) * count);
         let unlisted = || file_name(name.trim_start_matches('.'));
         let job = Job {
-            label: label.map_or("job".into(), |label| file_name(label)),
+            label: label.map_or("job".into(), |label| file_name(&label)),
             id: id.finalize().into(),
-            entries,
+            entries: placed.entries,
             port,
-            place,
-            host: (hosts.get(place)).map_or_else(unlisted, |host| host.name.clone()),
+            place: placed.place,
+            is_listed,
+            count: placed.count,
+            seat: launcher.rank.filter(|_| has_seat),
+            host: placed.host.unwrap_or_else(unlisted),
             local_tasks: launcher.local_tasks.filter(|_| refusal.is_none()),
             all_tasks: launcher.all_tasks,
             refusal,
         };
         // A task that is rank 0 only by default is the only task of its job.
         let tasks = (launcher.all_tasks.filter(|_| self.rank.is_none()))
-            .or((rank.is_none() && hosts.len() == 1).then_some(1));
+            .or((rank.is_none() && is_alone).then_some(1));
         let identity = Identity {
             machine: config::host_name(),
             ranks: first.map_or(0..0, |first| first..first + count).collect(),
@@ -182,18 +196,60 @@ impl Placement {
     }
 }
 
-fn entries(listed: Vec<String>, launcher: &Launcher, name: &str) -> Result<Vec<String>> {
+/// The hosts of a job, and this one among them.
+#[derive(Default)]
+struct Placed {
+    entries: Vec<String>,
+    /// Those of all hosts, if they are known.
+    names: Option<String>,
+    count: usize,
+    place: Option<usize>,
+    host: Option<String>,
+}
+
+fn place(listed: Vec<String>, launcher: &Launcher, name: &str, port: u16) -> Result<Placed> {
     // A job on one host uses loopback, so its name need not resolve.
     let alone = vec![format!("{name}=127.0.0.1")];
-    match &launcher.hosts {
-        _ if launcher.is_local() => Ok(alone),
-        _ if !listed.is_empty() => Ok(listed),
-        Some(list) => Ok(vec![list.clone()]),
-        None if launcher.may_be_local || launcher.all_tasks.is_none() => Ok(alone),
-        None => {
-            bail!("the launcher does not say which hosts the job has; pass --hostfile or --hosts")
+    let entries = match (&launcher.hosts, &launcher.first) {
+        _ if launcher.is_local() => alone,
+        _ if !listed.is_empty() => listed,
+        (Some(list), _) => vec![list.clone()],
+        (None, Some(first)) => {
+            let entries = vec![first.entry.clone()];
+            let hosts = expand(&entries, port)?;
+            let is_first =
+                first.is_here || place_of(name, &hosts[..1]).is_ok() || is_here(&hosts[0]);
+            return Ok(Placed {
+                entries,
+                count: first.count.unwrap_or(MOST_HOSTS).min(MOST_HOSTS),
+                place: is_first.then_some(0),
+                ..Placed::default()
+            });
         }
-    }
+        _ if launcher.may_be_local || launcher.all_tasks.is_none() && launcher.label.is_none() => {
+            alone
+        }
+        _ => bail!("the launcher does not say which hosts the job has; pass --hostfile or --hosts"),
+    };
+    let hosts = expand(&entries, port)?;
+    let place = place_of(name, &hosts)?;
+    Ok(Placed {
+        entries,
+        names: Some(hosts.iter().map(|host| host.name.to_lowercase()).join(" ")),
+        count: hosts.len(),
+        place: Some(place),
+        host: Some(hosts[place].name.clone()),
+    })
+}
+
+/// Whether a name stands for this machine, and for no other.
+fn is_here(host: &Host) -> bool {
+    let mut addresses = host.address.look_up().unwrap_or_default();
+    addresses.retain(|it| !it.ip().is_loopback());
+    !addresses.is_empty()
+        && addresses
+            .iter()
+            .all(|it| UdpSocket::bind((it.ip(), 0)).is_ok())
 }
 
 fn expand(entries: &[String], port: u16) -> Result<Vec<Host>> {

@@ -1,15 +1,24 @@
 //! What the launcher's environment variables say about this task.
 
+use std::fs;
 use std::net::IpAddr;
+
+use crate::scheduler::Allocation;
+use crate::variables::{number, variable};
+
+/// Shells and containers may stand between a launcher and its task.
+const MOST_ANCESTORS: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Launcher {
     pub label: Option<String>,
     /// Tells apart jobs whose labels are alike.
     pub origin: Option<String>,
-    /// The label of Slurm's whole job, if the task is one of its steps'.
+    /// The label of the scheduler's whole job, if that may start a launcher on each host.
     pub allocation: Option<String>,
     pub hosts: Option<String>,
+    /// Where there are no `hosts`, it may still name one at which the others can meet.
+    pub first: Option<First>,
     pub name: Option<String>,
     pub rank: Option<u32>,
     pub local_tasks: Option<u32>,
@@ -18,19 +27,22 @@ pub struct Launcher {
     pub may_be_local: bool,
 }
 
-fn variable(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok()?;
-    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-fn number(name: &str) -> Option<u32> {
-    variable(name)?.parse().ok()
+/// The host of the first task.
+#[derive(Debug, Default)]
+pub struct First {
+    /// As in a host file.
+    pub entry: String,
+    /// Whether this task's numbers show that it is there.
+    pub is_here: bool,
+    /// How many hosts there are, at most.
+    pub count: Option<usize>,
 }
 
 impl Launcher {
     /// The innermost counts: torchrun may run under mpirun, and mpirun inside Slurm.
     pub fn detect() -> Self {
-        let outer = Self::open_mpi().or_else(Self::hydra).or_else(Self::slurm);
+        let mpi = || Self::open_mpi().or_else(Self::hydra);
+        let outer = mpi().or_else(Self::slurm).or_else(Self::scheduler);
         if variable("TORCHELASTIC_RUN_ID").is_some() {
             return Self::torchrun(outer.unwrap_or_default());
         }
@@ -60,49 +72,96 @@ impl Launcher {
             .and_then(|(counts, node)| tasks_on_node(&counts, node));
         Some(Self {
             label: Some(format!("slurm-{job}.{step}")),
-            origin: None,
             allocation: Some(format!("slurm-{job}")),
             hosts: Some(variable("SLURM_STEP_NODELIST")?),
             name: variable("SLURMD_NODENAME"),
             rank: number("SLURM_PROCID"),
             local_tasks,
             all_tasks: number("SLURM_STEP_NUM_TASKS"),
-            may_be_local: false,
+            ..Self::default()
         })
     }
 
-    fn open_mpi() -> Option<Self> {
+    /// A task that the scheduler started on each host, or on each slot.
+    fn scheduler() -> Option<Self> {
+        let allocation = Allocation::detect().filter(|it| it.is_task)?;
         Some(Self {
+            allocation: allocation.label.clone(),
+            ..Self::other().within(allocation, None)
+        })
+    }
+
+    /// `head` is the host of the launcher itself, which a scheduler starts on the job's first.
+    fn within(self, allocation: Allocation, head: Option<String>) -> Self {
+        let count = Some(allocation.hosts.len()).filter(|&it| it > 0);
+        let head = head.filter(|_| allocation.label.is_some());
+        let first = allocation.hosts.into_iter().next().or(head);
+        Self {
+            first: first
+                .map(|entry| First {
+                    entry,
+                    is_here: false,
+                    count,
+                })
+                .or(self.first),
+            label: self.label.or(allocation.label),
+            ..self
+        }
+    }
+
+    fn open_mpi() -> Option<Self> {
+        // Open MPI 4 makes its job numbers from a hash of 16 bits.
+        let origin = variable("OMPI_MCA_orte_hnp_uri");
+        let head = origin.as_ref().and_then(|uri| {
+            let mut addresses = uri.split_once("tcp://")?.1.split([',', ':']);
+            addresses.find(|it| !is_loopback(it)).map(Into::into)
+        });
+        let launcher = Self {
             rank: Some(number("OMPI_COMM_WORLD_RANK")?),
             label: variable("PMIX_NAMESPACE").map(|job| format!("mpi-{job}")),
-            // Open MPI 4 makes its job numbers from a hash of 16 bits.
-            origin: variable("OMPI_MCA_orte_hnp_uri"),
+            origin,
             // Slurm's step, and the host's name in it, are those of Open MPI's own daemons.
             hosts: variable("SLURM_JOB_NODELIST"),
             local_tasks: number("OMPI_COMM_WORLD_LOCAL_SIZE"),
             all_tasks: number("OMPI_COMM_WORLD_SIZE"),
             ..Self::default()
-        })
+        };
+        Some(launcher.within(Allocation::detect().unwrap_or_default(), head))
     }
 
-    /// The launcher of MPICH and Intel MPI. Slurm sets `PMI_RANK` too, but not the local count.
+    /// The launcher of MPICH and Intel MPI, or Cray's PALS. Slurm sets `PMI_RANK` too, but not the local count.
     fn hydra() -> Option<Self> {
-        Some(Self {
-            rank: Some(number("PMI_RANK")?),
-            local_tasks: Some(number("MPI_LOCALNRANKS")?),
+        let rank = number("PMI_RANK").or(number("PALS_RANKID"))?;
+        let local_tasks = number("MPI_LOCALNRANKS").or(number("PALS_LOCAL_SIZE"))?;
+        let control = control_port();
+        let head = control
+            .as_ref()
+            .and_then(|it| Some(it.rsplit_once(':')?.0.into()));
+        let launcher = Self {
+            rank: Some(rank),
+            local_tasks: Some(local_tasks),
             all_tasks: number("PMI_SIZE"),
             label: Self::slurm().and_then(|step| step.label),
+            origin: (control.or(variable("I_MPI_HYDRA_UUID"))).or(variable("PALS_APID")),
             hosts: variable("SLURM_JOB_NODELIST"),
             ..Self::default()
-        })
+        };
+        Some(launcher.within(Allocation::detect().unwrap_or_default(), head))
     }
 
     fn torchrun(outer: Self) -> Self {
-        let master = || Some(variable("MASTER_ADDR")? + "-" + &variable("MASTER_PORT")?);
+        let master = variable("MASTER_ADDR").filter(|it| !is_loopback(it));
         Self {
             label: outer
                 .label
-                .or_else(|| Some(format!("torchrun-{}", master()?))),
+                .or_else(|| Some(format!("torchrun-{}", master_port()?))),
+            first: master
+                .map(|entry| First {
+                    entry,
+                    is_here: number("GROUP_RANK") == Some(0),
+                    count: None,
+                })
+                .or(outer.first),
             rank: number("RANK"),
             local_tasks: number("LOCAL_WORLD_SIZE"),
             all_tasks: number("WORLD_SIZE"),
@@ -112,19 +171,72 @@ impl Launcher {
 
     /// PyTorch's variables, as a script or an operator of Kubernetes sets them.
     fn other() -> Self {
-        let rank = number("RANK");
-        let all_tasks = rank.and(number("WORLD_SIZE"));
-        let is_loopback = |master: String| {
-            master == "localhost" || master.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        let any = |names: &[&str]| names.iter().find_map(|name| number(name));
+        // These are for a torchrun that the command will start, and so count one task to a host.
+        let hosts = any(&["PET_NNODES", "NNODES"]);
+        let place = any(&["PET_NODE_RANK", "NODE_RANK", "JOB_COMPLETION_INDEX"]);
+        let (rank, all_tasks) = match (hosts.and(place), any(&["RANK", "JOB_COMPLETION_INDEX"])) {
+            (Some(place), _) if number("LOCAL_RANK").is_none() => (Some(place), hosts),
+            (_, rank) => (rank, rank.and(number("WORLD_SIZE"))),
         };
-        let may_be_local = all_tasks == Some(1) || variable("MASTER_ADDR").is_some_and(is_loopback);
+        let master = variable("MASTER_ADDR").or(variable("PET_MASTER_ADDR"));
+        let is_local = all_tasks == Some(1) || master.as_deref().is_some_and(is_loopback);
+        let master = master.filter(|_| !is_local && all_tasks.is_some());
         Self {
+            first: master.map(|entry| First {
+                entry,
+                is_here: rank == Some(0),
+                count: None,
+            }),
             rank,
             all_tasks,
-            may_be_local,
+            may_be_local: is_local,
             ..Self::default()
         }
     }
+}
+
+/// Where PyTorch's processes meet, which no two running jobs share.
+pub fn master_port() -> Option<String> {
+    let either = |name: &str| variable(name).or(variable(&format!("PET_{name}")));
+    Some(either("MASTER_ADDR")? + "-" + &either("MASTER_PORT")?)
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// Where MPICH's `mpiexec` listens, as HOST:PORT. It is an argument of the proxy that started this task.
+fn control_port() -> Option<String> {
+    let parent = |pid: &String| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
+        Some(parent?.trim().to_owned())
+    };
+    let ancestors = std::iter::successors(parent(&"self".into()), parent);
+    ancestors.take(MOST_ANCESTORS).find_map(|pid| {
+        let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        let mut words = line.split('\0');
+        words.next().filter(|it| it.ends_with("pmi_proxy"))?;
+        words
+            .skip_while(|&it| it != "--control-port")
+            .nth(1)
+            .map(Into::into)
+    })
+}
+
+/// The addresses that Slurm has for a node whose name need not resolve, the likeliest first.
+pub fn slurm_addresses(node: &str) -> Vec<String> {
+    let Some(launched_from) = variable("SLURM_LAUNCH_NODE_IPADDR") else {
+        return Vec::new();
+    };
+    let mut scontrol = std::process::Command::new("scontrol");
+    let shown = scontrol.args(["show", "node", node]).output();
+    let shown = shown.map(|it| String::from_utf8_lossy(&it.stdout).into_owned());
+    let words = shown.iter().flat_map(|it| it.split_whitespace());
+    let own = words.filter_map(|word| word.strip_prefix("NodeAddr="));
+    // A container may have no scontrol. A batch script runs srun on the job's first node.
+    own.map(Into::into).chain([launched_from]).collect()
 }
 
 /// Reads Slurm's counts, such as `2(x3),1`.

@@ -7,6 +7,7 @@
 pub mod agent;
 mod clock;
 pub mod demo;
+mod directory;
 mod job;
 mod launcher;
 mod local;
@@ -15,10 +16,12 @@ mod notes;
 mod options;
 mod processes;
 mod rendezvous;
+mod scheduler;
 mod secret;
 mod signals;
 mod source;
 pub mod task;
+mod variables;
 
 pub use job::Placement;
 pub use options::Options;

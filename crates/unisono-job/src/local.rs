@@ -1,29 +1,40 @@
 //! Where a job's tasks on one host find their host agent, and what they say to each other.
+//!
+//! The agent's socket is abstract: its name belongs to the host's network, and is in no file system.
+//! So tasks find it from containers that share no directory.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use rustix::fs::{FlockOperation, flock};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use rustix::process::{Resource, geteuid, getrlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::directory::SHARED_MEMORY;
 use crate::job::{Identity, Job};
 use crate::options::Options;
 use crate::processes::SeenProcess;
 use crate::signals;
 
-/// Every release uses this name, or [`sweep`] would take the jobs of another for dead.
-const SOCKET: &str = "keeper";
-const SETUP: &str = "setup.json";
-const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+/// An agent may be slow to answer while thousands of tasks start.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
+/// What an agent needs besides one for each task.
+const OWN_DESCRIPTORS: u64 = 32;
+const ONE_DESCRIPTOR: usize = rustix::cmsg_space!(ScmRights(1));
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromTask {
@@ -52,93 +63,144 @@ pub fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()>
 }
 
 /// Ends when the other side closes.
-pub fn messages<T: DeserializeOwned>(stream: UnixStream) -> impl Iterator<Item = T> {
+pub fn messages<T: DeserializeOwned>(stream: impl Read) -> impl Iterator<Item = T> {
     let lines = BufReader::new(stream).lines();
     lines.map_while(|line| serde_json::from_str(&line.ok()?).ok())
 }
 
 /// Connects to this host's agent of `job`, and starts one if there is none.
-pub fn join(job: &Job, options: &Options) -> Result<UnixStream> {
-    let base = base()?;
-    let _lock = lock(&base)?;
-    let directory = base.join(format!("{}-{}", hex::encode(&job.id[..12]), job.place));
-    let socket = directory.join(SOCKET);
-    if let Ok(stream) = UnixStream::connect(&socket) {
-        return Ok(stream);
-    }
-    sweep(&base)?;
-    let start = || {
-        fs::create_dir(&directory)?;
-        fs::write(directory.join(SETUP), serde_json::to_vec(&(job, options))?)?;
-        let listener = UnixListener::bind(&socket)?;
-        let stream = UnixStream::connect(&socket)?;
-        let mut agent = Command::new(std::env::current_exe()?);
-        agent
-            .args(["exec", "--keeper"])
-            .arg(&directory)
-            .stdin(OwnedFd::from(listener))
-            // A launcher waits for its tasks' output to close and signals their process groups,
-            // so the agent shares neither.
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0);
-        signals::ignore_job_signals(&mut agent);
-        agent.spawn()?;
-        anyhow::Ok(stream)
-    };
-    start().with_context(|| format!("cannot start an agent in {}", directory.display()))
-}
-
-/// What [`join`] left for the agent.
-pub fn load(directory: &Path) -> Result<(Job, Options)> {
-    Ok(serde_json::from_slice(&fs::read(directory.join(SETUP))?)?)
-}
-
-/// Removes an agent's directory. A task that comes later starts a new agent.
-pub fn leave(directory: &Path) -> Result<()> {
-    let _lock = lock(&base()?)?;
-    Ok(fs::remove_dir_all(directory)?)
-}
-
-/// Local to the host and private to the user, since it holds the jobs' keys.
-fn base() -> Result<PathBuf> {
-    let user = rustix::process::geteuid().as_raw();
-    let base = PathBuf::from(format!("/dev/shm/unisono-jobs-{user}"));
-    let shown = base.display();
-    match DirBuilder::new().mode(0o700).create(&base) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-        made => made.with_context(|| format!("cannot create {shown}"))?,
-    }
-    let found = fs::symlink_metadata(&base)?;
-    ensure!(
-        found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0,
-        "other users have access to {shown}; remove it"
+pub fn join(job: &Job, options: &Options) -> Result<(UnixStream, AgentsMemory)> {
+    let (tasks, most) = (
+        job.local_tasks.unwrap_or(1),
+        getrlimit(Resource::Nofile).maximum,
     );
-    Ok(base)
-}
-
-/// Held while an agent's directory is made or removed. A suspended job may hold it, so the wait is limited.
-fn lock(base: &Path) -> Result<File> {
-    let (file, began) = (File::open(base)?, Instant::now());
-    while let Err(error) = flock(&file, FlockOperation::NonBlockingLockExclusive) {
-        ensure!(
-            began.elapsed() < LOCK_TIMEOUT,
-            "cannot lock {}: {error}",
-            base.display()
+    if let Some(most) = most.filter(|&most| u64::from(tasks) + OWN_DESCRIPTORS > most) {
+        bail!(
+            "this host has {tasks} tasks, but a process may open only {most} files; raise `ulimit -Hn`"
         );
-        std::thread::sleep(Duration::from_millis(2));
     }
-    Ok(file)
+    let mut name = blake3::Hasher::new();
+    name.update(&serde_json::to_vec(&(
+        outer_user(),
+        job.id,
+        &job.host,
+        job.seat,
+    ))?);
+    let name = format!("unisono-job-{:.32}", name.finalize().to_hex());
+    let (address, began) = (SocketAddr::from_abstract_name(&name)?, Instant::now());
+    loop {
+        match UnixListener::bind_addr(&address) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => {}
+            bound => start(bound?, job, options).context("cannot start the host agent")?,
+        }
+        // An agent that is just starting, or ending, does not answer.
+        if let Ok(stream) = UnixStream::connect_addr(&address) {
+            ensure!(
+                is_same_user(&stream),
+                "another user's program has the socket @{name}; pass another --job"
+            );
+            stream.set_read_timeout(Some(JOIN_TIMEOUT))?;
+            if let Some(memory) = AgentsMemory::receive(&stream) {
+                stream.set_read_timeout(None)?;
+                return Ok((stream, memory));
+            }
+        }
+        ensure!(
+            began.elapsed() < JOIN_TIMEOUT,
+            "the host agent does not answer; see whether this job is suspended"
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
-/// Removes what killed agents have left.
-fn sweep(base: &Path) -> Result<()> {
-    for entry in fs::read_dir(base)? {
-        let directory = entry?.path();
-        let answer = UnixStream::connect(directory.join(SOCKET)).map_err(|error| error.kind());
-        if let Err(ErrorKind::ConnectionRefused | ErrorKind::NotFound) = answer {
-            let _ = fs::remove_dir_all(directory);
+fn start(listener: UnixListener, job: &Job, options: &Options) -> Result<()> {
+    let mut agent = Command::new(std::env::current_exe()?);
+    // A launcher waits for its tasks' output to close and signals their process groups,
+    // so the agent shares neither.
+    agent
+        .args(["exec", "--keeper"])
+        .stdin(Stdio::piped())
+        .stdout(OwnedFd::from(listener))
+        .stderr(Stdio::null())
+        .process_group(0);
+    signals::ignore_job_signals(&mut agent);
+    let mut input = agent.spawn()?.stdin.context("it has no input")?;
+    Ok(input.write_all(&serde_json::to_vec(&(job, options))?)?)
+}
+
+/// What [`join`] gave the agent that it started.
+pub fn inherit() -> Result<(Job, Options, UnixListener)> {
+    let (job, options) = serde_json::from_reader(io::stdin().lock())?;
+    let listener = io::stdout().as_fd().try_clone_to_owned()?;
+    Ok((job, options, listener.into()))
+}
+
+/// The agent's first answer to a connection. Fails for another user's.
+pub fn welcome(stream: &UnixStream, shared_memory: &File) -> Result<()> {
+    ensure!(is_same_user(stream), "another user");
+    let (mut space, files) = (
+        [MaybeUninit::uninit(); ONE_DESCRIPTOR],
+        [shared_memory.as_fd()],
+    );
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&files));
+    rustix::net::sendmsg(
+        stream,
+        &[IoSlice::new(b"\n")],
+        &mut control,
+        SendFlags::NOSIGNAL,
+    )?;
+    Ok(())
+}
+
+/// The kernel gives the peer's id as this process's user namespace has it.
+fn is_same_user(stream: &UnixStream) -> bool {
+    rustix::net::sockopt::socket_peercred(stream).is_ok_and(|peer| peer.uid == geteuid())
+}
+
+/// This user's id outside its container.
+fn outer_user() -> u64 {
+    let own = u64::from(geteuid().as_raw());
+    let outside = |line: &str| {
+        let mut numbers = line.split_whitespace().flat_map(str::parse::<u64>);
+        let (inner, outer, count) = (numbers.next()?, numbers.next()?, numbers.next()?);
+        (inner..inner + count)
+            .contains(&own)
+            .then(|| outer + own - inner)
+    };
+    let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    map.lines().find_map(outside).unwrap_or(own)
+}
+
+/// The agent's `/dev/shm`, which a task in another container does not have under that name.
+pub struct AgentsMemory(File);
+
+impl AgentsMemory {
+    fn receive(stream: &UnixStream) -> Option<Self> {
+        let (mut space, mut byte) = ([MaybeUninit::uninit(); ONE_DESCRIPTOR], [0]);
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let buffers = &mut [IoSliceMut::new(&mut byte)];
+        rustix::net::recvmsg(stream, buffers, &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
+        control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut files) => Some(Self(files.next()?.into())),
+            _ => None,
+        })
+    }
+
+    /// A path by which this task's command finds what the agent calls `path`, while `self` lives.
+    pub fn reach(&self, path: &Path) -> Result<PathBuf> {
+        let identity = |file: fs::Metadata| (file.dev(), file.ino());
+        let own = fs::metadata(SHARED_MEMORY).ok().map(identity);
+        match path.strip_prefix(SHARED_MEMORY) {
+            Ok(rest) if own != Some(identity(self.0.metadata()?)) => {
+                let process = fs::canonicalize("/proc/self").context(
+                    "the tasks of this host have different /dev/shm, and no /proc; give them one of those",
+                )?;
+                Ok(process
+                    .join(format!("fd/{}", self.0.as_raw_fd()))
+                    .join(rest))
+            }
+            _ => Ok(path.into()),
         }
     }
-    Ok(())
 }

@@ -32,10 +32,9 @@ impl Monitor {
     pub fn start(source: Source, job: &Job, options: &Options, notes: &Notes) -> Result<Self> {
         let (run_dir, daemon) = match source {
             Source::Borrowed(run_dir) => (absolute(run_dir)?, None),
-            Source::Own(config) => {
-                let (run_dir, state_dir) = (config.with_file_name("run"), notes.directory()?);
-                let daemon = Daemon::start(&config, &job.host, &run_dir, state_dir, options)?;
-                (run_dir, Some(daemon))
+            Source::Own(directory) => {
+                let daemon = Daemon::start(directory, &job.host, notes.directory()?, options)?;
+                (daemon.run_dir(), Some(daemon))
             }
         };
         Ok(Self {
@@ -56,6 +55,8 @@ impl Monitor {
 
     /// Once the host's tasks have ended, the time is no longer needed.
     pub fn watch(&mut self, notes: &mut Notes, is_needed: bool) -> Result<()> {
+        // Read first, so that a deletion which fails this is seen below.
+        let time = clock::now(&self.run_dir);
         if let Some(Err(error)) = self.daemon.as_mut().map(Daemon::keep_running) {
             self.daemon = None;
             return Err(error);
@@ -73,7 +74,11 @@ impl Monitor {
                 _ => Ok(()),
             };
         };
-        if is_needed && clock::now(&self.run_dir)?.timeline != first {
+        let is_starting_over = |it: &Daemon| it.is_starting_over(self.timeout);
+        if time.is_err() && self.daemon.as_ref().is_some_and(is_starting_over) {
+            return Ok(());
+        }
+        if is_needed && time?.timeline != first {
             bail!("a new timeline began, so times before and after cannot be compared");
         }
         match is_needed && self.asked.elapsed() > HISTORY_INTERVAL {

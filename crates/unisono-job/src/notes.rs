@@ -45,6 +45,8 @@ pub struct Notes {
     run: RunNote,
     /// How far the daemon's system clock is ahead of the kernel's, as a skew makes it.
     ahead_ns: i64,
+    /// How far the other hosts' system clocks were from this one's, if they all report to this host.
+    apart_ns: Option<i64>,
     written: BTreeMap<u64, RankNote>,
     /// When the tasks were started, and the kernel's system clock then.
     began: Option<(Instant, i64)>,
@@ -59,9 +61,9 @@ impl Notes {
     pub fn new(job: &Job, options: &Options, plan: Option<&Plan>) -> Result<Self> {
         let name = plan.map_or_else(|| run_name(job), |plan| Ok(plan.name.clone()))?;
         let (id, count) = match (plan, &options.run_dir, &job.refusal) {
-            (Some(plan), ..) => (name.clone(), plan.ports.len()),
+            (Some(plan), ..) => (name.clone(), plan.members.len()),
             // With --run-dir each host names the run by itself, and only the job's id joins them.
-            (None, Some(_), None) => (hex::encode(&job.id[..8]), job.hosts()?.len()),
+            (None, Some(_), None) => (hex::encode(&job.id[..8]), job.count),
             (None, ..) => (name.clone(), 1),
         };
         Ok(Self {
@@ -79,6 +81,7 @@ impl Notes {
                 ..RunNote::default()
             },
             ahead_ns: options.skew_offset.unwrap_or(0),
+            apart_ns: plan.filter(|it| it.place == 0).map(|it| it.apart_ns),
             written: BTreeMap::new(),
             began: None,
             due: Instant::now(),
@@ -108,6 +111,17 @@ impl Notes {
         self.run.history = status.state_dir.clone().filter(|_| is_borrowed);
         self.mark_stale();
         Ok(())
+    }
+
+    /// Says that the tasks of all hosts have ended.
+    pub fn end_run(&mut self) {
+        self.run.whole = self
+            .apart_ns
+            .zip(self.began)
+            .map(|(apart_ns, (_, began_ns))| Life {
+                from_ns: began_ns + self.ahead_ns - apart_ns,
+                to_ns: Some(system_ns() + self.ahead_ns + apart_ns),
+            });
     }
 
     /// Says that something has happened since the last [`Self::update`].

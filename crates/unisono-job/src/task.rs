@@ -18,7 +18,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use unisono_output::text::say;
 
 use crate::job::Placement;
-use crate::local::{self, FromAgent, FromTask};
+use crate::local::{self, AgentsMemory, FromAgent, FromTask};
 use crate::options::Options;
 use crate::processes::Watch;
 use crate::{secret, signals};
@@ -46,6 +46,8 @@ struct Task<'a> {
     events: Receiver<Event>,
     /// None once it has ended, or if it never started.
     agent: Option<UnixStream>,
+    /// Kept, since the command may reach the page through it.
+    memory: Option<AgentsMemory>,
     /// The agent that a task finds may be an earlier run's, and about to end.
     may_join_again: bool,
     require_clock: bool,
@@ -67,6 +69,7 @@ pub fn run(
         placement,
         events,
         agent: None,
+        memory: None,
         may_join_again: true,
         require_clock,
         failure: None,
@@ -112,13 +115,13 @@ pub fn run(
 impl Task<'_> {
     fn join(&mut self, events: Sender<Event>) -> Result<()> {
         let (job, identity) = self.placement.resolve(&self.options.state_dir)?;
-        let agent = local::join(&job, self.options)?;
+        let (agent, memory) = local::join(&job, self.options)?;
         let messages = local::messages(agent.try_clone()?).map(Event::Agent);
         thread::Builder::new().spawn(move || {
             let mut heard = messages.chain([Event::AgentGone]);
             heard.try_for_each(|event| events.send(event).ok())
         })?;
-        self.agent = Some(agent);
+        (self.agent, self.memory) = (Some(agent), Some(memory));
         self.tell(&FromTask::Identity(identity));
         Ok(())
     }
@@ -170,7 +173,10 @@ impl Task<'_> {
             let left = deadline.checked_duration_since(Instant::now());
             let left = left.context("the host agent is stuck; see whether --state-dir answers")?;
             match self.next(left) {
-                Some(Event::Agent(FromAgent::Start(run_dir))) => return Ok(run_dir),
+                Some(Event::Agent(FromAgent::Start(run_dir))) => {
+                    let both = self.memory.as_ref().zip(run_dir);
+                    return both.map(|(memory, path)| memory.reach(&path)).transpose();
+                }
                 Some(Event::AgentGone) => {
                     self.may_join_again = false;
                     self.join(events.clone())?;

@@ -4,13 +4,12 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
-use rustix::time::{ClockId, clock_gettime};
 use unisono_client::{Clock, Time};
 
 use crate::command::Outcome;
 use crate::host::Host;
 use crate::program;
-use crate::truth::{monotonic_ns, raw_ns};
+use crate::truth::{boottime_ns, monotonic_ns, raw_ns};
 
 /// A host's clocks, read between two reads of cluster time.
 pub struct Moment {
@@ -28,7 +27,7 @@ impl Moment {
     pub fn take(root: &Clock, host: &Host) -> Self {
         let (before, skew) = (root.now().unwrap(), host.skew);
         let (now_ns, raw_ns) = (monotonic_ns(), raw_ns());
-        let boottime = clock_gettime(ClockId::Boottime);
+        let boottime_ns = boottime_ns();
         let ahead_ns = skew.offset_ns + (skew.ppm * 1e-6 * raw_ns as f64) as i64;
         Self {
             before,
@@ -36,7 +35,7 @@ impl Moment {
             monotonic_ns: now_ns + ahead_ns,
             system_ns: skew.system_ns(),
             own_raw_ns: raw_ns + ahead_ns,
-            boottime_ns: boottime.tv_sec * 1_000_000_000 + boottime.tv_nsec + ahead_ns,
+            boottime_ns: boottime_ns + ahead_ns,
             after: root.now().unwrap(),
         }
     }

@@ -20,6 +20,7 @@ pub mod host;
 pub mod job;
 pub mod judge;
 pub mod network;
+pub mod recorders;
 pub mod report;
 pub mod scrape;
 pub mod sickness;

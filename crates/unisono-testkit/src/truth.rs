@@ -14,6 +14,10 @@ pub fn raw_ns() -> i64 {
     read(ClockId::MonotonicRaw)
 }
 
+pub fn boottime_ns() -> i64 {
+    read(ClockId::Boottime)
+}
+
 fn read(clock: ClockId) -> i64 {
     let now = clock_gettime(clock);
     now.tv_sec * 1_000_000_000 + now.tv_nsec

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use unisono_core::time::{Interval, SECOND, Time};
-use unisono_trace::align::{Request, align};
+use unisono_trace::align::{Alignment, Request};
 use unisono_trace::history::{Condenser, Owner, Provenance, Reading, Sample, Writer};
 
 const BASE_NS: i64 = 1_790_857_026 * SECOND;
@@ -59,7 +59,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
 
     let began = Instant::now();
-    let summary = align(&request, &|_| true)?;
+    let summary = Alignment::new(&request, &|_| true).and_then(|it| it.run(&|_| true))?;
     let own = began.elapsed().as_secs_f64();
     let events: u64 = summary.traces.iter().map(|trace| trace.events).sum();
     let status = fs::read_to_string("/proc/self/status")?;

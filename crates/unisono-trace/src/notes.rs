@@ -12,16 +12,12 @@ use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use unisono_core::time::MILLISECOND;
-use walkdir::WalkDir;
+
+pub use crate::listing::{RANKS, RUN};
+use crate::progress::{Progress, proceed};
 
 /// The version of both kinds of note.
 pub const VERSION: u32 = 1;
-/// The directory of a host's rank notes, each called `RANK.json`.
-pub const RANKS: &str = "ranks";
-/// The file of a host's run note.
-pub const RUN: &str = "run.json";
-/// A host's directory lies up to three levels down, as for a history.
-const DEPTH: usize = 5;
 /// How well `exec` knows the system clock that the daemon sees, on a busy host.
 const SLACK_NS: i64 = 100 * MILLISECOND;
 const LARGEST: u64 = 64 << 20;
@@ -106,6 +102,9 @@ pub struct RunNote {
     /// Why it had no clock, or lost it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// When any host of the run had tasks, on any of their clocks. Only the first host knows that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole: Option<Life>,
     /// The commands, and their descendants.
     pub processes: Vec<Process>,
 }
@@ -135,33 +134,36 @@ pub struct Process {
 }
 
 /// The notes of one host and one run.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Notes {
     pub run: Option<RunNote>,
     pub ranks: Vec<RankNote>,
 }
 
-/// The notes below `directory`, by their host's directory and their run's name.
-pub(crate) fn find(directory: &Path) -> Result<BTreeMap<(PathBuf, String), Notes>> {
-    let mut found = BTreeMap::<_, Notes>::new();
-    let walk = WalkDir::new(directory).max_depth(DEPTH).follow_links(true);
-    let entries = walk.sort_by_file_name().into_iter().flatten();
-    for entry in entries.filter(|entry| entry.file_type().is_file()) {
-        let (path, parent) = (entry.path(), entry.path().parent().unwrap_or(directory));
-        if entry.file_name() == RUN {
-            if let Some(note) = read(path, |note: &RunNote| note.version)? {
+/// By their host's directory and their run's name.
+pub(crate) type NotesByHost = BTreeMap<(PathBuf, String), Notes>;
+
+pub(crate) fn read_all(mut paths: Vec<PathBuf>, progress: Progress) -> Result<NotesByHost> {
+    paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+    let mut found = NotesByHost::new();
+    for path in &paths {
+        proceed(progress)?;
+        let parent = path.parent().unwrap_or(path);
+        if path.ends_with(RUN) {
+            if let Some(note) = read_run(path)? {
                 let notes = found.entry((parent.into(), note.job.clone()));
                 notes.or_default().run = Some(note);
             }
-        } else if parent.ends_with(RANKS)
-            && path.extension().is_some_and(|end| end == "json")
-            && let Some(note) = read(path, |note: &RankNote| note.version)?
-        {
+        } else if let Some(note) = read(path, |note: &RankNote| note.version)? {
             let notes = found.entry((parent.parent().unwrap_or(parent).into(), note.job.clone()));
             notes.or_default().ranks.push(note);
         }
     }
     Ok(found)
+}
+
+pub(crate) fn read_run(path: &Path) -> Result<Option<RunNote>> {
+    read(path, |note: &RunNote| note.version)
 }
 
 /// Gives nothing for some other program's file.

@@ -12,13 +12,16 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Instant;
 
+use unisono_client::Stamp;
 use unisono_client::counter::Counter;
 use unisono_testkit::c_reader::CReader;
 use unisono_testkit::cluster::Cluster;
 use unisono_testkit::network::Network;
-use unisono_testkit::{eventually, program};
+use unisono_testkit::truth::realtime_ns;
+use unisono_testkit::{SECOND, eventually, program};
 
 const CALLS: u32 = 200_000;
+const CONVERSIONS: u32 = 10_000;
 /// Each round times every call, so that a slow period of the machine affects them all alike.
 const ROUNDS: usize = 101;
 /// What two measurements of the same call may differ by.
@@ -40,6 +43,24 @@ fn main() -> ExitCode {
     let now = || {
         black_box(clock.now().unwrap());
     };
+    // The page's history holds 64 s, and conversions must stay quick when it is full.
+    thread::sleep(45 * SECOND);
+    let convert = |(stamp, system_ns): (Stamp, i64)| {
+        [
+            per_calls(CONVERSIONS, || {
+                _ = black_box(clock.stamp_to_cluster(stamp).unwrap())
+            }),
+            per_calls(CONVERSIONS, || {
+                _ = black_box(clock.system_to_cluster(system_ns).unwrap())
+            }),
+        ]
+    };
+    let take = || (clock.stamp(), realtime_ns());
+    let earlier = take();
+    thread::sleep(20 * SECOND);
+    let conversions = Vec::from_iter((0..ROUNDS).map(|_| [convert(take()), convert(earlier)]));
+    let [recent, old] =
+        [0, 1].map(|age| [0, 1].map(|call| median(conversions.iter().map(|it| it[age][call]))));
     let cores = thread::available_parallelism().unwrap().get();
 
     let rounds = Vec::from_iter((0..ROUNDS).map(|_| {
@@ -53,10 +74,8 @@ fn main() -> ExitCode {
             on_threads(cores, now),
         ]
     }));
-    let [kernel, rust, c, utc, stamp, fenced, parallel] = std::array::from_fn(|call| {
-        let mut times = Vec::from_iter(rounds.iter().map(|round| round[call]));
-        *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-    });
+    let [kernel, rust, c, utc, stamp, fenced, parallel] =
+        std::array::from_fn(|call| median(rounds.iter().map(|round| round[call])));
     let rows = [
         ("`clock_gettime(CLOCK_REALTIME)`", kernel, None),
         ("`now()` from Rust", rust, Some(kernel)),
@@ -69,6 +88,18 @@ fn main() -> ExitCode {
         ("`now_utc()` from Rust", utc, Some(rust * 1.2)),
         ("`stamp()`", stamp, Some(kernel / 2.0)),
         ("The fenced counter read within `now()`", fenced, None),
+        ("`stamp_to_cluster`, just after", recent[0], None),
+        (
+            "`system_to_cluster`, just after",
+            recent[1],
+            Some(5.0 * recent[0]),
+        ),
+        ("`stamp_to_cluster`, 20 s later", old[0], None),
+        (
+            "`system_to_cluster`, 20 s later",
+            old[1],
+            Some(5.0 * old[0]),
+        ),
     ];
     println!("| Call | Time | Ratio |\n|---|--:|--:|");
     let mut misses = 0;
@@ -85,11 +116,20 @@ fn main() -> ExitCode {
     ExitCode::from(misses.min(1))
 }
 
-#[inline(never)]
+fn median(times: impl Iterator<Item = f64>) -> f64 {
+    let mut times = Vec::from_iter(times);
+    *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
+}
+
 fn per_call(call: impl Fn()) -> f64 {
+    per_calls(CALLS, call)
+}
+
+#[inline(never)]
+fn per_calls(count: u32, call: impl Fn()) -> f64 {
     let began = Instant::now();
-    (0..CALLS).for_each(|_| call());
-    began.elapsed().as_nanos() as f64 / f64::from(CALLS)
+    (0..count).for_each(|_| call());
+    began.elapsed().as_nanos() as f64 / f64::from(count)
 }
 
 /// The mean over threads that are each held to a core of their own.

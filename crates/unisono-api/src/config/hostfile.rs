@@ -1,47 +1,39 @@
 //! Host files, as the launchers and schedulers write them.
 
 use itertools::Itertools;
-use unisono_output::text::bom_len;
 
-use super::hosts::tidy;
+use super::hosts::{OPEN_MPI_KEYS, tidy};
+use super::text::lines;
 
 /// A larger number after a colon is more likely a port, and so is left to be refused.
 const MOST_TASKS: u32 = 1024;
-/// What Open MPI and MPICH let follow a host, with `=`.
-const LAUNCHERS_KEYS: [&str; 9] = [
-    "slots",
-    "max_slots",
-    "max-slots",
-    "cpu",
-    "count",
-    "username",
-    "user",
-    "binding",
-    "ifhn",
-];
-
-/// Those that are not blank, tidied and without `#` comments.
-pub fn lines(text: &str) -> impl Iterator<Item = String> {
-    let lines = text[bom_len(text)..].split(['\n', '\r']);
-    let lines = lines.map(|line| tidy(line.split('#').next().unwrap_or(line)));
-    lines.filter(|line| !line.is_empty())
-}
+/// What launchers let follow a host, with `=`, besides the keys that a configuration may keep.
+const LAUNCHERS_KEYS: [&str; 6] = ["cpu", "count", "username", "user", "binding", "ifhn"];
 
 /// One entry for each line, without what only the launcher needs.
 /// Schedulers repeat a host's line for each of its tasks, so only the first counts.
 pub fn entries(text: &str) -> Vec<String> {
-    lines(text).map(|line| entry(&line)).unique().collect()
+    lines(text)
+        .map(|line| entry(&tidy(line)))
+        .unique()
+        .collect()
 }
 
 fn entry(line: &str) -> String {
     let mut words = line.split(' ').peekable();
     let host = without_user_and_count(words.next().unwrap_or_default());
     // Grid Engine goes on with a count, a queue and a binding, and LSF with lists of CPUs.
-    let is_number = |word: &&str| word.split(',').all(|it| it.parse::<u32>().is_ok());
-    let has_columns = words.peek().is_some_and(is_number);
-    let is_own = |word: &&str| match word.split_once('=') {
-        Some((key, _)) => !LAUNCHERS_KEYS.contains(&&*key.to_lowercase()),
-        None => !has_columns,
+    let is_number = |word: &str| word.split([',', ':']).all(|it| it.parse::<u32>().is_ok());
+    let has_columns = words.peek().is_some_and(|it| is_number(it));
+    let short = |name: &str| name.split('.').next().map(str::to_lowercase);
+    let is_column = |word: &str| {
+        let is_on_host = |(_, on): (_, &str)| short(on) == short(host);
+        let is_queue = word.split_once('@').is_some_and(is_on_host) || word.ends_with(".q");
+        is_number(word) || is_queue || ["UNDEFINED", "<NULL>"].contains(&&*word.to_uppercase())
+    };
+    let is_own = |word: &&str| match word.to_lowercase().split_once('=') {
+        Some((key, _)) => !LAUNCHERS_KEYS.contains(&key) && !OPEN_MPI_KEYS.contains(&key),
+        None => !(has_columns && is_column(word)),
     };
     [host].into_iter().chain(words.filter(is_own)).join(" ")
 }
@@ -87,6 +79,8 @@ mod tests {
     fn what_could_lose_a_host_or_a_port_is_left_to_be_refused() {
         for text in [
             "node1 node2",
+            "node1 4 node2",
+            "node1 4 user@node2 4",
             "node1:9000",
             "node1 rak=a",
             "@",

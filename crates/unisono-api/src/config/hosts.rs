@@ -12,6 +12,9 @@ use unisono_output::text::holds_key;
 
 use super::hostlist;
 
+/// Open MPI's host files have these, and so have configurations that were written from them.
+pub(super) const OPEN_MPI_KEYS: [&str; 3] = ["slots", "max_slots", "max-slots"];
+
 /// Where a host listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -98,8 +101,7 @@ fn expand_entry(entry: &str, default_port: u16, hosts: &mut Vec<Host>) -> Result
     for word in words {
         match word.to_lowercase().split_once('=') {
             Some(("rack" | "switch", label)) if !label.is_empty() => rack = Some(label.to_owned()),
-            // Open MPI's host files have these.
-            Some(("slots" | "max_slots" | "max-slots", _)) => {}
+            Some((key, _)) if OPEN_MPI_KEYS.contains(&key) => {}
             _ => bail!("{word:?} is not `rack=LABEL`; write one host or host list to an entry"),
         }
     }

@@ -32,7 +32,7 @@ pub fn read(path: &Path) -> Result<Vec<[u8; 32]>> {
 
 /// The secrets in the text of a key file.
 pub fn parse(text: &str) -> Option<Vec<[u8; 32]>> {
-    let lines = Vec::from_iter(super::hostfile::lines(text).unique());
+    let lines = Vec::from_iter(super::text::lines(text).unique());
     let secrets = lines.iter().map(|line| FromHex::from_hex(line).ok());
     (1..=MOST_SECRETS)
         .contains(&lines.len())

@@ -1,7 +1,7 @@
 //! The configuration file, which is the same on every host.
 #![expect(missing_docs, reason = "the user docs define every key")]
 
-mod hostfile;
+pub mod hostfile;
 pub mod hostlist;
 pub mod hosts;
 pub mod key;

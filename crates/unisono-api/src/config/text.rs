@@ -20,3 +20,10 @@ pub fn read_any_text(path: &Path) -> Result<String> {
     );
     String::from_utf8(bytes).map_err(|_| anyhow!("{shown} is not UTF-8 text; save it as UTF-8"))
 }
+
+/// Those that are not blank, trimmed and without `#` comments.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let lines = text[unisono_output::text::bom_len(text)..].split(['\n', '\r']);
+    let lines = lines.map(|line| line.split('#').next().unwrap_or(line).trim());
+    lines.filter(|line| !line.is_empty())
+}

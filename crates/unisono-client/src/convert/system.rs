@@ -1,14 +1,8 @@
 //! Between `CLOCK_REALTIME` and cluster time, by way of the counter.
 
-use std::iter;
-
-use crate::fit::{Fit, SystemSample, scale_down, scale_up};
+use crate::fit::{Fit, STEP_NS, SystemSample, scale_down, scale_up};
 use crate::history::History;
 use crate::{Error, SystemInterval, Time};
-
-/// A sample's slack is how far the system clock may have left a straight line since the one before.
-/// This much or more means that the clock was stepped.
-const STEP_NS: u64 = 100_000_000;
 
 /// A value and its bounds, in ticks or nanoseconds.
 #[derive(Clone, Copy)]
@@ -32,28 +26,39 @@ pub(crate) fn to_cluster(
     live: SystemSample,
     system_ns: i64,
 ) -> Result<Time, Error> {
-    let fit = history.entries().next().ok_or(Error::OutOfRange)?.fit;
+    let fit = history.fit().ok_or(Error::OutOfRange)?;
     let (ns, slope) = (i128::from(system_ns), fit.estimate.slope);
-    // After a step back, the same reading may have occurred in any stretch, so look at all of them.
-    let mut found: Option<(usize, Range)> = None;
-    for (index, stretch) in stretches(history, live, &fit).enumerate() {
+    // After a step back, the same reading may have occurred in any stretch from before it.
+    let near = [-(STEP_NS as i64), STEP_NS as i64 + 1].map(|by| system_ns.saturating_add(by));
+    let [steady, earlier] = history.system_samples_near(near[0], near[1]).map(pairs);
+    let mut found: Option<(SystemSample, Range)> = None;
+    for stretch in live_stretch(history, live, &fit)
+        .into_iter()
+        .chain(steady)
+        .chain(earlier)
+    {
         if !stretch.may_have_read(ns, slope) {
             continue;
         }
-        if stretch.stepped() || found.is_some_and(|(last, _)| last + 1 != index) {
+        if stretch.stepped() || found.is_some_and(|(start, _)| start != stretch.end) {
             return Err(Error::AmbiguousSystemTime);
         }
         let ticks = stretch.ticks_at(ns);
         let is_inside = (stretch.start.system_ns..=stretch.end.system_ns).contains(&system_ns);
-        found = Some((index, ticks.union(found.map(|(_, other)| other), is_inside)));
+        found = Some((
+            stretch.start,
+            ticks.union(found.map(|(_, other)| other), is_inside),
+        ));
     }
     let (_, ticks) = found.ok_or(Error::OutOfRange)?;
-    let time_at = |ticks| history.time_at(u64::try_from(ticks).map_err(|_| Error::OutOfRange)?);
-    let (low, best, high) = (
-        time_at(ticks.low)?,
-        time_at(ticks.best)?,
-        time_at(ticks.high)?,
-    );
+    let narrow = |ticks| u64::try_from(ticks).map_err(|_| Error::OutOfRange);
+    let (low, best, high) = (narrow(ticks.low)?, narrow(ticks.best)?, narrow(ticks.high)?);
+    let entry = history.entry_at(high)?;
+    let time_at = |ticks| match ticks >= entry.from {
+        true => entry.time_at(ticks),
+        false => history.time_at(ticks),
+    };
+    let (low, best, high) = (time_at(low)?, time_at(best)?, time_at(high)?);
     if low.timeline != high.timeline {
         return Err(Error::OutOfRange);
     }
@@ -87,7 +92,10 @@ pub(crate) fn from_cluster(
     };
 
     let mut found = None;
-    for stretch in stretches(history, live, &fit) {
+    for stretch in live_stretch(history, live, &fit)
+        .into_iter()
+        .chain(pairs(history.system_samples()))
+    {
         if i128::from(stretch.start.before) > ticks.high {
             continue;
         }
@@ -123,8 +131,8 @@ fn first_where(end: u64, holds: &dyn Fn(u64) -> bool) -> Option<u64> {
     (low < end).then_some(low)
 }
 
-/// Every stretch of the history, newest first, starting with the one that ends at `live`.
-fn stretches(history: &History, live: SystemSample, fit: &Fit) -> impl Iterator<Item = Stretch> {
+/// The stretch from the newest entry to `live`.
+fn live_stretch(history: &History, live: SystemSample, fit: &Fit) -> Option<Stretch> {
     let (slope, horizon) = (fit.estimate.slope, fit.horizon);
     let live = match pairs(history.system_samples()).next() {
         Some(last) if !last.stepped() => {
@@ -143,10 +151,11 @@ fn stretches(history: &History, live: SystemSample, fit: &Fit) -> impl Iterator<
             )
         }),
     };
-    pairs(iter::once(live).chain(history.system_samples())).map(move |stretch| Stretch {
-        is_unwatched: stretch.end == live
-            && live.before.saturating_sub(stretch.start.after) > horizon,
-        ..stretch
+    let start = history.system_samples().next()?;
+    Some(Stretch {
+        start,
+        end: live,
+        is_unwatched: live.before.saturating_sub(start.after) > horizon,
     })
 }
 
@@ -184,9 +193,7 @@ fn pairs(mut newest_first: impl Iterator<Item = SystemSample>) -> impl Iterator<
 
 impl Stretch {
     fn stepped(&self) -> bool {
-        self.end.slack_ns >= STEP_NS
-            || self.end.system_ns < self.start.system_ns
-            || self.end.before < self.start.before
+        self.end.is_stepped_since(&self.start)
     }
 
     fn may_have_read(&self, ns: i128, slope: u64) -> bool {
@@ -282,6 +289,11 @@ fn interpolate(x: i128, (x0, y0): (i128, i128), (x1, y1): (i128, i128)) -> (i128
     }
     // Only a damaged page comes near the limit.
     let product = (x - x0).saturating_mul(y1 - y0).clamp(-1 << 120, 1 << 120);
-    let floor = y0 + product.div_euclid(x1 - x0);
-    (floor, floor + i128::from(product.rem_euclid(x1 - x0) != 0))
+    // A division of 64 bits is several times as quick.
+    let quotient = match (i64::try_from(product), i64::try_from(x1 - x0)) {
+        (Ok(product), Ok(length)) => product.div_euclid(length).into(),
+        _ => product.div_euclid(x1 - x0),
+    };
+    let floor = y0 + quotient;
+    (floor, floor + i128::from(quotient * (x1 - x0) != product))
 }

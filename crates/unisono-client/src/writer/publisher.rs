@@ -245,7 +245,10 @@ impl Publisher {
                 devices += 1;
             }
         }
+        let previous = History::new(page, record).entries().next();
+        let steady = previous.filter(|it| !system.is_stepped_since(&it.system));
         let entry = Entry {
+            steady_from: steady.map_or(page.history.newest().wrapping_add(1), |it| it.steady_from),
             from: record.fit.base.max(record.curve.committed.start),
             system,
             timeline: record.timeline,

@@ -4,9 +4,11 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use unisono_api::config::hosts::{Address, Host};
 
-use super::members::{Agreement, Hello, Members, Rendezvous};
+use super::members::{Agreement, Application, Hello, Members, Rendezvous};
 use super::wire;
+use crate::launcher::slurm_addresses;
 
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -22,7 +24,7 @@ pub fn connect(rendezvous: Rendezvous, hello: Hello) -> Result<Agreement> {
     let (name, began) = (&first.name, Instant::now());
     let (mut addresses, mut wrong_key) = (Err(anyhow!("not looked up")), false);
     loop {
-        addresses = addresses.or_else(|_| Ok(first.address.look_up()?));
+        addresses = addresses.or_else(|_| look_up(first));
         for address in addresses.iter().flatten() {
             for &port in &ports {
                 match handshake(rendezvous, SocketAddr::new(address.ip(), port), &hello) {
@@ -53,15 +55,33 @@ pub fn connect(rendezvous: Rendezvous, hello: Hello) -> Result<Agreement> {
     )
 }
 
+fn look_up(host: &Host) -> Result<Vec<SocketAddr>> {
+    host.address.look_up().or_else(|error| {
+        let others = slurm_addresses(&host.name).into_iter();
+        let found = others.flat_map(|host| Address { host, port: 0 }.look_up());
+        let found = Vec::from_iter(found.flatten());
+        if found.is_empty() {
+            Err(error.into())
+        } else {
+            Ok(found)
+        }
+    })
+}
+
 /// Sends nothing to a listener that is not this job's.
 fn handshake(rendezvous: Rendezvous, address: SocketAddr, hello: &Hello) -> Option<Answer> {
     let stream = TcpStream::connect_timeout(&address, wire::TIMEOUT).ok()?;
     wire::prepare(&stream).ok()?;
     let greeting = wire::read_line(&stream, wire::SHORT_LINE).ok()?;
     greeting.strip_prefix(&wire::greeting(rendezvous.job))?;
-    let ours = wire::challenge().ok()?;
+    let application = Application {
+        hello: hello.clone(),
+        ip: stream.local_addr().ok()?.ip().to_canonical(),
+        system_ns: rendezvous.system_ns(),
+        challenge: wire::challenge().ok()?,
+    };
     // The greeting names the job, so this seal is good for no other.
-    let line = wire::seal(rendezvous.secret, &greeting, &(hello, &ours)).ok()?;
+    let line = wire::seal(rendezvous.secret, &greeting, &application).ok()?;
     wire::write_line(&stream, &line).ok()?;
     let timeout = rendezvous.timeout + wire::TIMEOUT;
     stream.set_read_timeout(Some(timeout)).ok()?;
@@ -70,7 +90,7 @@ fn handshake(rendezvous: Rendezvous, address: SocketAddr, hello: &Hello) -> Opti
         return Some(Answer::WrongKey);
     }
     Some(Answer::Agreed(Agreement {
-        plan: wire::open(rendezvous.secret, &ours, &line).ok()?,
+        plan: wire::open(rendezvous.secret, &application.challenge, &line).ok()?,
         members: Members::Client(stream),
         warning: None,
     }))

@@ -11,6 +11,7 @@ use unisono_api::config::hosts::Host;
 
 use super::wire;
 use crate::job::{ANY_PORT, Job};
+use crate::processes::system_ns;
 use crate::secret::Secret;
 
 /// Below the ports that Linux gives to outgoing connections.
@@ -20,7 +21,10 @@ const CANDIDATE_PORTS: usize = 4;
 /// What a host says about itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
-    pub place: usize,
+    /// These three are its [`Job`]'s.
+    pub place: Option<usize>,
+    pub name: String,
+    pub seat: Option<u32>,
     /// Its daemon's UDP port.
     pub port: u16,
     pub tasks: Option<u32>,
@@ -30,17 +34,45 @@ pub struct Hello {
     pub timeline: Option<u64>,
 }
 
-/// What all hosts are told.
+/// What a client sends.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Application {
+    pub hello: Hello,
+    /// Its end of the connection.
+    pub ip: IpAddr,
+    pub system_ns: i64,
+    pub challenge: String,
+}
+
+/// A host that joined.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    /// Its daemon's: the one that the user gave as a number, or else the one on which the hosts met.
+    pub address: SocketAddr,
+    pub rack: Option<String>,
+}
+
+/// What each host is told.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// The name of this run of the job, which no earlier run had.
     pub name: String,
-    /// The place and the port of each host that joined, in order.
-    pub ports: Vec<(usize, u16)>,
+    pub members: Vec<Member>,
+    /// This host's among them.
+    pub place: usize,
+    /// The furthest that any host's system clock was from the first's.
+    pub apart_ns: i64,
     /// Whether all of them have a daemon already, on one timeline.
     pub use_running: bool,
     /// Whether no two of their machines have one name.
     pub machines_differ: bool,
+}
+
+impl Plan {
+    pub fn own(&self) -> &Member {
+        &self.members[self.place]
+    }
 }
 
 /// The connections to the other hosts.
@@ -65,9 +97,27 @@ pub struct Rendezvous<'a> {
     pub hosts: &'a [Host],
     pub secret: &'a Secret,
     pub timeout: Duration,
+    pub skew_ns: i64,
 }
 
 impl Rendezvous<'_> {
+    /// The host at a place, if the hosts are listed.
+    pub(super) fn listed(&self, place: Option<usize>) -> Option<&Host> {
+        self.hosts.get(place.filter(|_| self.job.is_listed)?)
+    }
+
+    /// That host's address if it is a number, and its port.
+    pub fn address_of(&self, place: Option<usize>) -> (Option<IpAddr>, u16) {
+        let address = self.listed(place).map(|host| &host.address);
+        let ip = address.and_then(|it| Some(it.literal()?.ip()));
+        (ip, address.map_or(self.job.port, |it| it.port))
+    }
+
+    /// The system clock, as this host's daemon will see it.
+    pub(super) fn system_ns(&self) -> i64 {
+        system_ns() + self.skew_ns
+    }
+
     /// The first host listens on the first of these that is free, and the others try them all.
     pub(super) fn ports(&self) -> Vec<u16> {
         if self.hosts[0].address.port != ANY_PORT {
@@ -105,14 +155,14 @@ pub fn run_name(job: &Job) -> Result<String> {
     Ok(format!("{}-{time}-{salt:08x}", job.label))
 }
 
-/// Binds as a daemon does: to a host's address if that is a number, else to every address.
-pub fn bind(host: &Host, port: u16, kind: Type) -> io::Result<Socket> {
+/// Binds to one address, or else to all.
+pub fn bind(ip: Option<IpAddr>, port: u16, kind: Type) -> io::Result<Socket> {
     let create = |ip: IpAddr| {
         let address = SocketAddr::new(ip, port);
         Socket::new(Domain::for_address(address), kind, None).map(|socket| (socket, address))
     };
-    let (socket, address) = match host.address.literal() {
-        Some(literal) => create(literal.ip())?,
+    let (socket, address) = match ip {
+        Some(ip) => create(ip)?,
         None => create(Ipv6Addr::UNSPECIFIED.into())
             .or_else(|_| create(Ipv4Addr::UNSPECIFIED.into()))?,
     };

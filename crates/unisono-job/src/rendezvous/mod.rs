@@ -9,5 +9,5 @@ mod server;
 mod wire;
 
 pub use client::connect;
-pub use members::{Agreement, Hello, Members, Plan, Rendezvous, bind, run_name};
+pub use members::{Agreement, Hello, Member, Members, Plan, Rendezvous, bind, run_name};
 pub use server::serve;

@@ -16,10 +16,10 @@ use crate::job::Job;
 use crate::secret::Secret;
 
 /// The protocol's name and version.
-const PROTOCOL: &str = "unisono-exec-2";
-pub const SHORT_LINE: u64 = 1024;
+const PROTOCOL: &str = "unisono-exec-3";
+pub const SHORT_LINE: u64 = 2048;
 /// Room for a plan of the most hosts.
-pub const LONG_LINE: u64 = 128 << 10;
+pub const LONG_LINE: u64 = 2 << 20;
 /// How long either side waits for a line that needs no other host.
 pub const TIMEOUT: Duration = Duration::from_secs(2);
 /// A host that has not answered for about two minutes counts as done.

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressIterator;
-use itertools::Itertools;
 use unisono_core::telemetry::{HostRow, HostState, Telemetry};
 use unisono_core::time::SECOND;
-use unisono_trace::history::{History, Span};
+use unisono_trace::archive::Archive;
+use unisono_trace::history::Span;
+use unisono_trace::progress::UNWATCHED;
 
 use super::chart::moment;
 use super::page::Subject;
@@ -20,19 +21,18 @@ const SILENCE: i64 = 5 * SECOND;
 
 /// Reads the spans that start in `period`, which is in nanoseconds of cluster time.
 pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Result<Subject> {
-    let found = directories.iter().map(|directory| History::find(directory));
-    let histories: Vec<History> = found.flatten_ok().try_collect()?;
+    let archive = Archive::open(directories, UNWATCHED)?;
+    let histories = archive
+        .read(std::slice::from_ref(&period), UNWATCHED)?
+        .histories;
     let mut series = TimeSeries::new(TimeBase::Utc);
     let mut ends = BTreeMap::<&str, Span>::new();
     for history in histories.iter().progress() {
         let name = history.host();
         let mut track = series.tracks.remove(name).unwrap_or_default();
         let (mut provenance, mut end) = (None, ends.remove(name));
-        for span in history.spans() {
+        for span in history.spans(period.clone()) {
             let span = span?;
-            if !period.contains(&span.start.cluster_ns) {
-                continue;
-            }
             track.push(span.start.cluster_ns..=span.end.cluster_ns, span.bound_ns());
             if provenance.as_ref() != Some(&span.provenance) {
                 let provenance = provenance.insert(span.provenance.clone());
@@ -58,14 +58,14 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
         None => HostRow::silent(name),
     }));
     let end = moment(TimeBase::Utc, end_ns);
-    let files = histories.iter().flat_map(History::paths);
+    let files = histories.iter().flat_map(|it| it.paths(&period));
     Ok(Subject {
         title: "History",
         origin: format!("Measured, and read from the hosts' histories up to {end}."),
         telemetry,
         series,
         notes: vec!["History holds no delays; a report of the live cluster has them.".into()],
-        files: files.map(Into::into).collect(),
+        files: files.collect(),
     })
 }
 

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use unisono_output::TEMPORARY_PREFIX;
 use walkdir::{DirEntry, WalkDir};
 
-use super::error::{Abort, about};
-use super::request::{Progress, Request, Subject};
+use super::request::{Request, Subject};
+use crate::formats::about;
 use crate::history::are_alike;
+use crate::progress::{Progress, proceed};
 
 #[derive(Clone, Debug, Default)]
 pub struct Input {
@@ -27,7 +28,7 @@ pub struct Input {
 pub fn list(request: &Request, progress: Progress) -> Result<Vec<Input>> {
     let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
     let mut add = |path: PathBuf, is_found| {
-        ensure!(progress(0), Abort::Interrupted);
+        proceed(progress)?;
         let canonical = path.canonicalize().map_err(|error| about(&path, error))?;
         inputs.extend(seen.insert(canonical.clone()).then(|| Input {
             path,
@@ -35,7 +36,7 @@ pub fn list(request: &Request, progress: Progress) -> Result<Vec<Input>> {
             canonical,
             ..Input::default()
         }));
-        Ok(())
+        anyhow::Ok(())
     };
     let (directories, files): (Vec<_>, Vec<_>) = request.traces.iter().partition(|it| it.is_dir());
     for path in files {

@@ -2,19 +2,15 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, bail};
-use unisono_output::{Draft, Inputs, Kind, TEMPORARY_PREFIX, Target, Whole, head};
+use itertools::Itertools;
+use unisono_output::{Inputs, Kind, TEMPORARY_PREFIX, Target, Whole};
 use walkdir::WalkDir;
 
-use super::compression::{Compression, Encoder, decode};
-use super::error::{Abort, about};
-use super::inputs::Input;
-use super::{Request, Trace, TraceInfo};
-
-const CHUNK: usize = 256 << 10;
+use super::trace::Trace;
+use crate::formats::{Compression, Output, about, failure, is_aligned};
 
 const ALIGNED: Kind = Kind {
     name: "an aligned trace",
@@ -22,47 +18,74 @@ const ALIGNED: Kind = Kind {
     may_stream: false,
 };
 
-/// Every output begins with the field that records what was done.
-fn is_aligned(file: File) -> bool {
-    let head = decode(BufReader::new(file)).map_or(String::new(), |(_, content)| head(content));
-    String::from_iter(head.split_whitespace()).starts_with(r#"{"unisono":{"version":"#)
+/// One output.
+pub struct Planned {
+    pub name: PathBuf,
+    pub compression: Compression,
+    /// The indexes of those that go into it.
+    pub traces: Vec<usize>,
+    pub is_merged: bool,
+}
+
+/// With `merge`, one output for each format that can be merged. Otherwise one for each trace.
+pub fn plan(traces: &[Trace], merge: bool) -> Vec<Planned> {
+    let merged_name = |index: usize| traces[index].recording.merged_name().filter(|_| merge);
+    let groups = (0..traces.len()).into_group_map_by(|&index| merged_name(index).ok_or(index));
+    let planned = |members: Vec<usize>| {
+        let compressions = members
+            .iter()
+            .map(|&index| traces[index].recording.compression);
+        let compression = compressions.max().unwrap_or_default();
+        let merged = merged_name(members[0]).map(|it| format!("{it}{}", compression.suffix()));
+        Planned {
+            is_merged: merged.is_some(),
+            name: merged.map_or_else(|| traces[members[0]].name.clone(), Into::into),
+            compression,
+            traces: members,
+        }
+    };
+    groups.into_values().sorted().map(planned).collect()
 }
 
 /// The output directory.
 pub struct Outputs {
     directory: PathBuf,
+    targets: Vec<Target>,
     /// The directories that were made here, and are to go again after a failure.
     provisional: Vec<PathBuf>,
 }
 
 impl Outputs {
-    /// Refuses outputs that cannot be written. Each trace comes with its output's name.
-    pub fn plan<'a>(
-        request: &Request,
-        traces: impl Iterator<Item = (&'a Input, &'a PathBuf)>,
+    /// Refuses outputs that cannot be written. Each comes as its inputs and its name. The other
+    /// traces are safe too, since only an aligned file is replaced, and that is refused as an input.
+    pub fn new<'a>(
+        directory: &Path,
+        planned: impl Iterator<Item = (Vec<&'a Path>, PathBuf)>,
     ) -> Result<Self> {
-        let outputs = Self {
-            directory: request.out.clone(),
+        let mut outputs = Self {
+            directory: directory.into(),
+            targets: Vec::new(),
             provisional: Vec::new(),
         };
-        if !request.merge {
-            let (mut paths, mut files) = (HashSet::new(), HashSet::new());
-            for (input, name) in traces {
-                let path = outputs.target_for(input, name)?.path().to_owned();
-                if path.canonicalize().is_ok_and(|file| !files.insert(file)) {
-                    let cause = "a link makes it one file with another output";
-                    return Err(refusal(&path, cause));
-                }
-                paths.insert(path);
+        let (mut paths, mut files) = (HashSet::new(), HashSet::new());
+        for (inputs, name) in planned {
+            let path = directory.join(name);
+            let target = Target::new(&path, ALIGNED, Inputs::of(inputs));
+            outputs
+                .targets
+                .push(target.map_err(|error| refusal(&path, error))?);
+            if path.canonicalize().is_ok_and(|file| !files.insert(file)) {
+                return Err(refusal(
+                    &path,
+                    "a link makes it one file with another output",
+                ));
             }
-            outputs.refuse_leftovers(&paths)?;
+            if let Some(path) = paths.replace(path) {
+                bail!("two outputs would be {}; rename that trace", path.display());
+            }
         }
+        outputs.refuse_leftovers(&paths)?;
         Ok(outputs)
-    }
-
-    /// The other traces are safe too, since an aligned one is refused as an input.
-    fn target_for(&self, input: &Input, name: &Path) -> Result<Target> {
-        target(&self.directory.join(name), Inputs::of([&input.path]))
     }
 
     /// Viewers take every trace in a directory for a rank of one job, on one base.
@@ -93,9 +116,8 @@ impl Outputs {
         )
     }
 
-    /// Makes those of the outputs with these names.
-    pub fn make_directories<'a>(&mut self, names: impl Iterator<Item = &'a Path>) -> Result<()> {
-        for directory in names.map(|name| self.directory.join(name).with_file_name("")) {
+    pub fn make_directories(&mut self) -> Result<()> {
+        for directory in self.targets.iter().map(|it| it.path().with_file_name("")) {
             let is_new = |it: &&Path| !it.exists() && !it.as_os_str().is_empty();
             let new = Vec::from_iter(directory.ancestors().take_while(is_new));
             (self.provisional).extend(new.into_iter().rev().map(Path::to_owned));
@@ -104,20 +126,8 @@ impl Outputs {
         Ok(())
     }
 
-    pub fn create(&self, info: &TraceInfo) -> Result<Output> {
-        Output::open(self.target_for(&info.input, &info.name)?, info.compression)
-    }
-
-    pub fn create_merged(&mut self, traces: &[Trace]) -> Result<Output> {
-        let compressions = traces.iter().map(|trace| trace.info.compression);
-        let compression = compressions.max().unwrap_or_default();
-        let name = PathBuf::from(format!("merged.json{}", compression.suffix()));
-        let path = self.directory.join(&name);
-        let inputs = Inputs::of(traces.iter().map(|trace| &trace.info.input.path));
-        let target = target(&path, inputs)?;
-        self.refuse_leftovers(&[path].into())?;
-        self.make_directories([&*name].into_iter())?;
-        Output::open(target, compression)
+    pub fn create(&self, index: usize, compression: Compression) -> Result<Output> {
+        Output::open(&self.targets[index], compression)
     }
 
     pub fn commit(mut self, files: Vec<Whole>) -> Result<Vec<PathBuf>> {
@@ -134,16 +144,8 @@ impl Outputs {
     }
 }
 
-fn target(path: &Path, inputs: Inputs) -> Result<Target> {
-    Target::new(path, ALIGNED, inputs).map_err(|error| refusal(path, error))
-}
-
 fn refusal(path: &Path, cause: impl std::fmt::Display) -> Error {
     about(path, format_args!("{cause}; pass another --out"))
-}
-
-fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Abort::Writing(path.into(), cause).into()
 }
 
 impl Drop for Outputs {
@@ -151,63 +153,5 @@ impl Drop for Outputs {
         for directory in self.provisional.iter().rev() {
             let _ = fs::remove_dir(directory);
         }
-    }
-}
-
-/// A file that is being written. Dropping it deletes it.
-pub struct Output {
-    /// What is yet to be written.
-    pub pending: Vec<u8>,
-    sink: Encoder,
-    path: PathBuf,
-}
-
-impl Output {
-    fn open(target: Target, compression: Compression) -> Result<Self> {
-        let path = target.path().to_owned();
-        let draft = target.create().map_err(failure(&path))?;
-        Ok(Self {
-            pending: Vec::with_capacity(2 * CHUNK),
-            sink: Encoder::new(draft, compression).map_err(failure(&path))?,
-            path,
-        })
-    }
-
-    pub fn push(&mut self, text: impl AsRef<[u8]>) {
-        self.pending.extend_from_slice(text.as_ref());
-    }
-
-    /// Writes what is pending, if it is much.
-    #[inline]
-    pub fn spill(&mut self) -> Result<()> {
-        if self.pending.len() < CHUNK {
-            return Ok(());
-        }
-        self.write_pending().map_err(failure(&self.path))
-    }
-
-    /// Adds all of a file, from its start.
-    pub fn append(&mut self, mut file: impl Read + Seek) -> Result<()> {
-        let mut read = file.rewind().map(|()| 1);
-        while read.map_err(failure(&self.path))? > 0 {
-            self.spill()?;
-            read = (file.by_ref().take(CHUNK as u64)).read_to_end(&mut self.pending);
-        }
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<Whole> {
-        let draft = self.write_pending().and_then(|()| self.sink.finish());
-        draft.and_then(Draft::finish).map_err(failure(&self.path))
-    }
-
-    pub fn failure(&self, error: io::Error) -> Error {
-        failure(&self.path)(error)
-    }
-
-    fn write_pending(&mut self) -> io::Result<()> {
-        self.sink.write_all(&self.pending)?;
-        self.pending.clear();
-        Ok(())
     }
 }

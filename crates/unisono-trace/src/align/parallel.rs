@@ -6,18 +6,17 @@ use std::thread;
 
 use anyhow::{Error, Result};
 
-use super::Progress;
-use super::error::Abort;
+use crate::progress::{Interrupted, Progress};
 
 /// The most threads by default. More would wait for the disk, and a login node is shared.
 const MOST_BY_DEFAULT: usize = 16;
 
 /// The results in the items' order. One failure interrupts the rest.
-pub fn map<T: Sync, R: Send>(
-    items: &[T],
+pub fn map<'a, T: Sync, R: Send>(
+    items: &'a [T],
     jobs: Option<NonZeroUsize>,
     progress: Progress,
-    work: impl Fn(&T, Progress) -> Result<R> + Sync,
+    work: impl Fn(&'a T, Progress) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let cpus = || thread::available_parallelism().map_or(1, usize::from);
     let jobs = jobs.map_or_else(|| cpus().min(MOST_BY_DEFAULT), usize::from);
@@ -42,7 +41,7 @@ pub fn map<T: Sync, R: Send>(
         }
         results
     });
-    let is_interruption = |error: &Error| matches!(error.downcast_ref(), Some(Abort::Interrupted));
+    let is_interruption = |error: &Error| error.is::<Interrupted>();
     results.sort_by_key(|(index, result)| (result.as_ref().is_err_and(is_interruption), *index));
     results.into_iter().map(|(_, result)| result).collect()
 }

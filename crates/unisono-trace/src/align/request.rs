@@ -23,7 +23,7 @@ pub struct Request {
     pub boot: Option<String>,
     /// The directory to write in.
     pub out: PathBuf,
-    /// Whether to write one file for all traces.
+    /// Whether to write one file for all traces of each format.
     pub merge: bool,
     /// Whether to write the traces even if their collectives prove the result wrong.
     pub ignore_collectives: bool,
@@ -39,7 +39,3 @@ pub enum Subject {
     /// A trace, by its path or its file's name.
     File(PathBuf),
 }
-
-/// Is told of each number of bytes read from a trace's file, and returns whether to go on.
-/// Each file is read twice.
-pub type Progress<'a> = &'a (dyn Fn(u64) -> bool + Sync);

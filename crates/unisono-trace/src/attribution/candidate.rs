@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use unisono_core::time::SECOND;
 
-use crate::history::{Clock, History, are_alike};
+use crate::history::{Clock, History, Outline, are_alike};
 use crate::notes::{Life, Notes, Period, Process};
 
 /// A history may end this long before its daemon did.
@@ -29,15 +29,6 @@ pub struct Candidate {
     /// None for a daemon that runs outside any job.
     pub noted: Option<Noted>,
     outline: OnceCell<Outline>,
-}
-
-/// What one pass over a history gives.
-#[derive(Clone, Debug)]
-pub struct Outline {
-    /// The lowest and the highest reading of the system clock.
-    pub extent: Option<RangeInclusive<i64>>,
-    /// Whether the daemon met a peer on a machine of the same name.
-    pub has_namesake: bool,
 }
 
 /// What `unisono exec` noted of a host.
@@ -116,18 +107,13 @@ impl Candidate {
     }
 
     pub fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| {
-            let (mut low, mut high, mut has_namesake) = (i64::MAX, i64::MIN, false);
-            for span in self.history.iter().flat_map(History::spans).flatten() {
-                let (start, end) = (span.start.system_ns, span.end.system_ns);
-                (low, high) = (low.min(start).min(end), high.max(start).max(end));
-                has_namesake |= span.provenance.has_namesake;
-            }
-            Outline {
-                extent: (low <= high).then_some(low..=high),
-                has_namesake,
-            }
-        })
+        let outline = || {
+            self.history
+                .as_ref()
+                .map(History::outline)
+                .unwrap_or_default()
+        };
+        self.outline.get_or_init(outline)
     }
 
     /// Waits a moment if its daemon is about to record `reading_ns`.
@@ -144,7 +130,7 @@ impl Candidate {
     /// not cover them: a clock with a gap must still keep a file from going to another.
     pub fn was_running(&self, readings: &RangeInclusive<i64>) -> bool {
         let by_history = |beyond_ns| {
-            self.outline().extent.as_ref().is_none_or(|extent| {
+            self.outline().system.as_ref().is_none_or(|extent| {
                 let to_ns = Some(extent.end().saturating_add(beyond_ns));
                 let from_ns = *extent.start();
                 Life { from_ns, to_ns }.meets(readings)

@@ -1,16 +1,16 @@
 //! Joins histories and notes into the clocks that a file may have come from.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::Result;
 use itertools::Itertools;
 
 use super::candidate::{Candidate, Noted};
+use crate::archive::Contents;
 use crate::history::{History, are_alike};
-use crate::notes::{self, Members, Notes};
+use crate::notes::{Members, Notes};
 
-/// All that lies in the directories that were given.
+/// All that was read of the directories that were given.
 #[derive(Debug, Default)]
 pub struct Candidates {
     pub all: Vec<Candidate>,
@@ -27,17 +27,8 @@ pub struct Incomplete {
 }
 
 impl Candidates {
-    pub fn read(directories: &[PathBuf]) -> Result<Self> {
-        let (mut histories, mut notes) = (Vec::new(), BTreeMap::new());
-        for directory in directories {
-            let found = notes::find(directory)?;
-            let own = match found.is_empty() {
-                true => History::find(directory)?,
-                false => History::find_any(directory)?,
-            };
-            histories.extend(own.into_iter().flat_map(History::by_boot));
-            notes.extend(found);
-        }
+    pub fn new(Contents { histories, notes }: Contents) -> Self {
+        let histories = Vec::from_iter(histories.into_iter().flat_map(History::by_boot));
         let noted = BTreeSet::from_iter(notes.keys().map(|(directory, _)| &**directory));
         let is_noted = |history: &&History| noted.contains(history.state_dir());
         let (of_jobs, permanent): (Vec<_>, Vec<_>) = histories.iter().partition(is_noted);
@@ -66,7 +57,7 @@ impl Candidates {
             let directory = history.state_dir().into();
             Candidate::new(history.host(), directory, Some(history.clone()))
         }));
-        Ok(found)
+        found
     }
 
     /// Adds what follows from the notes of all of a run's hosts together.

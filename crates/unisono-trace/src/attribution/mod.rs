@@ -7,21 +7,23 @@ mod converter;
 mod evidence;
 mod refusal;
 mod rule;
+mod window;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use unisono_core::time::SECOND;
 
+use crate::archive::{ALWAYS, Archive};
 use crate::history::{Clock, Map, Run, are_alike};
-use candidate::Candidate;
+use crate::progress::{Progress, proceed};
 use candidates::Candidates;
 pub use converter::Converter;
 pub(crate) use evidence::{Evidence, Rank};
 use rule::Doubt;
+use window::Window;
 
 /// A history is read this far past each end of a file. A host's other files cover nearly the same
 /// time, and then need no second read.
@@ -36,22 +38,41 @@ pub(crate) struct Attribution {
     index: usize,
 }
 
-/// The clocks in some directories.
-#[derive(Debug)]
-pub(crate) struct Catalog {
+/// The clocks that may have stamped some files.
+pub(crate) struct Catalog<'a> {
+    archive: &'a Archive,
+    progress: Progress<'a>,
     candidates: Candidates,
+    /// Whether some runs were not read.
+    is_partial: bool,
     /// The boot of files whose clock counts from one, as the user says.
     boot: Option<String>,
     /// The last map that was read of each, and the readings that it is for.
     maps: HashMap<usize, (RangeInclusive<i64>, Map)>,
 }
 
-impl Catalog {
-    /// Finds the histories and the notes. A directory with neither is an error.
-    pub fn open(directories: &[PathBuf], boot: Option<String>) -> Result<Self> {
+impl<'a> Catalog<'a> {
+    /// Reads the runs that are near any of the files' `readings`.
+    pub fn open(
+        archive: &'a Archive,
+        readings: impl Iterator<Item = (Clock, RangeInclusive<i64>)>,
+        boot: Option<String>,
+        progress: Progress<'a>,
+    ) -> Result<Self> {
+        let period = |(clock, readings)| {
+            if clock == Clock::System {
+                readings
+            } else {
+                ALWAYS
+            }
+        };
+        let periods = Vec::from_iter(readings.map(period));
         Ok(Self {
+            archive,
+            progress,
+            candidates: Candidates::new(archive.read(&periods, progress)?),
+            is_partial: archive.skips(&periods),
             boot,
-            candidates: Candidates::read(directories)?,
             maps: HashMap::new(),
         })
     }
@@ -64,6 +85,17 @@ impl Catalog {
 
     /// The one clock of each file. All are on one timeline.
     pub fn attribute(&mut self, files: &[Evidence]) -> Result<Vec<Attribution>> {
+        let found = self.attribute_among_read(files);
+        if found.is_ok() || !self.is_partial {
+            return found;
+        }
+        // A host's clock may have been far from the others of its run.
+        let always = [(Clock::System, ALWAYS)].into_iter();
+        *self = Self::open(self.archive, always, self.boot.take(), self.progress)?;
+        self.attribute_among_read(files)
+    }
+
+    fn attribute_among_read(&mut self, files: &[Evidence]) -> Result<Vec<Attribution>> {
         let choices: Vec<_> = files.iter().map(|file| self.choices(file)).try_collect()?;
         let all = &self.candidates.all;
         let timelines = |own: &Vec<Attribution>| {
@@ -123,6 +155,7 @@ impl Catalog {
 
     /// The clocks that the rule leaves, if all of them cover the file.
     fn choices(&mut self, evidence: &Evidence) -> Result<Vec<Attribution>> {
+        proceed(self.progress)?;
         if evidence.clock != Clock::System {
             let only = self.by_boot(evidence);
             return only.map_or_else(|it| evidence.refuse(it.to_string()), |it| Ok(vec![it]));
@@ -163,14 +196,13 @@ impl Catalog {
         let host = evidence.given_host.as_deref().with_context(|| {
             format!("its host is unknown: its times count from a boot; pass {flag}")
         })?;
-        let mut converter =
-            Converter::among(all, evidence.clock, Some(host), self.boot.as_deref())?;
-        let (own, run) = converter.run(evidence.readings.clone())?;
-        let is_it = |it: &Candidate| (&it.directory, &it.boot) == (&own.directory, &own.boot);
+        let (readings, boot) = (evidence.readings.clone(), self.boot.as_deref());
+        let mut window = Window::open(all, evidence.clock, (Some(host), boot), around(&readings))?;
+        let (index, run) = window.run(readings)?;
         Ok(Attribution {
-            host: own.host.clone(),
+            host: all[index].host.clone(),
             run: run.clone(),
-            index: all.iter().position(is_it).unwrap_or_default(),
+            index,
         })
     }
 
@@ -208,12 +240,15 @@ impl Catalog {
             let Some(history) = &candidate.history else {
                 return Ok(Err(candidate.no_history()));
             };
-            let wanted = readings.start().saturating_sub(MARGIN_NS)
-                ..=readings.end().saturating_add(MARGIN_NS);
+            let wanted = around(readings);
             let map = history.map(Clock::System, wanted.clone())?;
             self.maps.insert(index, (wanted, map));
         }
         let run = self.maps[&index].1.run(readings.clone()).cloned();
         Ok(run.map_err(|cause| refusal::uncovered(candidate, evidence, &cause)))
     }
+}
+
+fn around(readings: &RangeInclusive<i64>) -> RangeInclusive<i64> {
+    readings.start().saturating_sub(MARGIN_NS)..=readings.end().saturating_add(MARGIN_NS)
 }

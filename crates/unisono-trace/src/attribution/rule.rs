@@ -241,7 +241,7 @@ impl Case<'_> {
         let is_namesake = |other: &Candidate| {
             other.is_on_machine(name)
                 && !are_alike(&other.host, &own.host)
-                && own.outline().extent.iter().any(|it| other.was_running(it))
+                && own.outline().system.iter().any(|it| other.was_running(it))
         };
         let is_unnamed = UNNAMED.iter().any(|unnamed| are_alike(unnamed, name));
         (!is_unnamed || are_alike(&own.host, name))

@@ -1,55 +1,41 @@
-//! Converts single readings of one host's clock. The evidence is the host's name, and each reading.
+//! Converts the readings of one host's clock in one period. The evidence is the host's name, and each reading.
 
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use itertools::Itertools;
-use unisono_core::time::SECOND;
 
 use super::boots::{self, Boot};
 use super::candidate::Candidate;
-use super::candidates::Candidates;
 use super::refusal::{hosts, list};
 use super::rule;
 use crate::history::{Clock, Converted, Map, Run};
 
-/// Histories are read again this often. A running daemon may record that the system clock was
+/// Histories are looked at this often. A running daemon may record that the system clock was
 /// stepped back, which makes readings ambiguous that were not.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
-/// A history may lag this far behind a log that is still being written.
-const NEAR_NS: i64 = 60 * SECOND;
+/// The host and the boot, as far as the user names them.
+pub type Named<'a> = (Option<&'a str>, Option<&'a str>);
 
 /// The clocks of one host: one for each run and boot.
 #[derive(Debug)]
-pub struct Converter {
+pub struct Window {
     clock: Clock,
-    /// Each with the map of its history, if it has one.
-    candidates: Vec<(Candidate, Option<Map>)>,
+    /// Each with the map of its history, if it has one, and its index among all.
+    candidates: Vec<(Candidate, Option<Map>, usize)>,
     boots: Vec<Boot>,
     fresh_until: Instant,
 }
 
-impl Converter {
-    /// Finds a host's histories in `directories`.
-    ///
-    /// `host` may be left out if there is only one, and `boot` wherever a reading fits only one.
+impl Window {
+    /// The host may be left out if there is only one, and the boot wherever a reading fits only one.
     pub fn open(
-        directories: &[PathBuf],
-        clock: Clock,
-        host: Option<&str>,
-        boot: Option<&str>,
-    ) -> Result<Self> {
-        Self::among(&Candidates::read(directories)?.all, clock, host, boot)
-    }
-
-    pub(super) fn among(
         all: &[Candidate],
         clock: Clock,
-        host: Option<&str>,
-        boot: Option<&str>,
+        (host, boot): Named,
+        readings: RangeInclusive<i64>,
     ) -> Result<Self> {
         let hosts = hosts(all);
         let indexes = host.map_or_else(|| (0..all.len()).collect(), |it| rule::called(all, it));
@@ -61,22 +47,29 @@ impl Converter {
             ),
             _ => bail!("there are histories of several hosts; pass --host with one of: {hosts}"),
         }
-        let mut converter = Self {
+        let with_map = |index: usize| {
+            let map = all[index]
+                .history
+                .as_ref()
+                .map(|it| it.map(clock, readings.clone()));
+            anyhow::Ok((all[index].clone(), map.transpose()?, index))
+        };
+        let mut window = Self {
             clock,
-            candidates: Vec::from_iter(indexes.iter().map(|&index| (all[index].clone(), None))),
+            candidates: indexes.into_iter().map(with_map).try_collect()?,
             boots: Vec::new(),
             fresh_until: Instant::now(),
         };
-        converter.read()?;
+        window.update()?;
         if let Some(given) = boot {
-            let listed = boots::list(&converter.boots);
-            (converter.candidates).retain(|(it, _)| boots::is_id(&it.boot, given));
-            converter.boots.retain(|it| boots::is_id(&it.id, given));
-            if converter.boots.is_empty() {
+            let listed = boots::list(&window.boots);
+            (window.candidates).retain(|(it, ..)| boots::is_id(&it.boot, given));
+            window.boots.retain(|it| boots::is_id(&it.id, given));
+            if window.boots.is_empty() {
                 bail!("there is no history of boot {given:?}; pass --boot with one of: {listed}");
             }
         }
-        Ok(converter)
+        Ok(window)
     }
 
     /// Cluster time at a reading, with a bound for all within `margin_ns` of it.
@@ -86,79 +79,75 @@ impl Converter {
         {
             return Ok(time);
         }
-        for (candidate, _) in &mut self.candidates {
+        for (candidate, ..) in &mut self.candidates {
             candidate.catch_up(self.clock, reading_ns.saturating_add(margin_ns))?;
         }
-        self.read()?;
+        self.update()?;
         self.look_up(reading_ns, margin_ns)
     }
 
-    /// The clock that showed all of `readings`, and the part of its history that covers them.
-    pub(super) fn run(&mut self, readings: RangeInclusive<i64>) -> Result<(&Candidate, &Run)> {
+    /// The index of the clock that showed all of `readings`, and the part of its history that covers them.
+    pub fn run(&mut self, readings: RangeInclusive<i64>) -> Result<(usize, &Run)> {
         let ends = [readings.start(), readings.end()].map(|&ns| self.convert(ns, 0));
         let maps = self.candidates.iter();
-        let runs = maps.filter_map(|(it, map)| Some((it, map.as_ref()?.run(readings.clone()))));
-        match runs.min_by_key(|(_, run)| run.is_err()) {
-            Some((own, Ok(run))) => ends
+        let runs = maps
+            .filter_map(|(it, map, index)| Some((it, *index, map.as_ref()?.run(readings.clone()))));
+        match runs.min_by_key(|(.., run)| run.is_err()) {
+            Some((_, index, Ok(run))) => ends
                 .into_iter()
                 .try_for_each(|it| it.map(drop))
-                .map(|()| (own, run)),
-            Some((own, Err(cause))) => bail!("the history of {own} does not cover it: {cause}"),
+                .map(|()| (index, run)),
+            Some((own, _, Err(cause))) => bail!("the history of {own} does not cover it: {cause}"),
             None => bail!(self.candidates[0].0.no_history()),
         }
     }
 
-    /// The clock whose readings it converts.
-    pub fn clock(&self) -> Clock {
-        self.clock
-    }
-
     /// Each boot's first and last recorded reading of the system clock.
-    pub fn extents(&self) -> impl Iterator<Item = [i64; 2]> {
-        (self.boots.iter()).map(|boot| [boot.first.system_ns, boot.last.system_ns])
+    pub fn ends(&self) -> impl Iterator<Item = i64> {
+        (self.boots.iter()).flat_map(|boot| [boot.first.system_ns, boot.last.system_ns])
     }
 
-    /// Whether the clock may have shown a reading while a daemon ran, or as the history grows.
-    pub fn is_near(&self, reading_ns: i64) -> bool {
-        let around = reading_ns.saturating_sub(NEAR_NS)..=reading_ns.saturating_add(NEAR_NS);
-        (self.candidates.iter()).any(|(it, _)| it.history.is_some() && it.was_running(&around))
+    /// Whether the system clock may have shown any of `readings` while a daemon ran.
+    pub fn was_running(&self, readings: &RangeInclusive<i64>) -> bool {
+        (self.candidates.iter()).any(|(it, ..)| it.history.is_some() && it.was_running(readings))
     }
 
-    /// Whether a number is too small to be a date near the history, as a count in a log is.
-    pub fn is_no_date(&self, reading_ns: i64) -> bool {
-        let is_far_below = |boot: &Boot| reading_ns < boot.first.system_ns / 2;
-        self.clock == Clock::System && self.boots.iter().all(is_far_below)
-    }
-
-    fn read(&mut self) -> Result<()> {
-        let began = Instant::now();
-        for (candidate, map) in &mut self.candidates {
-            let history = candidate.history.as_ref();
-            *map = (history.map(|it| it.map(self.clock, i64::MIN..=i64::MAX))).transpose()?;
+    fn update(&mut self) -> Result<()> {
+        for (candidate, map, _) in &mut self.candidates {
+            let both = candidate.history.as_ref().zip(map.as_mut());
+            both.map_or(Ok(()), |(history, map)| history.update(map))?;
         }
         let maps = self.candidates.iter();
         self.boots = boots::of(
             self.clock,
-            maps.flat_map(|(it, map)| it.history.as_ref().zip(map.as_ref())),
+            maps.flat_map(|(it, map, _)| it.history.as_ref().zip(map.as_ref())),
         );
-        // A long history is read less often, so that reading takes at most a fifth of the time.
-        self.fresh_until = Instant::now() + REREAD_AFTER.max(4 * began.elapsed());
+        self.fresh_until = Instant::now() + REREAD_AFTER;
         Ok(())
     }
 
     fn look_up(&self, reading_ns: i64, margin_ns: i64) -> Result<Converted> {
-        let (mut recorded, mut others, mut refusal) = (Vec::new(), Vec::new(), None);
-        for (candidate, map) in &self.candidates {
-            match map.as_ref().map(|it| it.convert(reading_ns, margin_ns)) {
-                Some(Err(cause)) if !cause.is_recorded => {
-                    refusal = Some((candidate.directory.display(), cause));
-                    others.push(candidate);
+        let (from_ns, to_ns) = (
+            reading_ns.saturating_sub(margin_ns),
+            reading_ns.saturating_add(margin_ns),
+        );
+        let (mut recorded, mut others) = (Vec::new(), Vec::new());
+        for (candidate, map, _) in &self.candidates {
+            let map = map.as_ref().filter(|it| it.touches(from_ns, to_ns));
+            match map.map(|it| it.convert(reading_ns, margin_ns)) {
+                Some(time) if time.as_ref().err().is_none_or(|it| it.is_recorded) => {
+                    recorded.push((candidate, time))
                 }
-                Some(time) => recorded.push((candidate, time)),
-                None => others.push(candidate),
+                _ => others.push(candidate),
             }
         }
         let Some(&(first, _)) = recorded.first() else {
+            let refusal = self.candidates.iter().rev().find_map(|(it, map, _)| {
+                Some((
+                    it.directory.display(),
+                    map.as_ref()?.convert(reading_ns, margin_ns).err()?,
+                ))
+            });
             let (directory, cause) = refusal.ok_or_else(|| anyhow!(others[0].no_history()))?;
             bail!("{directory} does not cover {reading_ns} ns: {cause}; check --unit and --clock");
         };

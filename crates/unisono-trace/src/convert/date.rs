@@ -164,12 +164,11 @@ fn years(converter: &Converter) -> Vec<i16> {
     const DAY: i64 = 86_400 * SECOND;
     let year =
         |ns: i64| Timestamp::from_nanosecond(ns.into()).map(|it| Offset::UTC.to_datetime(it));
-    let ends = converter
-        .extents()
-        .flat_map(|[first, last]| [first - DAY, last + DAY]);
-    let years = Vec::from_iter(ends.flat_map(year).map(|it| it.year()));
-    let ends = years.iter().min().zip(years.iter().max());
-    ends.map_or(Vec::new(), |(&first, &last)| (first..=last).collect())
+    let ends = converter.extent().and_then(|it| {
+        let (first, last) = (year(it.start() - DAY).ok()?, year(it.end() + DAY).ok()?);
+        Some(first.year()..=last.year())
+    });
+    ends.into_iter().flatten().collect()
 }
 
 impl Date {

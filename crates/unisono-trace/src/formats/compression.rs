@@ -1,14 +1,20 @@
 //! Files that may be compressed. An output is compressed as its input was.
 
-use std::io::{self, BufRead, Read, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use unisono_output::Draft;
 
+use super::error::{INTERRUPTION, read_failure};
+use crate::progress::Progress;
+
 /// The fastest level whose output is near the usual size.
 const GZIP_LEVEL: flate2::Compression = flate2::Compression::new(2);
 const ZSTD_LEVEL: i32 = 3;
+const READ_BYTES: usize = 64 << 10;
 
 /// Of several, a merge takes the last, since Perfetto opens that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +33,26 @@ impl Compression {
             Self::Gzip => ".gz",
         }
     }
+}
+
+/// A file whose reads are reported as progress.
+struct Watched<'a> {
+    file: File,
+    progress: Progress<'a>,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        ((self.progress)(length as u64).then_some(length)).ok_or(INTERRUPTION.into())
+    }
+}
+
+/// A trace's content. Give its errors to [`read_failure`].
+pub fn open<'a>(path: &Path, progress: Progress<'a>) -> anyhow::Result<Box<dyn Read + 'a>> {
+    let file = File::open(path).map_err(read_failure)?;
+    let reader = BufReader::with_capacity(READ_BYTES, Watched { file, progress });
+    Ok(decode(reader).map_err(read_failure)?.1)
 }
 
 /// The file's content, whatever its name says.

@@ -1,22 +1,13 @@
-//! Names the formats that users bring in place of a Chrome-format trace.
+//! Names the formats that users bring in place of those that `align` takes.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
 use std::path::Path;
 
 use memchr::memmem::find;
 
-use super::compression::decode;
-
-const HEAD_BYTES: u64 = 1024;
 const TAR_MAGIC_AT: usize = 257;
 
-/// What the file is, and what to do with it.
-pub fn recognize(path: &Path) -> Option<&'static str> {
-    let mut head = Vec::new();
-    let (_, content) = decode(BufReader::new(File::open(path).ok()?)).ok()?;
-    // What could be read before a failure still tells the format.
-    let _ = content.take(HEAD_BYTES).read_to_end(&mut head);
+/// What the file that begins with `head` is, and what to do with it.
+pub fn recognize(path: &Path, head: &[u8]) -> Option<&'static str> {
     let name = path.file_name()?.to_string_lossy().to_lowercase();
     let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
     Some(match head[..] {
@@ -31,7 +22,7 @@ pub fn recognize(path: &Path) -> Option<&'static str> {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
             "text in UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`"
         }
-        [0x80, 2..=5, ..] if find(&head, b"pg_config").is_some() => {
+        [0x80, 2..=5, ..] if find(head, b"pg_config").is_some() => {
             "a dump of PyTorch's flight recorder; read it with `torchfrtrace`, or record a trace with `torch.profiler`"
         }
         [0x80, 2..=5, ..] => {
@@ -39,6 +30,12 @@ pub fn recognize(path: &Path) -> Option<&'static str> {
         }
         _ if head.starts_with(b"PERFILE2") => {
             "a recording of perf; print it with `perf script --ns`, and use `unisono convert --clock`"
+        }
+        _ if head.starts_with(b"NVIDIA Tegra Profiler Report") => {
+            "a report of Nsight Systems; give its export, from `nsys export --type sqlite`"
+        }
+        [b'{', ..] if find(head, b"\"trace_id\": \"0x").is_some() => {
+            "the output of OpenTelemetry's console exporter; use an OTLP file exporter"
         }
         _ if name.contains(".xplane.pb") => {
             "a profile of TensorFlow or JAX; give the trace.json.gz beside it"

@@ -1,14 +1,19 @@
 //! Reads one history file.
 
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use unisono_core::time::SECOND;
 
 use super::format::{self, Context, Decoder, VERSION};
 use super::{Owner, Span};
+use crate::listing::EXTENSION;
 
+/// A file is closed after this long at the latest.
+pub const FILE_NS: i64 = 3600 * SECOND;
 /// Enough for a file up to its first span.
 const HEAD_BYTES: u64 = 2048;
 /// No daemon writes a file of even a tenth of this.
@@ -32,31 +37,71 @@ impl Head {
             context,
             first: spans.next(),
         };
-        Ok(open(&path, HEAD_BYTES)?.map(head))
+        Ok(decode(&path, read(&path, 0, HEAD_BYTES)?)?.map(head))
     }
 
     /// Orders a host's files as they were written. Those without one come first.
     pub fn elapsed_ns(&self) -> Option<i64> {
         self.context.map(|context| context.elapsed_ns)
     }
+}
 
-    /// Every span, up to where the file is cut off or damaged.
-    pub fn spans(&self) -> impl Iterator<Item = Result<Span>> + use<> {
-        let (opened, error) = match open(&self.path, FILE_BYTES) {
-            Ok(opened) => (opened, None),
-            Err(error) => (None, Some(Err(error))),
-        };
-        let spans = opened.into_iter().flat_map(|(.., decoder)| decoder);
-        spans.map(Ok).chain(error)
+/// The spans of a file that may still grow, up to where it is cut off or damaged.
+#[derive(Clone, Debug)]
+pub struct Spans {
+    pub path: PathBuf,
+    /// With how many of the file's bytes it has had.
+    decoder: Option<(Decoder, u64)>,
+}
+
+impl Spans {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            decoder: None,
+        }
+    }
+
+    /// Visits those that no earlier call did.
+    pub fn read(&mut self, visit: impl FnMut(Span)) -> Result<()> {
+        let offset = self.decoder.as_ref().map_or(0, |it| it.1);
+        let bytes = read(&self.path, offset, FILE_BYTES - offset)?;
+        let length = bytes.len() as u64;
+        match &mut self.decoder {
+            Some((decoder, _)) => decoder.append(&bytes),
+            None => self.decoder = decode(&self.path, bytes)?.map(|it| (it.2, 0)),
+        }
+        if let Some((decoder, offset)) = &mut self.decoder {
+            *offset += length;
+            decoder.by_ref().for_each(visit);
+            decoder.append(&[]);
+        }
+        Ok(())
     }
 }
 
-fn open(path: &Path, limit: u64) -> Result<Option<(Owner, Option<Context>, Decoder)>> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
-    if let Some(error) = read.err().filter(|it| it.kind() != ErrorKind::NotFound) {
-        bail!("cannot read {}: {error}", path.display());
+/// The host's part of a file's name, and cluster time at the file's start.
+pub fn parse_name(name: &OsStr) -> Option<(&str, i64)> {
+    let stem = name.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?;
+    let (host, start) = stem.rsplit_once('@')?;
+    Some((host, start.parse().ok().filter(|&ns| ns >= 0)?))
+}
+
+fn read(path: &Path, offset: u64, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(HEAD_BYTES as usize);
+    let read = File::open(path).and_then(|mut file| {
+        file.seek(SeekFrom::Start(offset))?;
+        file.take(limit).read_to_end(&mut bytes)
+    });
+    match read {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            bail!("cannot read {}: {error}", path.display())
+        }
+        _ => Ok(bytes),
     }
+}
+
+fn decode(path: &Path, bytes: Vec<u8>) -> Result<Option<(Owner, Option<Context>, Decoder)>> {
     match format::version(&bytes) {
         Some(VERSION) => Ok(Decoder::open(bytes)),
         Some(other) => bail!(

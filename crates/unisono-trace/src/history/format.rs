@@ -8,7 +8,6 @@ use super::{BoundParts, Knot, Lead, Owner, Promise, Provenance, Span};
 
 const MAGIC: &[u8; 8] = b"unisonoH";
 pub const VERSION: u32 = 1;
-pub const EXTENSION: &str = "history";
 
 const OWNER: u8 = 1;
 const PROVENANCE: u8 = 2;
@@ -40,6 +39,9 @@ struct Advance {
     stepped: bool,
     parts: Option<[i64; 4]>,
 }
+
+/// Each lead's gain over a span, and its jitter.
+type Changes = [[i64; 2]; 2];
 
 /// The bytes that a file begins with.
 pub fn header(owner: &Owner, context: Context) -> Vec<u8> {
@@ -101,10 +103,11 @@ pub fn version(bytes: &[u8]) -> Option<u32> {
 }
 
 /// The spans of one file, up to its first record that is cut off or damaged.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Decoder {
     bytes: Vec<u8>,
     at: usize,
+    is_damaged: bool,
     provenance: Option<Arc<Provenance>>,
     knot: Option<Knot>,
     /// Those of the raw clock and the boot clock there.
@@ -117,6 +120,7 @@ impl Decoder {
         let mut decoder = Self {
             bytes,
             at: MAGIC.len() + size_of_val(&VERSION),
+            is_damaged: false,
             provenance: None,
             knot: None,
             leads: None,
@@ -128,6 +132,12 @@ impl Decoder {
             (0..LATEST_NS / 2).contains(&it.elapsed_ns) && offsets.contains(&it.monotonic_offset_ns)
         });
         Some((owner, context, decoder))
+    }
+
+    /// Forgets the records that were read, and takes the bytes that follow the file's last.
+    pub fn append(&mut self, bytes: &[u8]) {
+        self.bytes = [&self.bytes[self.at..], bytes].concat();
+        self.at = 0;
     }
 
     fn record(&mut self) -> Option<(u8, &[u8])> {
@@ -142,8 +152,7 @@ impl Decoder {
         })
     }
 
-    /// Each of `changes` is a lead's gain and its jitter.
-    fn leads(&mut self, changes: Option<[[i64; 2]; 2]>) -> Option<[Lead; 2]> {
+    fn leads(&mut self, changes: Option<Changes>) -> Option<[Lead; 2]> {
         let (leads, changes) = self.leads.take().zip(changes)?;
         let both = [0, 1].map(|at| Lead {
             from_ns: leads[at],
@@ -205,29 +214,47 @@ impl Iterator for Decoder {
     type Item = Span;
 
     fn next(&mut self) -> Option<Span> {
-        loop {
-            match self.record()? {
-                (PROVENANCE, body) => {
-                    let (mut provenance, rest): (Provenance, _) =
-                        postcard::take_from_bytes(body).ok()?;
-                    provenance.has_namesake = postcard::from_bytes(rest).unwrap_or(false);
-                    self.provenance = Some(Arc::new(provenance));
-                }
-                (ANCHOR, body) => {
-                    let (knot, rest) = postcard::take_from_bytes(body).ok()?;
-                    let leads = postcard::from_bytes(rest).unwrap_or(None);
-                    (self.knot, self.leads) = (Some(knot), leads);
-                }
-                (SPAN, body) => {
-                    let (advance, rest) = postcard::take_from_bytes(body).ok()?;
-                    let (promise, rest) = postcard::take_from_bytes(rest).ok().unzip();
-                    let changes = rest.and_then(|rest| postcard::from_bytes(rest).ok());
-                    let leads = self.leads(changes);
-                    return self.span(advance, promise, leads);
+        while !self.is_damaged {
+            let (kind, body) = self.record()?;
+            let read = match kind {
+                PROVENANCE => postcard::take_from_bytes(body)
+                    .ok()
+                    .map(|(provenance, rest)| {
+                        let has_namesake = postcard::from_bytes(rest).unwrap_or(false);
+                        Provenance {
+                            has_namesake,
+                            ..provenance
+                        }
+                    })
+                    .map(|it| self.provenance = Some(Arc::new(it))),
+                ANCHOR => postcard::take_from_bytes(body)
+                    .ok()
+                    .map(|(knot, rest)| (Some(knot), postcard::from_bytes(rest).unwrap_or(None)))
+                    .map(|anchor| (self.knot, self.leads) = anchor),
+                SPAN => {
+                    let span = span_record(body).and_then(|(advance, promise, changes)| {
+                        let leads = self.leads(changes);
+                        self.span(advance, promise, leads)
+                    });
+                    self.is_damaged = span.is_none();
+                    return span;
                 }
                 // Later releases may add kinds.
-                _ => {}
-            }
+                _ => Some(()),
+            };
+            self.is_damaged = read.is_none();
         }
+        None
     }
+}
+
+/// Earlier releases wrote only the first parts.
+fn span_record(body: &[u8]) -> Option<(Advance, Option<Promise>, Option<Changes>)> {
+    let (advance, rest) = postcard::take_from_bytes(body).ok()?;
+    let (promise, rest) = postcard::take_from_bytes(rest).ok().unzip();
+    Some((
+        advance,
+        promise,
+        rest.and_then(|rest| postcard::from_bytes(rest).ok()),
+    ))
 }

@@ -6,6 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use unisono_core::time::SECOND;
 
+use super::file::Spans;
+use super::intervals::Intervals;
 use super::span::STEP_NS;
 use super::{Clock, Converted, Knot, Run, Span, kernel};
 
@@ -25,11 +27,15 @@ pub struct Unmapped {
 /// The map from one clock of one host to cluster time.
 #[derive(Clone, Debug)]
 pub struct Map {
-    clock: Clock,
-    wanted: RangeInclusive<i64>,
+    pub(super) clock: Clock,
+    pub(super) wanted: RangeInclusive<i64>,
     runs: Vec<Run>,
     /// What the system clock may have read while nothing was recorded.
     unrecorded: Vec<Range<i64>>,
+    /// Of those two lists.
+    indexes: [Intervals; 2],
+    /// The newest file, as far as it was read.
+    pub(super) newest: Option<Spans>,
     /// The end of this boot's last span, and the system clock's highest reading in the boot.
     reached: Option<(Knot, i64)>,
     /// This boot's last recorded span.
@@ -39,7 +45,7 @@ pub struct Map {
     /// Whether some spans do not have this clock.
     lacks_clock: bool,
     /// Whether a daemon is about to record more.
-    is_growing: bool,
+    pub(super) is_growing: bool,
     /// If the last boot is this machine's: how far its monotonic clock is ahead of this process's.
     monotonic_ahead_ns: Option<i64>,
 }
@@ -51,6 +57,8 @@ impl Map {
             wanted,
             runs: Vec::new(),
             unrecorded: Vec::new(),
+            indexes: Default::default(),
+            newest: None,
             reached: None,
             last: None,
             ends: None,
@@ -79,17 +87,30 @@ impl Map {
     }
 
     /// A running daemon's next span will be far narrower than its promise, so that is left out.
+    /// Only then may more spans of this boot follow.
     pub(super) fn end_boot(&mut self, is_growing: bool, monotonic_ahead_ns: Option<i64>) {
         (self.is_growing, self.monotonic_ahead_ns) = (is_growing, monotonic_ahead_ns);
-        if let Some(last) = self.last.take().filter(|_| !is_growing) {
-            last.promised(i64::MAX).for_each(|span| self.add(&span));
+        if !is_growing {
+            if let Some(last) = self.last.take() {
+                last.promised(i64::MAX).for_each(|span| self.add(&span));
+            }
+            self.unrecorded.extend(self.to_repeat());
+            self.reached = None;
         }
-        // A clock that was set back goes on to repeat its readings after the last span.
-        if let Some((last, highest_ns)) = self.reached.take()
-            && last.system_ns < highest_ns
-        {
-            (self.unrecorded).push(last.system_ns + 1..highest_ns + SECOND);
-        }
+        let runs = self.runs.iter().map(|it| [it.first_ns, it.last_ns]);
+        let gaps = self.unrecorded.iter().map(|it| [it.start, it.end - 1]);
+        self.indexes = [Intervals::new(runs), Intervals::new(gaps)];
+    }
+
+    /// A clock that was set back goes on to repeat its readings after the last span.
+    fn to_repeat(&self) -> Option<Range<i64>> {
+        let (last, highest_ns) = self.reached?;
+        (last.system_ns < highest_ns).then_some(last.system_ns + 1..highest_ns + SECOND)
+    }
+
+    /// Whether anything was recorded from `from_ns` to `to_ns`. It is far quicker than a refusal.
+    pub(crate) fn touches(&self, from_ns: i64, to_ns: i64) -> bool {
+        !self.indexes[0].touching(from_ns, to_ns).is_empty()
     }
 
     /// Whether this clock may have jumped, if the system clock's lead changed by `step_ns`.
@@ -171,8 +192,8 @@ impl Map {
                 && inner_to_ns <= run.last_ns
                 && (to_ns <= run.last_ns || !is_awaited)
         };
-        let mut touching =
-            (self.runs.iter()).filter(|run| run.first_ns <= to_ns && run.last_ns >= from_ns);
+        let touching = self.indexes[0].touching(from_ns, to_ns).into_iter();
+        let mut touching = touching.map(|index| &self.runs[index]);
         let (first, second) = (touching.next(), touching.next());
         let show = |ns| Shown(self.clock, ns);
         let cause = match (first, second) {
@@ -207,7 +228,10 @@ impl Map {
     /// Says so if the clock may also have shown one of the readings while nothing was recorded.
     fn repetition(&self, run: &Run, from_ns: i64, to_ns: i64) -> Option<String> {
         let adjoins = |gap: &Range<i64>| gap.start == run.last_ns + 1 || gap.end == run.first_ns;
-        let mut gaps = self.unrecorded.iter();
+        let gaps = self.indexes[1].touching(from_ns, to_ns).into_iter();
+        let mut gaps = gaps
+            .map(|index| self.unrecorded[index].clone())
+            .chain(self.to_repeat());
         let again = gaps.find(|gap| gap.start <= to_ns && from_ns < gap.end && !adjoins(gap))?;
         Some(format!(
             "the system clock was stepped back, and may have read {} more than once",

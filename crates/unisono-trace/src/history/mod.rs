@@ -5,12 +5,14 @@
 mod condenser;
 mod file;
 mod format;
+mod intervals;
 mod kernel;
 mod map;
 mod reader;
 mod retention;
 mod run;
 mod span;
+mod stretch;
 mod writer;
 
 use serde::{Deserialize, Serialize};
@@ -20,14 +22,13 @@ pub use condenser::{Condenser, Reading, Sample};
 pub use kernel::{boot, read_boot_lead, read_lead};
 pub(crate) use map::Shown;
 pub use map::{Map, Unmapped};
-pub use reader::History;
 pub(crate) use reader::are_alike;
+pub use reader::{History, Outline};
 pub use run::{Converted, Run};
 pub use span::{Clock, Knot, Lead, Promise, Provenance, Span};
 pub use writer::Writer;
 
-/// Where in a state directory the history lies.
-pub const DIRECTORY: &str = "history";
+pub use crate::listing::HISTORY as DIRECTORY;
 
 /// Whose history a file holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@
 use std::path::PathBuf;
 
 use super::Span;
-use super::file::Head;
+use super::file::{Head, Spans};
 
 /// An instant of a host's history.
 #[derive(Clone, Copy)]
@@ -63,7 +63,11 @@ fn start(span: &Span, elapsed_ns: i64) -> Moment {
 }
 
 fn end(head: &Head) -> Option<Moment> {
-    let (first, last) = (head.first.as_ref()?, head.spans().last()?.ok()?);
+    let mut last = None;
+    Spans::new(head.path.clone())
+        .read(|span| last = Some(span))
+        .ok()?;
+    let (first, last) = (head.first.as_ref()?, last?);
     let length_ns = (last.end.monotonic_ns - first.start.monotonic_ns).max(0);
     Some(Moment {
         timeline: last.provenance.timeline,

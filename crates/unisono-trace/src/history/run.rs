@@ -2,7 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use unisono_core::time::SECOND;
+
 use super::Span;
+use super::span::{RAW, along};
 
 /// The fractional bits of a piece's gain: how much faster cluster time runs than the clock.
 const GAIN_SHIFT: u32 = 56;
@@ -25,6 +28,8 @@ struct Piece {
     from_ns: i64,
     cluster_ns: i64,
     gain: i64,
+    /// The same two for a clock that runs as the CPU's counter does.
+    counter: [i64; 2],
     below_ns: i64,
     above_ns: i64,
     jitter_ns: i64,
@@ -62,12 +67,20 @@ impl Run {
 
     /// Adds a span, at whose end the clock read `to_ns`. Gives nothing if its rate is absurd.
     pub(super) fn extend(&mut self, span: &Span, to_ns: i64, is_wanted: bool) -> Option<()> {
-        let length_ns = i128::from(to_ns - self.last_ns);
-        let gained_ns = i128::from(span.end.cluster_ns - span.start.cluster_ns) - length_ns;
+        let length_ns = to_ns - self.last_ns;
+        // Where the raw clock was not recorded, cluster time is nearly as steady.
+        let [from_counter, to_counter] = match span.leads {
+            Some(leads) => [
+                span.start.monotonic_ns + leads[RAW].from_ns,
+                span.end.monotonic_ns + leads[RAW].to_ns,
+            ],
+            None => [span.start.cluster_ns, span.end.cluster_ns],
+        };
         let piece = Piece {
             from_ns: self.last_ns,
             cluster_ns: span.start.cluster_ns,
-            gain: i64::try_from((gained_ns << GAIN_SHIFT).div_euclid(length_ns)).ok()?,
+            gain: gain(span.end.cluster_ns - span.start.cluster_ns, length_ns)?,
+            counter: [from_counter, gain(to_counter - from_counter, length_ns)?],
             below_ns: span.below_ns,
             above_ns: span.above_ns,
             jitter_ns: span.jitter_ns,
@@ -86,9 +99,46 @@ impl Run {
     #[inline]
     pub(crate) fn estimate_ns(&self, reading_ns: i64) -> i64 {
         let piece = &self.pieces[self.index_at(reading_ns)];
-        let since_ns = reading_ns - piece.from_ns;
-        let gained_ns = (i128::from(since_ns) * i128::from(piece.gain)) >> GAIN_SHIFT;
-        piece.cluster_ns + since_ns + gained_ns as i64
+        advanced([piece.cluster_ns, piece.gain], reading_ns - piece.from_ns)
+    }
+
+    /// The run over `readings` of a clock that agrees with this one at both `ends`, and runs as the
+    /// CPU's counter does. Its bound also covers the furthest that the two were apart near there.
+    pub(crate) fn straightened(
+        &self,
+        ends: [i64; 2],
+        readings: RangeInclusive<i64>,
+    ) -> Option<Self> {
+        let counter_ns = |ns| {
+            let piece = &self.pieces[self.index_at(ns)];
+            advanced(piece.counter, ns - piece.from_ns)
+        };
+        let [start, end] = ends.map(|ns| (counter_ns(ns), ns));
+        let first_ns = (readings.start() - SECOND).max(self.first_ns);
+        let last_ns = (readings.end() + SECOND).min(self.last_ns);
+        let inner = self
+            .pieces
+            .iter()
+            .map(|it| it.from_ns)
+            .filter(|&ns| first_ns < ns && ns < last_ns);
+        let knots = [first_ns].into_iter().chain(inner).chain([last_ns]);
+        let knots = Vec::from_iter(knots.map(|ns| (ns, along(counter_ns(ns), start, end))));
+        let apart_ns = knots.iter().map(|(own, other)| (own - other).abs()).max()?;
+        let piece = |pair: &[(i64, i64)]| {
+            let [(own_ns, from_ns), (next_ns, to_ns)] = [pair[0], pair[1]];
+            let (cluster_ns, piece) =
+                (self.estimate_ns(own_ns), self.pieces[self.index_at(own_ns)]);
+            let gain = gain(self.estimate_ns(next_ns) - cluster_ns, to_ns - from_ns)?;
+            Some(Piece {
+                from_ns,
+                cluster_ns,
+                gain,
+                jitter_ns: piece.jitter_ns + apart_ns,
+                ..piece
+            })
+        };
+        let pieces = Vec::from_iter(knots.windows(2).filter_map(piece));
+        (start.0 < end.0 && !pieces.is_empty()).then_some(Self { pieces, ..*self })
     }
 
     /// The estimate at a reading of this run, with a bound that holds within `margin_ns` of it.
@@ -139,6 +189,20 @@ impl Run {
         let piece = &self.pieces[index];
         [piece.below_ns, piece.above_ns].map(|side_ns| side_ns + jitter_ns)
     }
+}
+
+/// That of a line which rises by `rise_ns` in `length_ns`, unless it is absurd.
+fn gain(rise_ns: i64, length_ns: i64) -> Option<i64> {
+    let gained = (i128::from(rise_ns) - i128::from(length_ns)) << GAIN_SHIFT;
+    gained
+        .checked_div_euclid(length_ns.max(0).into())?
+        .try_into()
+        .ok()
+}
+
+#[inline]
+fn advanced([from_ns, gain]: [i64; 2], since_ns: i64) -> i64 {
+    from_ns + since_ns + ((i128::from(since_ns) * i128::from(gain)) >> GAIN_SHIFT) as i64
 }
 
 /// The most cluster time that can pass while an unrecorded clock advances by `ns`. A slew can slow

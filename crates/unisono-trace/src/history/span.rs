@@ -12,6 +12,10 @@ pub const STEP_NS: i64 = 10_000;
 /// the one before.
 const PROMISED_SPAN_NS: i64 = 20 * MILLISECOND;
 
+/// The places of those clocks among a span's leads.
+pub const RAW: usize = 0;
+const BOOTTIME: usize = 1;
+
 /// A clock whose readings can be converted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Clock {
@@ -126,8 +130,8 @@ impl Span {
     pub(super) fn on(mut self, clock: Clock) -> Option<Self> {
         let lead = match clock {
             Clock::System | Clock::Monotonic => return Some(self),
-            Clock::Raw => self.leads?[0],
-            Clock::Boottime => self.leads?[1],
+            Clock::Raw => self.leads?[RAW],
+            Clock::Boottime => self.leads?[BOOTTIME],
         };
         for (knot, ns) in [(&mut self.start, lead.from_ns), (&mut self.end, lead.to_ns)] {
             knot.monotonic_ns += ns;

@@ -8,13 +8,16 @@ use std::time::Duration;
 
 use unisono_core::time::{SECOND, nanos};
 
-use super::file::Head;
-use super::format::{self, Context, EXTENSION};
+use super::file::{FILE_NS, Head};
+use super::format::{self, Context};
 use super::retention::expired;
 use super::{DIRECTORY, Owner, Span, kernel};
+use crate::listing::EXTENSION;
 
-/// A file is closed after this long, or after a quarter of the retention if that is shorter.
-const FILE_NS: i64 = 3600 * SECOND;
+/// Readers skip files that are an hour long. So one in which the system clock was stepped this far,
+/// or which differs from its start in another way, is kept open for `OVERRUN_NS` more.
+const LARGE_STEP_NS: i64 = 10 * SECOND;
+const OVERRUN_NS: i64 = 60 * SECOND;
 /// Other hosts of a network file system see a file only as far as it is synced.
 const SYNC_EVERY_NS: i64 = 10 * SECOND;
 /// After a failure, the disk is left alone for this long.
@@ -48,7 +51,8 @@ pub struct Writer {
 struct OpenFile {
     file: File,
     last: Option<Span>,
-    opened_ns: i64,
+    first: Span,
+    is_irregular: bool,
     synced_ns: i64,
 }
 
@@ -117,7 +121,10 @@ impl Writer {
     fn write(&mut self, span: &Span) -> io::Result<()> {
         let now_ns = span.end.monotonic_ns;
         let file_ns = (self.retention_ns / 4).min(FILE_NS);
-        let kept = (self.open.take()).filter(|open| now_ns - open.opened_ns < file_ns);
+        let kept = self.open.take().filter(|open| {
+            let overruns = open.is_irregular && file_ns > FILE_NS - OVERRUN_NS / 2;
+            now_ns - open.first.end.monotonic_ns < file_ns + if overruns { OVERRUN_NS } else { 0 }
+        });
         let mut bytes = Vec::new();
         let name = format!("{}{:020}.{EXTENSION}", self.prefix(), span.start.cluster_ns);
         let path = self.directory.join(name);
@@ -137,11 +144,15 @@ impl Writer {
                 OpenFile {
                     file: File::create_new(&path)?,
                     last: None,
-                    opened_ns: now_ns,
+                    first: span.clone(),
+                    is_irregular: false,
                     synced_ns: now_ns,
                 }
             }
         };
+        let kind = |it: &Span| (it.provenance.timeline, it.provenance.has_namesake);
+        open.is_irregular |= kind(span) != kind(&open.first)
+            || (span.end.lead_ns() - open.first.start.lead_ns()).abs() >= LARGE_STEP_NS;
         let last = open.last.replace(span.clone());
         format::push_span(&mut bytes, span, last.as_ref());
         open.file.write_all(&bytes).inspect_err(|_| {

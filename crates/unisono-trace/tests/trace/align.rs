@@ -11,9 +11,9 @@ use unisono_trace::align::Subject;
 
 use crate::host::{Bench, EPOCH, EVENT, run, trace};
 
-pub fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 

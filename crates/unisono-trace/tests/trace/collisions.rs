@@ -151,6 +151,7 @@ impl Job {
         };
         let pids = host.first_pid..host.first_pid + self.ranks_per_host as u32;
         let note = RunNote {
+            whole: None,
             version: 1,
             host: host.name.into(),
             members: Members {

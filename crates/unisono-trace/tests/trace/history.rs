@@ -152,7 +152,12 @@ fn a_file_that_is_cut_or_damaged_anywhere_opens_up_to_there() {
     let read = |bytes: &[u8]| {
         fs::write(&path, bytes).unwrap();
         let found = History::find(directory.path()).unwrap_or_default();
-        Vec::from_iter(found.iter().flat_map(History::spans).map(Result::unwrap))
+        Vec::from_iter(
+            found
+                .iter()
+                .flat_map(|it| it.spans(0..=i64::MAX))
+                .map(Result::unwrap),
+        )
     };
     for length in 0..whole.len() {
         let kept = read(&whole[..length]);

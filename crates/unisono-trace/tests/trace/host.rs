@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use unisono_core::time::{Interval, SECOND, Time};
-use unisono_trace::align::{Request, Summary, align};
+use unisono_trace::align::{Alignment, Request, Summary};
 use unisono_trace::history::{Condenser, Owner, Provenance, Reading, Sample, Span, Writer};
 
 /// Cluster time at the start: 1,800,000,000 s.
@@ -130,7 +130,7 @@ impl Bench {
 }
 
 pub fn run(request: &Request) -> anyhow::Result<Summary> {
-    align(request, &|_| true)
+    Alignment::new(request, &|_| true).and_then(|it| it.run(&|_| true))
 }
 
 /// A trace in today's dialect, with its base after its events. `host` may be empty.

@@ -3,7 +3,9 @@
 mod align;
 mod attribution;
 mod collisions;
+mod formats;
 mod history;
 mod host;
+mod periods;
 mod refusals;
 mod writer;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use unisono_trace::align::{Request, align};
+use unisono_trace::align::{Alignment, Request};
 
 use crate::align::gzip;
 use crate::host::{Bench, EVENT, run, trace};
@@ -113,7 +113,8 @@ fn a_directory_hides_no_damaged_trace_and_keeps_no_trace_of_a_failure() {
         assert_refused(&bench.request(&["in"]), &["1/t.json", "truncated"]);
     }
     let request = bench.file("in/1/t.json", whole).request(&["in"]);
-    assert!(align(&request, &|_| !bench.path("out/1").exists()).is_err());
+    let alignment = Alignment::new(&request, &|_| true).unwrap();
+    assert!(alignment.run(&|_| !bench.path("out/1").exists()).is_err());
     assert!(!request.out.exists());
 }
 
@@ -128,7 +129,8 @@ fn an_interruption_while_writing_leaves_the_last_results() {
     let mut request = bench.request(&["good", "second"]);
     request.jobs = 1.try_into().ok();
     let files = || fs::read_dir(bench.path("out")).unwrap().count();
-    let refusal = align(&request, &|_| files() < 3).unwrap_err();
+    let alignment = Alignment::new(&request, &|_| true).unwrap();
+    let refusal = alignment.run(&|_| files() < 3).unwrap_err();
     assert!(refusal.to_string().contains("interrupted"));
     assert_eq!((files(), bench.read("out/good")), (1, old));
 }

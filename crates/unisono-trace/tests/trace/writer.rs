@@ -49,7 +49,7 @@ fn a_day_takes_less_than_10_mb_and_has_no_gap() {
         println!("{daily} bytes a day");
         assert!(daily < 10_000_000);
         let history = open(directory.path());
-        assert_eq!(history.spans().count() < spans.len(), is_wild);
+        assert_eq!(history.spans(0..=i64::MAX).count() < spans.len(), is_wild);
         let map = history.map(Clock::System, 0..=i64::MAX).unwrap();
         let raw_map = history.map(Clock::Raw, 0..=i64::MAX).unwrap();
         for at in (2 * SLICE..END).step_by(SLICE as usize / 2) {
@@ -71,7 +71,12 @@ fn what_cannot_be_joined_is_written_past_the_budget() {
     let mut writer = writer(directory.path(), "h", "boot", WEEK);
     assert!(spans.iter().all(|span| writer.append(span).unwrap()));
     writer.close().unwrap();
-    assert!(open(directory.path()).spans().map(Result::unwrap).eq(spans));
+    assert!(
+        open(directory.path())
+            .spans(0..=i64::MAX)
+            .map(Result::unwrap)
+            .eq(spans)
+    );
 }
 
 #[test]
@@ -85,8 +90,11 @@ fn only_this_hosts_old_files_are_deleted() {
     let deleted = writer.take_deleted();
     assert!(deleted.len() == 2 && !deleted.iter().any(|path| path.exists()));
     let [own, other] = History::find(directory.path()).unwrap().try_into().unwrap();
-    assert_eq!(Vec::from_iter(own.spans().map(Result::unwrap)), spans[40..]);
-    assert_eq!(other.spans().count(), 1);
+    assert_eq!(
+        Vec::from_iter(own.spans(0..=i64::MAX).map(Result::unwrap)),
+        spans[40..]
+    );
+    assert_eq!(other.spans(0..=i64::MAX).count(), 1);
 }
 
 /// Runs a daemon that keeps 40 s, for some seconds of cluster time. Gives the timelines then kept.
@@ -106,7 +114,12 @@ fn keep(state_dir: &Path, timeline: u64, seconds: Range<i64>) -> Vec<u64> {
     }
     let history = open(state_dir);
     let timeline_of = |span: Span| span.provenance.timeline;
-    let mut timelines = Vec::from_iter(history.spans().map(Result::unwrap).map(timeline_of));
+    let mut timelines = Vec::from_iter(
+        history
+            .spans(0..=i64::MAX)
+            .map(Result::unwrap)
+            .map(timeline_of),
+    );
     timelines.dedup();
     timelines
 }

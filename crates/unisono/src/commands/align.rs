@@ -11,7 +11,7 @@ use itertools::Itertools;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::units::span;
 use unisono_output::text::{line, say};
-use unisono_trace::align::{Missing, Request, Subject, Summary, align, size};
+use unisono_trace::align::{Alignment, Missing, Request, Subject, Summary};
 use unisono_trace::history::Clock;
 
 use super::shared::{CLOCKS, flag_on, one_of};
@@ -41,7 +41,7 @@ pub struct Args {
     /// The directory in which each trace is written under its own file name
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Write one file for Perfetto instead: merged.json, compressed if a trace is
+    /// Write one file for each format instead: merged.json for Perfetto, merged.pcapng or merged.jsonl
     #[arg(long)]
     merge: bool,
     /// Write the traces even if their collectives contradict the result
@@ -53,7 +53,8 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Chrome-format traces, plain or compressed with gzip or zstd, or directories of them
+    /// Chrome-format traces, SQLite exports of Nsight Systems, pcap, pcapng or OTLP JSON lines;
+    /// plain or compressed with gzip or zstd; or directories of them
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
 }
@@ -80,14 +81,19 @@ pub fn run(args: Args) -> Result<()> {
     (request.merge, request.jobs) = (args.merge, args.jobs);
     (request.clock, request.boot) = (args.clock, args.boot);
     request.ignore_collectives = args.ignore_collectives;
-    let style = ProgressStyle::with_template("aligning {wide_bar} {percent}%, {eta} left")?;
-    let bar = ProgressBar::new(size(&request)?).with_style(style);
+    let style =
+        ProgressStyle::with_template("{spinner} aligning {wide_bar} {percent}%, {eta} left")?;
+    let bar = ProgressBar::no_length().with_style(style);
 
     // Caught, so that unfinished files are deleted.
     let stop = flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
-    let summary = align(&request, &|bytes| {
+    let progress = |bytes| {
         bar.inc(bytes);
         !stop.load(Ordering::Relaxed)
+    };
+    let summary = Alignment::new(&request, &progress).and_then(|alignment| {
+        bar.set_length(alignment.bytes());
+        alignment.run(&progress)
     });
     bar.finish_and_clear();
     let summary = summary?;
@@ -154,9 +160,9 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
         writeln!(text, "\nRanks with no trace: {}.", list(&summary.missing))?;
     }
     let collectives = summary.collectives;
-    if collectives.matched == 0 {
+    if collectives.matched == 0 && summary.traces.iter().any(|it| it.rank.is_some()) {
         text += "\nNo collectives were checked: the traces identify none on more than one rank.\n";
-    } else {
+    } else if collectives.matched > 0 {
         writeln!(
             text,
             "\nCollectives that end on one rank before they start on another: {} of {} before, {} after.",

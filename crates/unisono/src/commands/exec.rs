@@ -1,7 +1,6 @@
 //! `unisono exec`
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use signal_hook::consts::SIGTERM;
 use unisono_job::{Options, Placement, agent, task};
@@ -17,9 +16,9 @@ pub struct Args {
     /// Do not start the command without a clock, and end it if the clock is lost
     #[arg(long)]
     require_clock: bool,
-    /// Be the host agent of this job directory
+    /// Be the host agent that a task starts
     #[arg(long = "keeper", hide = true, exclusive = true)]
-    agent: Option<PathBuf>,
+    agent: bool,
     /// The command and its arguments
     #[arg(
         value_name = "COMMAND",
@@ -30,9 +29,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    match &args.agent {
-        Some(directory) => agent::run(directory, &*flag_on(&[SIGTERM])?),
-        None => task::run(
+    match args.agent {
+        true => agent::run(&*flag_on(&[SIGTERM])?),
+        false => task::run(
             &args.options,
             &args.placement,
             args.require_clock,

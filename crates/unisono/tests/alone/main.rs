@@ -2,6 +2,7 @@
 
 mod crowd;
 mod many_children;
+mod many_tasks;
 mod softroce;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,6 +1,7 @@
 //! `unisono exec`, with hosts on loopback and the variables that launchers set.
 
 mod attribution;
+mod schedulers;
 mod timelines;
 
 use std::fs::{self, File};
@@ -342,7 +343,7 @@ fn the_clock_outlives_signals_meant_for_the_job() {
     assert_eq!(task.status().code(), Some(1));
     assert!(task.stderr().contains("the clock was lost"));
     eventually("the daemon to stop", || (!is_alive(daemon)).then_some(()));
-    finish(home.exec("", NO_CLOCK).arg("true")).succeeded();
+    finish(home.exec("", "").arg("true")).succeeded();
     assert!(!Path::new(&run_dir).exists());
 }
 

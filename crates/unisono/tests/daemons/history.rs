@@ -62,7 +62,7 @@ fn a_history_gives_the_roots_time_up_to_the_daemons_end() {
         assert!(widths.iter().any(|&ns| ns < 10_000_000), "{widths:?}");
     }
     let history = History::find(&state).unwrap().remove(0);
-    let span = history.spans().next().unwrap().unwrap();
+    let span = history.spans(0..=i64::MAX).next().unwrap().unwrap();
     assert_eq!(span.provenance.parent.as_deref(), Some("h0"));
     assert!(span.parts.unwrap().edge_ns > 0);
 

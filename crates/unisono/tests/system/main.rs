@@ -15,6 +15,7 @@ mod orders;
 mod packages;
 mod paths;
 mod readers;
+mod recorders;
 mod routes;
 mod sickness;
 mod testnet;

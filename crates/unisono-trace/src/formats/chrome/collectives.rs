@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use unisono_core::time::MILLISECOND;
 
-use super::Aligned;
 use super::event::Event;
+use crate::formats::part::Aligned;
 
 /// The most collectives that are checked, which keeps the memory small.
 const MOST_COLLECTIVES: usize = 100_000;

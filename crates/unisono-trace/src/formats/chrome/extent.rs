@@ -5,9 +5,8 @@
 use unisono_core::time::SECOND;
 
 use super::event::Times;
+use crate::formats::part::DATES_NS;
 
-/// No larger time is counted from a boot or from a base, and no smaller one is a date.
-pub const DATES_NS: i64 = 3650 * 86_400 * SECOND;
 /// A time of 0 is real if other events follow within this long.
 const LONGEST_PAUSE_NS: i64 = 60 * SECOND;
 

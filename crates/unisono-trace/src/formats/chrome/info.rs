@@ -1,22 +1,19 @@
 //! The first pass over a trace: whose it is, and when.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::compression::Compression;
-use super::error::{Abort, NoTrace};
 use super::event::{Event, MICROSECOND_POWER};
-use super::extent::{DATES_NS, Extents};
-use super::inputs::Input;
+use super::extent::Extents;
 use super::processes::Processes;
-use super::request::{Progress, Request};
 use super::scanner::{Item, Scanner};
-use super::{foreign, json, samples};
+use super::{json, samples};
 use crate::decimal::{self, Number};
+use crate::formats::error::{ALIGNED_ALREADY, NoTrace};
+use crate::formats::part::{DATES_NS, Hints, MOST_PIDS, Part};
 use crate::history::Clock;
+use crate::progress::{Interrupted, Progress};
 
 pub const BASE_KEY: &[u8] = b"baseTimeNanoseconds";
 pub const DISTRIBUTED_KEY: &[u8] = b"distributedInfo";
@@ -29,37 +26,16 @@ const TELLING_KEYS: [&[u8]; 4] = [
 ];
 /// Horovod states its base in a metadata event.
 const START_KEY: &str = "start_time_since_epoch_in_micros";
-/// Process ids are evidence of the host, for which this many are plenty.
-const MOST_PIDS: usize = 1024;
 const LONGEST_NAME: usize = 255;
 
 #[derive(Debug, Default)]
 pub struct TraceInfo {
-    pub input: Input,
-    /// Its output's path in the output directory.
-    pub name: PathBuf,
-    pub compression: Compression,
-    pub rank: Option<u64>,
-    /// Whether the trace states its rank, as opposed to `--rank`.
-    pub states_rank: bool,
-    pub world_size: Option<u64>,
     pub has_distributed_info: bool,
-    pub host_name: Option<String>,
-    pub clock: Clock,
     pub base_ns: i64,
-    /// The earliest start and the latest end, on that clock.
-    pub first_ns: i64,
-    pub last_ns: i64,
-    /// The largest error from the rounding of its times: see `Times::digit_ns`.
-    pub last_digit_ns: i64,
-    pub events: u64,
-    pub strays: u64,
     pub extents: Extents,
-    /// Those values of `pid` that may be the ids of processes, and those that are text.
-    pub pids: BTreeSet<u32>,
-    pub process_names: BTreeSet<String>,
     /// Only for a merge.
     pub processes: Processes,
+    part: Part,
     last_pid: Vec<u8>,
     stated_clock: Option<Clock>,
     start: Option<Number>,
@@ -69,28 +45,20 @@ pub struct TraceInfo {
 
 impl TraceInfo {
     /// Fails with [`NoTrace`] if nothing in the file makes it one.
-    pub fn read(input: &Input, request: &Request, progress: Progress) -> Result<Self> {
-        let scanner = Scanner::open(&input.path, progress)?;
-        let mut info = Self {
-            input: input.clone(),
-            compression: scanner.compression,
-            ..Self::default()
-        };
-        let scanned = scanner.scan(|item| info.note(item, request));
-        let is_interrupted = scanned.as_ref().is_err_and(|it| it.is::<Abort>());
-        if !info.is_trace && !is_interrupted && (scanned.is_err() || input.is_found) {
-            let known = foreign::recognize(&input.path).map(|it| format!("it is {it}"));
-            let cause = known.or(scanned.err().map(|it| it.to_string()));
-            bail!(NoTrace(cause.unwrap_or("it has no events".into())));
+    pub fn read(path: &Path, hints: Hints, progress: Progress) -> Result<(Self, Part)> {
+        let (scanner, mut info) = (Scanner::open(path, progress)?, Self::default());
+        let scanned = scanner.scan(|item| info.note(item, hints));
+        let is_interrupted = scanned.as_ref().is_err_and(|it| it.is::<Interrupted>());
+        if !info.is_trace && !is_interrupted && (scanned.is_err() || hints.is_found) {
+            bail!(NoTrace(scanned.map_or_else(
+                |it| it.to_string(),
+                |()| "it has no events".into()
+            )));
         }
         scanned?;
-        info.settle_times(request.clock)?;
-        info.states_rank = info.rank.is_some();
-        if let Some((own, given)) = info.rank.zip(input.rank).filter(|it| it.0 != it.1) {
-            bail!("it says that it is rank {own}, but --rank says {given}");
-        }
-        info.rank = info.rank.or(input.rank);
-        Ok(info)
+        info.settle_times(hints.clock)?;
+        let part = std::mem::take(&mut info.part);
+        Ok((info, part))
     }
 
     fn settle_times(&mut self, given_clock: Option<Clock>) -> Result<()> {
@@ -99,15 +67,15 @@ impl TraceInfo {
             extent.events > 0,
             "it has no event with a time; leave it out"
         );
-        (self.strays, self.last_digit_ns) = (strays, extent.digit_ns);
+        (self.part.strays, self.part.digit_ns) = (strays, extent.digit_ns);
         if let Some(start) = self.start.filter(|_| self.base_ns == 0) {
             self.base_ns = start.ns;
-            self.last_digit_ns = self.last_digit_ns.saturating_add(start.digit_ns);
+            self.part.digit_ns = self.part.digit_ns.saturating_add(start.digit_ns);
         }
-        self.first_ns = self.base_ns.saturating_add(extent.first_ns);
-        self.last_ns = self.base_ns.saturating_add(extent.last_ns);
-        if self.base_ns.max(self.first_ns) < DATES_NS {
-            self.clock = given_clock.or(self.stated_clock).context(
+        self.part.first_ns = self.base_ns.saturating_add(extent.first_ns);
+        self.part.last_ns = self.base_ns.saturating_add(extent.last_ns);
+        if self.base_ns.max(self.part.first_ns) < DATES_NS {
+            self.part.clock = given_clock.or(self.stated_clock).context(
                 "it has no origin: its times are no dates, and it does not say from when they count; \
                  if they count from the boot, pass --clock, or else add that instant as `baseTimeNanoseconds`",
             )?;
@@ -116,14 +84,14 @@ impl TraceInfo {
     }
 
     #[inline]
-    fn note(&mut self, item: Item, request: &Request) -> Result<()> {
+    fn note(&mut self, item: Item, hints: Hints) -> Result<()> {
         match item {
             Item::Event(event) => {
-                self.events += 1;
+                self.part.events += 1;
                 self.is_trace |= !event.fields.ph.is_empty();
                 self.note_times(&event)?;
                 self.note_process(&event);
-                if request.merge {
+                if hints.will_merge {
                     self.processes.note(&event)?;
                 }
             }
@@ -160,9 +128,9 @@ impl TraceInfo {
         pid.clone_into(&mut self.last_pid);
         let text = String::from_utf8_lossy(pid);
         match text.parse::<i64>().map(u32::try_from) {
-            Ok(Ok(number)) if self.pids.len() < MOST_PIDS => drop(self.pids.insert(number)),
-            Err(_) if !pid.is_empty() && self.process_names.len() < MOST_PIDS => {
-                self.process_names.insert(text.into());
+            Ok(Ok(number)) if self.part.pids.len() < MOST_PIDS => _ = self.part.pids.insert(number),
+            Err(_) if !pid.is_empty() && self.part.process_names.len() < MOST_PIDS => {
+                self.part.process_names.insert(text.into());
             }
             _ => {}
         }
@@ -183,25 +151,21 @@ impl TraceInfo {
                     let whole = text.strip_suffix(b".0").unwrap_or(text);
                     str::from_utf8(whole).ok()?.parse().ok()
                 };
-                [self.rank, self.world_size] =
+                [self.part.rank, self.part.world_size] =
                     ["rank", "world_size"].map(|key| member(key).and_then(number));
             }
             b"host_name" => {
                 let name = serde_json::from_slice::<String>(value).ok();
-                self.host_name = name.filter(|name| !name.trim().is_empty());
+                self.part.host_name = name.filter(|name| !name.trim().is_empty());
             }
             b"viztracer_metadata" => self.stated_clock = Some(Clock::Monotonic),
             b"metadata" if member("clock-domain") == Some(b"LINUX_CLOCK_MONOTONIC") => {
                 self.stated_clock = Some(Clock::Monotonic);
             }
             samples::KEY => drop(samples::visit(value, |_, sample| self.note_times(&sample))?),
-            b"unisono" => bail!("it is in cluster time already; pass the original"),
+            b"unisono" => bail!(ALIGNED_ALREADY),
             _ => {}
         }
         Ok(())
-    }
-
-    pub fn extent(&self) -> RangeInclusive<i64> {
-        self.first_ns..=self.last_ns
     }
 }

@@ -1,19 +1,20 @@
 //! All traces in one file. Ranks have process ids and flow ids in common, so each gets its own.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::Write;
+use std::io::{Seek, Write};
 
 use anyhow::Result;
 use tempfile::SpooledTempFile;
-use unisono_output::Whole;
 
 use super::event::Event;
 use super::info::BASE_KEY;
-use super::output::Output;
+use super::json;
 use super::processes::{Processes, process_metadata};
-use super::rewrite::{Edit, Edits, Layout, Rewriter, describe};
+use super::rewrite::{Edit, Edits, Layout, Rewriter, Trace, describe};
 use super::scanner::Item;
-use super::{Progress, Trace, json};
+use crate::formats::error::failure;
+use crate::formats::output::Output;
+use crate::progress::Progress;
 
 /// Above any id that Linux gives a thread, since a viewer takes a thread with its process's id for
 /// the main thread.
@@ -76,7 +77,7 @@ impl Layout for Share<'_> {
                 self.has_field = true;
                 ([comma, b"\"", key, b"\": ", value].iter())
                     .try_for_each(|part| self.fields.write_all(part))
-                    .map_err(|error| out.failure(error))?;
+                    .map_err(failure(&out.path))?;
             }
             Item::EventsBegin { .. } => self.introduce(out),
             _ => {}
@@ -113,24 +114,25 @@ impl Layout for Share<'_> {
 pub fn merge(
     rewriter: &Rewriter,
     traces: &[Trace],
-    mut out: Output,
+    out: &mut Output,
     progress: Progress,
-) -> Result<Whole> {
-    let record = |trace: &Trace| format!("\n    {{{}}}", describe(&trace.aligned));
+) -> Result<()> {
+    let record = |trace: &Trace| format!("\n    {{{}}}", describe(&trace.parts[0].aligned));
     let records = Vec::from_iter(traces.iter().map(record)).join(",");
     out.push(rewriter.head(&format!("\"traces\": [{records}]")));
     out.push(",\n  \"traceEvents\": [");
     let (mut fields, mut first_pid) = (SpooledTempFile::new(SPOOL_BYTES), FIRST_PID);
     for (trace, number) in traces.iter().zip(1..) {
-        let (file, host) = (&trace.aligned.file, &trace.aligned.host);
-        let name = (trace.aligned.rank).map_or_else(|| file.clone(), |rank| format!("rank {rank}"));
+        let (file, host) = (&trace.parts[0].aligned.file, &trace.parts[0].aligned.host);
+        let name = (trace.parts[0].aligned.rank)
+            .map_or_else(|| file.clone(), |rank| format!("rank {rank}"));
         let mut label = serde_json::json!(format!("{name} ({host})")).to_string();
         label.pop();
         out.push(if number == 1 { "" } else { "," });
         let opening = if number == 1 { "\n    {" } else { "},\n    {" };
-        (fields.write_all(opening.as_bytes())).map_err(|error| out.failure(error))?;
+        (fields.write_all(opening.as_bytes())).map_err(failure(&out.path))?;
         let mut share = Share {
-            processes: &trace.info.processes,
+            processes: &trace.kept.processes,
             last: 0,
             first_pid,
             number,
@@ -138,11 +140,12 @@ pub fn merge(
             fields: &mut fields,
             has_field: false,
         };
-        rewriter.copy(trace, &mut share, &mut out, progress)?;
-        first_pid += trace.info.processes.list.len() as i64;
+        rewriter.copy(trace, &mut share, out, progress)?;
+        first_pid += trace.kept.processes.list.len() as i64;
     }
     out.push("\n  ],\n  \"traceFields\": [");
-    out.append(fields)?;
+    fields.rewind().map_err(failure(&out.path))?;
+    out.append(fields, progress)?;
     out.push("}\n  ]\n}\n");
-    out.finish()
+    Ok(())
 }

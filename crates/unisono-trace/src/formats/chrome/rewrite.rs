@@ -4,20 +4,28 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use anyhow::{Result, bail};
-use unisono_output::Whole;
 
-use super::collectives::{Found, Table};
-use super::error::{about, while_reading};
+use super::collectives::{Collectives, Found, Table};
 use super::event::{Event, MICROSECOND_POWER};
-use super::info::{BASE_KEY, DISTRIBUTED_KEY};
-use super::output::Output;
+use super::info::{BASE_KEY, DISTRIBUTED_KEY, TraceInfo};
 use super::scanner::{Item, Scanner};
-use super::{Aligned, Progress, Trace, json, samples};
+use super::{json, samples};
 use crate::decimal;
+use crate::formats::error::{CHANGED, about, while_reading};
+use crate::formats::output::Output;
+use crate::formats::part::{Aligned, Source};
+use crate::progress::Progress;
+
+pub type Trace<'a> = Source<'a, TraceInfo>;
 
 /// The version of the `unisono` field that each output gets.
 const VERSION: u32 = 1;
-const CHANGED: &str = "it changed while it was read; wait until it is written";
+
+/// Every output begins with the field that records what was done.
+pub fn is_aligned(head: &[u8]) -> bool {
+    let compact = String::from_iter(String::from_utf8_lossy(head).split_whitespace());
+    compact.starts_with(r#"{"unisono":{"version":"#)
+}
 
 /// What takes the place of some of an event's bytes.
 pub enum Edit {
@@ -28,11 +36,11 @@ pub enum Edit {
 
 pub type Edits = Vec<(Range<usize>, Edit)>;
 
-/// What all outputs share.
+/// What all outputs of this format share.
 pub struct Rewriter {
-    pub timeline: u64,
-    pub base_ns: i64,
-    pub collectives: Mutex<Table>,
+    timeline: u64,
+    base_ns: i64,
+    collectives: Mutex<Table>,
 }
 
 /// Where a trace's parts go.
@@ -70,14 +78,33 @@ impl Layout for Alone {
 }
 
 impl Rewriter {
-    pub fn rewrite(&self, trace: &Trace, mut out: Output, progress: Progress) -> Result<Whole> {
-        out.push(self.head(&describe(&trace.aligned)));
-        if let Some(rank) = trace.info.rank.filter(|_| !trace.info.has_distributed_info) {
+    /// For traces of these ranks.
+    pub fn new(timeline: u64, base_ns: i64, ranks: impl Iterator<Item = Option<u64>>) -> Self {
+        Self {
+            timeline,
+            base_ns,
+            collectives: Mutex::new(Table::new(ranks)),
+        }
+    }
+
+    /// What the traces' collectives show. With `is_strict`, it fails if they prove a clock wrong.
+    pub fn finish(self, is_strict: bool) -> Result<Collectives> {
+        let table = self.collectives.into_inner().expect("no worker panicked");
+        if is_strict {
+            table.check()?;
+        }
+        Ok(table.count())
+    }
+
+    pub fn rewrite(&self, trace: &Trace, out: &mut Output, progress: Progress) -> Result<()> {
+        let aligned = &trace.parts[0].aligned;
+        out.push(self.head(&describe(aligned)));
+        if let Some(rank) = aligned.rank.filter(|_| !trace.kept.has_distributed_info) {
             out.push(format!(",\n  \"distributedInfo\": {{\"rank\": {rank}}}"));
         }
-        self.copy(trace, &mut Alone, &mut out, progress)?;
+        self.copy(trace, &mut Alone, out, progress)?;
         out.push("\n}\n");
-        out.finish()
+        Ok(())
     }
 
     /// The first fields of an output. `record` is more members for the `unisono` field.
@@ -95,7 +122,7 @@ impl Rewriter {
         out: &mut Output,
         progress: Progress,
     ) -> Result<()> {
-        let (path, mut events) = (&trace.info.input.path, 0);
+        let (path, mut events) = (trace.path, 0);
         let (mut edits, mut found) = (Edits::new(), Found::default());
         let visit = |item: Item| {
             match item {
@@ -125,18 +152,18 @@ impl Rewriter {
         };
         (Scanner::open(path, progress).and_then(|scanner| scanner.scan(visit)))
             .map_err(|cause| while_reading(path, cause))?;
-        if events != trace.info.events {
+        if events != trace.parts[0].part.events {
             return Err(about(path, CHANGED));
         }
         let mut table = self.collectives.lock().expect("no worker panicked");
-        table.add(&trace.aligned, found);
+        table.add(&trace.parts[0].aligned, found);
         Ok(())
     }
 
     #[inline]
     fn retime(
         &self,
-        Trace { info, clock, .. }: &Trace,
+        trace: &Trace,
         event: &Event,
         edits: &mut Edits,
         collectives: &mut Found,
@@ -144,6 +171,7 @@ impl Rewriter {
         let Some(times) = event.times()? else {
             return Ok(());
         };
+        let (info, placed) = (trace.kept, &trace.parts[0]);
         let mut set = |field: &Range<usize>, ns| {
             edits.push((field.clone(), Edit::Microseconds { ns }));
         };
@@ -151,22 +179,22 @@ impl Rewriter {
             .map(|ns| info.base_ns.saturating_add(ns));
         if event.is_metadata() {
             // It may lie anywhere, and moves with the nearest event. Zero stands for no time.
-            let near_ns = before[0].clamp(info.first_ns, info.last_ns);
-            let shift_ns = clock.run.estimate_ns(near_ns) - near_ns;
             if before[0] != 0 {
-                let after_ns = before[0].saturating_add(shift_ns - self.base_ns);
-                set(&event.fields.ts, after_ns);
+                set(
+                    &event.fields.ts,
+                    placed.moved(before[0]).saturating_sub(self.base_ns),
+                );
             }
             return Ok(());
         }
         if info.extents.is_stray(&times) {
             return Ok(());
         }
-        if before[0] < info.first_ns || before[1] > info.last_ns {
+        if before[0] < placed.part.first_ns || before[1] > placed.part.last_ns {
             bail!(CHANGED);
         }
         // The map never decreases, so what was nested stays nested.
-        let after = before.map(|ns| clock.run.estimate_ns(ns));
+        let after = before.map(|ns| placed.run.estimate_ns(ns));
         set(&event.fields.ts, after[0] - self.base_ns);
         if times.end_ns.is_some() {
             set(&event.fields.dur, after[1] - after[0]);

@@ -1,16 +1,15 @@
 //! Streams a trace's top-level fields and events through a small buffer.
 
-use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 
-use super::Progress;
-use super::compression::{Compression, decode};
-use super::error::Abort;
 use super::event::{Event, Fields};
 use super::json::{self, DEEPEST, Stop};
+use crate::formats::compression::open;
+use crate::formats::error::read_failure;
+use crate::progress::Progress;
 
 /// The size of reads. It is small enough to stay in the CPU's cache.
 const CHUNK: usize = 256 << 10;
@@ -37,24 +36,8 @@ pub enum Item<'a> {
     EventsEnd,
 }
 
-/// A file whose reads are reported as progress.
-struct Watched<'a> {
-    file: File,
-    progress: Progress<'a>,
-}
-
-impl Read for Watched<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.read(buffer)?;
-        // This error stands for an interruption, since no read of a file gives it.
-        ((self.progress)(length as u64).then_some(length))
-            .ok_or(ErrorKind::ConnectionAborted.into())
-    }
-}
-
 pub struct Scanner<'a> {
     source: Box<dyn Read + 'a>,
-    pub compression: Compression,
     buffer: Vec<u8>,
     /// The buffer's bytes from `start` to `end` are yet to be scanned.
     start: usize,
@@ -65,12 +48,8 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn open(path: &Path, progress: Progress<'a>) -> Result<Self> {
-        let file = File::open(path).map_err(read_failure)?;
-        let reader = BufReader::with_capacity(CHUNK / 4, Watched { file, progress });
-        let (compression, source) = decode(reader).map_err(read_failure)?;
         Ok(Self {
-            source,
-            compression,
+            source: open(path, progress)?,
             buffer: vec![0; CHUNK],
             start: 0,
             end: 0,
@@ -285,15 +264,5 @@ impl<'a> Scanner<'a> {
             }
         }
         Ok(self.end > had)
-    }
-}
-
-fn read_failure(error: io::Error) -> Error {
-    match error.kind() {
-        ErrorKind::ConnectionAborted => Abort::Interrupted.into(),
-        ErrorKind::UnexpectedEof => {
-            anyhow!("it is truncated: its compressed stream ends early; copy or record it again")
-        }
-        _ => anyhow!("cannot read it: {error}"),
     }
 }

@@ -48,7 +48,7 @@ fn a_task_of_a_job_with_unknown_hosts_starts_no_timeline_of_its_own() {
     let home = Home::new();
     for variables in [
         "PMI_RANK=2 PMI_SIZE=4 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2",
-        "RANK=2 WORLD_SIZE=4 MASTER_ADDR=n1",
+        "RANK=2 WORLD_SIZE=4",
     ] {
         let outcome = finish(home.exec(variables, "--require-clock").arg("true"));
         outcome.refused(&["does not say which hosts", "--hostfile"]);

@@ -57,7 +57,13 @@ fn a_step_back_after_the_daemon_stopped_is_noticed() {
 
     // Step back so far that the late reading occurs twice, and the early one still only once.
     let history = unisono_trace::history::History::find(&host.state_dir()).unwrap();
-    let end_ns = history[0].spans().last().unwrap().unwrap().end.system_ns;
+    let end_ns = history[0]
+        .spans(0..=i64::MAX)
+        .last()
+        .unwrap()
+        .unwrap()
+        .end
+        .system_ns;
     stepper.step(late.system_ns - end_ns - 500 * MILLISECOND);
     convert(host, &stepper, "system", &late).refused(&["stepped by -"]);
     finish(&mut align).refused(&["stepped by -"]);

@@ -1,0 +1,86 @@
+//! The first pass over all inputs.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::inputs::{Input, output_names};
+use super::parallel;
+use super::request::Request;
+use crate::formats::{Hints, NoTrace, Part, Recording, while_reading};
+use crate::progress::Progress;
+
+/// A file that has been read once.
+pub struct Trace<'a> {
+    pub input: &'a Input,
+    /// Its output's path in the output directory.
+    pub name: PathBuf,
+    /// Its own, or the one that the user gave.
+    pub rank: Option<u64>,
+    pub recording: Recording,
+    /// There is at least one.
+    pub parts: Vec<Part>,
+}
+
+/// A file that is no trace.
+#[derive(Clone, Debug, Serialize)]
+pub struct Skipped {
+    /// Its path.
+    pub file: String,
+    /// Why it is none.
+    pub cause: String,
+}
+
+impl<'a> Trace<'a> {
+    fn read(input: &'a Input, request: &Request, progress: Progress) -> Result<Self> {
+        let hints = Hints {
+            clock: request.clock,
+            will_merge: request.merge,
+            is_found: input.is_found,
+        };
+        let (recording, parts) = Recording::read(&input.path, hints, progress)?;
+        if let Some((own, given)) = parts[0].rank.zip(input.rank).filter(|it| it.0 != it.1) {
+            bail!("it says that it is rank {own}, but --rank says {given}");
+        }
+        Ok(Self {
+            input,
+            name: PathBuf::new(),
+            rank: parts[0].rank.or(input.rank),
+            recording,
+            parts,
+        })
+    }
+}
+
+/// The traces are sorted by rank, and then by time.
+pub fn read_all<'a>(
+    inputs: &'a [Input],
+    request: &Request,
+    progress: Progress,
+) -> Result<(Vec<Trace<'a>>, Vec<Skipped>)> {
+    let read = |input: &'a Input, progress: Progress| match Trace::read(input, request, progress) {
+        Err(cause) if input.is_found && cause.is::<NoTrace>() => Ok(Err(Skipped {
+            file: input.path.to_string_lossy().into(),
+            cause: cause.to_string(),
+        })),
+        read => read
+            .map(Ok)
+            .map_err(|cause| while_reading(&input.path, cause)),
+    };
+    let results = parallel::map(inputs, request.jobs, progress, read)?;
+    let (mut traces, skipped): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
+    let first = (skipped.first()).map(|it| format!("; {} is none: {}", it.file, it.cause));
+    ensure!(
+        !traces.is_empty(),
+        "there is no trace to align{}",
+        first.unwrap_or_default()
+    );
+    let names = output_names(traces.iter().map(|it| it.input));
+    for (trace, name) in traces.iter_mut().zip(names) {
+        trace.name = name;
+    }
+    traces.sort_by_key(|it| (it.rank, it.parts[0].first_ns));
+    Ok((traces, skipped))
+}
