@@ -117,8 +117,6 @@ def traces(home: Path, ranks: int, per_host: int, start_s: int) -> None:
 
 
 KINDS: dict[str, Callable[..., None]] = {"hours": hours, "runs": runs, "traces": traces}
-match sys.argv[1:]:
-    case [kind, directory, *numbers] if kind in KINDS:
-        KINDS[kind](Path(directory), *map(int, numbers))
-    case _:
-        sys.exit(__doc__)
+if len(sys.argv) < 5 or sys.argv[1] not in KINDS:
+    sys.exit(__doc__)
+KINDS[sys.argv[1]](Path(sys.argv[2]), *map(int, sys.argv[3:]))

@@ -34,6 +34,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let out = std::mem::replace(&mut request.out, DIRECTORY.path().join("again"));
     (request.traces, request.hosts) = (summary.outputs, Vec::new());
-    assert!(align(&request).unwrap_err().to_string().contains("cluster time already"));
+    assert!(
+        align(&request)
+            .unwrap_err()
+            .to_string()
+            .contains("cluster time already")
+    );
     fs::remove_dir_all(out).unwrap();
 });

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-import nvtx
+import nvtx  # type: ignore[import-untyped]
 
 STEPS = 40
 MARKS = 8

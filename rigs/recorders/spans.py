@@ -62,11 +62,13 @@ def read(path: str) -> None:
     """Parses with the SDK's own types."""
     for line in Path(path).read_text().splitlines():
         for group in ExportTraceServiceRequest.from_json(line).resource_spans:
-            host = next(it for it in group.resource.attributes if it.key == "host.name")
+            assert group.resource
+            host = next(it.value for it in group.resource.attributes if it.key == "host.name")
+            assert host
             for span in (span for scope in group.scope_spans for span in scope.spans):
-                ids = (span.span_id.hex(), span.parent_span_id.hex() or "-")
+                ids = ((it or b"\0").hex() for it in (span.span_id, span.parent_span_id))
                 times = (span.start_time_unix_nano, span.end_time_unix_nano)
-                print(host.value.string_value, *ids, *times)
+                print(host.string_value, *ids, *times)
 
 
 {"call": call, "serve": serve, "read": read}[sys.argv[1]](sys.argv[2])

@@ -142,7 +142,7 @@ impl Launcher {
             local_tasks: Some(local_tasks),
             all_tasks: number("PMI_SIZE"),
             label: Self::slurm().and_then(|step| step.label),
-            origin: (control.or(variable("I_MPI_HYDRA_UUID"))).or(variable("PALS_APID")),
+            origin: (variable("I_MPI_HYDRA_UUID").or(variable("PALS_APID"))).or(control),
             hosts: variable("SLURM_JOB_NODELIST"),
             ..Self::default()
         };

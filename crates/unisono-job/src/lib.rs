@@ -6,6 +6,7 @@
 
 pub mod agent;
 mod clock;
+mod credentials;
 pub mod demo;
 mod directory;
 mod job;

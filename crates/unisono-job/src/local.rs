@@ -24,6 +24,7 @@ use rustix::process::{Resource, geteuid, getrlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::credentials::is_same_user;
 use crate::directory::SHARED_MEMORY;
 use crate::job::{Identity, Job};
 use crate::options::Options;
@@ -151,11 +152,6 @@ pub fn welcome(stream: &UnixStream, shared_memory: &File) -> Result<()> {
         SendFlags::NOSIGNAL,
     )?;
     Ok(())
-}
-
-/// The kernel gives the peer's id as this process's user namespace has it.
-fn is_same_user(stream: &UnixStream) -> bool {
-    rustix::net::sockopt::socket_peercred(stream).is_ok_and(|peer| peer.uid == geteuid())
 }
 
 /// This user's id outside its container.
