@@ -5,14 +5,14 @@ use std::net::UdpSocket;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unisono_api::config::hostlist::check_ranges;
 use unisono_api::config::hosts::{self, Host};
 use unisono_api::config::{self, Config};
 
-use crate::launcher::{Launcher, master_port};
+use crate::launcher::{Launcher, master};
 use crate::secret;
 
 /// The first host holds a connection to each of the others, and sends each a list of all.
@@ -137,8 +137,8 @@ impl Placement {
 
         let rank = self.rank.or(launcher.rank);
         let mut id = blake3::Hasher::new();
-        let by_master = master_port().filter(|_| placed.names.is_none());
-        let by_master = by_master.map(|master| format!("job-{master}"));
+        let by_master = master().filter(|_| placed.names.is_none());
+        let by_master = by_master.map(|(host, port)| format!("job-{host}-{port}"));
         let label = self.job.clone().or(launcher.label).or(by_master);
         match &label {
             // A random id keeps other tasks from joining a job that has been refused.
@@ -216,7 +216,7 @@ fn place(listed: Vec<String>, launcher: &Launcher, name: &str, port: u16) -> Res
         (Some(list), _) => vec![list.clone()],
         (None, Some(first)) => {
             let entries = vec![first.entry.clone()];
-            let hosts = expand(&entries, port)?;
+            let hosts = expand(&entries, port).context("the job's first host, in MASTER_ADDR or the scheduler's list, is wrong; mend that, or pass --hosts")?;
             let is_first =
                 first.is_here || place_of(name, &hosts[..1]).is_ok() || is_here(&hosts[0]);
             return Ok(Placed {
@@ -226,9 +226,7 @@ fn place(listed: Vec<String>, launcher: &Launcher, name: &str, port: u16) -> Res
                 ..Placed::default()
             });
         }
-        _ if launcher.may_be_local || launcher.all_tasks.is_none() && launcher.label.is_none() => {
-            alone
-        }
+        _ if launcher.may_be_local => alone,
         _ => bail!("the launcher does not say which hosts the job has; pass --hostfile or --hosts"),
     };
     let hosts = expand(&entries, port)?;

@@ -87,6 +87,7 @@ impl Launcher {
         let allocation = Allocation::detect().filter(|it| it.is_task)?;
         Some(Self {
             allocation: allocation.label.clone(),
+            may_be_local: false,
             ..Self::other().within(allocation, None)
         })
     }
@@ -150,11 +151,10 @@ impl Launcher {
     }
 
     fn torchrun(outer: Self) -> Self {
+        let label = master().map(|(host, port)| format!("torchrun-{host}-{port}"));
         let master = variable("MASTER_ADDR").filter(|it| !is_loopback(it));
         Self {
-            label: outer
-                .label
-                .or_else(|| Some(format!("torchrun-{}", master_port()?))),
+            label: outer.label.or(label),
             first: master
                 .map(|entry| First {
                     entry,
@@ -173,20 +173,23 @@ impl Launcher {
     fn other() -> Self {
         let any = |names: &[&str]| names.iter().find_map(|name| number(name));
         // These are for a torchrun that the command will start, and so count one task to a host.
-        let hosts = any(&["PET_NNODES", "NNODES"]);
+        let hosts = variable("PET_NNODES").or(variable("NNODES"));
+        // An elastic job gives the least and the most.
+        let hosts = hosts.and_then(|it| it.rsplit(':').next()?.parse::<u32>().ok());
         let place = any(&["PET_NODE_RANK", "NODE_RANK", "JOB_COMPLETION_INDEX"]);
         let (rank, all_tasks) = match (hosts.and(place), any(&["RANK", "JOB_COMPLETION_INDEX"])) {
             (Some(place), _) if number("LOCAL_RANK").is_none() => (Some(place), hosts),
             (_, rank) => (rank, rank.and(number("WORLD_SIZE"))),
         };
-        let master = variable("MASTER_ADDR").or(variable("PET_MASTER_ADDR"));
-        let is_local = all_tasks == Some(1) || master.as_deref().is_some_and(is_loopback);
-        let master = master.filter(|_| !is_local && all_tasks.is_some());
+        // Where only the hosts are numbered, there are no more of them than processes.
+        let hosts = hosts.or(place.and(number("WORLD_SIZE")));
+        let (master, most) = (master().map(|it| it.0), all_tasks.or(hosts));
+        let is_local = most.is_none_or(|it| it == 1) || master.as_deref().is_some_and(is_loopback);
         Self {
-            first: master.map(|entry| First {
+            first: master.filter(|_| !is_local).map(|entry| First {
                 entry,
-                is_here: rank == Some(0),
-                count: None,
+                is_here: rank.or(place) == Some(0),
+                count: most.map(|it| it as usize),
             }),
             rank,
             all_tasks,
@@ -196,10 +199,16 @@ impl Launcher {
     }
 }
 
-/// Where PyTorch's processes meet, which no two running jobs share.
-pub fn master_port() -> Option<String> {
+/// The host and the port at which PyTorch's processes meet, which no two running jobs share.
+pub fn master() -> Option<(String, String)> {
     let either = |name: &str| variable(name).or(variable(&format!("PET_{name}")));
-    Some(either("MASTER_ADDR")? + "-" + &either("MASTER_PORT")?)
+    let endpoint = either("RDZV_ENDPOINT").map(|it| match it.rsplit_once(':') {
+        Some((host, port)) => (host.into(), port.into()),
+        None => (it, String::new()),
+    });
+    let master =
+        either("MASTER_ADDR").map(|host| (host, either("MASTER_PORT").unwrap_or_default()));
+    master.or(endpoint)
 }
 
 fn is_loopback(host: &str) -> bool {

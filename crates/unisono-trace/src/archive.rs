@@ -1,5 +1,6 @@
 //! What lies in the directories that a user gives. A job's run is read only if it is near the period in question.
 
+use std::ffi::OsString;
 use std::fs;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -23,8 +24,16 @@ pub const ALWAYS: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 pub struct Archive {
     /// What lies outside the runs, or in a run that was given by itself.
     rest: Contents,
-    /// Each run's directory, and the times that it has, on its hosts' system clocks and in cluster time.
-    runs: Vec<(PathBuf, Life)>,
+    runs: Vec<Run>,
+}
+
+#[derive(Debug)]
+struct Run {
+    directory: PathBuf,
+    /// The times that it has, on its hosts' system clocks and in cluster time.
+    period: Life,
+    /// The host that stands for all, if the run has no notes that do.
+    sample: Option<OsString>,
 }
 
 /// A part of an [`Archive`].
@@ -50,11 +59,18 @@ impl Archive {
             );
             for run in own.into_iter().sorted() {
                 proceed(progress)?;
-                let period = period_of(&run).unwrap_or(Life {
-                    from_ns: i64::MIN,
-                    to_ns: None,
+                let (period, sample) = period_of(&run).unwrap_or((
+                    Life {
+                        from_ns: i64::MIN,
+                        to_ns: None,
+                    },
+                    None,
+                ));
+                runs.push(Run {
+                    directory: run,
+                    period,
+                    sample,
                 });
-                runs.push((run, period));
             }
         }
         Ok(Self { rest, runs })
@@ -63,22 +79,40 @@ impl Archive {
     /// All but the runs that have no time in any of `periods`.
     pub fn read(&self, periods: &[RangeInclusive<i64>], progress: Progress) -> Result<Contents> {
         let mut contents = self.rest.clone();
-        for (run, _) in self.runs.iter().filter(|(_, own)| is_near(own, periods)) {
+        for run in self.runs.iter().filter(|it| is_near(&it.period, periods)) {
             let mut listing = Listing::default();
-            listing.add(run)?;
+            listing.add(&run.directory)?;
             contents.add(listing, progress)?;
         }
         Ok(contents)
     }
 
-    /// Whether [`Self::read`] leaves out any run.
-    pub(crate) fn skips(&self, periods: &[RangeInclusive<i64>]) -> bool {
-        self.periods().any(|own| !is_near(own, periods))
+    /// Has this host's times count too, in the runs that are judged by one host. Its clock may have been far from that one's.
+    pub(crate) fn include(&mut self, host: &str, progress: Progress) -> Result<()> {
+        for run in self
+            .runs
+            .iter_mut()
+            .filter(|it| it.sample.as_ref().is_some_and(|it| it != host))
+        {
+            proceed(progress)?;
+            for ns in times_of(&run.directory.join(host))? {
+                run.period = Life {
+                    from_ns: run.period.from_ns.min(ns),
+                    to_ns: run.period.to_ns.max(Some(ns)),
+                };
+            }
+        }
+        Ok(())
+    }
+
+    /// How many runs [`Self::read`] leaves out.
+    pub(crate) fn skipped(&self, periods: &[RangeInclusive<i64>]) -> usize {
+        self.periods().filter(|own| !is_near(own, periods)).count()
     }
 
     /// Those of the runs.
     pub(crate) fn periods(&self) -> impl Iterator<Item = &Life> {
-        self.runs.iter().map(|(_, period)| period)
+        self.runs.iter().map(|it| &it.period)
     }
 }
 
@@ -102,17 +136,15 @@ fn is_near(own: &Life, periods: &[RangeInclusive<i64>]) -> bool {
 
 /// The first host's note speaks for all, if it saw the run end. Release 0.1.0 wrote no such notes,
 /// so for its runs one host's history does.
-fn period_of(run: &Path) -> Option<Life> {
+fn period_of(run: &Path) -> Option<(Life, Option<OsString>)> {
     let entries = fs::read_dir(run).ok()?.flatten();
     let is_host = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|it| !it.is_file());
     let names = entries.filter(is_host).map(|it| it.file_name()).sorted();
-    let mut times = Vec::new();
-    for host in names.map(|name| run.join(name)) {
+    let (mut times, mut sample) = (Vec::new(), None);
+    for name in names {
+        let host = run.join(&name);
         if times.is_empty() {
-            let histories = History::in_state_dir(&host).ok()?;
-            let outlines = histories.iter().map(History::outline);
-            let extents = outlines.flat_map(|it| [it.system, it.cluster]).flatten();
-            times.extend(extents.flat_map(|it| [*it.start(), *it.end()]));
+            times = times_of(&host).ok()?;
         }
         match notes::read_run(&host.join(RUN)).ok()? {
             Some(note) => {
@@ -123,12 +155,27 @@ fn period_of(run: &Path) -> Option<Life> {
                 }
             }
             None if times.is_empty() => {}
-            None => break,
+            None => {
+                sample = Some(name);
+                break;
+            }
         }
     }
     let (from_ns, to_ns) = times.into_iter().minmax().into_option()?;
-    Some(Life {
-        from_ns,
-        to_ns: Some(to_ns),
-    })
+    Some((
+        Life {
+            from_ns,
+            to_ns: Some(to_ns),
+        },
+        sample,
+    ))
+}
+
+/// The ends of a host's histories.
+fn times_of(state_dir: &Path) -> Result<Vec<i64>> {
+    let outlines = History::in_state_dir(state_dir)?
+        .into_iter()
+        .map(|it| it.outline());
+    let extents = outlines.flat_map(|it| [it.system, it.cluster]).flatten();
+    Ok(extents.flat_map(|it| [*it.start(), *it.end()]).collect())
 }

@@ -49,7 +49,7 @@ pub fn connect(rendezvous: Rendezvous, hello: Hello) -> Result<Agreement> {
         );
     }
     bail!(
-        "{name} did not take this host in, on TCP ports {ports:?}, within {}; give every host the same hosts and --job, \
+        "{name} did not take this host in, on TCP ports {ports:?}, within {}; the first host must run a task. Give every host the same hosts and --job, \
          and pass a longer --timeout, or a --port that the firewall allows",
         humantime::format_duration(rendezvous.timeout)
     )

@@ -123,7 +123,10 @@ fn absence(rendezvous: Rendezvous, clients: &Clients) -> String {
     let more = (absent.len() > MOST_NAMED).then_some("...");
     let names = match rendezvous.job.is_listed {
         true => names.chain(more).join(", "),
-        false => "some hosts".into(),
+        false => format!(
+            "{} hosts came, but the launcher's variables promise more tasks; the rest",
+            clients.len() + 1
+        ),
     };
     format!(
         "{names} did not join within {}; see the warnings there, or pass a longer --timeout",

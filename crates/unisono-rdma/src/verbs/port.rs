@@ -1,7 +1,6 @@
 //! A host's ports, and the address that each has on its fabric.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -110,11 +109,6 @@ impl Port {
     /// Why its device's clock cannot be used, if it cannot.
     pub fn no_clock_reason(&self) -> Option<&str> {
         self.verdict.clock.as_ref().err().map(String::as_str)
-    }
-
-    /// Call [`take_news`](Self::take_news) when this is readable.
-    pub fn event_fd(&self) -> BorrowedFd<'_> {
-        self.device.event_fd()
     }
 
     /// What its events have said since the last call. It does not block.

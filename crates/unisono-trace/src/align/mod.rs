@@ -100,7 +100,7 @@ impl<'a> Alignment<'a> {
             .iter()
             .flat_map(|it| &it.parts)
             .map(|it| (it.clock, it.extent()));
-        let mut catalog = Catalog::open(&archive, readings, request.boot.clone(), progress)?;
+        let mut catalog = Catalog::open(archive, readings, request.boot.clone(), progress)?;
         let clocks = hosts::attribute(&mut catalog, &given, &traces)?;
         let (missing, timeline) = (
             hosts::missing(&catalog, &clocks, &traces),

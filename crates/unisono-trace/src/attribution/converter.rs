@@ -50,9 +50,10 @@ impl Converter {
         host: Option<&str>,
         boot: Option<&str>,
     ) -> Result<Self> {
-        let archive = Archive::open(directories, UNWATCHED)?;
+        let mut archive = Archive::open(directories, UNWATCHED)?;
+        host.map_or(Ok(()), |it| archive.include(it.trim(), UNWATCHED))?;
         // Only the system clock's readings tell which runs matter, and only all runs tell the one host.
-        let needs_all = clock != Clock::System || host.is_none() || !archive.skips(&[]);
+        let needs_all = clock != Clock::System || host.is_none() || archive.skipped(&[]) == 0;
         let periods = if needs_all { &[ALWAYS][..] } else { &[] };
         let candidates = Candidates::new(archive.read(periods, UNWATCHED)?);
         let outline = match Window::open(&candidates.all, clock, (host, boot), i64::MIN..=i64::MIN)

@@ -40,11 +40,11 @@ pub(crate) struct Attribution {
 
 /// The clocks that may have stamped some files.
 pub(crate) struct Catalog<'a> {
-    archive: &'a Archive,
+    archive: Archive,
     progress: Progress<'a>,
     candidates: Candidates,
-    /// Whether some runs were not read.
-    is_partial: bool,
+    /// Those of the runs that were read.
+    periods: Vec<RangeInclusive<i64>>,
     /// The boot of files whose clock counts from one, as the user says.
     boot: Option<String>,
     /// The last map that was read of each, and the readings that it is for.
@@ -54,7 +54,7 @@ pub(crate) struct Catalog<'a> {
 impl<'a> Catalog<'a> {
     /// Reads the runs that are near any of the files' `readings`.
     pub fn open(
-        archive: &'a Archive,
+        archive: Archive,
         readings: impl Iterator<Item = (Clock, RangeInclusive<i64>)>,
         boot: Option<String>,
         progress: Progress<'a>,
@@ -68,10 +68,10 @@ impl<'a> Catalog<'a> {
         };
         let periods = Vec::from_iter(readings.map(period));
         Ok(Self {
+            candidates: Candidates::new(archive.read(&periods, progress)?),
             archive,
             progress,
-            candidates: Candidates::new(archive.read(&periods, progress)?),
-            is_partial: archive.skips(&periods),
+            periods,
             boot,
             maps: HashMap::new(),
         })
@@ -85,13 +85,20 @@ impl<'a> Catalog<'a> {
 
     /// The one clock of each file. All are on one timeline.
     pub fn attribute(&mut self, files: &[Evidence]) -> Result<Vec<Attribution>> {
-        let found = self.attribute_among_read(files);
-        if found.is_ok() || !self.is_partial {
+        let (found, skipped) = (
+            self.attribute_among_read(files),
+            self.archive.skipped(&self.periods),
+        );
+        // A host's clock may have been far from the others of its run.
+        match &found {
+            Ok(clocks) => self.archive.include(&clocks[0].host, self.progress)?,
+            Err(_) => self.periods = vec![ALWAYS],
+        }
+        if self.archive.skipped(&self.periods) == skipped {
             return found;
         }
-        // A host's clock may have been far from the others of its run.
-        let always = [(Clock::System, ALWAYS)].into_iter();
-        *self = Self::open(self.archive, always, self.boot.take(), self.progress)?;
+        self.candidates = Candidates::new(self.archive.read(&self.periods, self.progress)?);
+        self.maps.clear();
         self.attribute_among_read(files)
     }
 

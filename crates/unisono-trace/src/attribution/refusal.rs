@@ -51,7 +51,7 @@ pub fn describe(all: &[Candidate], evidence: &Evidence, doubt: &Doubt) -> String
 fn lack(all: &[Candidate], evidence: &Evidence, indexes: &[usize], rank: &str) -> String {
     let name = match &evidence.host_name {
         Some(name) => format!("more than one machine may be called {name:?}"),
-        None => "it has no `host_name`".into(),
+        None => "it has no `host_name`, or other name of its host".into(),
     };
     let noted = (indexes.iter()).flat_map(|&index| &all[index].noted);
     let mut sizes = noted.flat_map(|noted| noted.ranks_during(&evidence.readings));

@@ -142,12 +142,26 @@ impl Window {
             }
         }
         let Some(&(first, _)) = recorded.first() else {
-            let refusal = self.candidates.iter().rev().find_map(|(it, map, _)| {
-                Some((
-                    it.directory.display(),
-                    map.as_ref()?.convert(reading_ns, margin_ns).err()?,
-                ))
-            });
+            let distance = |map: &Map| {
+                map.ends
+                    .into_iter()
+                    .flatten()
+                    .map(|it| self.clock.at(&it).abs_diff(reading_ns))
+                    .min()
+                    .unwrap_or(u64::MAX)
+            };
+            let maps = self
+                .candidates
+                .iter()
+                .filter_map(|(it, map, _)| Some((it, map.as_ref()?)));
+            let refusal = maps
+                .min_by_key(|(_, map)| distance(map))
+                .and_then(|(it, map)| {
+                    Some((
+                        it.directory.display(),
+                        map.convert(reading_ns, margin_ns).err()?,
+                    ))
+                });
             let (directory, cause) = refusal.ok_or_else(|| anyhow!(others[0].no_history()))?;
             bail!("{directory} does not cover {reading_ns} ns: {cause}; check --unit and --clock");
         };

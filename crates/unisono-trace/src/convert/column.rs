@@ -8,6 +8,8 @@ const SEPARATORS: [u8; 3] = *b",\t;";
 pub struct Column {
     pub separator: u8,
     index: usize,
+    /// How many the header has.
+    count: usize,
 }
 
 /// Follows a row's quotes. Only one at the start of a field opens anything.
@@ -53,7 +55,15 @@ impl Column {
         let found = SEPARATORS.into_iter().find_map(|separator| {
             let mut all = fields(header, separator).enumerate();
             let (index, _) = all.find(|(_, at)| is_it(at.clone()))?;
-            Some((Self { separator, index }, all.any(|(_, at)| is_it(at))))
+            let count = fields(header, separator).count();
+            Some((
+                Self {
+                    separator,
+                    index,
+                    count,
+                },
+                all.any(|(_, at)| is_it(at)),
+            ))
         });
         match found {
             Some((column, false)) => Ok(column),
@@ -67,6 +77,15 @@ impl Column {
 
     /// Where a row has its field.
     pub fn of(self, row: &[u8]) -> Result<Range<usize>, &'static str> {
+        // An unquoted separator may have cut the time in two, or moved it.
+        if fields(row, self.separator)
+            .skip(self.count)
+            .any(|at| !unquoted(&row[at]).is_empty())
+        {
+            return Err(
+                "it has more columns than the header; put quotes around a field that holds the separator",
+            );
+        }
         (fields(row, self.separator).nth(self.index)).ok_or("it has fewer columns than the header")
     }
 }

@@ -25,6 +25,9 @@ const LONGEST: usize = 64;
 /// Every zone's offset is a multiple of a quarter of an hour, within these.
 const QUARTER_S: i32 = 900;
 const QUARTERS: [i32; 2] = [-12 * 4, 14 * 4];
+/// The tz database's names for zones' times. Some stand for several offsets, so none is taken by itself.
+const ABBREVIATIONS: &str = "ACDT ACST ADT AEDT AEST AKDT AKST AST AWST BST CAT CDT CEST CET CST EAT EDT EEST EET EST \
+    HDT HKT HST IDT IST JST KST MDT MSK MST NDT NST NZDT NZST PDT PKT PST SAST SST WAT WEST WET WIB WIT WITA";
 
 /// A date, which may lack its year and its zone.
 #[derive(Clone, Copy, Debug)]
@@ -35,15 +38,28 @@ pub struct Date {
     time: Time,
     fraction: Number,
     offset: Option<Offset>,
+    abbreviation: Option<&'static str>,
 }
 
 /// The date at the start of `text`, and its length.
 pub fn parse(text: &[u8]) -> Option<(Date, usize)> {
-    let text = text[..text.len().min(LONGEST)].to_ascii_uppercase();
+    let written = &text[..text.len().min(LONGEST)];
+    let text = written.to_ascii_uppercase();
     let (read, length) = (text.contains(&b':').then_some(FORMS)?.iter())
         .find_map(|form| BrokenDownTime::parse_prefix(form, &text).ok())?;
     let (fraction, rest) = fraction(&text[length..])?;
     let (offset, mut rest) = offset(rest).map_or((None, rest), |(it, rest)| (Some(it), rest));
+    let next = written[text.len() - rest.len()..]
+        .strip_prefix(b" ")
+        .filter(|_| offset.is_none());
+    let word = next.and_then(|it| {
+        it.split(|it| !it.is_ascii_alphanumeric() && *it != b'_')
+            .next()
+    });
+    let abbreviation = word
+        .filter(|it| it.len() <= 4)
+        .and_then(|word| ABBREVIATIONS.split(' ').find(|it| it.as_bytes() == word));
+    rest = &rest[abbreviation.map_or(0, |it| it.len() + 1)..];
     let mut year = read.year();
     // That of `date` and `dmesg -T` ends with its year.
     if read.weekday().is_some() {
@@ -57,6 +73,7 @@ pub fn parse(text: &[u8]) -> Option<(Date, usize)> {
         time: read.to_time().ok()?,
         fraction,
         offset,
+        abbreviation,
     };
     // The time of day would be misread without these, and so would an offset in another form.
     let is_cut = matches!(
@@ -95,8 +112,10 @@ fn offset(text: &[u8]) -> Option<(Offset, &[u8])> {
         let offset = read.offset().filter(|it| it.seconds() % QUARTER_S == 0)?;
         Some((offset, &rest[length..]))
     };
-    // After a space, hours alone could be any number of the message.
-    let hours = rest.get(..3).filter(|_| named.is_some() || spaced == text);
+    // After a space, hours alone could be a number of the message, unless they are padded.
+    let hours = rest
+        .get(..3)
+        .filter(|it| named.is_some() || spaced == text || it[1] == b'0');
     let stated =
         (parse("%:z", rest).or_else(|| parse("%z", rest))).or_else(|| parse("%:::z", hours?));
     let is_whole = |rest: &&[u8]| !rest.first().is_some_and(u8::is_ascii_alphanumeric);
@@ -127,6 +146,7 @@ impl Calendar {
         let is_near = |ns: &i64| converter.is_near(*ns);
         let zone = match date.offset.map(TimeZone::fixed).or(self.zone.clone()) {
             Some(zone) => zone,
+            None if date.abbreviation.is_some() => TimeZone::UTC,
             // Any other zone that fits could also be a log of another hour.
             None => {
                 let [least, most] = QUARTERS;
@@ -138,7 +158,16 @@ impl Calendar {
                 self.zone.insert(TimeZone::UTC).clone()
             }
         };
-        let all = readings(&zone);
+        let mut all = readings(&zone);
+        if let Some(name) = date.abbreviation {
+            let is_named = |at| zone.to_offset_info(at).abbreviation() == name;
+            all.retain(|&ns| Timestamp::from_nanosecond(ns.into()).is_ok_and(is_named));
+            if all.is_empty() {
+                return Err(format!(
+                    "the date is in {name}; pass the --zone that has that time then, such as Europe/Berlin for CET"
+                ));
+            }
+        }
         let near = || Vec::from_iter(all.iter().copied().filter(is_near));
         let ns = match all[..] {
             [] => Err("there is no such date"),

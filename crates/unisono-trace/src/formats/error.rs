@@ -22,6 +22,11 @@ struct CannotWrite(PathBuf, io::Error);
 #[error("{0}")]
 pub struct NoTrace(pub String);
 
+/// How a file ends too early. It may have been a trace, whatever is left of it.
+#[derive(Debug, thiserror::Error)]
+#[error("it is truncated: {0}; copy or record it again")]
+pub struct Truncated(pub String);
+
 pub fn about(path: &Path, cause: impl Display) -> Error {
     anyhow!("{}: {cause}", path.display())
 }
@@ -42,9 +47,7 @@ pub fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
 pub fn read_failure(error: io::Error) -> Error {
     match error.kind() {
         INTERRUPTION => Interrupted.into(),
-        ErrorKind::UnexpectedEof => {
-            anyhow!("it is truncated: its compressed stream ends early; copy or record it again")
-        }
+        ErrorKind::UnexpectedEof => Truncated("its compressed stream ends early".into()).into(),
         _ => anyhow!("cannot read it: {error}"),
     }
 }

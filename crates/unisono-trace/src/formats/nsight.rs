@@ -28,6 +28,8 @@ use crate::progress::{Progress, proceed};
 const SQLITE: &[u8] = b"SQLite format 3\0";
 /// Where SQLite's header has `application_id`.
 const MARK_AT: usize = 68;
+/// Where it has 2, if the database has a write-ahead log.
+const LOG_AT: usize = 18;
 const SESSION: &str = "TARGET_INFO_SESSION_START_TIME";
 const DETAILS: &str = "ANALYSIS_DETAILS";
 /// Some of its times are those of the analysis, and say nothing of when the session ran.
@@ -112,16 +114,38 @@ fn column<T: FromSql>(database: &Connection, query: &str) -> rusqlite::Result<Ve
         .collect()
 }
 
-pub fn read(path: &Path, compression: Compression, progress: Progress) -> Result<(Export, Part)> {
-    let is_packed = compression != Compression::None;
-    let unpacked = is_packed
+pub fn read(
+    path: &Path,
+    compression: Compression,
+    head: &[u8],
+    progress: Progress,
+) -> Result<(Export, Part)> {
+    // Even a reader of a database with a write-ahead log leaves files beside it.
+    let needs_copy = compression != Compression::None || head.get(LOG_AT) == Some(&2);
+    let copied = needs_copy
         .then(|| copy(path, &std::env::temp_dir(), progress))
         .transpose()?;
-    let file = unpacked.as_ref().map_or(path, NamedTempFile::path);
-    let read = with_database(file, OpenFlags::SQLITE_OPEN_READ_ONLY, progress, |it| {
-        examine(it, file.metadata()?.len())
+    let (file, flags) = match &copied {
+        Some(copied) => (copied.path(), OpenFlags::SQLITE_OPEN_READ_WRITE),
+        None => (path, OpenFlags::SQLITE_OPEN_READ_ONLY),
+    };
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    let read = with_database(file, flags, progress, |database| {
+        let read = examine(database, file.metadata()?.len())?;
+        let is_whole = !Path::new(&log).metadata().is_ok_and(|it| it.len() > 0);
+        ensure!(
+            is_whole,
+            "some of it is still in {}; close the program that has it open",
+            log.display()
+        );
+        Ok(read)
     });
-    progress(if is_packed { 0 } else { path.metadata()?.len() });
+    progress(if needs_copy {
+        0
+    } else {
+        path.metadata()?.len()
+    });
     read.map_err(|cause| match cause.is::<rusqlite::Error>() {
         true => damage(cause),
         false => cause,

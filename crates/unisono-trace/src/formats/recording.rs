@@ -38,18 +38,19 @@ impl Recording {
     /// The first pass. Fails with [`NoTrace`] if nothing in the file makes it one.
     pub fn read(path: &Path, hints: Hints, progress: Progress) -> Result<(Self, Vec<Part>)> {
         let (compression, head) = head(File::open(path).map_err(read_failure)?);
+        let foreign = foreign::recognize(path, &head);
         let (format, parts) = if is_marked(&head) {
             bail!(ALIGNED_ALREADY)
         } else if nsight::recognizes(&head) {
-            let (export, part) = nsight::read(path, compression, progress)?;
+            let (export, part) = nsight::read(path, compression, &head, progress)?;
             (Format::Nsight(export), vec![part])
         } else if pcap::recognizes(&head) {
             (Format::Pcap, vec![pcap::read(path, progress)?])
-        } else if otlp::recognizes(&head) {
+        } else if otlp::recognizes(&head) && foreign.is_none() {
             (Format::Otlp, otlp::read(path, progress)?)
         } else {
             let (info, part) = TraceInfo::read(path, hints, progress).map_err(|cause| {
-                let known = foreign::recognize(path, &head).filter(|_| cause.is::<NoTrace>());
+                let known = foreign.filter(|_| cause.is::<NoTrace>());
                 known.map_or(cause, |it| NoTrace(format!("it is {it}")).into())
             })?;
             (Format::Chrome(info.into()), vec![part])

@@ -186,14 +186,23 @@ impl History {
         Ok(files.map(|it| it.path(&self.directory)).collect())
     }
 
-    /// It reads only the last file of each stretch. One that cannot be read counts as empty.
+    /// It reads only the last file of each steady stretch. One that cannot be read counts as empty.
     pub fn outline(&self) -> Outline {
         let (mut system, mut cluster, mut has_namesake) = (Vec::new(), Vec::new(), false);
         for stretch in &self.stretches {
-            let scan = stretch.last().scan(&self.directory).unwrap_or_default();
-            system.extend(scan.system.into_iter().flatten());
-            cluster.extend(scan.cluster.into_iter().flatten());
-            has_namesake |= scan.has_namesake;
+            let skipped = if stretch.is_steady(&self.directory) {
+                stretch.files.len() - 1
+            } else {
+                0
+            };
+            for scan in stretch.files[skipped..]
+                .iter()
+                .flat_map(|it| it.scan(&self.directory))
+            {
+                system.extend(scan.system.into_iter().flatten());
+                cluster.extend(scan.cluster.into_iter().flatten());
+                has_namesake |= scan.has_namesake;
+            }
             if let Some(span) = &stretch.head.first {
                 system.extend([span.start.system_ns, span.end.system_ns]);
                 cluster.extend([span.start.cluster_ns, span.end.cluster_ns]);
@@ -300,7 +309,10 @@ impl History {
     /// The map takes the files that are left out for gaps. So it also gets the span after those that it wants.
     fn add(&self, stretch: &Stretch, map: &mut Map) -> Result<()> {
         let start_ns = |span: &Span| Some(map.clock.at(&span.clone().on(map.clock)?.start));
-        let wanted = stretch.search(&self.directory, &map.wanted, start_ns);
+        let wanted = match stretch.is_steady(&self.directory) {
+            true => stretch.search(&self.directory, &map.wanted, start_ns),
+            false => 0..stretch.files.len(),
+        };
         let last = stretch.files.len() - 1;
         for index in [0]
             .into_iter()

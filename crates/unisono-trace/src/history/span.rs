@@ -32,7 +32,7 @@ pub enum Clock {
 
 impl Clock {
     /// The knot is of a span that is on this clock.
-    pub(super) fn at(self, knot: &Knot) -> i64 {
+    pub(crate) fn at(self, knot: &Knot) -> i64 {
         match self {
             Self::System => knot.system_ns,
             _ => knot.monotonic_ns,

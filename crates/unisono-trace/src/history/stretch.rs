@@ -90,11 +90,24 @@ pub struct Stretch {
     pub files: Vec<Arc<File>>,
     /// The latest that was read when it was put together.
     reached: Arc<Head>,
+    is_steady: Arc<OnceLock<bool>>,
 }
 
 impl Stretch {
     pub fn last(&self) -> &File {
         &self.files[self.files.len() - 1]
+    }
+
+    /// Whether the system clock really took no step before the last file. Release 0.1.0 made every
+    /// file an hour long, so only the heads of all its files tell.
+    pub fn is_steady(&self, directory: &Path) -> bool {
+        let agrees = |file: &Arc<File>| {
+            let head = Head::read(file.path(directory)).ok().flatten();
+            head.is_some_and(|it| leads_to(&self.head, &it))
+        };
+        *self
+            .is_steady
+            .get_or_init(|| self.head.context.is_some() || self.files[1..].iter().all(agrees))
     }
 
     /// The indexes of the files that may have `readings` of the clock that `reading` gives at a span's start.
@@ -145,6 +158,7 @@ pub fn by_host(directory: &Path, mut names: Vec<OsString>) -> Result<Vec<Vec<Str
                     head: head.clone(),
                     files: files.into(),
                     reached: head.clone(),
+                    is_steady: Arc::default(),
                 });
         }
     }

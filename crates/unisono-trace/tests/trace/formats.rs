@@ -182,13 +182,16 @@ fn otlp() -> String {
 #[test]
 fn each_resource_moves_by_its_own_hosts_clock_however_the_file_was_saved() {
     let bench = bench();
-    let untidy = format!("\u{feff}\r\n {}", otlp().replace('\n', " \r\n\r\n"));
+    let untidy = format!("\u{feff}{{}}\r\n {}", otlp().replace('\n', " \r\n\r\n"));
     run(&bench
         .file("clean", otlp())
         .file("untidy", untidy)
         .request(&["clean", "untidy"]))
     .unwrap();
-    assert_eq!(bench.read("out/clean"), bench.read("out/untidy"));
+    assert_eq!(
+        format!("{{}}\n{}", bench.read("out/clean")),
+        bench.read("out/untidy")
+    );
     let lines = Vec::from_iter(
         bench
             .read("out/clean")
@@ -269,8 +272,9 @@ fn row<const N: usize>(bench: &Bench, name: &str, columns: [&str; N]) -> [i64; N
 #[test]
 fn every_time_column_of_an_export_moves_and_no_other() {
     let bench = bench();
-    export(&bench, "b", on_b, "");
+    export(&bench, "b", on_b, "PRAGMA journal_mode = WAL");
     run(&bench.request(&["b"])).unwrap();
+    assert!(!bench.path("b-shm").exists());
     let [base, times @ ..] = row(
         &bench,
         "b",
@@ -356,6 +360,10 @@ fn a_file_that_is_cut_damaged_or_aligned_already_is_refused_by_name() {
     assert_refused(
         &bench.file("file", otlp() + "{]\n").request(&["file"]),
         &["line 3"],
+    );
+    assert_refused(
+        &bench.file("in/cut", &otlp()[30..]).request(&["in"]),
+        &["in/cut: ", "line"],
     );
     let long = otlp().replacen("0.1", &format!("\"{}\"", "x".repeat(17 << 20)), 1);
     assert_refused(

@@ -172,7 +172,8 @@ fn runs_at_other_times_are_not_read() {
         job(&bench, 2, [-3, -3], None),
         job(&bench, 3, [3, 3], Some([3, 4])),
     ] {
-        poison(&bench.path(&format!("clocks/{other}/b/history/b@1.history")));
+        fs::create_dir_all(bench.path(&format!("clocks/{other}/c/history"))).unwrap();
+        poison(&bench.path(&format!("clocks/{other}/c/history/c@1.history")));
     }
     assert_eq!(
         run(&bench.file("t", trace(1, "", EVENT)).request(&["t"]))
@@ -203,13 +204,60 @@ fn a_host_whose_clock_was_far_from_its_runs_is_found_and_is_a_rival() {
         1
     );
 
-    fs::remove_dir_all(bench.path("clocks")).unwrap();
-    job(&bench, 1, [-5, 0], Some([-10, 1]));
-    job(&bench, 2, [0, 0], Some([0, 1]));
-    assert!(
-        run(&request)
-            .unwrap_err()
-            .to_string()
-            .contains("may have been stamped by")
-    );
+    for whole in [None, Some([-10, 1])] {
+        fs::remove_dir_all(bench.path("clocks")).unwrap();
+        job(&bench, 1, [-5, 0], whole);
+        job(&bench, 2, [0, 0], whole.and(Some([0, 1])));
+        assert!(
+            run(&request)
+                .unwrap_err()
+                .to_string()
+                .contains("may have been stamped by")
+        );
+        let refusal = converter(&bench, "b")
+            .convert(EPOCH + SECOND, 0)
+            .unwrap_err();
+        assert!(refusal.to_string().contains("may both have read"));
+    }
+}
+
+#[test]
+fn in_a_history_of_the_first_release_a_clock_that_was_wrong_for_hours_is_noticed() {
+    let (bench, wrong) = (Bench::new(), 2 * HOUR..4 * HOUR);
+    let spans = spans(10, |since| {
+        (3 * HOUR * i64::from(wrong.contains(&since)), 1)
+    });
+    for hour in spans.chunks((HOUR / STEP) as usize) {
+        write(&bench.path("clocks/a"), "a", hour);
+    }
+    for path in fs::read_dir(bench.path("clocks/a/history"))
+        .unwrap()
+        .map(|it| it.unwrap().path())
+    {
+        // Its owner's record ends with the boot's id.
+        let bytes = fs::read(&path).unwrap();
+        let (end, next) = (
+            memchr::memmem::find(&bytes, b"boot").unwrap() + 4,
+            19 + usize::from(bytes[13]),
+        );
+        let mut record = bytes[12..end].to_vec();
+        record[1] = record.len() as u8 - 3;
+        fs::write(
+            &path,
+            [
+                &bytes[..12],
+                &record,
+                &crc32fast::hash(&record).to_le_bytes(),
+                &bytes[next..],
+            ]
+            .concat(),
+        )
+        .unwrap();
+    }
+    let mut converter = converter(&bench, "a");
+    converter.convert(EPOCH + 8 * HOUR, 0).unwrap();
+    let refusal = converter
+        .convert(EPOCH + 6 * HOUR + 600 * SECOND, 0)
+        .unwrap_err();
+    assert!(refusal.to_string().contains("cannot convert"), "{refusal}");
 }

@@ -108,7 +108,11 @@ fn no_input_is_overwritten_or_aligned_twice() {
 fn a_directory_hides_no_damaged_trace_and_keeps_no_trace_of_a_failure() {
     let (bench, whole) = (bench(), trace(1, "a", EVENT));
     bench.file("in/0/t.json", trace(0, "a", EVENT));
-    for cut in [&whole[..60], r#"{"deviceProperties": [], "distri"#] {
+    for cut in [
+        &whole[..60],
+        r#"{"deviceProperties": [], "distri"#,
+        r#"{"deviceProperties": [{"#,
+    ] {
         bench.file("in/1/t.json", cut);
         assert_refused(&bench.request(&["in"]), &["1/t.json", "truncated"]);
     }

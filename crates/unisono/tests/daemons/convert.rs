@@ -238,6 +238,24 @@ fn the_usual_forms_of_time_convert() {
     }
     on_b(&[], "2026-12-26 13:35:40 a").refused(&["no zone", "--zone"]);
     on_b(&["--zone=UTC"], "2026-12-26 04:35:40 PM a").refused(&["no timestamp"]);
+    on_b(&["--zone=UTC"], "2026-12-26 04:35:40 CET a").refused(&["in CET", "--zone"]);
+    on_b(&[], "2026-12-26 04:35:40 PST a").refused(&["in PST", "--zone"]);
+    let in_utc = on_b(&[], "2026-12-26 04:35:40Z a").succeeded().stdout;
+    for line in [
+        "2026-12-26 05:35:40 CET a",
+        "Sat Dec 26 05:35:40 CET 2026 a",
+        "2026-12-26 07:35:40 +03 a",
+    ] {
+        assert_eq!(
+            on_b(&["--zone=Europe/Berlin"], line).succeeded().stdout,
+            in_utc
+        );
+    }
+    let split = on_b(&["--column=t", "--unit=s"], "t,v\n1798259740,751,3\n");
+    assert!(
+        split.code == Some(1) && split.stderr.contains("more columns"),
+        "{split:?}"
+    );
     on_b(&["--zone=UTC"], "2026-02-30 04:35:40 a").refused(&["line 1"]);
 }
 

@@ -10,7 +10,7 @@ use super::processes::Processes;
 use super::scanner::{Item, Scanner};
 use super::{json, samples};
 use crate::decimal::{self, Number};
-use crate::formats::error::{ALIGNED_ALREADY, NoTrace};
+use crate::formats::error::{ALIGNED_ALREADY, NoTrace, Truncated};
 use crate::formats::part::{DATES_NS, Hints, MOST_PIDS, Part};
 use crate::history::Clock;
 use crate::progress::{Interrupted, Progress};
@@ -48,8 +48,10 @@ impl TraceInfo {
     pub fn read(path: &Path, hints: Hints, progress: Progress) -> Result<(Self, Part)> {
         let (scanner, mut info) = (Scanner::open(path, progress)?, Self::default());
         let scanned = scanner.scan(|item| info.note(item, hints));
-        let is_interrupted = scanned.as_ref().is_err_and(|it| it.is::<Interrupted>());
-        if !info.is_trace && !is_interrupted && (scanned.is_err() || hints.is_found) {
+        let is_undecided = scanned
+            .as_ref()
+            .is_err_and(|it| it.is::<Interrupted>() || it.is::<Truncated>());
+        if !info.is_trace && !is_undecided && (scanned.is_err() || hints.is_found) {
             bail!(NoTrace(scanned.map_or_else(
                 |it| it.to_string(),
                 |()| "it has no events".into()

@@ -8,7 +8,7 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use super::event::{Event, Fields};
 use super::json::{self, DEEPEST, Stop};
 use crate::formats::compression::open;
-use crate::formats::error::read_failure;
+use crate::formats::error::{Truncated, read_failure};
 use crate::progress::Progress;
 
 /// The size of reads. It is small enough to stay in the CPU's cache.
@@ -209,10 +209,10 @@ impl<'a> Scanner<'a> {
     fn recover(&mut self, stop: Stop) -> Result<()> {
         match stop {
             Stop::More if self.refill()? => Ok(()),
-            Stop::More => bail!(
-                "it is truncated: it ends after {} bytes, in the middle of its JSON; copy or record it again",
+            Stop::More => bail!(Truncated(format!(
+                "it ends after {} bytes, in the middle of its JSON",
                 self.position(self.end - self.start)
-            ),
+            ))),
             Stop::Unexpected(at) => Err(self.unexpected(at)),
             Stop::TooDeep(at) => bail!(
                 "at byte {} it nests deeper than the limit of {DEEPEST} levels",

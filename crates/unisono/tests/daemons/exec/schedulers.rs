@@ -1,11 +1,15 @@
 //! Jobs whose hosts come from a scheduler's variables, or that know only where to meet.
 
 use std::fs;
+use std::path::Path;
 
-use unisono_testkit::command::finish;
-use unisono_testkit::job::{HOLD, Home, end_quietly};
+use unisono_testkit::command::{finish, unisono};
+use unisono_testkit::job::{HOLD, Home, end_quietly, slurm};
 
 use super::{ranks, timeline};
+
+/// A name for loopback that `exec` cannot tell from another machine's.
+const FIRST: &str = "0x7f000001";
 
 /// Runs rank 0 on 127.77.0.1 and rank 1 on 127.77.0.2, expects one timeline, and gives the run's name and ranks.
 #[track_caller]
@@ -91,10 +95,10 @@ fn pods_meet_at_the_master_and_may_share_a_name() {
         "MASTER_ADDR=first WORLD_SIZE=3 RANK=",
         "MASTER_ADDR=first WORLD_SIZE=3 JOB_COMPLETION_INDEX=",
         "PET_MASTER_ADDR=first PET_NNODES=3 WORLD_SIZE=24 PET_NODE_RANK=",
+        "PET_RDZV_ENDPOINT=first:29400 PET_NNODES=2:3 PET_NODE_RANK=",
     ] {
         let home = Home::new();
-        // A name for loopback that `exec` cannot tell from another machine's.
-        let numbering = numbering.replace("first", "0x7f000001");
+        let numbering = numbering.replace("first", FIRST);
         let start = |rank| {
             home.start(
                 &format!("MASTER_PORT={} {numbering}{rank}", home.job()),
@@ -111,11 +115,37 @@ fn pods_meet_at_the_master_and_may_share_a_name() {
 }
 
 #[test]
+fn hosts_that_number_no_tasks_still_meet_or_get_no_clock() {
+    for variables in [
+        "MASTER_PORT=JOB MASTER_ADDR=FIRST WORLD_SIZE=2 NODE_RANK=",
+        "PET_RDZV_ENDPOINT=FIRST:JOB PET_NNODES=2 UNUSED=",
+    ] {
+        let home = Home::new();
+        let variables = variables
+            .replace("FIRST", FIRST)
+            .replace("JOB", &home.job());
+        let start = |(node, name)| {
+            home.start(
+                &format!("{variables}{node}"),
+                &format!("--require-clock --name {name}"),
+                HOLD,
+            )
+        };
+        let mut tasks = [(0, FIRST), (1, "other")].map(start);
+        let [one, other] = tasks.each_mut().map(|task| timeline(&task.line()));
+        assert_eq!(one, other);
+        end_quietly(&mut tasks);
+        assert_eq!(ranks(&home.runs()[0]), "");
+    }
+    finish(Home::new().exec("NNODES=2", "--require-clock").arg("true")).refused(&["--hostfile"]);
+}
+
+#[test]
 fn a_daemon_starts_over_when_its_shared_memory_is_cleared() {
     let home = Home::new();
     let script = |rank, ahead_ms| format!("{HOLD}; sh rank r{rank} {rank} 2 {ahead_ms}");
     let mut tasks = [(0, 0), (1, 250)].map(|(rank, ahead_ms)| {
-        let variables = unisono_testkit::job::slurm(&home.job(), 2, rank);
+        let variables = slurm(&home.job(), 2, rank);
         home.start(
             &variables,
             &format!("--require-clock --skew-offset={ahead_ms}ms"),
@@ -124,8 +154,8 @@ fn a_daemon_starts_over_when_its_shared_memory_is_cleared() {
     });
     let [_, run_dir] = tasks.each_mut().map(|task| task.line());
     let first = timeline(&run_dir);
-    let _ = fs::remove_dir_all(std::path::Path::new(&run_dir).parent().unwrap());
-    unisono_testkit::command::unisono(
+    let _ = fs::remove_dir_all(Path::new(&run_dir).parent().unwrap());
+    unisono(
         home.path(),
         &["wait", "--timeout", "30s", "--run-dir", &run_dir],
     )
