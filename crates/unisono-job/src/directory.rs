@@ -53,7 +53,11 @@ impl Directory {
         }
         let missing = Vec::from_iter(self.files.iter().filter(|(path, _)| !path.exists()));
         for (path, content) in &missing {
-            Target::secret(path).write(content)?;
+            match Target::secret(path).write(content) {
+                // The deletion is still under way.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                written => written?,
+            }
         }
         Ok(!missing.is_empty())
     }

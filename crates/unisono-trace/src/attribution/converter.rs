@@ -13,6 +13,7 @@ use super::candidates::Candidates;
 use super::window::Window;
 use crate::archive::{ALWAYS, Archive};
 use crate::history::{Clock, Converted};
+use crate::notes::Life;
 use crate::progress::UNWATCHED;
 
 /// A history may lag this far behind a log that is still being written.
@@ -34,6 +35,8 @@ pub struct Converter {
     all: Option<Candidates>,
     /// For no readings. It has the extents of the histories that were read at the start.
     outline: Option<Window>,
+    /// The periods of the runs that were not.
+    runs: Vec<Life>,
     /// By their starts, in units of `window_ns`.
     windows: BTreeMap<i64, Window>,
     window_ns: i64,
@@ -61,8 +64,14 @@ impl Converter {
             Err(error) if needs_all => return Err(error),
             outline => outline.ok(),
         };
-        let runs = archive.periods().filter(|_| !needs_all);
-        let ends = runs.flat_map(|it| Some([it.from_ns, it.to_ns?])).flatten();
+        let runs = archive
+            .periods()
+            .filter(|it| !needs_all && it.to_ns.is_some());
+        let runs = Vec::from_iter(runs.copied());
+        let ends = runs
+            .iter()
+            .flat_map(|it| [Some(it.from_ns), it.to_ns])
+            .flatten();
         let ends = ends.chain(outline.iter().flat_map(Window::ends)).minmax();
         Ok(Self {
             archive,
@@ -71,6 +80,7 @@ impl Converter {
             boot: boot.map(Into::into),
             all: needs_all.then_some(candidates),
             outline,
+            runs,
             windows: BTreeMap::new(),
             window_ns: FIRST_WINDOW_NS,
             extent: ends.into_option().map(|(first, last)| first..=last),
@@ -134,12 +144,8 @@ impl Converter {
     /// Whether the clock may have shown a reading while a daemon ran, or as the history grows.
     pub fn is_near(&self, reading_ns: i64) -> bool {
         let around = reading_ns.saturating_sub(NEAR_NS)..=reading_ns.saturating_add(NEAR_NS);
-        let mut unread = self
-            .archive
-            .periods()
-            .filter(|it| self.all.is_none() && it.to_ns.is_some());
         (self.outline.iter().chain(self.windows.values())).any(|it| it.was_running(&around))
-            || unread.any(|run| run.meets(&around))
+            || self.runs.iter().any(|run| run.meets(&around))
     }
 
     /// Whether a number is too small to be a date near the history, as a count in a log is.
