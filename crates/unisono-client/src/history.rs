@@ -1,5 +1,7 @@
 //! Past publications, which conversions draw on.
 
+use std::iter;
+
 use crate::curve::Curve;
 use crate::fit::{AdapterFit, DeviceFit, Fit, SystemSample};
 use crate::page::{ENTRIES, Field, MAX_DEVICES, Page, layout};
@@ -105,28 +107,41 @@ impl<'a> History<'a> {
         self.fields(SYSTEM, [1, self.newest])
     }
 
-    /// Two runs of samples, each newest first: those since the last step that lie around the readings
-    /// from `from_ns` to `to_ns`, and all from before that step.
-    pub fn system_samples_near(
-        &self,
-        from_ns: i64,
-        to_ns: i64,
-    ) -> [impl Iterator<Item = SystemSample>; 2] {
-        let steady_from = self
-            .field::<u64>(STEADY_FROM, self.newest)
-            .filter(|&it| it != 0);
-        let steady_from = steady_from.unwrap_or(self.newest).min(self.newest);
-        let is_before = |number, ns| {
-            number < steady_from
-                || self
-                    .field(SYSTEM_NS, number)
-                    .is_none_or(|own: i64| own < ns)
+    /// Ranges of entries' numbers, newest first. They hold each pair of successive samples that has a step between,
+    /// or readings from `from_ns` to `to_ns`.
+    pub fn numbers_near(&self, from_ns: i64, to_ns: i64) -> impl Iterator<Item = [u64; 2]> {
+        let steady_to = |last| {
+            let first = self.field::<u64>(STEADY_FROM, last)?;
+            Some([
+                if (1..last).contains(&first) {
+                    first
+                } else {
+                    last
+                },
+                last,
+            ])
         };
-        let last = search(self.newest, |it| is_before(it, to_ns))
-            .saturating_add(1)
-            .min(self.newest);
-        let first = search(last, |it| is_before(it, from_ns)).max(steady_from);
-        [[first, last], [1, steady_from]].map(|numbers| self.fields(SYSTEM, numbers))
+        let steady = iter::successors(steady_to(self.newest), move |&[first, _]| {
+            steady_to(first - 1)
+        });
+        steady.take(ENTRIES).flat_map(move |[first, last]| {
+            let is_before = |number, ns| {
+                number <= first
+                    || self
+                        .field(SYSTEM_NS, number)
+                        .is_none_or(|own: i64| own < ns)
+            };
+            let to = search(last, |it| is_before(it, to_ns))
+                .saturating_add(1)
+                .min(last);
+            let from = search(to, |it| is_before(it, from_ns));
+            [[from, to], [first - 1, first]]
+        })
+    }
+
+    /// Those of a range of entries, newest first.
+    pub fn system_samples_of(&self, numbers: [u64; 2]) -> impl Iterator<Item = SystemSample> {
+        self.fields(SYSTEM, numbers)
     }
 
     /// Cluster time when the counter read `ticks`.

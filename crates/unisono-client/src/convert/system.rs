@@ -30,13 +30,10 @@ pub(crate) fn to_cluster(
     let (ns, slope) = (i128::from(system_ns), fit.estimate.slope);
     // After a step back, the same reading may have occurred in any stretch from before it.
     let near = [-(STEP_NS as i64), STEP_NS as i64 + 1].map(|by| system_ns.saturating_add(by));
-    let [steady, earlier] = history.system_samples_near(near[0], near[1]).map(pairs);
+    let past = history.numbers_near(near[0], near[1]);
+    let past = past.flat_map(|numbers| pairs(history.system_samples_of(numbers)));
     let mut found: Option<(SystemSample, Range)> = None;
-    for stretch in live_stretch(history, live, &fit)
-        .into_iter()
-        .chain(steady)
-        .chain(earlier)
-    {
+    for stretch in live_stretch(history, live, &fit).into_iter().chain(past) {
         if !stretch.may_have_read(ns, slope) {
             continue;
         }

@@ -90,7 +90,9 @@ pub fn parse_name(name: &OsStr) -> Option<(&str, i64)> {
 fn read(path: &Path, offset: u64, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(HEAD_BYTES as usize);
     let read = File::open(path).and_then(|mut file| {
-        file.seek(SeekFrom::Start(offset))?;
+        if offset > 0 {
+            file.seek(SeekFrom::Start(offset))?;
+        }
         file.take(limit).read_to_end(&mut bytes)
     });
     match read {
