@@ -71,3 +71,10 @@ pub fn usage(mut error: clap::Error) -> clap::Error {
         _ => error,
     }
 }
+
+/// It is drawn on standard error, if that is a terminal.
+pub fn progress_bar(work: &str) -> anyhow::Result<indicatif::ProgressBar> {
+    let template = format!("{{spinner}} {work} {{wide_bar}} {{percent}}%, {{eta}} left");
+    let style = indicatif::ProgressStyle::with_template(&template)?;
+    Ok(indicatif::ProgressBar::no_length().with_style(style))
+}

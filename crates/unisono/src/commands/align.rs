@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::units::span;
@@ -15,7 +14,7 @@ use unisono_trace::align::{Alignment, Missing, Request, Subject, Summary};
 use unisono_trace::history::Clock;
 
 use super::shared::{CLOCKS, flag_on, one_of};
-use crate::output::{print, print_json};
+use crate::output::{print, print_json, progress_bar};
 
 const MOST_MISSING_NAMED: usize = 16;
 const MOST_SKIPPED_NAMED: usize = 8;
@@ -81,9 +80,7 @@ pub fn run(args: Args) -> Result<()> {
     (request.merge, request.jobs) = (args.merge, args.jobs);
     (request.clock, request.boot) = (args.clock, args.boot);
     request.ignore_collectives = args.ignore_collectives;
-    let style =
-        ProgressStyle::with_template("{spinner} aligning {wide_bar} {percent}%, {eta} left")?;
-    let bar = ProgressBar::no_length().with_style(style);
+    let bar = progress_bar("aligning")?;
 
     // Caught, so that unfinished files are deleted.
     let stop = flag_on(&[SIGINT, SIGTERM, SIGHUP])?;

@@ -1,11 +1,12 @@
 //! `unisono convert`
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
 use unisono_api::config;
 use unisono_api::control::request_status;
 use unisono_api::state::{default_state_dirs, state_home};
@@ -15,6 +16,7 @@ use unisono_trace::convert::{Calendar, Comma, Format, TimeZone, Unit, convert};
 use unisono_trace::history::{Clock, History};
 
 use super::shared::{CLOCKS, one_of};
+use crate::output::progress_bar;
 
 /// A daemon that has just got the time has recorded nothing yet.
 const FIRST_SPAN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -83,8 +85,21 @@ pub fn run(args: Args) -> Result<()> {
         column: args.column.map(|name| name.trim().into()),
         json: args.json,
     };
-    let untimed = convert(&mut converter, format, io::stdin(), io::stdout())?;
-    if let Some((count, first)) = untimed {
+    // On the terminal that shows the lines, those are the progress.
+    let length = rustix::fs::fstat(io::stdin()).map_or(0, |it| it.st_size as u64);
+    let bar = match length > 0 && !io::stdout().is_terminal() {
+        true => progress_bar("converting")?,
+        false => ProgressBar::hidden(),
+    };
+    bar.set_length(length);
+    let untimed = convert(
+        &mut converter,
+        format,
+        bar.wrap_read(io::stdin()),
+        io::stdout(),
+    );
+    bar.finish_and_clear();
+    if let Some((count, first)) = untimed? {
         say(format_args!(
             "lines without a timestamp: {count}, of which the first is line {first}"
         ));

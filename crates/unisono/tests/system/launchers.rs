@@ -198,12 +198,13 @@ fn slurms_names_for_nodes_need_not_resolve() {
 }
 
 /// Defines `task HOST RANK COUNT WRAPPER`, which starts a task of a Slurm step of three hosts
-/// with COUNT tasks each, and `finish`, which waits for all.
+/// with COUNT tasks each, and `finish`, which waits for all. A task fails if its daemon must look up names.
 const TASKS: &str = r#"
+    echo 'grep -q node3=10.77.0.3: $UNISONO_RUN_DIR/../job.toml && ./unisono status >/dev/null && ./unisono now --json' >check
     task() {
         on-host node$1 "export SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_STEP_NODELIST='node[1-3]' SLURM_NODEID=$(($1 - 1)) \
             SLURM_STEP_NUM_TASKS=$((3 * $3)) SLURM_STEP_TASKS_PER_NODE='$3(x3)' SLURM_PROCID=$2
-            $4 ./exec -- sh -c './unisono status >/dev/null && ./unisono now --json'" &
+            $4 ./exec -- sh check" &
         tasks="${tasks:-} $!"
     }
     finish() { for task in $tasks; do wait $task; done; tasks=; }

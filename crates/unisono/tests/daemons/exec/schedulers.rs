@@ -141,6 +141,28 @@ fn hosts_that_number_no_tasks_still_meet_or_get_no_clock() {
 }
 
 #[test]
+fn torchruns_workers_meet_at_the_master() {
+    let home = Home::new();
+    let start = |rank: usize| {
+        let variables = format!(
+            "TORCHELASTIC_RUN_ID=none MASTER_ADDR={FIRST} MASTER_PORT={} WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 RANK={rank} GROUP_RANK={}",
+            home.job(),
+            rank / 2
+        );
+        home.start(
+            &variables,
+            &format!("--require-clock --name {}", ["a", "b"][rank / 2]),
+            HOLD,
+        )
+    };
+    let mut tasks = [3, 1, 2, 0].map(start);
+    let timelines = tasks.each_mut().map(|task| timeline(&task.line()));
+    assert_eq!(timelines, [timelines[0]; 4]);
+    end_quietly(&mut tasks);
+    assert_eq!(ranks(&home.runs()[0]), "0@a 1@a 2@b 3@b");
+}
+
+#[test]
 fn a_daemon_starts_over_when_its_shared_memory_is_cleared() {
     let home = Home::new();
     let script = |rank, ahead_ms| format!("{HOLD}; sh rank r{rank} {rank} 2 {ahead_ms}");
