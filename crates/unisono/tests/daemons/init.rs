@@ -6,6 +6,7 @@ use std::path::Path;
 
 use unisono_api::config::{Config, host_name};
 use unisono_testkit::command::unisono;
+use unisono_testkit::input;
 
 /// The name, address, port and parent of each host.
 fn checked(directory: &Path, config: &str) -> Vec<String> {
@@ -36,6 +37,31 @@ fn every_form_of_host() {
         "# hosts\r\na = fd00::1\r\na=fd00::1\r\n\r\nb=[fd00::2]:9000 slots=8\r\ngpu[009-010] # two";
     assert_eq!(initialized(&["--hostfile", "hosts", "z"], file), expected);
     assert_eq!(initialized(&["a=10.0.0.1"], ""), ["a 10.0.0.1 7477 -"]);
+}
+
+#[test]
+fn every_launchers_host_file() {
+    for (file, names) in [
+        (
+            "underscore",
+            "gpu_01 shelf0_sled0 shelf0_sled1 shelf1_sled0 shelf1_sled1",
+        ),
+        ("mpich", "node1 node2"),
+        ("gridengine", "node1 node2"),
+        ("user-at", "node1 node2"),
+        ("addresses", "10.77.0.1 10.77.0.2 10.77.0.3"),
+    ] {
+        let text = fs::read_to_string(input(&format!("hosts/{file}.hosts"))).unwrap();
+        let first = names.split(' ').next().unwrap();
+        let row = |name| {
+            format!(
+                "{name} {name} 7477 {}",
+                if name == first { "-" } else { first }
+            )
+        };
+        let expected = Vec::from_iter(names.split(' ').map(row));
+        assert_eq!(initialized(&["--hostfile", "hosts"], &text), expected);
+    }
 }
 
 #[test]
