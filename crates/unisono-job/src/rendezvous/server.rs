@@ -111,8 +111,11 @@ fn members(rendezvous: Rendezvous, own: &Hello, clients: &Clients) -> Vec<Member
 fn is_complete(rendezvous: Rendezvous, own: &Hello, clients: &Clients) -> bool {
     let counts = clients.values().map(|it| it.application.hello.tasks);
     let tasks: u64 = counts.chain([own.tasks]).flatten().map(u64::from).sum();
-    clients.len() + 1 >= rendezvous.job.count
-        || (rendezvous.job.all_tasks).is_some_and(|all| tasks >= all.into())
+    let job = rendezvous.job;
+    // A scheduler's list need not be the one that the launcher was given.
+    let counts_hosts = job.is_listed || job.all_tasks.is_none();
+    counts_hosts && clients.len() + 1 >= job.count
+        || job.all_tasks.is_some_and(|all| tasks >= all.into())
 }
 
 fn absence(rendezvous: Rendezvous, clients: &Clients) -> String {

@@ -37,7 +37,7 @@ fn mpi_finds_its_hosts_in_a_job_of_pbs_lsf_or_grid_engine() {
         (
             "lsf-JOB.3-",
             "LSB_JOBID=JOB LSB_JOBINDEX=3 LSB_DJOB_HOSTFILE=nodes",
-            "A\nB\nB\n",
+            "A\nA\n",
         ),
         (
             "lsf-JOB-",
