@@ -45,8 +45,8 @@ pub struct Contents {
 }
 
 impl Archive {
-    /// A directory with no history and no note is an error.
-    pub fn open(directories: &[PathBuf], progress: Progress) -> Result<Self> {
+    /// A directory with no history and no note is an error. If only one `host` matters, its times judge the runs that need a sample.
+    pub fn open(directories: &[PathBuf], host: Option<&str>, progress: Progress) -> Result<Self> {
         let (mut rest, mut runs) = (Contents::default(), Vec::new());
         for directory in directories {
             let mut listing = Listing::default();
@@ -59,7 +59,7 @@ impl Archive {
             );
             for run in own.into_iter().sorted() {
                 proceed(progress)?;
-                let (period, sample) = period_of(&run).unwrap_or((
+                let (period, sample) = period_of(&run, host).unwrap_or((
                     Life {
                         from_ns: i64::MIN,
                         to_ns: None,
@@ -136,10 +136,13 @@ fn is_near(own: &Life, periods: &[RangeInclusive<i64>]) -> bool {
 
 /// The first host's note speaks for all, if it saw the run end. Release 0.1.0 wrote no such notes,
 /// so for its runs one host's history does.
-fn period_of(run: &Path) -> Option<(Life, Option<OsString>)> {
+fn period_of(run: &Path, preferred: Option<&str>) -> Option<(Life, Option<OsString>)> {
     let entries = fs::read_dir(run).ok()?.flatten();
     let is_host = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|it| !it.is_file());
-    let names = entries.filter(is_host).map(|it| it.file_name()).sorted();
+    let names = entries.filter(is_host).map(|it| it.file_name());
+    let names = names
+        .sorted()
+        .sorted_by_key(|name| preferred.is_none_or(|it| name != it));
     let (mut times, mut sample) = (Vec::new(), None);
     for name in names {
         let host = run.join(&name);

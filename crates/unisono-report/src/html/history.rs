@@ -21,7 +21,7 @@ const SILENCE: i64 = 5 * SECOND;
 
 /// Reads the spans that start in `period`, which is in nanoseconds of cluster time.
 pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Result<Subject> {
-    let archive = Archive::open(directories, UNWATCHED)?;
+    let archive = Archive::open(directories, None, UNWATCHED)?;
     let histories = archive
         .read(std::slice::from_ref(&period), UNWATCHED)?
         .histories;

@@ -81,7 +81,7 @@ impl<'a> Alignment<'a> {
     /// Aligns the traces. If any is refused, nothing is written.
     pub fn run(&self, progress: Progress) -> Result<Summary> {
         let request = self.request;
-        let archive = Archive::open(&request.histories, progress)?;
+        let archive = Archive::open(&request.histories, None, progress)?;
         let given = hosts::of_ranks(request)?;
         let (traces, skipped) = trace::read_all(&self.inputs, request, progress)?;
         let plan = output::plan(&traces, request.merge);

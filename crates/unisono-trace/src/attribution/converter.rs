@@ -53,8 +53,7 @@ impl Converter {
         host: Option<&str>,
         boot: Option<&str>,
     ) -> Result<Self> {
-        let mut archive = Archive::open(directories, UNWATCHED)?;
-        host.map_or(Ok(()), |it| archive.include(it.trim(), UNWATCHED))?;
+        let archive = Archive::open(directories, host.map(str::trim), UNWATCHED)?;
         // Only the system clock's readings tell which runs matter, and only all runs tell the one host.
         let needs_all = clock != Clock::System || host.is_none() || archive.skipped(&[]) == 0;
         let periods = if needs_all { &[ALWAYS][..] } else { &[] };
