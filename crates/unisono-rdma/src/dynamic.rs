@@ -16,7 +16,7 @@ macro_rules! library {
                 // are harmless. Each type is the function's prototype in the library's header.
                 unsafe {
                     let library = libloading::os::unix::Library::open(Some(path), flags)?;
-                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* })
+                    Ok(Self { $($name: *library.get(concat!(stringify!($name), "\0").as_bytes())?,)* })
                 }
             }
         }

@@ -191,8 +191,10 @@ impl Voter {
             let _ = self.raft.step(Message {
                 msg_type: MessageType::MsgAppendResponse,
                 index: message.commit.min(self.membership().index),
-                reject: false,
-                ..step.clone()
+                from: step.from,
+                to: step.to,
+                term: step.term,
+                ..Message::default()
             });
         }
         let _ = self.raft.step(step);

@@ -12,7 +12,7 @@ use super::format::{self, Context, Decoder, VERSION};
 use super::{Owner, Span};
 use crate::listing::EXTENSION;
 
-/// A file is closed after this long at the latest.
+/// How long a file is, unless it is cut short or the writer marks it by an overrun.
 pub const FILE_NS: i64 = 3600 * SECOND;
 /// Enough for a file up to its first span.
 const HEAD_BYTES: u64 = 2048;

@@ -87,11 +87,11 @@ pub fn push_span(bytes: &mut Vec<u8>, span: &Span, last: Option<&Span>) {
 }
 
 fn push_record(bytes: &mut Vec<u8>, kind: u8, body: &impl Serialize) {
-    let body = postcard::to_extend(body, Vec::new()).expect("a vector takes any record");
     let start = bytes.len();
-    bytes.push(kind);
-    bytes.extend((body.len() as u16).to_le_bytes());
-    bytes.extend(body);
+    bytes.extend([kind, 0, 0]);
+    *bytes = postcard::to_extend(body, std::mem::take(bytes)).expect("a vector takes any record");
+    let length = (bytes.len() - start - 3) as u16;
+    bytes[start + 1..][..2].copy_from_slice(&length.to_le_bytes());
     let checksum = crc32fast::hash(&bytes[start..]);
     bytes.extend(checksum.to_le_bytes());
 }

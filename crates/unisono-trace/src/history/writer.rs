@@ -31,6 +31,7 @@ const BYTES_IN_RESERVE: i64 = 250_000;
 const LONGEST_DEBT_NS: i64 = SECOND;
 /// Leaves room for the rest of a file's name.
 const LONGEST_PREFIX: usize = 200;
+const USUAL_WRITE: usize = 256;
 
 /// Writes one host's history. It blocks on the disk.
 #[derive(Debug)]
@@ -125,9 +126,7 @@ impl Writer {
             let overruns = open.is_irregular && file_ns > FILE_NS - OVERRUN_NS / 2;
             now_ns - open.first.end.monotonic_ns < file_ns + if overruns { OVERRUN_NS } else { 0 }
         });
-        let mut bytes = Vec::new();
-        let name = format!("{}{:020}.{EXTENSION}", self.prefix(), span.start.cluster_ns);
-        let path = self.directory.join(name);
+        let mut bytes = Vec::with_capacity(USUAL_WRITE);
         let mut open = match kept {
             Some(open) => open,
             None => {
@@ -142,7 +141,7 @@ impl Writer {
                 };
                 bytes = format::header(&self.owner, context);
                 OpenFile {
-                    file: File::create_new(&path)?,
+                    file: File::create_new(self.path(span))?,
                     last: None,
                     first: span.clone(),
                     is_irregular: false,
@@ -158,7 +157,7 @@ impl Writer {
         open.file.write_all(&bytes).inspect_err(|_| {
             // A full disk must not collect an empty file at each try.
             if last.is_none() {
-                let _ = fs::remove_file(&path);
+                let _ = fs::remove_file(self.path(span));
             }
         })?;
         let reserve_ns = now_ns - BYTES_IN_RESERVE * BYTE_NS;
@@ -170,6 +169,12 @@ impl Writer {
         }
         self.open = Some(open);
         Ok(())
+    }
+
+    /// That of a file which begins with `span`.
+    fn path(&self, span: &Span) -> PathBuf {
+        let name = format!("{}{:020}.{EXTENSION}", self.prefix(), span.start.cluster_ns);
+        self.directory.join(name)
     }
 
     /// Hosts may share a state directory. No host's name has an `@`.
