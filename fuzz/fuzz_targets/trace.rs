@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use unisono_trace::align::{Alignment, Request, Subject};
+use unisono_trace::align::{Alignment, Request};
+use unisono_trace::traces::Subject;
 use unisono_trace::progress::UNWATCHED;
 
 const HISTORY: &str = "../crates/unisono/tests/inputs/0.1.0/history/b";
@@ -17,9 +18,9 @@ static DIRECTORY: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir_in("/de
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (input, mut request) = (DIRECTORY.path().join("trace"), Request::default());
     fs::write(&input, bytes).unwrap();
-    request.hosts = vec![(Subject::File(input.clone()), "b".into())];
-    request.histories = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join(HISTORY)];
-    (request.traces, request.out) = (vec![input], DIRECTORY.path().join("out"));
+    request.inputs.hosts = vec![(Subject::File(input.clone()), "b".into())];
+    request.inputs.histories = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join(HISTORY)];
+    (request.inputs.traces, request.out) = (vec![input], DIRECTORY.path().join("out"));
     request.merge = bytes.len() % 2 == 1;
     let align = |request: &Request| Alignment::new(request, UNWATCHED)?.run(UNWATCHED);
     let Ok(summary) = align(&request) else {
@@ -33,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(error.is_none_or(|it| it.to_string().contains("recursion limit")));
     }
     let out = std::mem::replace(&mut request.out, DIRECTORY.path().join("again"));
-    (request.traces, request.hosts) = (summary.outputs, Vec::new());
+    (request.inputs.traces, request.inputs.hosts) = (summary.outputs, Vec::new());
     assert!(
         align(&request)
             .unwrap_err()

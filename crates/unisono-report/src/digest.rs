@@ -9,6 +9,7 @@ use unisono_api::units;
 use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, PathChange, Telemetry};
 use unisono_core::time::SECOND;
 use unisono_output::text::{line, shorten};
+use unisono_trace::history::NOTABLE_LOSS;
 
 /// Every state, the worst first.
 const STANDINGS: [HostState; 6] = [
@@ -19,8 +20,6 @@ const STANDINGS: [HostState; 6] = [
     HostState::Holdover,
     HostState::Synced,
 ];
-/// A link that loses this share of its probes on some path ranks as worse than any slow one.
-const NOTABLE_LOSS: f64 = 0.01;
 /// Figures of this age are no longer being updated.
 const OLD: i64 = 3 * SECOND;
 /// Deeper hosts are indented no further.

@@ -7,5 +7,6 @@ pub mod replay;
 #[cfg(test)]
 mod samples;
 pub mod status;
+pub mod stragglers;
 pub mod tables;
 pub mod top;

@@ -44,7 +44,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let directory = tempfile::tempdir()?;
     let mut request = Request::default();
-    (request.histories, request.out) =
+    (request.inputs.histories, request.out) =
         (vec![directory.path().into()], directory.path().join("out"));
     write_history(directory.path())?;
     for rank in 0..files {
@@ -55,7 +55,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             true => write_trace(GzEncoder::new(file, Compression::new(3)), rank, bytes)?,
             false => write_trace(file, rank, bytes)?,
         }
-        request.traces.push(path);
+        request.inputs.traces.push(path);
     }
 
     let began = Instant::now();
@@ -75,7 +75,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let began = Instant::now();
         let mut python = Command::new("python3");
         python.args(["-c", PYTHON]).arg(request.out.join("python"));
-        assert!(python.args(&request.traces).status()?.success());
+        assert!(python.args(&request.inputs.traces).status()?.success());
         let theirs = began.elapsed().as_secs_f64();
         println!("python  {theirs:.2} s, {:.1} times as long", theirs / own);
         if theirs / own < LEAST_SPEEDUP {

@@ -22,7 +22,7 @@ use crate::link::{Arrival, Link, Links, Stamped, Transmit};
 use crate::membership::roster::Roster;
 use crate::rails::Rails;
 use crate::selection::Calls;
-use crate::telemetry::{Collector, Diagnosis, OnDemand, Queries, Table};
+use crate::telemetry::{Collector, Diagnosis, LinkSecond, OnDemand, Queries, Table};
 use crate::utc::{NoUtc, ReferenceState};
 use crate::wire::{self, Batch, Header, Kind, ProbeRecord, Reader, Rejection, StampedEvent};
 
@@ -633,6 +633,11 @@ impl Node {
     /// The figures of this host and its links at `now`.
     pub fn diagnosis(&self, now: Time<Cpu>) -> Diagnosis<'_> {
         (self.collector).diagnosis(&self.context, self.source.standing(), now)
+    }
+
+    /// The last second of each link that this host measures, where that closed after `since`.
+    pub fn link_seconds(&self, since: Time<Cpu>) -> impl Iterator<Item = LinkSecond<'_>> {
+        self.collector.link_seconds(since)
     }
 
     /// The telemetry that this host holds itself: the whole cluster's, if it is the root.

@@ -4,6 +4,7 @@ use super::diagnosis::{Diagnosis, Measurements};
 use super::fetch::FIRST_SUBJECT;
 use super::meter::Meter;
 use super::rails::RailMeters;
+use super::rows::LinkSecond;
 use super::store::{Held, Store};
 use super::table::Table;
 use crate::base::host::HostId;
@@ -72,6 +73,13 @@ impl Collector {
     /// Whether this host has been the root too briefly to call a missing host silent.
     pub(super) fn is_filling(&self, roster: &Roster, now: Time<Cpu>) -> bool {
         now - self.last_below <= roster.schedule().silence()
+    }
+
+    /// The last second of each link and rail, where that closed after `since`.
+    pub fn link_seconds(&self, since: Time<Cpu>) -> impl Iterator<Item = LinkSecond<'_>> {
+        let meters = self.measured.meters.iter();
+        (meters.filter_map(move |(&peer, meter)| meter.second(peer, since)))
+            .chain(self.rails.seconds(since))
     }
 
     pub fn set_withheld(&mut self, is_withheld: bool) {

@@ -1,7 +1,9 @@
 //! Measures both directions of one edge, at the end that has both stamps of every probe.
 
 use super::offset::{EdgeClocks, Offset};
+use super::rows::LinkSecond;
 use super::window::{SECONDS, Window};
+use crate::base::host::HostId;
 use crate::base::time::{Cpu, Local, Remote, SECOND, Time};
 use crate::clocks::{Clocks, View};
 use crate::estimator::{Constraint, Side};
@@ -101,6 +103,16 @@ impl Meter {
         });
         let direct = edge.tracker.served().map(|tracked| tracked.map);
         self.slide(&EdgeClocks { direct, shared }, edge, now)
+    }
+
+    /// The last second of the link to `peer`, if that closed after `since`.
+    pub fn second(&self, peer: HostId, since: Time<Cpu>) -> Option<LinkSecond<'static>> {
+        self.figures.filter(|it| it.1 > since).map(|_| LinkSecond {
+            peer,
+            rail: None,
+            ways: self.windows.each_ref().map(Window::last_second),
+            bound_ns: self.errors[1],
+        })
     }
 
     /// Times one probe.

@@ -20,7 +20,10 @@ mod window;
 
 pub use diagnosis::Diagnosis;
 pub use on_demand::MAX_ON_DEMAND;
-pub use rows::{BoundParts, Delay, HostRow, HostState, LinkRow, PathChange, RailRow, Telemetry};
+pub use rows::{
+    BoundParts, Delay, HostRow, HostState, LinkRow, LinkSecond, PathChange, RailRow, Telemetry,
+    Traffic,
+};
 pub use table::Table;
 
 pub(crate) use collector::Collector;

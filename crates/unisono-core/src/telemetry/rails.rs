@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::rows::LinkSecond;
 use super::window::{SECONDS, Window};
 use crate::base::host::HostId;
 use crate::base::time::{Cpu, SECOND, Time};
@@ -21,6 +22,7 @@ pub(crate) struct RailMeters {
     pub names: BTreeMap<u8, String>,
     parent: Option<HostId>,
     meters: BTreeMap<u8, Meter>,
+    last_slide: Time<Cpu>,
     next_slide: Time<Cpu>,
     /// The port after that of the last summary.
     turn: u8,
@@ -52,6 +54,7 @@ impl RailMeters {
             }
         }
         if now >= self.next_slide {
+            self.last_slide = now;
             self.next_slide = (self.next_slide + SECOND).max(now + SECOND / 2);
             for meter in self.meters.values_mut() {
                 meter.windows.iter_mut().for_each(Window::slide);
@@ -59,6 +62,19 @@ impl RailMeters {
                 meter.errors[0] = 0;
             }
         }
+    }
+
+    /// Each rail's last second, if that closed after `since`.
+    pub(super) fn seconds(&self, since: Time<Cpu>) -> impl Iterator<Item = LinkSecond<'_>> {
+        let fresh = self.meters.iter().filter(move |_| self.last_slide > since);
+        fresh.filter_map(|(port, meter)| {
+            Some(LinkSecond {
+                peer: self.parent?,
+                rail: Some(self.names.get(port)?),
+                ways: meter.windows.each_ref().map(Window::last_second),
+                bound_ns: meter.errors[1],
+            })
+        })
     }
 
     /// The rails take turns, so that a host with many adds only one summary to a round.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::host::HostId;
 use crate::base::promise::State;
 use crate::base::reference::is_wrong;
 use crate::named_enum;
@@ -192,4 +193,28 @@ pub struct PathChange {
     pub to_ns: i64,
     /// The time since it was noticed.
     pub age_ns: i64,
+}
+
+/// What the probes of one direction met with, in some period.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// The least delay, the median, the 99th percentile and the most, if any probe was timed.
+    pub delays_ns: Option<[i64; 4]>,
+    /// The probes that were sent.
+    pub expected: i64,
+    /// Those that never came. Probes that were only late make this negative in the period after.
+    pub lost: i64,
+}
+
+/// The last second of a link that this host measures.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkSecond<'a> {
+    /// The other end.
+    pub peer: HostId,
+    /// This host's port, if the figures are those of a rail.
+    pub rail: Option<&'a str>,
+    /// The way to the peer, then the way back.
+    pub ways: [Traffic; 2],
+    /// How far the clocks may have put each delay from the truth.
+    pub bound_ns: i64,
 }

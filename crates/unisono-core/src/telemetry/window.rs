@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use hdrhistogram::Histogram;
 
+use super::rows::Traffic;
 use crate::wire::{DirectionFigures, Share, saturated};
 
 /// The window's length.
@@ -17,6 +18,15 @@ fn histogram() -> Histogram<u32> {
         Histogram::new_with_bounds(FINEST, 2 * FINEST, 1).expect("the bounds are in order");
     histogram.auto(true);
     histogram
+}
+
+/// The least, the median, the 99th percentile and the most.
+fn outline(delays: &Histogram<u32>, least: u32, most: u32) -> [u32; 4] {
+    let quantile = |quantile| {
+        let bucket = delays.value_at_quantile(quantile);
+        (delays.median_equivalent(bucket)).clamp(least.into(), most.into()) as u32
+    };
+    [least, quantile(0.5), quantile(0.99), most]
 }
 
 #[derive(Debug)]
@@ -94,20 +104,27 @@ impl Window {
             .push_back(std::mem::replace(&mut self.open, Second::empty(spare)));
     }
 
+    /// The second that closed last.
+    pub fn last_second(&self) -> Traffic {
+        let traffic = |it: &Second| Traffic {
+            delays_ns: (!it.delays.is_empty())
+                .then(|| outline(&it.delays, it.least, it.most).map(Into::into)),
+            expected: it.expected.max(0),
+            lost: it.expected.saturating_sub(it.received),
+        };
+        self.closed.back().map(traffic).unwrap_or_default()
+    }
+
     /// It leaves out what concerns single flows.
     pub fn figures(&self) -> DirectionFigures {
         let seconds = || self.closed.iter();
         let most = seconds().map(|second| second.most).fold(0, u32::max);
         let least = seconds().map(|second| second.least).fold(most, u32::min);
-        let quantile = |quantile| {
-            let bucket = self.delays.value_at_quantile(quantile);
-            (self.delays.median_equivalent(bucket)).clamp(least.into(), most.into()) as u32
-        };
         let sum = |part: fn(&Second) -> i64| seconds().map(part).fold(0, i64::saturating_add);
         let (expected, received) = (sum(|it| it.expected), sum(|it| it.received));
         let lost = expected.saturating_sub(received);
         DirectionFigures {
-            delays: [least, quantile(0.5), quantile(0.99), most].map(Into::into),
+            delays: outline(&self.delays, least, most).map(Into::into),
             timed: saturated(self.delays.len() as i64),
             loss: Share::new((expected > 0).then(|| lost as f64 / expected as f64)),
             ..DirectionFigures::default()

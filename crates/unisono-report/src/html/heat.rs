@@ -20,13 +20,14 @@ const MOST_WRITTEN: usize = 10;
 const SHADES: usize = 7;
 const LONGEST_LABEL: usize = 18;
 
-pub fn draw(telemetry: &Telemetry) -> Markup {
+pub fn draw(telemetry: &Telemetry, is_past: bool) -> Markup {
     let scale = Scale::of(&telemetry.links);
     let size = telemetry.hosts.len().div_ceil(MOST_ROWS).max(1);
     let oldest = telemetry.links.iter().max_by_key(|link| link.delay.age_ns);
     html! {
         p.quiet {
-            "The 99th percentile over ten seconds. An empty cell has no probes."
+            @if is_past { "The 99th percentile of the worst second." } @else { "The 99th percentile over ten seconds." }
+            " An empty cell has no probes."
             @if let Some(age) = oldest.and_then(|link| digest::old_age(&link.delay)) {
                 " Some figures are up to " (age) " old."
             }

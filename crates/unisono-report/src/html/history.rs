@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressIterator;
-use unisono_core::telemetry::{HostRow, HostState, Telemetry};
+use unisono_core::telemetry::{HostRow, HostState, LinkRow, Telemetry};
 use unisono_core::time::SECOND;
 use unisono_trace::archive::Archive;
-use unisono_trace::history::Span;
+use unisono_trace::history::{Direction, Directions, Span, loss};
 use unisono_trace::progress::UNWATCHED;
 
 use super::chart::moment;
@@ -27,8 +27,13 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
         .histories;
     let mut series = TimeSeries::new(TimeBase::Utc);
     let mut ends = BTreeMap::<&str, Span>::new();
+    let mut directions = Directions::default();
     for history in histories.iter().progress() {
         let name = history.host();
+        for link in history.links(period.clone()) {
+            let link = link?;
+            directions.add(name, &link, link.length_ns());
+        }
         let mut track = series.tracks.remove(name).unwrap_or_default();
         let (mut provenance, mut end) = (None, ends.remove(name));
         for span in history.spans(period.clone()) {
@@ -57,6 +62,12 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
         Some(last) => row(name, last, end_ns),
         None => HostRow::silent(name),
     }));
+    let links = directions.judged(Direction::worst_tail_ns);
+    telemetry.links = links
+        .iter()
+        .filter(|it| it.0.rail.is_none())
+        .map(|it| link_row(&it.0))
+        .collect();
     let end = moment(TimeBase::Utc, end_ns);
     let files = histories.iter().flat_map(|it| it.paths(&period));
     Ok(Subject {
@@ -64,9 +75,21 @@ pub fn from_history(directories: &[PathBuf], period: RangeInclusive<i64>) -> Res
         origin: format!("Measured, and read from the hosts' histories up to {end}."),
         telemetry,
         series,
-        notes: vec!["History holds no delays; a report of the live cluster has them.".into()],
+        slow_links: Some(links),
+        notes: Vec::new(),
         files: files.collect(),
     })
+}
+
+fn link_row(direction: &Direction) -> LinkRow {
+    let (mut row, traffic) = (LinkRow::default(), &direction.traffic);
+    (row.from, row.to) = (direction.from.clone(), direction.to.clone());
+    let delay = &mut row.delay;
+    [delay.min_ns, delay.p50_ns, delay.p99_ns, delay.max_ns] =
+        [0, 1, 2, 3].map(|at| traffic.delays_ns.map(|it| it[at]));
+    (delay.loss, delay.worst_path_loss) = (loss(traffic), loss(traffic));
+    delay.bound_ns = Some(direction.bound_ns);
+    row
 }
 
 /// A host as its last span has it.

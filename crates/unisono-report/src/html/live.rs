@@ -42,6 +42,7 @@ pub fn from_daemon(
         origin: format!("Measured, and asked on {name} at {now}."),
         telemetry,
         series: series.unwrap_or(TimeSeries::new(TimeBase::Utc)),
+        slow_links: None,
         notes,
         files: files.unwrap_or_default(),
     })

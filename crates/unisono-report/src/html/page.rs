@@ -1,29 +1,19 @@
-//! The HTML. It has no script, and fetches nothing.
+//! The page about a cluster.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use itertools::Itertools;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use unisono_core::telemetry::{BoundParts, HostRow, HostState, LinkRow, Telemetry};
 use unisono_output::text::line;
-use unisono_output::{Kind, head};
+use unisono_trace::history::{Direction, loss};
 
-use super::series::TimeSeries;
-use super::{chart, heat, tree};
+use super::series::{TimeBase, TimeSeries};
+use super::{chart, frame, heat, tree};
 use crate::digest::{self, TreeRow, half_width, percent, ppm, span};
+use crate::stragglers::direction;
 
-/// Recognizes an earlier report, which a new one may replace.
-pub const REPORT: Kind = Kind {
-    name: "a report of unisono",
-    matches: |file| {
-        let head = head(file);
-        head.starts_with(DOCTYPE.0) && head.contains("<meta name=\"generator\" content=\"unisono ")
-    },
-    may_stream: true,
-};
-
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// How many of the widest bounds, of the worst links and of the hosts in trouble are listed.
 const LISTED: usize = 10;
 /// A longer table of hosts starts folded.
@@ -44,6 +34,8 @@ pub struct Subject {
     /// The cluster at the end.
     pub(super) telemetry: Telemetry,
     pub(super) series: TimeSeries,
+    /// In a report of the past, each direction with whether it was ever slow, the worst first.
+    pub(super) slow_links: Option<Vec<(Direction, bool)>>,
     /// What is missing, and why.
     pub(super) notes: Vec<String>,
     /// The files that it was made from.
@@ -55,49 +47,38 @@ pub fn render(subject: &Subject) -> Result<String> {
     let telemetry = &subject.telemetry;
     let rows = digest::layout(&telemetry.hosts);
     let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="generator" content={ "unisono " (env!("CARGO_PKG_VERSION")) };
-                title { "unisono: " (subject.title) }
-                style { (PreEscaped(include_str!("style.css"))) }
-            }
-            body {
-                h1 { "unisono " span.quiet { (subject.title) } }
-                p.quiet { (subject.origin) @for note in &subject.notes { " " (line(note)) } }
-                @if let Some(caveat) = digest::caveat(telemetry) { p.warning { (caveat) } }
-                (trouble(&telemetry.hosts))
-                (headlines(&telemetry.hosts))
-                h2 { "Bound over time" }
-                (chart::section(&subject.series)?)
-                h2 { "Layout" }
-                p.legend {
-                    @for (state, count) in digest::tally(&telemetry.hosts) {
-                        span { i.(state) {} (count) " " (state) }
-                    }
-                }
-                (tree::draw(&rows))
-                h2 { "What the bound is made of" }
-                (parts(&telemetry.hosts))
-                h2 { "One-way delay" }
-                @if telemetry.links.is_empty() {
-                    p.quiet { "No delay is on record." }
-                } @else {
-                    (heat::draw(telemetry))
-                    h2 { "Worst links" }
-                    (links(&telemetry.links))
-                }
-                details open[rows.len() <= MOST_UNFOLDED] {
-                    summary { h2 { "Every host" } }
-                    (hosts(&rows))
-                }
+        p.quiet { (subject.origin) @for note in &subject.notes { " " (line(note)) } }
+        @if let Some(caveat) = digest::caveat(telemetry) { p.warning { (caveat) } }
+        (trouble(&telemetry.hosts))
+        (headlines(&telemetry.hosts))
+        h2 { "Bound over time" }
+        (chart::section(&subject.series)?)
+        h2 { "Layout" }
+        p.legend {
+            @for (state, count) in digest::tally(&telemetry.hosts) {
+                span { i.(state) {} (count) " " (state) }
             }
         }
+        (tree::draw(&rows))
+        h2 { "What the bound is made of" }
+        (parts(&telemetry.hosts))
+        h2 { "One-way delay" }
+        @if telemetry.links.is_empty() {
+            p.quiet { "No delay is on record." }
+        } @else {
+            (heat::draw(telemetry, subject.slow_links.is_some()))
+            h2 { "Worst links" }
+            @match &subject.slow_links {
+                Some(all) => (slow_links(all)),
+                None => (links(&telemetry.links)),
+            }
+        }
+        details open[rows.len() <= MOST_UNFOLDED] {
+            summary { h2 { "Every host" } }
+            (hosts(&rows))
+        }
     };
-    Ok(page.into_string())
+    Ok(frame::page(subject.title, page))
 }
 
 fn trouble(hosts: &[HostRow]) -> Markup {
@@ -198,6 +179,34 @@ fn links(links: &[LinkRow]) -> Markup {
         @if links.len() > LISTED {
             p.quiet { "The " (LISTED) " worst of " (links.len()) " directions." }
         }
+    }
+}
+
+fn slow_links(all: &[(Direction, bool)]) -> Markup {
+    html! {
+        div.scrolls {
+            table.figures {
+                tr {
+                    th.name { "Link" }
+                    @for head in ["Min", "Usual", "p50", "Worst p99", "From", "For", "Max", "Loss"] { th { (head) } }
+                }
+                @for (it, is_slow) in all.iter().take(LISTED) {
+                    @let delay = |at: usize| span(it.traffic.delays_ns.map(|it| it[at]));
+                    tr {
+                        td.name { (direction(&it.from, &it.to, it.rail.as_deref())) }
+                        td { (delay(0)) }
+                        td { (span(it.traffic.delays_ns.map(|_| it.usual_ns))) }
+                        td { (delay(1)) }
+                        td.bad[*is_slow] { (delay(2)) }
+                        td { (chart::moment(TimeBase::Utc, it.worst[0])) }
+                        td { (span(it.worst[1] - it.worst[0])) }
+                        td { (delay(3)) }
+                        td.bad[digest::is_notable(loss(&it.traffic))] { (percent(loss(&it.traffic))) }
+                    }
+                }
+            }
+        }
+        @if all.len() > LISTED { p.quiet { "The " (LISTED) " worst of " (all.len()) " directions." } }
     }
 }
 

@@ -49,6 +49,7 @@ pub fn from_simulation(name: &str, scenario: Scenario) -> Result<Subject> {
         origin: format!("Simulated: {name} for {duration:?}, layout {shape}, seed {seed}."),
         telemetry,
         series,
+        slow_links: None,
         notes: vec![format!("Violations of the bound: {violations}.")],
         files,
     })

@@ -15,6 +15,7 @@ fn render(telemetry: Telemetry, series: TimeSeries) -> String {
         origin: String::new(),
         telemetry,
         series,
+        slow_links: None,
         notes: Vec::new(),
         files: Vec::new(),
     };

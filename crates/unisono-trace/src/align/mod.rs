@@ -1,11 +1,6 @@
 //! Rewrites traces into cluster time. docs/guides/traces.md is the manual.
 
-mod hosts;
-mod inputs;
 mod output;
-mod parallel;
-mod request;
-mod trace;
 
 use std::path::PathBuf;
 
@@ -16,15 +11,30 @@ use unisono_core::time::SECOND;
 
 use crate::archive::Archive;
 use crate::attribution::Catalog;
-use crate::formats::{self, Placed, Rewriter, Source};
+use crate::collectives;
+use crate::formats::{self, Hints, Rewriter, Source};
 pub use crate::formats::{Aligned, Collectives};
+use crate::history::Clock;
 use crate::progress::Progress;
-pub use hosts::Missing;
-use inputs::Input;
+use crate::traces::inputs::{self, Input};
+use crate::traces::{self, Missing, Selection, Skipped, parallel};
 use output::{Outputs, Planned};
-pub use request::{Request, Subject};
-pub use trace::Skipped;
-use trace::Trace;
+
+/// What to align, and with what.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Request {
+    /// The traces and the histories.
+    pub inputs: Selection,
+    /// The directory to write in.
+    pub out: PathBuf,
+    /// Whether to write one file for all traces of each format.
+    pub merge: bool,
+    /// Whether to write the traces even if their collectives prove the result wrong.
+    pub ignore_collectives: bool,
+    /// Whether to put the traces on the lowest rank's clock by their collectives, with no history.
+    pub by_collectives: bool,
+}
 
 /// What was done.
 #[derive(Clone, Debug, Serialize)]
@@ -60,7 +70,7 @@ pub struct Alignment<'a> {
 impl<'a> Alignment<'a> {
     /// Reads no trace yet.
     pub fn new(request: &'a Request, progress: Progress) -> Result<Self> {
-        let inputs = inputs::list(request, progress)?;
+        let inputs = inputs::list(&request.inputs, Some(&request.out), progress)?;
         // Where the outputs are known without reading the traces, a bad one is refused at once.
         if !request.merge && !inputs.is_empty() && inputs.iter().all(|input| !input.is_found) {
             let names = inputs::output_names(inputs.iter());
@@ -74,16 +84,26 @@ impl<'a> Alignment<'a> {
 
     /// How many bytes [`Self::run`] reads, at most.
     pub fn bytes(&self) -> u64 {
-        let files = self.inputs.iter().flat_map(|input| input.path.metadata());
-        2 * files.map(|file| file.len()).sum::<u64>()
+        2 * inputs::bytes(&self.inputs)
     }
 
     /// Aligns the traces. If any is refused, nothing is written.
     pub fn run(&self, progress: Progress) -> Result<Summary> {
-        let request = self.request;
-        let archive = Archive::open(&request.histories, None, progress)?;
-        let given = hosts::of_ranks(request)?;
-        let (traces, skipped) = trace::read_all(&self.inputs, request, progress)?;
+        let (request, selection) = (self.request, &self.request.inputs);
+        let archive = (!request.by_collectives)
+            .then(|| Archive::open(&selection.histories, None, progress))
+            .transpose()?;
+        let given = traces::of_ranks(selection)?;
+        let hints = Hints {
+            // Collectives place a trace wherever its times count from.
+            clock: selection
+                .clock
+                .or(request.by_collectives.then_some(Clock::Monotonic)),
+            will_merge: request.merge,
+            wants_activity: request.by_collectives,
+            ..Hints::default()
+        };
+        let (mut traces, skipped) = traces::read_all(&self.inputs, selection, hints, progress)?;
         let plan = output::plan(&traces, request.merge);
         let paths = |it: &Planned| {
             it.traces
@@ -96,25 +116,20 @@ impl<'a> Alignment<'a> {
             plan.iter().map(|it| (paths(it), it.name.clone())),
         )?;
 
-        let readings = traces
-            .iter()
-            .flat_map(|it| &it.parts)
-            .map(|it| (it.clock, it.extent()));
-        let mut catalog = Catalog::open(archive, readings, request.boot.clone(), progress)?;
-        let clocks = hosts::attribute(&mut catalog, &given, &traces)?;
-        let (missing, timeline) = (
-            hosts::missing(&catalog, &clocks, &traces),
-            clocks[0].run.timeline(),
-        );
-        let mut clocks = clocks.into_iter();
-        let mut place = |trace: &Trace| {
-            let both = trace.parts.iter().cloned().zip(&mut clocks);
-            both.map(|(part, clock)| {
-                Placed::new(part, clock.run, clock.host, &trace.name, trace.rank)
-            })
-            .collect_vec()
+        let (placed, catalog) = match archive {
+            Some(archive) => {
+                let readings = traces
+                    .iter()
+                    .flat_map(|it| &it.parts)
+                    .map(|it| (it.clock, it.extent()));
+                let mut catalog =
+                    Catalog::open(archive, readings, selection.boot.clone(), progress)?;
+                (traces::place(&mut catalog, &given, &traces)?, Some(catalog))
+            }
+            None => (collectives::place(&mut traces, &given, progress)?, None),
         };
-        let placed = traces.iter().map(&mut place).collect_vec();
+        let missing = traces::missing(&traces, catalog.as_ref(), |at| placed[at][0].clock);
+        let timeline = placed[0][0].run.timeline();
 
         let starts = placed.iter().flatten().map(|it| it.moved(it.part.first_ns));
         let base_ns = starts.min().unwrap_or(0).div_euclid(SECOND) * SECOND;
@@ -128,7 +143,7 @@ impl<'a> Alignment<'a> {
         let numbered = plan.iter().enumerate().collect_vec();
         let written = parallel::map(
             &numbered,
-            request.jobs,
+            selection.jobs,
             progress,
             |&(index, planned), progress| {
                 let (sources, out) = (

@@ -9,8 +9,8 @@ use itertools::Itertools;
 use unisono_output::{Inputs, Kind, TEMPORARY_PREFIX, Target, Whole};
 use walkdir::WalkDir;
 
-use super::trace::Trace;
 use crate::formats::{Compression, Output, about, failure, is_aligned};
+use crate::traces::Trace;
 
 const ALIGNED: Kind = Kind {
     name: "an aligned trace",

@@ -1,10 +1,10 @@
 //! One clock that may have stamped a file: that of one host, in one run and one boot.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use unisono_core::time::SECOND;
 
@@ -28,7 +28,7 @@ pub struct Candidate {
     pub history: Option<History>,
     /// None for a daemon that runs outside any job.
     pub noted: Option<Noted>,
-    outline: OnceCell<Outline>,
+    outline: OnceLock<Outline>,
 }
 
 /// What `unisono exec` noted of a host.
@@ -91,7 +91,7 @@ impl Candidate {
             directory,
             history,
             noted: None,
-            outline: OnceCell::new(),
+            outline: OnceLock::new(),
         }
     }
 

@@ -60,6 +60,15 @@ impl Candidates {
         found
     }
 
+    /// The names of their hosts and their machines.
+    pub fn names(&self) -> BTreeSet<&str> {
+        let names = self
+            .all
+            .iter()
+            .flat_map(|it| it.machines.iter().chain([&it.host]));
+        names.map(String::as_str).collect()
+    }
+
     /// Adds what follows from the notes of all of a run's hosts together.
     fn complete(&mut self, present: Vec<usize>, members: Option<&Members>, is_borrowed: bool) {
         let hosts = || present.iter().map(|&index| &self.all[index]);

@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::Result;
 use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use super::candidates::Candidates;
+use super::clocks::{Clocks, Coverage, NEAR_NS};
 use super::window::Window;
-use crate::archive::{ALWAYS, Archive};
 use crate::history::{Clock, Converted};
 use crate::notes::Life;
-use crate::progress::UNWATCHED;
 
-/// A history may lag this far behind a log that is still being written.
-const NEAR_NS: i64 = 60 * SECOND;
 /// The history is read in periods of this length at first.
 const FIRST_WINDOW_NS: i64 = 600 * SECOND;
 /// Readings that need more periods than these get longer ones, so that a file is read only a few times.
@@ -27,12 +25,12 @@ const GROWTH: i64 = 4;
 /// The clocks of one host.
 #[derive(Debug)]
 pub struct Converter {
-    archive: Archive,
+    clocks: Rc<Clocks>,
     clock: Clock,
     host: Option<String>,
     boot: Option<String>,
     /// Those of all runs, if they had to be read.
-    all: Option<Candidates>,
+    all: Option<Rc<Candidates>>,
     /// For no readings. It has the extents of the histories that were read at the start.
     outline: Option<Window>,
     /// The periods of the runs that were not.
@@ -53,11 +51,28 @@ impl Converter {
         host: Option<&str>,
         boot: Option<&str>,
     ) -> Result<Self> {
-        let archive = Archive::open(directories, host.map(str::trim), UNWATCHED)?;
+        Self::new(
+            Clocks::open(directories, host.map(str::trim))?,
+            clock,
+            host,
+            boot,
+        )
+    }
+
+    pub(crate) fn new(
+        clocks: Rc<Clocks>,
+        clock: Clock,
+        host: Option<&str>,
+        boot: Option<&str>,
+    ) -> Result<Self> {
+        let archive = &clocks.archive;
         // Only the system clock's readings tell which runs matter, and only all runs tell the one host.
         let needs_all = clock != Clock::System || host.is_none() || archive.skipped(&[]) == 0;
-        let periods = if needs_all { &[ALWAYS][..] } else { &[] };
-        let candidates = Candidates::new(archive.read(periods, UNWATCHED)?);
+        let candidates = if needs_all {
+            clocks.all()
+        } else {
+            clocks.near(None)
+        }?;
         let outline = match Window::open(&candidates.all, clock, (host, boot), i64::MIN..=i64::MIN)
         {
             Err(error) if needs_all => return Err(error),
@@ -73,7 +88,7 @@ impl Converter {
             .flatten();
         let ends = ends.chain(outline.iter().flat_map(Window::ends)).minmax();
         Ok(Self {
-            archive,
+            clocks,
             clock,
             host: host.map(Into::into),
             boot: boot.map(Into::into),
@@ -95,9 +110,23 @@ impl Converter {
             return time;
         }
         // The host's clock may have been far from the others of its run.
-        self.all = Some(Candidates::new(self.archive.read(&[ALWAYS], UNWATCHED)?));
+        self.all = Some(self.clocks.all()?);
         self.windows.clear();
         self.convert(reading_ns, margin_ns)
+    }
+
+    /// Frees the history of the readings well before this one. They can still be converted.
+    pub(crate) fn forget_before(&mut self, reading_ns: i64) {
+        let first = reading_ns
+            .saturating_sub(NEAR_NS)
+            .div_euclid(self.window_ns);
+        while self
+            .windows
+            .first_entry()
+            .filter(|it| *it.key() < first)
+            .map(|it| it.remove())
+            .is_some()
+        {}
     }
 
     fn window(&mut self, reading_ns: i64) -> Result<&mut Window> {
@@ -116,18 +145,10 @@ impl Converter {
         let from_ns = place.key().saturating_mul(self.window_ns);
         let to_ns = from_ns.saturating_add(self.window_ns);
         let readings = from_ns.saturating_sub(NEAR_NS)..=to_ns.saturating_add(NEAR_NS);
-        let near = match self.all {
-            Some(_) => Candidates::default(),
-            None => Candidates::new(
-                self.archive
-                    .read(std::slice::from_ref(&readings), UNWATCHED)?,
-            ),
-        };
-        let (all, named) = (
-            self.all.as_ref().unwrap_or(&near),
-            (self.host.as_deref(), self.boot.as_deref()),
-        );
-        Ok(place.insert(Window::open(&all.all, self.clock, named, readings)?))
+        let candidates =
+            (self.all.clone()).map_or_else(|| self.clocks.near(Some(readings.clone())), Ok)?;
+        let named = (self.host.as_deref(), self.boot.as_deref());
+        Ok(place.insert(Window::open(&candidates.all, self.clock, named, readings)?))
     }
 
     /// The clock whose readings it converts.
@@ -135,20 +156,20 @@ impl Converter {
         self.clock
     }
 
-    /// The first and the last recorded reading of the system clock.
-    pub fn extent(&self) -> Option<&RangeInclusive<i64>> {
-        self.extent.as_ref()
-    }
-
-    /// Whether the clock may have shown a reading while a daemon ran, or as the history grows.
-    pub fn is_near(&self, reading_ns: i64) -> bool {
-        let around = reading_ns.saturating_sub(NEAR_NS)..=reading_ns.saturating_add(NEAR_NS);
-        (self.outline.iter().chain(self.windows.values())).any(|it| it.was_running(&around))
-            || self.runs.iter().any(|run| run.meets(&around))
-    }
-
     /// Whether a number is too small to be a date near the history, as a count in a log is.
     pub fn is_no_date(&self, reading_ns: i64) -> bool {
         self.clock == Clock::System && self.extent().is_none_or(|it| reading_ns < it.start() / 2)
+    }
+}
+
+impl Coverage for Converter {
+    fn extent(&self) -> Option<RangeInclusive<i64>> {
+        self.extent.clone()
+    }
+
+    fn is_near(&self, reading_ns: i64) -> bool {
+        let around = reading_ns.saturating_sub(NEAR_NS)..=reading_ns.saturating_add(NEAR_NS);
+        (self.outline.iter().chain(self.windows.values())).any(|it| it.was_running(&around))
+            || self.runs.iter().any(|run| run.meets(&around))
     }
 }

@@ -3,6 +3,7 @@
 mod boots;
 mod candidate;
 mod candidates;
+mod clocks;
 mod converter;
 mod evidence;
 mod refusal;
@@ -17,9 +18,10 @@ use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use crate::archive::{ALWAYS, Archive};
-use crate::history::{Clock, Map, Run, are_alike};
+use crate::history::{Clock, History, Map, Run, are_alike};
 use crate::progress::{Progress, proceed};
-use candidates::Candidates;
+pub(crate) use candidates::Candidates;
+pub(crate) use clocks::{Clocks, Coverage, host_of};
 pub use converter::Converter;
 pub(crate) use evidence::{Evidence, Rank};
 use rule::Doubt;
@@ -35,7 +37,8 @@ pub(crate) struct Attribution {
     pub host: String,
     /// The part of its history that covers the file.
     pub run: Run,
-    index: usize,
+    /// Its place in the catalog.
+    pub index: usize,
 }
 
 /// The clocks that may have stamped some files.
@@ -139,15 +142,33 @@ impl<'a> Catalog<'a> {
         files.iter().zip(&choices).map(choose).collect()
     }
 
+    /// The clock of the one job that ran `rank` on `host` during `readings`.
+    pub fn clock_of_rank(
+        &self,
+        host: &str,
+        rank: u64,
+        readings: &RangeInclusive<i64>,
+    ) -> Option<usize> {
+        let ran = |noted: &candidate::Noted| noted.ranks_during(readings).any(|it| it.0 == rank);
+        let found = (self.candidates.all.iter())
+            .positions(|it| it.host == host && it.noted.iter().any(ran));
+        found.exactly_one().ok()
+    }
+
+    /// All that were read.
+    pub fn histories(&self) -> impl Iterator<Item = &History> {
+        self.candidates.all.iter().flat_map(|it| &it.history)
+    }
+
     /// The host of each rank that ran during `readings`, in the run of this clock and in a world
     /// of this size.
     pub fn ranks_of_run(
         &self,
-        clock: &Attribution,
+        clock: usize,
         readings: &RangeInclusive<i64>,
         world_size: Option<u64>,
     ) -> BTreeMap<u64, &str> {
-        let own = self.candidates.all[clock.index].noted.as_ref();
+        let own = self.candidates.all[clock].noted.as_ref();
         let mut ranks = BTreeMap::new();
         for candidate in &self.candidates.all {
             let is_of_run = |noted: &&candidate::Noted| own.is_some_and(|it| it.run == noted.run);

@@ -6,16 +6,17 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use unisono_core::time::SECOND;
 
-use crate::attribution::Converter;
+use crate::attribution::Coverage;
 use crate::decimal::{self, Number};
 
 /// Each has its time of day here.
-const FORMS: [&str; 8] = [
+const FORMS: [&str; 9] = [
     "%Y-%m-%dT%H:%M:%S",
     "%Y-%m-%d %H:%M:%S",
     "%Y/%m/%d %H:%M:%S",
     "%m%d %H:%M:%S",
     "%Y%m%d %H:%M:%S",
+    "%m-%d %H:%M:%S",
     "%d/%b/%Y:%H:%M:%S",
     "%b %e %H:%M:%S",
     "%a %b %e %H:%M:%S",
@@ -29,25 +30,87 @@ const QUARTERS: [i32; 2] = [-12 * 4, 14 * 4];
 const ABBREVIATIONS: &str = "ACDT ACST ADT AEDT AEST AKDT AKST AST AWST BST CAT CDT CEST CET CST EAT EDT EEST EET EST \
     HDT HKT HST IDT IST JST KST MDT MSK MST NDT NST NZDT NZST PDT PKT PST SAST SST WAT WEST WET WIB WIT WITA";
 
-/// A date, which may lack its year and its zone.
-#[derive(Clone, Copy, Debug)]
-pub struct Date {
+/// A date up to its minute. It may lack its year and its zone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Minute {
     year: Option<i16>,
     month: i8,
     day: i8,
     time: Time,
-    fraction: Number,
     offset: Option<Offset>,
     abbreviation: Option<&'static str>,
 }
 
-/// The date at the start of `text`, and its length.
-pub fn parse(text: &[u8]) -> Option<(Date, usize)> {
-    let written = &text[..text.len().min(LONGEST)];
-    let text = written.to_ascii_uppercase();
-    let (read, length) = (text.contains(&b':').then_some(FORMS)?.iter())
-        .find_map(|form| BrokenDownTime::parse_prefix(form, &text).ok())?;
-    let (fraction, rest) = fraction(&text[length..])?;
+#[derive(Clone, Copy, Debug)]
+pub struct Date {
+    minute: Minute,
+    seconds: Number,
+}
+
+/// The lines of a log mostly begin with the same minute, so it remembers the last.
+#[derive(Clone, Debug, Default)]
+pub struct Parser {
+    text: Vec<u8>,
+    /// With whether it has a weekday.
+    minute: Option<(Minute, bool)>,
+}
+
+impl Parser {
+    /// The date at the start of `text`, and its length.
+    pub fn parse(&mut self, text: &[u8]) -> Option<(Date, usize)> {
+        let is_time = |it: &[u8]| {
+            matches!(
+                it,
+                [
+                    b':',
+                    b'0'..=b'9',
+                    b'0'..=b'9',
+                    b':',
+                    b'0'..=b'9',
+                    b'0'..=b'9'
+                ]
+            )
+        };
+        let written = &text[..text.len().min(LONGEST)];
+        let seconds_at = written[..written.len().min(LONGEST / 2)]
+            .windows(6)
+            .position(is_time)?
+            + 4;
+        let mut capitals = [0; LONGEST];
+        let text = &mut capitals[..written.len()];
+        text.copy_from_slice(written);
+        text.make_ascii_uppercase();
+        if self.text != text[..seconds_at] {
+            text[..seconds_at].clone_into(&mut self.text);
+            self.minute = minute(&text[..seconds_at + 2]);
+        }
+        finish(self.minute?, written, text, seconds_at)
+    }
+}
+
+fn minute(text: &[u8]) -> Option<(Minute, bool)> {
+    let read = FORMS
+        .iter()
+        .find_map(|form| BrokenDownTime::parse(form, text).ok())?;
+    let minute = Minute {
+        year: read.year(),
+        month: read.month()?,
+        day: read.day()?,
+        time: Time::new(read.hour()?, read.minute()?, 0, 0).ok()?,
+        offset: None,
+        abbreviation: None,
+    };
+    Some((minute, read.weekday().is_some()))
+}
+
+/// Reads on from the seconds. `text` is what is `written`, in capitals.
+fn finish(
+    (minute, has_weekday): (Minute, bool),
+    written: &[u8],
+    text: &[u8],
+    seconds_at: usize,
+) -> Option<(Date, usize)> {
+    let (seconds, rest) = seconds(&text[seconds_at..])?;
     let (offset, mut rest) = offset(rest).map_or((None, rest), |(it, rest)| (Some(it), rest));
     let next = written[text.len() - rest.len()..]
         .strip_prefix(b" ")
@@ -57,23 +120,20 @@ pub fn parse(text: &[u8]) -> Option<(Date, usize)> {
             .next()
     });
     let abbreviation = word
-        .filter(|it| it.len() <= 4)
+        .filter(|it| (3..=4).contains(&it.len()) && b"TKAB".contains(&it[it.len() - 1]))
         .and_then(|word| ABBREVIATIONS.split(' ').find(|it| it.as_bytes() == word));
     rest = &rest[abbreviation.map_or(0, |it| it.len() + 1)..];
-    let mut year = read.year();
+    let mut year = minute.year;
     // That of `date` and `dmesg -T` ends with its year.
-    if read.weekday().is_some() {
+    if has_weekday {
         let (last, length) = BrokenDownTime::parse_prefix(" %Y", rest).ok()?;
         (year, rest) = (last.year(), &rest[length..]);
     }
-    let date = Date {
+    let minute = Minute {
         year,
-        month: read.month()?,
-        day: read.day()?,
-        time: read.to_time().ok()?,
-        fraction,
         offset,
         abbreviation,
+        ..minute
     };
     // The time of day would be misread without these, and so would an offset in another form.
     let is_cut = matches!(
@@ -90,16 +150,32 @@ pub fn parse(text: &[u8]) -> Option<(Date, usize)> {
         rest,
         [b'+' | b'-' | b':', b'0'..=b'9', ..] | [b'0'..=b'9' | b'A'..=b'Z', ..]
     );
-    (!is_cut).then_some((date, text.len() - rest.len()))
+    (!is_cut).then_some((Date { minute, seconds }, text.len() - rest.len()))
 }
 
-fn fraction(text: &[u8]) -> Option<(Number, &[u8])> {
-    let [b'.' | b',', b'0'..=b'9', ..] = text else {
-        return Some((decimal::parse(b"0", 9)?, text));
+/// Two digits, and any fraction. A leap second is taken for the one before, as the system clock shows it.
+fn seconds(text: &[u8]) -> Option<(Number, &[u8])> {
+    let whole = i64::from((text[0] - b'0') * 10 + text[1] - b'0');
+    let fraction = match &text[2..] {
+        [b'.' | b',', rest @ ..] => {
+            &rest[..rest.iter().take_while(|it| it.is_ascii_digit()).count()]
+        }
+        _ => &[],
     };
-    let count = (text[1..].iter().take_while(|it| it.is_ascii_digit())).count();
-    let (digits, rest) = text[1..].split_at(count);
-    Some((decimal::parse(&[b".", digits].concat(), 9)?, rest))
+    let mut number = Number {
+        ns: whole.min(59) * SECOND,
+        digit_ns: SECOND,
+    };
+    for digit in fraction.iter().take(9) {
+        number.digit_ns /= 10;
+        number.ns += i64::from(digit - b'0') * number.digit_ns;
+    }
+    (whole <= 60).then(|| {
+        (
+            number,
+            &text[2 + fraction.len() + usize::from(!fraction.is_empty())..],
+        )
+    })
 }
 
 fn offset(text: &[u8]) -> Option<(Offset, &[u8])> {
@@ -117,7 +193,8 @@ fn offset(text: &[u8]) -> Option<(Offset, &[u8])> {
         .get(..3)
         .filter(|it| named.is_some() || spaced == text || it[1] == b'0');
     let stated =
-        (parse("%:z", rest).or_else(|| parse("%z", rest))).or_else(|| parse("%:::z", hours?));
+        || (parse("%:z", rest).or_else(|| parse("%z", rest))).or_else(|| parse("%:::z", hours?));
+    let stated = matches!(rest, [b'+' | b'-', ..]).then(stated).flatten();
     let is_whole = |rest: &&[u8]| !rest.first().is_some_and(u8::is_ascii_alphanumeric);
     (stated.or(named.map(|rest| (Offset::UTC, rest)))).filter(|(_, rest)| is_whole(rest))
 }
@@ -125,25 +202,50 @@ fn offset(text: &[u8]) -> Option<(Offset, &[u8])> {
 /// Supplies what a date leaves out, from the flags or else from the history.
 #[derive(Clone, Debug, Default)]
 pub struct Calendar {
-    /// The zone of dates that state none.
-    pub zone: Option<TimeZone>,
-    /// The year of dates that state none.
-    pub year: Option<i16>,
+    zone: Option<TimeZone>,
+    year: Option<i16>,
+    /// The last minute, and the reading at its start.
+    last: Option<(Minute, i64)>,
 }
 
 impl Calendar {
+    /// With the zone and the year of dates that state none.
+    pub fn new(zone: Option<TimeZone>, year: Option<i16>) -> Self {
+        Self {
+            zone,
+            year,
+            last: None,
+        }
+    }
+
     /// The system clock's reading at `date`.
-    pub(super) fn reading(&mut self, date: Date, converter: &Converter) -> Result<Number, String> {
+    pub(crate) fn reading(&mut self, date: Date, clocks: &impl Coverage) -> Result<Number, String> {
+        let start_ns = match self.last {
+            Some((minute, ns)) if minute == date.minute => ns,
+            _ => self.start_ns(date.minute, clocks)?,
+        };
+        self.last = Some((date.minute, start_ns));
+        Ok(Number {
+            ns: start_ns + date.seconds.ns,
+            ..date.seconds
+        })
+    }
+
+    fn start_ns(&mut self, date: Minute, clocks: &impl Coverage) -> Result<i64, String> {
         let years = match date.year.or(self.year) {
             Some(year) => vec![year],
-            None => years(converter),
+            None => years(clocks),
         };
         let readings = |zone: &TimeZone| {
             let mut all = Vec::from_iter(years.iter().flat_map(|&year| date.readings(year, zone)));
             all.dedup();
             all
         };
-        let is_near = |ns: &i64| converter.is_near(*ns);
+        let is_near = |ns: &i64| {
+            [0, 30, 60]
+                .iter()
+                .any(|it| clocks.is_near(ns + it * SECOND))
+        };
         let zone = match date.offset.map(TimeZone::fixed).or(self.zone.clone()) {
             Some(zone) => zone,
             None if date.abbreviation.is_some() => TimeZone::UTC,
@@ -169,7 +271,7 @@ impl Calendar {
             }
         }
         let near = || Vec::from_iter(all.iter().copied().filter(is_near));
-        let ns = match all[..] {
+        Ok(match all[..] {
             [] => Err("there is no such date"),
             [only] => Ok(only),
             [.., last] => match near()[..] {
@@ -180,34 +282,29 @@ impl Calendar {
                 ),
                 _ => Err("the date states no year, and several fit; pass --year"),
             },
-        }?;
-        Ok(Number {
-            ns,
-            ..date.fraction
-        })
+        }?)
     }
 }
 
 /// Those that the history touches, in any zone.
-fn years(converter: &Converter) -> Vec<i16> {
+fn years(clocks: &impl Coverage) -> Vec<i16> {
     const DAY: i64 = 86_400 * SECOND;
     let year =
         |ns: i64| Timestamp::from_nanosecond(ns.into()).map(|it| Offset::UTC.to_datetime(it));
-    let ends = converter.extent().and_then(|it| {
+    let ends = clocks.extent().and_then(|it| {
         let (first, last) = (year(it.start() - DAY).ok()?, year(it.end() + DAY).ok()?);
         Some(first.year()..=last.year())
     });
     ends.into_iter().flatten().collect()
 }
 
-impl Date {
+impl Minute {
     /// The earlier and the later, which differ where the zone changes its offset.
     fn readings(self, year: i16, zone: &TimeZone) -> impl Iterator<Item = i64> {
         let day = jiff::civil::Date::new(year, self.month, self.day);
         let both = day.map(|day| zone.to_ambiguous_timestamp(day.to_datetime(self.time)));
         let instants = both.into_iter().flat_map(|it| [it.earlier(), it.later()]);
-        let nanos = move |it: Timestamp| it.as_nanosecond() + i128::from(self.fraction.ns);
-        (instants.flatten().map(nanos))
+        (instants.flatten().map(|it| it.as_nanosecond()))
             .flat_map(i64::try_from)
             .filter(|ns| ns.unsigned_abs() < decimal::LIMIT)
     }

@@ -35,7 +35,7 @@ impl<R: Read> Lines<R> {
                 return Ok(!line.is_empty());
             }
             let from = usize::from(std::mem::take(&mut self.follows_cr) && buffer[0] == b'\n');
-            let end = buffer[from..].iter().position(|it| b"\r\n".contains(it));
+            let end = memchr::memchr2(b'\r', b'\n', &buffer[from..]);
             let to = end.map_or(buffer.len(), |end| from + end);
             line.extend(&buffer[from..to]);
             if line.len() > LONGEST_LINE {

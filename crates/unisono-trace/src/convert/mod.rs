@@ -1,8 +1,9 @@
 //! Replaces the timestamp at the start of each line of a text, or in a column, by cluster time.
 
 mod column;
-mod date;
-mod line;
+pub(crate) mod date;
+pub(crate) mod labels;
+pub(crate) mod line;
 mod stamp;
 mod text;
 

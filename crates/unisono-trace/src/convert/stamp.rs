@@ -1,10 +1,10 @@
 //! Finds the timestamp at the start of a line, or in a field.
 
-use super::date::{self, Date};
-use crate::decimal::{self, Number};
+use std::cell::RefCell;
 
-/// A rank's prefix, such as `[rank1]:`, is no longer.
-const LONGEST_PREFIX: usize = 32;
+use super::date::{Date, Parser};
+use super::labels;
+use crate::decimal::{self, Number};
 
 /// The unit of numbers. Each is ten to the power of its value, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,14 +44,14 @@ pub struct Split<'a> {
 
 /// How timestamps are written.
 #[derive(Clone, Copy, Debug)]
-pub struct Syntax {
+pub struct Syntax<'a> {
     pub unit: Unit,
     pub comma: Option<Comma>,
     /// Only the system clock gives dates.
-    pub has_dates: bool,
+    pub dates: Option<&'a RefCell<Parser>>,
 }
 
-impl Syntax {
+impl Syntax<'_> {
     pub fn line(self, line: &[u8]) -> Result<Option<Split<'_>>, String> {
         let line = line.trim_ascii_start();
         let found = self.bare(line)?.or_else(|| self.enclosed(line));
@@ -78,7 +78,7 @@ impl Syntax {
     }
 
     fn date(self, text: &[u8]) -> Option<(Stamp, &[u8])> {
-        let (date, length) = self.has_dates.then(|| date::parse(text))??;
+        let (date, length) = self.dates?.borrow_mut().parse(text)?;
         Some((Stamp::Date(date), &text[length..]))
     }
 
@@ -115,19 +115,9 @@ impl Syntax {
         })
     }
 
-    /// A date after a launcher's `[rank1]:`, a terminal's colors, a bracket and glog's letter, or some of those.
+    /// A date after labels.
     fn after_prefix(self, line: &[u8]) -> Option<Split<'_>> {
-        let head = &line[..line.len().min(LONGEST_PREFIX)];
-        let label = memchr::memmem::find(head, b"]:").filter(|_| line.starts_with(b"["));
-        let mut rest = line[label.map_or(0, |at| at + 2)..].trim_ascii_start();
-        while let Some(color) = rest.strip_prefix(b"\x1b[") {
-            rest = &color[memchr::memchr(b'm', color)? + 1..];
-        }
-        let rest = match rest.strip_prefix(b"[").unwrap_or(rest) {
-            rest @ [b'I' | b'W' | b'E' | b'F' | b'V' | b'C', b'0'..=b'9', ..] => &rest[1..],
-            rest => rest,
-        };
-        let before = &line[..line.len() - rest.len()];
+        let (before, rest) = line.split_at(labels::read(line).length);
         let (stamp, after) = (!before.is_empty()).then(|| self.date(rest))??;
         Some(Split {
             before,

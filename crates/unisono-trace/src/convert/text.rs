@@ -1,12 +1,13 @@
 //! Converts a text line by line.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 
 use unisono_output::text::bom_len;
 
 use super::column::{self, Column, Quotes};
-use super::date::Calendar;
+use super::date::{Calendar, Parser};
 use super::line::{LONGEST_LINE, Lines};
 use super::stamp::{self, Comma, Split, Stamp, Syntax, Unit};
 use crate::attribution::Converter;
@@ -43,7 +44,7 @@ struct Entry {
 struct Conversion<'a> {
     converter: &'a mut Converter,
     format: Format,
-    syntax: Syntax,
+    syntax: Syntax<'a>,
     /// Once the header has been read.
     column: Option<Column>,
     /// What is yet to be written.
@@ -64,7 +65,8 @@ pub fn convert(
     out: impl Write,
 ) -> io::Result<Option<(u64, u64)>> {
     let (mut input, mut out) = (Lines::new(input), BufWriter::new(out));
-    let mut work = Conversion::new(converter, format);
+    let dates = RefCell::default();
+    let mut work = Conversion::new(converter, format, &dates);
     let (mut line, mut row, mut row_number) = (Vec::new(), Vec::new(), 0);
     let mut quotes = Quotes::default();
     for number in 1.. {
@@ -108,12 +110,12 @@ pub fn convert(
 }
 
 impl<'a> Conversion<'a> {
-    fn new(converter: &'a mut Converter, format: Format) -> Self {
+    fn new(converter: &'a mut Converter, format: Format, dates: &'a RefCell<Parser>) -> Self {
         Self {
             syntax: Syntax {
                 unit: format.unit,
                 comma: format.comma,
-                has_dates: converter.clock() == Clock::System,
+                dates: (converter.clock() == Clock::System).then_some(dates),
             },
             converter,
             format,
@@ -178,7 +180,7 @@ impl<'a> Conversion<'a> {
     fn time(&mut self, line: u64, stamp: Stamp, separator: u8) -> Result<(), String> {
         let reading = match stamp {
             Stamp::Number(number) => number,
-            Stamp::Date(date) => self.format.calendar.reading(date, self.converter)?,
+            Stamp::Date(date) => self.format.calendar.reading(date, &*self.converter)?,
         };
         let time = self.converter.convert(reading.ns, reading.digit_ns);
         let time = time.map_err(|cause| cause.to_string())?;

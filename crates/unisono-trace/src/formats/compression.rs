@@ -15,6 +15,8 @@ use crate::progress::Progress;
 const GZIP_LEVEL: flate2::Compression = flate2::Compression::new(2);
 const ZSTD_LEVEL: i32 = 3;
 const READ_BYTES: usize = 64 << 10;
+/// Enough to tell a file's format.
+const HEAD_BYTES: u64 = 1024;
 
 /// Of several, a merge takes the last, since Perfetto opens that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,4 +104,14 @@ impl Encoder {
             Self::Gzip(encoder) => encoder.finish(),
         }
     }
+}
+
+/// The start of a file's content. What could be read before a failure still tells the format.
+pub fn head(file: File) -> (Compression, Vec<u8>) {
+    let mut head = Vec::new();
+    let Ok((compression, content)) = decode(BufReader::new(file)) else {
+        return Default::default();
+    };
+    let _ = content.take(HEAD_BYTES).read_to_end(&mut head);
+    (compression, head)
 }

@@ -3,6 +3,7 @@
 //! The first pass checks it, and gives its [`Part`]s: the times that one clock stamped, and what it
 //! says of that clock's host. The second copies it with those times in cluster time.
 
+pub mod activity;
 mod chrome;
 mod compression;
 mod error;
@@ -13,10 +14,11 @@ mod output;
 mod part;
 mod pcap;
 mod recording;
+pub mod work;
 
 pub use chrome::{Collectives, Rewriter};
-pub use compression::Compression;
-pub use error::{NoTrace, about, failure, while_reading};
+pub use compression::{Compression, open};
+pub use error::{NoTrace, about, failure, read_failure, while_reading};
 pub use output::Output;
 pub use part::{Aligned, Hints, Part, Placed, Source};
 pub use recording::{Recording, is_aligned, write};

@@ -33,14 +33,19 @@ const TIMELINE: &str = "unisono.timeline";
 const LARGEST_REQUEST: usize = 16 << 20;
 const MOST_HOSTS: usize = 65_536;
 
-/// The first line may be an empty request, or the end of one that was cut off.
+/// The first lines may be empty requests, or the end of one that was cut off.
 pub fn recognizes(head: &[u8]) -> bool {
-    let has_key = |end: &str| find(head, format!("{end}\":").as_bytes()).is_some();
-    let inside = head[bom_len(head)..].trim_ascii_start().strip_prefix(b"{");
-    let first = inside.and_then(|it| it.trim_ascii_start().strip_prefix(b"\""));
-    first.is_some_and(|key| SIGNALS.iter().any(|it| key.starts_with(it.as_bytes())))
-        || SIGNALS.into_iter().chain(["UnixNano"]).any(has_key)
-            && !["\"traceEvents", "\"ph"].into_iter().any(has_key)
+    let begins_request = |text: &[u8]| {
+        let inside = text.trim_ascii_start().strip_prefix(b"{");
+        let first = inside.and_then(|it| it.trim_ascii_start().strip_prefix(b"\""));
+        first.is_some_and(|key| SIGNALS.iter().any(|it| key.starts_with(it.as_bytes())))
+    };
+    let text = &head[bom_len(head)..];
+    let is_text = !text.contains(&0);
+    let is_cut = !matches!(text.trim_ascii_start(), [b'{' | b'[', ..])
+        && (text.split(|&it| it == b'\n').next())
+            .is_some_and(|it| find(it, b"imeUnixNano\":").is_some());
+    begins_request(text) || is_text && (is_cut || text.split(|&it| it == b'\n').any(begins_request))
 }
 
 pub fn is_aligned(head: &[u8]) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use unisono_core::time::SECOND;
 
 use crate::history::{Clock, Run};
@@ -16,12 +16,24 @@ pub const MOST_PIDS: usize = 1024;
 /// Marks a binary output as aligned, in a field that its format leaves free.
 pub const MARK: [u8; 4] = *b"unis";
 
+/// What `align` recorded in its output.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Mark {
+    pub timeline: u64,
+    pub host: String,
+    pub shift_ns: i64,
+    pub bound_ns: i64,
+}
+
 /// What the first pass needs to know.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Hints {
     /// The clock of times that are no dates.
     pub clock: Option<Clock>,
     pub will_merge: bool,
+    /// Whether its collectives and steps are wanted.
+    pub wants_activity: bool,
+    pub may_be_aligned: bool,
     /// Whether the file only lies in a directory that was given.
     pub is_found: bool,
 }
@@ -45,6 +57,7 @@ pub struct Part {
     pub calibration: Option<[i64; 2]>,
     pub events: u64,
     pub strays: u64,
+    pub mark: Option<Mark>,
 }
 
 impl Part {
@@ -59,6 +72,12 @@ impl Part {
 
     pub fn include(&mut self, ns: i64) {
         (self.first_ns, self.last_ns) = (self.first_ns.min(ns), self.last_ns.max(ns));
+    }
+
+    /// Its extent as its own clock had it, before any alignment.
+    pub fn readings(&self) -> RangeInclusive<i64> {
+        let shift_ns = self.mark.as_ref().map_or(0, |it| it.shift_ns);
+        self.first_ns.saturating_sub(shift_ns)..=self.last_ns.saturating_sub(shift_ns)
     }
 
     pub fn extent(&self) -> RangeInclusive<i64> {
@@ -93,6 +112,8 @@ pub struct Placed {
     pub part: Part,
     pub run: Run,
     pub aligned: Aligned,
+    /// The index of its clock in the catalog that found it.
+    pub clock: Option<usize>,
 }
 
 impl Placed {
@@ -111,7 +132,12 @@ impl Placed {
             end_shift_ns: shift_at(part.last_ns),
             bound_ns: run.bound_ns(part.extent()).saturating_add(part.digit_ns),
         };
-        Self { part, run, aligned }
+        Self {
+            part,
+            run,
+            aligned,
+            clock: None,
+        }
     }
 
     /// Cluster time at a reading. One outside the part moves with the nearest inside it.

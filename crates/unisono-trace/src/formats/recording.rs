@@ -1,28 +1,28 @@
-//! A file of any format: the one interface that `align` uses.
+//! A file of any format: the one interface that commands use.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use unisono_output::Whole;
 
+use super::activity::Activity;
 use super::chrome::{self, Rewriter, TraceInfo};
-use super::compression::{Compression, decode};
+use super::compression::{Compression, head};
 use super::error::{ALIGNED_ALREADY, NoTrace, read_failure};
 use super::output::Output;
 use super::part::{Hints, Part, Source};
+use super::work::Work;
 use super::{foreign, nsight, otlp, pcap};
 use crate::progress::Progress;
-
-/// Enough to tell a file's format.
-const HEAD_BYTES: u64 = 1024;
 
 /// A file after its first pass.
 #[derive(Debug)]
 pub struct Recording {
     pub compression: Compression,
+    /// Those of its ranks, if the hints asked for them.
+    pub activities: Vec<Activity>,
     format: Format,
 }
 
@@ -38,30 +38,45 @@ impl Recording {
     /// The first pass. Fails with [`NoTrace`] if nothing in the file makes it one.
     pub fn read(path: &Path, hints: Hints, progress: Progress) -> Result<(Self, Vec<Part>)> {
         let (compression, head) = head(File::open(path).map_err(read_failure)?);
-        let foreign = foreign::recognize(path, &head);
-        let (format, parts) = if is_marked(&head) {
+        let is_capture = pcap::recognizes(&head);
+        let (format, parts, activities) = if is_marked(&head) && !hints.may_be_aligned {
             bail!(ALIGNED_ALREADY)
         } else if nsight::recognizes(&head) {
-            let (export, part) = nsight::read(path, compression, &head, progress)?;
-            (Format::Nsight(export), vec![part])
-        } else if pcap::recognizes(&head) {
-            (Format::Pcap, vec![pcap::read(path, progress)?])
-        } else if otlp::recognizes(&head) && foreign.is_none() {
-            (Format::Otlp, otlp::read(path, progress)?)
+            let (export, part, activities) = nsight::read(path, hints, progress)?;
+            (Format::Nsight(export), vec![part], activities)
+        } else if hints.wants_activity && (is_capture || otlp::recognizes(&head)) {
+            bail!(NoTrace(
+                "its format has no collectives; pass traces of PyTorch or Nsight Systems".into()
+            ))
+        } else if is_capture {
+            (Format::Pcap, vec![pcap::read(path, progress)?], Vec::new())
+        } else if otlp::recognizes(&head) {
+            (Format::Otlp, otlp::read(path, progress)?, Vec::new())
         } else {
-            let (info, part) = TraceInfo::read(path, hints, progress).map_err(|cause| {
-                let known = foreign.filter(|_| cause.is::<NoTrace>());
+            let (mut info, part) = TraceInfo::read(path, hints, progress).map_err(|cause| {
+                let known = foreign::recognize(path, &head).filter(|_| cause.is::<NoTrace>());
                 known.map_or(cause, |it| NoTrace(format!("it is {it}")).into())
             })?;
-            (Format::Chrome(info.into()), vec![part])
+            let activity = std::mem::take(&mut info.activity);
+            (Format::Chrome(info.into()), vec![part], vec![activity])
         };
         Ok((
             Self {
                 compression,
+                activities,
                 format,
             },
             parts,
         ))
+    }
+
+    /// Reads it again, and shows all the work of its ranks.
+    pub fn visit(&self, path: &Path, progress: Progress, visit: impl FnMut(&Work)) -> Result<()> {
+        match &self.format {
+            Format::Chrome(info) => info.visit(path, progress, visit),
+            Format::Nsight(export) => nsight::visit(path, export.start_ns, progress, visit),
+            Format::Pcap | Format::Otlp => Ok(()),
+        }
     }
 
     /// The name of the file into which it merges with others of its format, if they can be merged.
@@ -113,14 +128,4 @@ fn is_marked(head: &[u8]) -> bool {
         || nsight::is_aligned(head)
         || pcap::is_aligned(head)
         || otlp::is_aligned(head)
-}
-
-/// What could be read before a failure still tells the format.
-fn head(file: File) -> (Compression, Vec<u8>) {
-    let mut head = Vec::new();
-    let Ok((compression, content)) = decode(BufReader::new(file)) else {
-        return Default::default();
-    };
-    let _ = content.take(HEAD_BYTES).read_to_end(&mut head);
-    (compression, head)
 }

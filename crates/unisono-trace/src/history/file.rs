@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use unisono_core::time::SECOND;
 
 use super::format::{self, Context, Decoder, VERSION};
-use super::{Owner, Span};
+use super::{LinkPeriod, Owner, Span};
 use crate::listing::EXTENSION;
 
 /// How long a file is, unless it is cut short or the writer marks it by an overrun.
@@ -78,6 +78,12 @@ impl Spans {
         }
         Ok(())
     }
+}
+
+/// The links' periods in a file.
+pub fn links(path: &Path) -> Result<Vec<LinkPeriod>> {
+    let decoded = decode(path, read(path, 0, FILE_BYTES)?)?;
+    Ok(decoded.map(|it| it.2.links()).unwrap_or_default())
 }
 
 /// The host's part of a file's name, and cluster time at the file's start.

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use unisono_core::telemetry::Traffic;
+use unisono_core::time::MILLISECOND;
 
-use super::{BoundParts, Knot, Lead, Owner, Promise, Provenance, Span};
+use super::{BoundParts, Knot, Lead, LinkPeriod, Owner, Promise, Provenance, Span};
 
 const MAGIC: &[u8; 8] = b"unisonoH";
 pub const VERSION: u32 = 1;
@@ -13,6 +15,7 @@ const OWNER: u8 = 1;
 const PROVENANCE: u8 = 2;
 const ANCHOR: u8 = 3;
 const SPAN: u8 = 4;
+const LINK: u8 = 5;
 
 /// A record with a larger time or width is damaged. So sums of a few of them cannot overflow.
 const LATEST_NS: i64 = 1 << 62;
@@ -86,6 +89,46 @@ pub fn push_span(bytes: &mut Vec<u8>, span: &Span, last: Option<&Span>) {
     }
 }
 
+/// A link's period. Each delay is one byte, on a scale with eight steps to a doubling.
+#[derive(Serialize, Deserialize)]
+struct Link {
+    peer: String,
+    rail: Option<String>,
+    /// How long before the last span's end it ended.
+    age_ms: i32,
+    length_ms: u32,
+    /// The delays, the probes that were sent, and those that were lost.
+    ways: [(Option<[u8; 4]>, u32, i32); 2],
+    bound: u8,
+}
+
+fn delay_steps(ns: i64) -> f64 {
+    (ns.max(1) as f64).log2() * 8.0
+}
+
+fn delay_ns(steps: u8) -> i64 {
+    (f64::from(steps) / 8.0).exp2().round() as i64
+}
+
+/// Adds the record of `link`, which follows that of the `last` span. One of another timeline is left out.
+pub fn push_link(bytes: &mut Vec<u8>, link: LinkPeriod, last: &Span) {
+    let way = |it: Traffic| {
+        let delays = (it.delays_ns).map(|all| all.map(|ns| delay_steps(ns).round() as u8));
+        (delays, it.expected as u32, it.lost as i32)
+    };
+    if link.timeline == last.provenance.timeline {
+        let body = Link {
+            age_ms: ((last.end.cluster_ns - link.to_ns) / MILLISECOND) as i32,
+            length_ms: (link.length_ns() / MILLISECOND) as u32,
+            ways: link.ways.map(way),
+            bound: delay_steps(link.bound_ns).ceil() as u8,
+            peer: link.peer,
+            rail: link.rail,
+        };
+        push_record(bytes, LINK, &body);
+    }
+}
+
 fn push_record(bytes: &mut Vec<u8>, kind: u8, body: &impl Serialize) {
     let start = bytes.len();
     bytes.extend([kind, 0, 0]);
@@ -112,6 +155,8 @@ pub struct Decoder {
     knot: Option<Knot>,
     /// Those of the raw clock and the boot clock there.
     leads: Option<[i64; 2]>,
+    /// Where they are wanted, the links' periods that have been passed.
+    links: Option<Vec<LinkPeriod>>,
 }
 
 impl Decoder {
@@ -124,6 +169,7 @@ impl Decoder {
             provenance: None,
             knot: None,
             leads: None,
+            links: None,
         };
         let (_, body) = decoder.record().filter(|(kind, _)| *kind == OWNER)?;
         let (owner, rest) = postcard::take_from_bytes(body).ok()?;
@@ -138,6 +184,35 @@ impl Decoder {
     pub fn append(&mut self, bytes: &[u8]) {
         self.bytes = [&self.bytes[self.at..], bytes].concat();
         self.at = 0;
+    }
+
+    /// The links' periods in the rest of the file.
+    pub fn links(mut self) -> Vec<LinkPeriod> {
+        self.links = Some(Vec::new());
+        self.by_ref().for_each(drop);
+        self.links.unwrap_or_default()
+    }
+
+    fn keep_link(&mut self, link: Link) -> Option<()> {
+        let to_ns = self
+            .knot?
+            .cluster_ns
+            .checked_sub(i64::from(link.age_ms) * MILLISECOND)?;
+        let way = |(delays, expected, lost): (Option<[u8; 4]>, u32, i32)| Traffic {
+            delays_ns: delays.map(|all| all.map(delay_ns)),
+            expected: expected.into(),
+            lost: lost.into(),
+        };
+        self.links.as_mut()?.push(LinkPeriod {
+            peer: link.peer,
+            rail: link.rail,
+            timeline: self.provenance.as_ref()?.timeline,
+            from_ns: to_ns.checked_sub(i64::from(link.length_ms) * MILLISECOND)?,
+            to_ns,
+            ways: link.ways.map(way),
+            bound_ns: delay_ns(link.bound),
+        });
+        Some(())
     }
 
     fn record(&mut self) -> Option<(u8, &[u8])> {
@@ -215,6 +290,7 @@ impl Iterator for Decoder {
 
     fn next(&mut self) -> Option<Span> {
         while !self.is_damaged {
+            let wants_links = self.links.is_some();
             let (kind, body) = self.record()?;
             let read = match kind {
                 PROVENANCE => postcard::take_from_bytes(body)
@@ -238,6 +314,9 @@ impl Iterator for Decoder {
                     });
                     self.is_damaged = span.is_none();
                     return span;
+                }
+                LINK if wants_links => {
+                    (postcard::from_bytes(body).ok()).and_then(|it| self.keep_link(it))
                 }
                 // Later releases may add kinds.
                 _ => Some(()),

@@ -3,10 +3,12 @@
 //! A daemon's [`Sample`]s pass through a [`Condenser`] to a [`Writer`]. [`History`] reads them back.
 
 mod condenser;
+mod directions;
 mod file;
 mod format;
 mod intervals;
 mod kernel;
+mod links;
 mod map;
 mod reader;
 mod retention;
@@ -19,7 +21,9 @@ use serde::{Deserialize, Serialize};
 pub use unisono_core::telemetry::BoundParts;
 
 pub use condenser::{Condenser, Reading, Sample};
+pub use directions::{Direction, Directions};
 pub use kernel::{boot, read_boot_lead, read_lead};
+pub use links::{LinkPeriod, NOTABLE_LOSS, loss};
 pub(crate) use map::Shown;
 pub use map::{Map, Unmapped};
 pub(crate) use reader::are_alike;

@@ -9,17 +9,18 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rustix::time::ClockId;
-use unisono_core::time::nanos;
+use unisono_core::time::{SECOND, nanos};
 use unisono_net::clock::kernel_ns;
 
-use super::file::{Head, Spans};
+use super::file::{self, Head, Spans};
 use super::stretch::{self, Stretch};
-use super::{Clock, DIRECTORY, Map, Span, kernel};
+use super::{Clock, DIRECTORY, LinkPeriod, Map, Span, kernel};
 use crate::listing::{EXTENSION, Listing};
 use crate::progress::{Progress, UNWATCHED, proceed};
 
 /// A daemon that runs has written its history up to less than this long ago.
 const LAG: Duration = Duration::from_secs(2);
+const LINKS_LAG_NS: i64 = 120 * SECOND;
 
 /// What one host recorded in one state directory. Its daemon may still be writing.
 #[derive(Clone, Debug)]
@@ -237,6 +238,20 @@ impl History {
             Spans::new(path).read(add).map(|()| spans)
         };
         paths.map(of).flatten_ok()
+    }
+
+    /// The periods of its host's links that meet a period of cluster time, with one file in memory at a time.
+    pub fn links(
+        &self,
+        period: RangeInclusive<i64>,
+    ) -> impl Iterator<Item = Result<LinkPeriod>> + use<> {
+        // A period is written after its end.
+        let paths = self.paths(&(*period.start()..=period.end().saturating_add(LINKS_LAG_NS)));
+        let all = paths
+            .into_iter()
+            .map(|path| file::links(&path))
+            .flatten_ok();
+        all.filter_ok(move |it| it.from_ns <= *period.end() && *period.start() <= it.to_ns)
     }
 
     /// Looks for more of the last boot, and waits a moment if the daemon is about to record

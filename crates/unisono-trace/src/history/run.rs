@@ -60,6 +60,38 @@ impl Run {
         }
     }
 
+    /// A straight line over `readings`, on which the first of them moves by `shift_ns`, and the others by `drift`
+    /// more for each nanosecond.
+    pub(crate) fn line(
+        timeline: u64,
+        readings: RangeInclusive<i64>,
+        (shift_ns, drift): (i64, f64),
+        bound_ns: i64,
+    ) -> Self {
+        let (first_ns, last_ns) = readings.into_inner();
+        let line @ [cluster_ns, gain] = [
+            first_ns + shift_ns,
+            (drift * (1_u64 << GAIN_SHIFT) as f64) as i64,
+        ];
+        let piece = Piece {
+            from_ns: first_ns,
+            cluster_ns,
+            gain,
+            counter: [first_ns, 0],
+            below_ns: bound_ns,
+            above_ns: bound_ns,
+            jitter_ns: 0,
+        };
+        Self {
+            timeline,
+            first_ns,
+            last_ns,
+            last_cluster_ns: advanced(line, last_ns - first_ns),
+            ends_in_step: false,
+            pieces: vec![piece],
+        }
+    }
+
     pub(super) fn leads_to(&self, span: &Span, from_ns: i64) -> bool {
         let start = (span.provenance.timeline, from_ns, span.start.cluster_ns);
         (self.timeline, self.last_ns, self.last_cluster_ns) == start && !self.ends_in_step

@@ -10,8 +10,9 @@ use unisono_core::time::{SECOND, nanos};
 
 use super::file::{FILE_NS, Head};
 use super::format::{self, Context};
+use super::links::Pending;
 use super::retention::expired;
-use super::{DIRECTORY, Owner, Span, kernel};
+use super::{DIRECTORY, LinkPeriod, Owner, Span, kernel};
 use crate::listing::EXTENSION;
 
 /// Readers skip files that are an hour long. So one in which the system clock was stepped this far,
@@ -42,6 +43,7 @@ pub struct Writer {
     open: Option<OpenFile>,
     /// What has been joined while the token bucket is empty.
     waiting: Option<Span>,
+    links: Pending,
     deleted: Vec<PathBuf>,
     /// These are on the monotonic clock.
     paid_until_ns: i64,
@@ -66,6 +68,7 @@ impl Writer {
             retention_ns: nanos(retention),
             open: None,
             waiting: None,
+            links: Pending::default(),
             deleted: Vec::new(),
             paid_until_ns: i64::MIN,
             retry_at_ns: i64::MIN,
@@ -91,6 +94,11 @@ impl Writer {
             .map(|()| true)
     }
 
+    /// Takes a second of a link. It is written with a later span.
+    pub fn note_link(&mut self, second: LinkPeriod) {
+        self.links.add(second);
+    }
+
     /// The files that were deleted for their age since the last call.
     pub fn take_deleted(&mut self) -> Vec<PathBuf> {
         std::mem::take(&mut self.deleted)
@@ -99,7 +107,20 @@ impl Writer {
     /// Waits until all spans are on the disk.
     pub fn close(mut self) -> io::Result<()> {
         self.write_waiting()?;
-        self.open.map_or(Ok(()), |open| open.file.sync_data())
+        let Some(OpenFile {
+            mut file,
+            last: Some(last),
+            ..
+        }) = self.open
+        else {
+            return Ok(());
+        };
+        let mut bytes = Vec::new();
+        for link in self.links.take_all() {
+            format::push_link(&mut bytes, link, &last);
+        }
+        file.write_all(&bytes)?;
+        file.sync_data()
     }
 
     fn join_or_write(&mut self, span: &Span) -> io::Result<()> {
@@ -154,6 +175,11 @@ impl Writer {
             || (span.end.lead_ns() - open.first.start.lead_ns()).abs() >= LARGE_STEP_NS;
         let last = open.last.replace(span.clone());
         format::push_span(&mut bytes, span, last.as_ref());
+        // Links leave half of the reserve to the spans.
+        let has_room = self.paid_until_ns < now_ns - BYTES_IN_RESERVE / 2 * BYTE_NS;
+        for link in self.links.take(span.end.cluster_ns, has_room) {
+            format::push_link(&mut bytes, link, span);
+        }
         open.file.write_all(&bytes).inspect_err(|_| {
             // A full disk must not collect an empty file at each try.
             if last.is_none() {

@@ -7,7 +7,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use unisono_core::time::{MILLISECOND, SECOND};
-use unisono_trace::align::Subject;
+use unisono_trace::traces::Subject;
 
 use crate::host::{Bench, EPOCH, EVENT, run, trace};
 
@@ -47,8 +47,8 @@ fn every_dialect_moves_to_one_base_exactly() {
         .file("zipped", [gzip(&spaced[..9]), gzip(&spaced[9..])].concat());
     let names = ["whole", "fraction", "based", "bare", "zipped"];
     let mut request = bench.request(&names);
-    request.ranks = names.iter().map(Into::into).zip(0..).collect();
-    request.hosts = Vec::from_iter((0..5).map(|rank| (Subject::Rank(rank), " A ".into())));
+    request.inputs.ranks = names.iter().map(Into::into).zip(0..).collect();
+    request.inputs.hosts = Vec::from_iter((0..5).map(|rank| (Subject::Rank(rank), " A ".into())));
     let summary = run(&request).unwrap();
     assert_eq!(summary.base_ns, EPOCH + 2 * SECOND);
 
@@ -129,7 +129,8 @@ fn metadata_and_unfinished_events_need_no_cover() {
     let bench = Bench::new();
     bench.host("a", 0, 0, 1).file("t", format!("[{odd}]"));
     let mut request = bench.request(&["t"]);
-    (request.ranks, request.hosts) = (vec![("t".into(), 0)], vec![(Subject::Rank(0), "a".into())]);
+    (request.inputs.ranks, request.inputs.hosts) =
+        (vec![("t".into(), 0)], vec![(Subject::Rank(0), "a".into())]);
     run(&request).unwrap();
     assert!(
         bench

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 use unisono_core::time::SECOND;
-use unisono_trace::align::{Request, Subject};
+use unisono_trace::align::Request;
 use unisono_trace::attribution::Converter;
 use unisono_trace::history::{Clock, Owner, Writer};
+use unisono_trace::traces::Subject;
 
 use crate::host::{Bench, EPOCH, EVENT, SLICE, WEEK, condense, run, sample, trace, write};
 use crate::refusals::assert_refused;
@@ -54,7 +55,7 @@ fn a_host_comes_from_the_flag_or_the_notes_or_the_trace() {
         .file("3", trace(3, "machine-d", EVENT))
         .file("4", trace(4, "", EVENT));
     let mut request = bench.request(&["4", "3", "2", "1", "0"]);
-    request.hosts = vec![
+    request.inputs.hosts = vec![
         (Subject::Rank(0), "e".into()),
         (Subject::Rank(4), "e".into()),
         (Subject::File("4".into()), "machine-c".into()),

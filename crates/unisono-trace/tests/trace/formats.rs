@@ -13,7 +13,8 @@ use pcap_file::pcapng::{Block, PcapNgReader, PcapNgWriter};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 use unisono_core::time::{MILLISECOND, SECOND};
-use unisono_trace::align::{Request, Subject};
+use unisono_trace::align::Request;
+use unisono_trace::traces::Subject;
 
 use crate::align::gzip;
 use crate::host::{Bench, EPOCH, EVENT, SLICE, condense, run, sample, trace, write};
@@ -42,7 +43,7 @@ fn assert_near(found: impl IntoIterator<Item = i64>, since: &[i64]) {
 fn request(bench: &Bench, hosts: &[(&str, &str)]) -> Request {
     let mut request = bench.request(&Vec::from_iter(hosts.iter().map(|it| it.0)));
     let named = hosts.iter().filter(|it| !it.1.is_empty());
-    request.hosts = named
+    request.inputs.hosts = named
         .map(|&(file, host)| (Subject::File(file.into()), host.into()))
         .collect();
     request

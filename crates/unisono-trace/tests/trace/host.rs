@@ -119,8 +119,8 @@ impl Bench {
 
     pub fn request(&self, traces: &[&str]) -> Request {
         let mut request = Request::default();
-        request.traces = traces.iter().map(|name| self.path(name)).collect();
-        (request.histories, request.out) = (vec![self.path("clocks")], self.path("out"));
+        request.inputs.traces = traces.iter().map(|name| self.path(name)).collect();
+        (request.inputs.histories, request.out) = (vec![self.path("clocks")], self.path("out"));
         request
     }
 

@@ -131,7 +131,7 @@ fn an_interruption_while_writing_leaves_the_last_results() {
         .file("second", trace(1, "a", EVENT))
         .file("out/good", &old);
     let mut request = bench.request(&["good", "second"]);
-    request.jobs = 1.try_into().ok();
+    request.inputs.jobs = 1.try_into().ok();
     let files = || fs::read_dir(bench.path("out")).unwrap().count();
     let alignment = Alignment::new(&request, &|_| true).unwrap();
     let refusal = alignment.run(&|_| files() < 3).unwrap_err();

@@ -1,42 +1,30 @@
 //! `unisono align`
 
 use std::fmt::Write;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use itertools::Itertools;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::units::span;
 use unisono_output::text::{line, say};
-use unisono_trace::align::{Alignment, Missing, Request, Subject, Summary};
-use unisono_trace::history::Clock;
+use unisono_trace::align::{Alignment, Request, Summary};
+use unisono_trace::traces::Missing;
 
-use super::shared::{CLOCKS, flag_on, one_of};
-use crate::output::{print, print_json, progress_bar};
+use super::traces::{Clocks, warn_of, watched};
+use crate::output::{print, print_json};
 
 const MOST_MISSING_NAMED: usize = 16;
-const MOST_SKIPPED_NAMED: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A host's state directory, or a directory of them; may be repeated
-    #[arg(long, value_name = "DIR", required = true)]
+    #[arg(long, value_name = "DIR", required_unless_present = "by_collectives")]
     history: Vec<PathBuf>,
-    /// The host on which a rank ran, or a trace was recorded; may be repeated
-    /// [default: as the trace and the notes of `unisono exec` prove]
-    #[arg(long, value_name = "RANK=NAME|FILE=NAME", value_parser = parse_host)]
-    host: Vec<(Subject, String)>,
-    /// The rank of a trace that states none; may be repeated
-    #[arg(long, value_name = "FILE=RANK", value_parser = parse_rank)]
-    rank: Vec<(PathBuf, u64)>,
-    /// The clock of traces whose times count from the boot
-    #[arg(long, ignore_case = true, value_parser = one_of(&CLOCKS[1..]))]
-    clock: Option<Clock>,
-    /// That boot, by its id [default: the only one that fits]
-    #[arg(long, value_name = "ID")]
-    boot: Option<String>,
+    /// Use no history, and put the traces on the lowest rank's clock by their collectives
+    #[arg(long, conflicts_with_all = ["history", "clock", "boot", "ignore_collectives"])]
+    by_collectives: bool,
+    #[command(flatten)]
+    clocks: Clocks,
     /// The directory in which each trace is written under its own file name
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -46,9 +34,6 @@ pub struct Args {
     /// Write the traces even if their collectives contradict the result
     #[arg(long)]
     ignore_collectives: bool,
-    /// How many traces to work on at once [default: one to a CPU, at most 16]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -58,42 +43,17 @@ pub struct Args {
     traces: Vec<PathBuf>,
 }
 
-fn parse_host(text: &str) -> Result<(Subject, String), &'static str> {
-    let pair = text.rsplit_once('=');
-    let (subject, name) = (pair.filter(|(one, other)| !one.is_empty() && !other.trim().is_empty()))
-        .ok_or("give a rank or a file, and a host, such as 3=gpu7 or trace.json=gpu7")?;
-    let rank = subject.trim().parse().map(Subject::Rank);
-    let subject = rank.unwrap_or_else(|_| Subject::File(subject.into()));
-    Ok((subject, name.trim().into()))
-}
-
-fn parse_rank(text: &str) -> Result<(PathBuf, u64), &'static str> {
-    let pair = text.rsplit_once('=');
-    pair.and_then(|(file, rank)| Some((file.into(), rank.trim().parse().ok()?)))
-        .ok_or("give a file and a rank, such as trace.json=3")
-}
-
 pub fn run(args: Args) -> Result<()> {
     let mut request = Request::default();
-    (request.traces, request.histories, request.out) = (args.traces, args.history, args.out);
-    (request.hosts, request.ranks) = (args.host, args.rank);
-    (request.merge, request.jobs) = (args.merge, args.jobs);
-    (request.clock, request.boot) = (args.clock, args.boot);
-    request.ignore_collectives = args.ignore_collectives;
-    let bar = progress_bar("aligning")?;
-
-    // Caught, so that unfinished files are deleted.
-    let stop = flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
-    let progress = |bytes| {
-        bar.inc(bytes);
-        !stop.load(Ordering::Relaxed)
-    };
-    let summary = Alignment::new(&request, &progress).and_then(|alignment| {
+    request.inputs = args.clocks.select(args.traces, args.history);
+    (request.out, request.merge) = (args.out, args.merge);
+    (request.ignore_collectives, request.by_collectives) =
+        (args.ignore_collectives, args.by_collectives);
+    let summary = watched("aligning", |bar, progress| {
+        let alignment = Alignment::new(&request, progress)?;
         bar.set_length(alignment.bytes());
-        alignment.run(&progress)
-    });
-    bar.finish_and_clear();
-    let summary = summary?;
+        alignment.run(progress)
+    })?;
     warn(&summary);
     match args.json {
         true => print_json(&summary),
@@ -106,12 +66,7 @@ fn warn(
         traces, skipped, ..
     }: &Summary,
 ) {
-    for it in skipped.iter().take(MOST_SKIPPED_NAMED) {
-        say(format_args!("skipped {}: {}", it.file, it.cause));
-    }
-    if let Some(more @ 1..) = skipped.len().checked_sub(MOST_SKIPPED_NAMED) {
-        say(format_args!("skipped {more} more, which --json lists"));
-    }
+    warn_of(skipped);
     if let Some(first) = traces.iter().find(|it| it.strays > 0) {
         say(format_args!(
             "stray events, whose times are far from all others and were left as they are: {}, the first in {}",
@@ -147,7 +102,11 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
         let sign = if trace.shift_ns > 0 { "+" } else { "" };
         row([
             &trace.rank.map_or("-".into(), |rank| rank.to_string()),
-            &line(&trace.host),
+            &line(if trace.host.is_empty() {
+                "-"
+            } else {
+                &trace.host
+            }),
             &format!("{sign}{}", span(trace.shift_ns)),
             &format!("±{}", span(trace.bound_ns)),
             &line(&trace.file),
@@ -157,7 +116,9 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
         writeln!(text, "\nRanks with no trace: {}.", list(&summary.missing))?;
     }
     let collectives = summary.collectives;
-    if collectives.matched == 0 && summary.traces.iter().any(|it| it.rank.is_some()) {
+    if request.by_collectives {
+        text += "\nTimes are on the first trace's clock. Each bound follows from the collectives: none ends before all ranks have started it.\n";
+    } else if collectives.matched == 0 && summary.traces.iter().any(|it| it.rank.is_some()) {
         text += "\nNo collectives were checked: the traces identify none on more than one rank.\n";
     } else if collectives.matched > 0 {
         writeln!(
@@ -166,7 +127,7 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
             collectives.impossible_before, collectives.matched, collectives.impossible_after
         )?;
     }
-    if collectives.unidentified > 0 {
+    if collectives.unidentified > 0 && !request.by_collectives {
         writeln!(
             text,
             "Events of collectives with no `Seq` or `Comms Id` to match them by: {}. \

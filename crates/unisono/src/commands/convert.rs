@@ -12,10 +12,10 @@ use unisono_api::control::request_status;
 use unisono_api::state::{default_state_dirs, state_home};
 use unisono_output::text::say;
 use unisono_trace::attribution::Converter;
-use unisono_trace::convert::{Calendar, Comma, Format, TimeZone, Unit, convert};
+use unisono_trace::convert::{Comma, Format, Unit, convert};
 use unisono_trace::history::{Clock, History};
 
-use super::shared::{CLOCKS, one_of};
+use super::shared::{CLOCKS, Dates, one_of};
 use crate::output::progress_bar;
 
 /// A daemon that has just got the time has recorded nothing yet.
@@ -54,12 +54,8 @@ pub struct Args {
     /// What the comma in a timestamp such as 1772366400,25 is
     #[arg(long, ignore_case = true, value_parser = one_of(COMMAS))]
     comma: Option<Comma>,
-    /// The zone of dates that state none, such as UTC or Europe/Berlin [default: UTC, if no other fits the history]
-    #[arg(long, value_parser = parse_zone)]
-    zone: Option<TimeZone>,
-    /// The year of dates that state none [default: the only one that fits]
-    #[arg(long, value_parser = clap::value_parser!(i16).range(1970..=2115))]
-    year: Option<i16>,
+    #[command(flatten)]
+    dates: Dates,
     /// Convert this column of a table with a header, such as CSV
     #[arg(long, value_name = "NAME")]
     column: Option<String>,
@@ -68,20 +64,12 @@ pub struct Args {
     json: bool,
 }
 
-fn parse_zone(name: &str) -> Result<TimeZone, &'static str> {
-    TimeZone::get(name.trim())
-        .map_err(|_| "give a zone's IANA name, such as Europe/Berlin, and install tzdata")
-}
-
 pub fn run(args: Args) -> Result<()> {
     let mut converter = args.converter()?;
     let format = Format {
         unit: args.unit,
         comma: args.comma,
-        calendar: Calendar {
-            zone: args.zone,
-            year: args.year,
-        },
+        calendar: args.dates.calendar(),
         column: args.column.map(|name| name.trim().into()),
         json: args.json,
     };

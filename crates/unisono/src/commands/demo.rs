@@ -1,20 +1,42 @@
 //! `unisono demo`
 
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use unisono_api::units::{duration, span};
-use unisono_job::demo::{Demo, HOSTS};
+use unisono_job::demo::{Demo, HOSTS, train};
+use unisono_output::Inputs;
+use unisono_output::text::line;
+use unisono_report::html::render_job;
+use unisono_report::stragglers::describe;
+use unisono_trace::stragglers::Search;
+use unisono_trace::traces::{Selection, Subject};
 
-use super::shared::flag_on;
+use super::shared::{flag_on, write_page};
 use crate::output::print;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// How long to measure, once all hosts are synchronized
+    /// What to show
+    #[arg(value_enum, default_value_t = Story::Clocks, ignore_case = true)]
+    story: Story,
+    /// Also write the HTML page about the job; implies `stragglers`
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// How long to measure the clocks, once all hosts are synchronized
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=3600))]
     seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Story {
+    /// Each host's true error and its bound
+    Clocks,
+    /// A job with a slow rank, and the verdict on it
+    Stragglers,
 }
 
 fn percentile(values: &mut [i64], percent: usize) -> String {
@@ -22,7 +44,13 @@ fn percentile(values: &mut [i64], percent: usize) -> String {
     span(*value)
 }
 
-pub fn run(Args { seconds }: Args) -> Result<()> {
+pub fn run(
+    Args {
+        story,
+        html,
+        seconds,
+    }: Args,
+) -> Result<()> {
     let stop = flag_on(&[SIGINT, SIGTERM, SIGHUP])?;
     let (count, began) = (HOSTS.len(), Instant::now());
     print(format!(
@@ -30,10 +58,41 @@ pub fn run(Args { seconds }: Args) -> Result<()> {
     ))?;
     let demo = Demo::start(&stop)?;
     let took = began.elapsed().as_secs_f64();
+    print(format!("Synchronized after {took:.1} s. "))?;
+    match story == Story::Stragglers || html.is_some() {
+        true => show_stragglers(&demo, html, &stop),
+        false => show_clocks(&demo, seconds, &stop),
+    }
+}
+
+fn show_stragglers(demo: &Demo, html: Option<PathBuf>, stop: &AtomicBool) -> Result<()> {
+    print("Running a job of four ranks, each traced on its host's wrong clock.\n")?;
+    let job = train(demo)?;
+    let (rank, ns) = job.seems_late;
     print(format!(
-        "Synchronized after {took:.1} s. Measuring against the root for {seconds} s.\n\n"
+        "By those clocks, rank {rank} is late by {}. In cluster time:\n\n",
+        span(ns)
     ))?;
-    let mut tallies = demo.measure(Duration::from_secs(seconds.into()), &stop)?;
+    let mut selection = Selection::default();
+    (selection.traces, selection.histories) = (vec![job.traces], vec![demo.directory().into()]);
+    selection.hosts = (0..)
+        .map(Subject::Rank)
+        .zip(job.hosts.into_iter().map(Into::into))
+        .collect();
+    let progress = |_| !stop.load(Ordering::Relaxed);
+    let findings = Search::new(&selection, &progress)?.run(&progress)?;
+    print(describe(&findings))?;
+    match html {
+        Some(path) if !write_page(render_job(&findings), (&path, "--html"), Inputs::default())? => {
+            print(format!("Wrote {}.\n", line(path.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn show_clocks(demo: &Demo, seconds: u32, stop: &AtomicBool) -> Result<()> {
+    print(format!("Measuring against the root for {seconds} s.\n\n"))?;
+    let mut tallies = demo.measure(Duration::from_secs(seconds.into()), stop)?;
 
     let row = |host: &str, before: &str, drift: &str, [median, p99, bound]: [&str; 3]| {
         print(format!(

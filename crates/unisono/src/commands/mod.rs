@@ -10,6 +10,7 @@ mod doctor;
 mod exec;
 mod fabric;
 mod init;
+mod logs;
 mod manual;
 mod now;
 mod ping;
@@ -20,7 +21,9 @@ mod selftest;
 mod shared;
 mod sim;
 mod status;
+mod stragglers;
 mod top;
+mod traces;
 mod wait;
 
 use anyhow::Result;
@@ -30,7 +33,7 @@ use clap::CommandFactory;
 #[derive(Debug, clap::Parser)]
 #[command(name = "unisono", bin_name = "unisono", version)]
 pub enum Command {
-    /// Synchronize daemons with wrong clocks on this machine, and show their true errors
+    /// Synchronize daemons with wrong clocks on this machine, and show their true errors or a job's slow rank
     Demo(demo::Args),
     /// Write the configuration and the key that all hosts share
     Init(init::Args),
@@ -62,6 +65,10 @@ pub enum Command {
     Convert(convert::Args),
     /// Rewrite the traces of a job's ranks in cluster time
     Align(align::Args),
+    /// Say which rank or link held a job up, from its traces
+    Stragglers(stragglers::Args),
+    /// Merge the logs of many hosts in the order of cluster time
+    Logs(logs::Args),
     /// Examine this host, its devices and its peers, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Test this host's RDMA adapters against each other, with no cluster
@@ -91,6 +98,8 @@ impl Command {
             Self::Exec(args) => exec::run(args),
             Self::Convert(args) => convert::run(args),
             Self::Align(args) => align::run(args),
+            Self::Stragglers(args) => stragglers::run(args),
+            Self::Logs(args) => logs::run(args),
             Self::Delays(args) => delays::run(args),
             Self::Ping(args) => ping::run(args),
             Self::Top(args) => top::run(args),

@@ -5,11 +5,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use unisono_core::time::nanos;
+use unisono_output::Inputs;
 use unisono_output::text::line;
-use unisono_output::{Inputs, Target, cannot_write};
 use unisono_report::html;
 
-use super::shared::RunDir;
+use super::shared::{RunDir, write_page};
 use super::sim::{Overrides, load};
 use crate::output::print;
 
@@ -64,13 +64,7 @@ pub fn run(args: Args) -> Result<()> {
         None => html::from_history(&args.history, period)?,
     };
     let page = html::render(&subject)?;
-    if args.out.as_os_str() == "-" {
-        return print(page);
-    }
-    let (advice, inputs) = (cannot_write(&args.out, "--out"), Inputs::of(&subject.files));
-    let target = Target::new(&args.out, html::REPORT, inputs).map_err(&advice)?;
-    target.write(page).map_err(&advice)?;
-    if target.is_standard_output() {
+    if write_page(page, (&args.out, "--out"), Inputs::of(&subject.files))? {
         return Ok(());
     }
     print(format_args!("Wrote {}.\n", line(args.out.display())))

@@ -5,12 +5,13 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 use std::{io, mem};
 
-use unisono_trace::history::{DIRECTORY, Owner, Span, Writer};
+use unisono_trace::history::{DIRECTORY, LinkPeriod, Owner, Span, Writer};
 
 use crate::thread::spawn;
 
 /// The spans that may wait for a slow disk: several minutes of them.
 const BACKLOG: usize = 512;
+const LINK_BACKLOG: usize = 128;
 /// How long a daemon that stops waits for the disk.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -45,6 +46,8 @@ impl Loss {
 #[derive(Debug)]
 pub struct Disk {
     spans: SyncSender<Span>,
+    /// A queue of their own, so that they never crowd out a span.
+    links: SyncSender<LinkPeriod>,
     losses: Receiver<Loss>,
     /// What found the queue full.
     overflow: Loss,
@@ -57,10 +60,12 @@ impl Disk {
         let directory = state_dir.join(DIRECTORY).display().to_string();
         let too_slow = format!("{directory}: the disk is too slow");
         let (spans, queue) = mpsc::sync_channel(BACKLOG);
+        let (links, link_queue) = mpsc::sync_channel(LINK_BACKLOG);
         let (lost, losses) = mpsc::channel();
         let write = move || {
             let mut cause = String::new();
             for span in queue {
+                link_queue.try_iter().for_each(|it| writer.note_link(it));
                 let is_kept = writer.append(&span).unwrap_or_else(|error| {
                     cause = format!("{directory}: {error}");
                     false
@@ -80,6 +85,7 @@ impl Disk {
         spawn("history", write)?;
         Ok(Self {
             spans,
+            links,
             losses,
             overflow: Loss::default(),
             too_slow,
@@ -91,6 +97,10 @@ impl Disk {
         if self.spans.try_send(span).is_err() {
             self.overflow.add(Loss::new(length_ns, &self.too_slow));
         }
+    }
+
+    pub fn note_link(&self, second: LinkPeriod) {
+        let _ = self.links.try_send(second);
     }
 
     /// What has been lost since the last call.

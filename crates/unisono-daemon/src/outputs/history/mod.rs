@@ -10,12 +10,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use unisono_api::config::host_name;
 use unisono_core::settings::HoldoverSettings;
-use unisono_core::time::{Cluster, Cpu, Interval, SECOND};
+use unisono_core::time::{Cluster, Cpu, Interval, SECOND, Time};
 use unisono_core::{HostId, Origin, Promise, State};
 use unisono_net::clock::{Bracket, HostClock};
 use unisono_net::system::SystemClock;
 use unisono_trace::history::{
-    BoundParts, Condenser, Owner, Provenance, Reading, Sample, read_boot_lead, read_lead,
+    BoundParts, Condenser, LinkPeriod, Owner, Provenance, Reading, Sample, read_boot_lead,
+    read_lead,
 };
 
 use self::disk::Disk;
@@ -33,6 +34,8 @@ pub struct HistoryWriter {
     /// What the last sample was taken from, unless the time has been withdrawn since.
     last: Option<Knowledge>,
     last_read: Bracket<i64>,
+    /// Up to when the links' seconds have been taken.
+    links_taken: Time<Cpu>,
     disk: Disk,
 }
 
@@ -63,6 +66,7 @@ impl HistoryWriter {
             condenser: Condenser::new(reading(clock, &last_read)),
             last: None,
             last_read,
+            links_taken: host.now(),
             disk: Disk::start(state_dir, owner, retention)?,
         }))
     }
@@ -103,6 +107,18 @@ impl HistoryWriter {
             provenance,
             source,
         };
+        for second in (host.node).link_seconds(std::mem::replace(&mut self.links_taken, now)) {
+            let to_ns = view.cpu.map.estimate_at(now).rounded().nanos();
+            self.disk.note_link(LinkPeriod {
+                peer: name(second.peer),
+                rail: second.rail.map(Into::into),
+                timeline: view.origin.timeline,
+                from_ns: to_ns - SECOND,
+                to_ns,
+                ways: second.ways,
+                bound_ns: second.bound_ns,
+            });
+        }
         let parts = host.node.diagnosis(now).bound_parts();
         self.sample(knowledge, &host.system, parts);
     }

@@ -1,30 +1,18 @@
 //! Finds collectives that end on one rank before they start on another, which cannot be.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use anyhow::{Result, bail};
 use serde::Serialize;
 use unisono_core::time::MILLISECOND;
 
-use super::event::Event;
 use crate::formats::part::Aligned;
+use crate::formats::work::{PROFILER_ERROR_NS, Pattern, Work};
 
 /// The most collectives that are checked, which keeps the memory small.
 const MOST_COLLECTIVES: usize = 100_000;
-/// A profiler relates a GPU's clock to the CPU's by itself, and may always be this far out.
-const PROFILER_ERROR_NS: i64 = MILLISECOND / 10;
 /// A gap that the traces had before alignment is put down to the profiler too, up to this size.
 const LARGEST_PROFILER_ERROR_NS: i64 = 10 * MILLISECOND;
-/// In these, each rank needs something from every other. The root of a broadcast may well end
-/// before the others start, and so may a sender, or a rank of an all-to-all with empty shares.
-const MUTUAL: [&str; 5] = [
-    "allreduce",
-    "allgather",
-    "reducescatter",
-    "alltoall",
-    "barrier",
-];
 
 /// The check of causality.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -54,16 +42,12 @@ pub struct Found {
 
 impl Found {
     #[inline]
-    pub fn note(&mut self, event: &Event, before: [i64; 2], after: [i64; 2]) {
-        // The CPU's events of a collective only queue it.
-        let does_the_work = event
-            .text(&event.fields.cat)
-            .eq_ignore_ascii_case(b"kernel")
-            || event.text(&event.fields.name).starts_with(b"gloo:");
-        let Some(kind) = does_the_work.then(|| mutual_kind(event)).flatten() else {
+    pub fn note(&mut self, work: &Work, before: [i64; 2]) {
+        let (kind, after) = (work.does_the_work().then(|| work.kind()), work.times);
+        let Some(kind) = kind.flatten().filter(|it| it.pattern == Pattern::Mutual) else {
             return;
         };
-        let Some(identity) = identity(event, kind) else {
+        let Some(identity) = work.identity(kind) else {
             self.unidentified += 1;
             return;
         };
@@ -77,40 +61,6 @@ impl Found {
             *extent = [extent[0].min(start), extent[1].max(end)];
         }
     }
-}
-
-fn argument<'a>(event: &'a Event, key: &str) -> Option<&'a [u8]> {
-    event.argument(key).map(|value| event.text(&value))
-}
-
-/// Which of [`MUTUAL`] the event is.
-fn mutual_kind(event: &Event) -> Option<&'static str> {
-    let name = event.text(&event.fields.name);
-    let args = &event.bytes[event.fields.args.clone()];
-    let name = match memchr::memmem::find(args, b"\"Collective name\"") {
-        Some(_) => argument(event, "Collective name")?,
-        None if name.starts_with(b"nccl") || name.starts_with(b"gloo:") => name,
-        None => return None,
-    };
-    let name = String::from_utf8_lossy(name).to_lowercase();
-    let name = name.replace(['_', '-'], "");
-    let kind = (MUTUAL.into_iter()).find(|kind| name.contains(kind))?;
-    let is_even = !name.contains("alltoallv")
-        && argument(event, "In split size").is_none_or(|sizes| sizes == b"[]");
-    (kind != "alltoall" || is_even).then_some(kind)
-}
-
-/// A hash that is the same for one collective on all ranks. Counting a rank's kernels would not
-/// do: profiling starts at a different one on each.
-fn identity(event: &Event, kind: &str) -> Option<u64> {
-    let sequence = argument(event, "Seq");
-    let group = match argument(event, "Comms Id").filter(|id| *id != b"0") {
-        Some(id) => (true, id),
-        None => (false, sequence.and(argument(event, "Process Group Name"))?),
-    };
-    // The parts of a split group may have one name.
-    let members = argument(event, "Process Group Ranks");
-    Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((kind, group, members, sequence)))
 }
 
 /// One collective, over all the traces that have it.

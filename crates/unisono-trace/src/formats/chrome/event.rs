@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::json::{self, Stop};
 use crate::decimal::{self, Number};
+use crate::formats::work::{Place, Work};
 
 /// Traces count in microseconds: ten to this power of nanoseconds.
 pub const MICROSECOND_POWER: u32 = 3;
@@ -19,6 +20,7 @@ pub struct Fields {
     pub ts: Range<usize>,
     pub dur: Range<usize>,
     pub pid: Range<usize>,
+    pub tid: Range<usize>,
     pub id: Range<usize>,
     pub bind_id: Range<usize>,
     pub cat: Range<usize>,
@@ -39,6 +41,7 @@ impl Fields {
             b"ts" => fields.ts = value,
             b"dur" => fields.dur = value,
             b"pid" => fields.pid = value,
+            b"tid" => fields.tid = value,
             b"id" => fields.id = value,
             b"bind_id" => fields.bind_id = value,
             b"cat" => fields.cat = value,
@@ -66,6 +69,14 @@ pub struct Times {
     pub end_ns: Option<i64>,
     /// How far the end may be from what is written: one unit of each number's last digit.
     pub digit_ns: i64,
+}
+
+impl Times {
+    /// The start and the end, if there is one.
+    #[inline]
+    pub fn both(self) -> Option<[i64; 2]> {
+        Some([self.start_ns, self.end_ns?])
+    }
 }
 
 impl Event<'_> {
@@ -98,6 +109,30 @@ impl Event<'_> {
             end_ns: duration.map(|it| start.ns + it.ns),
             digit_ns: (start.digit_ns).saturating_add(duration.map_or(0, |it| it.digit_ns)),
         }))
+    }
+
+    /// Shows it to `visit` as work that took these `times`.
+    #[inline]
+    pub fn as_work<T>(&self, times: [i64; 2], visit: impl FnOnce(&Work) -> T) -> T {
+        let place = match self.text(&self.fields.cat) {
+            b"kernel" | b"Kernel" => Place::Kernel,
+            b"gpu_user_annotation" => Place::GpuRange,
+            b"python_function" => Place::Python,
+            _ => Place::Cpu,
+        };
+        // Looking for the key's text is far quicker than parsing, and most events lack it.
+        let argument = |key: &str| {
+            memchr::memmem::find(&self.bytes[self.fields.args.clone()], key.as_bytes())?;
+            self.argument(key).map(|value| self.text(&value))
+        };
+        visit(&Work {
+            name: self.text(&self.fields.name),
+            place,
+            times,
+            process: 0,
+            lane: self.text(&self.fields.tid),
+            argument: &argument,
+        })
     }
 
     /// Whether its `pid` is a process, and not the number of a GPU.

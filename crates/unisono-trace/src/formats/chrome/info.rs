@@ -1,17 +1,20 @@
 //! The first pass over a trace: whose it is, and when.
 
+use std::mem::take;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::event::{Event, MICROSECOND_POWER};
+use super::event::{Event, MICROSECOND_POWER, Times};
 use super::extent::Extents;
 use super::processes::Processes;
 use super::scanner::{Item, Scanner};
 use super::{json, samples};
 use crate::decimal::{self, Number};
+use crate::formats::activity::{Activity, Gatherer};
 use crate::formats::error::{ALIGNED_ALREADY, NoTrace, Truncated};
-use crate::formats::part::{DATES_NS, Hints, MOST_PIDS, Part};
+use crate::formats::part::{DATES_NS, Hints, MOST_PIDS, Mark, Part};
+use crate::formats::work::Work;
 use crate::history::Clock;
 use crate::progress::{Interrupted, Progress};
 
@@ -28,6 +31,13 @@ const TELLING_KEYS: [&[u8]; 4] = [
 const START_KEY: &str = "start_time_since_epoch_in_micros";
 const LONGEST_NAME: usize = 255;
 
+/// An entry of `pg_config`.
+#[derive(serde::Deserialize)]
+struct Group {
+    #[serde(default)]
+    ranks: Vec<u64>,
+}
+
 #[derive(Debug, Default)]
 pub struct TraceInfo {
     pub has_distributed_info: bool,
@@ -35,6 +45,9 @@ pub struct TraceInfo {
     pub extents: Extents,
     /// Only for a merge.
     pub processes: Processes,
+    pub activity: Activity,
+    gatherer: Gatherer,
+    groups: Vec<Vec<u64>>,
     part: Part,
     last_pid: Vec<u8>,
     stated_clock: Option<Clock>,
@@ -59,8 +72,29 @@ impl TraceInfo {
         }
         scanned?;
         info.settle_times(hints.clock)?;
-        let part = std::mem::take(&mut info.part);
+        let part = take(&mut info.part);
+        info.activity = take(&mut info.gatherer).finish(info.base_ns, &part.extent());
+        info.activity.groups = take(&mut info.groups);
         Ok((info, part))
+    }
+
+    /// A further pass, which shows each event that took time, on the trace's own clock.
+    pub fn visit(
+        &self,
+        path: &Path,
+        progress: Progress,
+        mut visit: impl FnMut(&Work),
+    ) -> Result<()> {
+        Scanner::open(path, progress)?.scan(|item| {
+            if let Item::Event(event) = item
+                && let Some(times) = event.times()?.and_then(Times::both)
+                // That is the profiler's own event around all others.
+                && event.text(&event.fields.cat) != b"Trace"
+            {
+                event.as_work(times.map(|ns| ns.saturating_add(self.base_ns)), &mut visit);
+            }
+            Ok(())
+        })
     }
 
     fn settle_times(&mut self, given_clock: Option<Clock>) -> Result<()> {
@@ -91,13 +125,16 @@ impl TraceInfo {
             Item::Event(event) => {
                 self.part.events += 1;
                 self.is_trace |= !event.fields.ph.is_empty();
-                self.note_times(&event)?;
+                let times = self.note_times(&event)?;
                 self.note_process(&event);
                 if hints.will_merge {
                     self.processes.note(&event)?;
                 }
+                if let Some(times) = times.and_then(Times::both).filter(|_| hints.wants_activity) {
+                    event.as_work(times, |work| self.gatherer.note(work))?;
+                }
             }
-            Item::Field { key, value } => self.note_field(key, value)?,
+            Item::Field { key, value } => self.note_field(key, value, hints)?,
             Item::EventsBegin { is_bare } => self.is_trace |= !is_bare,
             Item::EventsEnd => {}
         }
@@ -105,7 +142,7 @@ impl TraceInfo {
     }
 
     #[inline]
-    fn note_times(&mut self, event: &Event) -> Result<()> {
+    fn note_times(&mut self, event: &Event) -> Result<Option<Times>> {
         let times = event.times()?;
         if !event.is_metadata() {
             times.inspect(|times| self.extents.add(times));
@@ -118,7 +155,7 @@ impl TraceInfo {
                 "it has two different `{START_KEY}`; split it where the second stands"
             );
         }
-        Ok(())
+        Ok(times)
     }
 
     #[inline]
@@ -138,7 +175,7 @@ impl TraceInfo {
         }
     }
 
-    fn note_field(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+    fn note_field(&mut self, key: &[u8], value: &[u8], hints: Hints) -> Result<()> {
         self.is_trace |= TELLING_KEYS.contains(&key);
         let member = |key| Some(json::unquoted(&value[json::member(value, 0, key)?]));
         match key {
@@ -155,6 +192,9 @@ impl TraceInfo {
                 };
                 [self.part.rank, self.part.world_size] =
                     ["rank", "world_size"].map(|key| member(key).and_then(number));
+                let groups = member("pg_config")
+                    .and_then(|it| serde_json::from_slice::<Vec<Group>>(it).ok());
+                self.groups = groups.into_iter().flatten().map(|it| it.ranks).collect();
             }
             b"host_name" => {
                 let name = serde_json::from_slice::<String>(value).ok();
@@ -164,8 +204,16 @@ impl TraceInfo {
             b"metadata" if member("clock-domain") == Some(b"LINUX_CLOCK_MONOTONIC") => {
                 self.stated_clock = Some(Clock::Monotonic);
             }
-            samples::KEY => drop(samples::visit(value, |_, sample| self.note_times(&sample))?),
-            b"unisono" => bail!(ALIGNED_ALREADY),
+            samples::KEY => drop(samples::visit(value, |_, sample| {
+                self.note_times(&sample).map(drop)
+            })?),
+            b"unisono" => {
+                ensure!(hints.may_be_aligned, ALIGNED_ALREADY);
+                let mark = serde_json::from_slice::<Mark>(value).ok();
+                self.part.mark = Some(mark.context(
+                    "it is merged from several traces; pass those, or their aligned copies",
+                )?);
+            }
             _ => {}
         }
         Ok(())

@@ -198,7 +198,7 @@ impl Rewriter {
         set(&event.fields.ts, after[0] - self.base_ns);
         if times.end_ns.is_some() {
             set(&event.fields.dur, after[1] - after[0]);
-            collectives.note(event, before, after);
+            event.as_work(after, |work| collectives.note(work, before));
         }
         Ok(())
     }

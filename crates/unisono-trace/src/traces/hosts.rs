@@ -6,10 +6,10 @@ use std::net::IpAddr;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use super::request::{Request, Subject};
+use super::request::{Selection, Subject};
 use super::trace::Trace;
 use crate::attribution::{Attribution, Catalog, Evidence, Rank};
-use crate::formats::{Part, about};
+use crate::formats::{Part, Placed, about};
 use crate::history::are_alike;
 
 /// No more ranks are looked for, whatever a trace gives as its `world_size`.
@@ -25,9 +25,9 @@ pub struct Missing {
 }
 
 /// The hosts that the user gave for ranks.
-pub fn of_ranks(request: &Request) -> Result<HashMap<u64, &str>> {
+pub fn of_ranks(selection: &Selection) -> Result<HashMap<u64, &str>> {
     let mut hosts = HashMap::new();
-    for (subject, host) in &request.hosts {
+    for (subject, host) in &selection.hosts {
         if let Subject::Rank(rank) = subject
             && let Some(other) = hosts.insert(*rank, &**host)
             && !are_alike(other, host)
@@ -38,8 +38,28 @@ pub fn of_ranks(request: &Request) -> Result<HashMap<u64, &str>> {
     Ok(hosts)
 }
 
-/// The clock of each part of each trace. `traces` are sorted by rank, and then by time.
-pub fn attribute(
+/// Each part of each trace with its clock. `traces` are sorted by rank, and then by time.
+pub fn place(
+    catalog: &mut Catalog,
+    given: &HashMap<u64, &str>,
+    traces: &[Trace],
+) -> Result<Vec<Vec<Placed>>> {
+    let mut clocks = attribute(catalog, given, traces)?.into_iter();
+    let place = |trace: &Trace| {
+        let both = trace.parts.iter().cloned().zip(&mut clocks);
+        both.map(|(part, clock)| {
+            let placed = Placed::new(part, clock.run, clock.host, &trace.name, trace.rank);
+            Placed {
+                clock: Some(clock.index),
+                ..placed
+            }
+        })
+        .collect()
+    };
+    Ok(traces.iter().map(place).collect())
+}
+
+fn attribute(
     catalog: &mut Catalog,
     given: &HashMap<u64, &str>,
     traces: &[Trace],
@@ -136,22 +156,26 @@ fn check_one_host(catalog: &Catalog, part: &Part) -> Result<()> {
     Ok(())
 }
 
-/// The ranks of the lowest rank's job that have no trace.
-pub fn missing(catalog: &Catalog, clocks: &[Attribution], traces: &[Trace]) -> Vec<Missing> {
+/// The ranks of the lowest rank's job that have no trace. `clock` gives the index of a trace's
+/// clock in the catalog.
+pub fn missing(
+    traces: &[Trace],
+    catalog: Option<&Catalog>,
+    clock: impl Fn(usize) -> Option<usize>,
+) -> Vec<Missing> {
     let present = BTreeSet::from_iter(traces.iter().flat_map(|it| it.rank));
-    if present.is_empty() {
+    let Some(first) = traces.iter().position(|it| it.rank.is_some()) else {
         return Vec::new();
-    }
+    };
     let world_size = traces.iter().flat_map(|it| it.parts[0].world_size).max();
-    let before = traces.iter().take_while(|it| it.rank.is_none());
-    let (skipped, parts) = before.fold((0, 0), |(files, parts), it| {
-        (files + 1, parts + it.parts.len())
+    let hosts = catalog.and_then(|catalog| {
+        Some(catalog.ranks_of_run(
+            clock(first)?,
+            &traces[first].parts[0].readings(),
+            world_size,
+        ))
     });
-    let hosts = catalog.ranks_of_run(
-        &clocks[parts],
-        &traces[skipped].parts[0].extent(),
-        world_size,
-    );
+    let hosts = hosts.unwrap_or_default();
     let stated = 0..world_size.unwrap_or(0).min(MOST_RANKS);
     let ranks = BTreeSet::from_iter(stated.chain(hosts.keys().copied()));
     let missing = |&rank| Missing {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use crate::history::Clock;
 
-/// What to align, and with what.
+/// Some traces, and what is known of their clocks.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Request {
+pub struct Selection {
     /// Traces, and directories of them.
     pub traces: Vec<PathBuf>,
     /// State directories, or directories of them.
@@ -21,12 +21,6 @@ pub struct Request {
     pub clock: Option<Clock>,
     /// The boot of those, by its id.
     pub boot: Option<String>,
-    /// The directory to write in.
-    pub out: PathBuf,
-    /// Whether to write one file for all traces of each format.
-    pub merge: bool,
-    /// Whether to write the traces even if their collectives prove the result wrong.
-    pub ignore_collectives: bool,
     /// How many traces to work on at once. The default is one to a CPU, and at most 16.
     pub jobs: Option<NonZeroUsize>,
 }

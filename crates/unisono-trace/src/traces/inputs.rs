@@ -1,4 +1,4 @@
-//! The files to align, what the flags say of each, and the names of their outputs.
+//! The files to read, what the flags say of each, and the names of their outputs.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use unisono_output::TEMPORARY_PREFIX;
 use walkdir::{DirEntry, WalkDir};
 
-use super::request::{Request, Subject};
+use super::request::{Selection, Subject};
 use crate::formats::about;
 use crate::history::are_alike;
 use crate::progress::{Progress, proceed};
@@ -24,8 +24,14 @@ pub struct Input {
     canonical: PathBuf,
 }
 
-/// Each file once, however often it is named or found.
-pub fn list(request: &Request, progress: Progress) -> Result<Vec<Input>> {
+/// How many bytes all have.
+pub fn bytes(inputs: &[Input]) -> u64 {
+    let files = inputs.iter().flat_map(|input| input.path.metadata());
+    files.map(|file| file.len()).sum::<u64>()
+}
+
+/// Each file once, however often it is named or found. The directory `out` is not searched.
+pub fn list(selection: &Selection, out: Option<&Path>, progress: Progress) -> Result<Vec<Input>> {
     let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
     let mut add = |path: PathBuf, is_found| {
         proceed(progress)?;
@@ -38,14 +44,15 @@ pub fn list(request: &Request, progress: Progress) -> Result<Vec<Input>> {
         }));
         anyhow::Ok(())
     };
-    let (directories, files): (Vec<_>, Vec<_>) = request.traces.iter().partition(|it| it.is_dir());
+    let (directories, files): (Vec<_>, Vec<_>) =
+        selection.traces.iter().partition(|it| it.is_dir());
     for path in files {
         if !path.metadata().map_err(|it| about(path, it))?.is_file() {
             return Err(about(path, "it is neither a regular file nor a directory"));
         }
         add(path.clone(), false)?;
     }
-    let out = request.out.canonicalize().ok();
+    let out = out.and_then(|it| it.canonicalize().ok());
     let is_own = |entry: &DirEntry| {
         let is_out = || out.is_some() && entry.path().canonicalize().ok() == out;
         (entry.file_name().to_string_lossy()).starts_with(TEMPORARY_PREFIX)
@@ -62,13 +69,13 @@ pub fn list(request: &Request, progress: Progress) -> Result<Vec<Input>> {
             }
         }
     }
-    for (file, rank) in &request.ranks {
+    for (file, rank) in &selection.ranks {
         let other = named(&mut inputs, file, "--rank")?.rank.replace(*rank);
         if let Some(other) = other.filter(|other| other != rank) {
             bail!("--rank makes {} both {other} and {rank}", file.display());
         }
     }
-    for (subject, host) in &request.hosts {
+    for (subject, host) in &selection.hosts {
         if let Subject::File(file) = subject
             && let Some(other) = (named(&mut inputs, file, "--host")?.host).replace(host.clone())
             && !are_alike(&other, host)
@@ -92,8 +99,8 @@ fn named<'a>(inputs: &'a mut [Input], file: &Path, flag: &str) -> Result<&'a mut
         .find(|found| !found.is_empty());
     let cause = match found.unwrap_or_default()[..] {
         [only] => return Ok(&mut inputs[only]),
-        [] => "it is not among the traces",
-        _ => "several traces have that name; give its path",
+        [] => "it is not among the inputs",
+        _ => "several inputs have that name; give its path",
     };
     Err(about(file, format_args!("{flag} names it, but {cause}")))
 }

@@ -30,8 +30,10 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(20);
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A daemon, which ends when this is dropped.
-struct Host {
-    name: &'static str,
+pub(super) struct Host {
+    pub name: &'static str,
+    offset_ns: i64,
+    ppm: f64,
     daemon: Child,
     directory: PathBuf,
 }
@@ -43,16 +45,25 @@ impl Drop for Host {
     }
 }
 
+fn drift_ns(ppm: f64) -> i64 {
+    (ppm * 1e-6 * kernel_ns(ClockId::MonotonicRaw) as f64) as i64
+}
+
 impl Host {
+    /// What its wrong system clock reads.
+    pub fn system_ns(&self) -> i64 {
+        kernel_ns(ClockId::Realtime) + self.offset_ns + drift_ns(self.ppm)
+    }
+
     fn start(config: &Path, (name, ahead_ns, ppm): (&'static str, f64, f64)) -> Result<Self> {
         let directory = config.with_file_name(name);
         fs::create_dir(&directory)?;
         // The skew's drift counts from boot. Take that off, so that the clock is `ahead_ns` off now.
-        let offset = ahead_ns - ppm * 1e-6 * kernel_ns(ClockId::MonotonicRaw) as f64;
+        let offset_ns = ahead_ns as i64 - drift_ns(ppm);
         let daemon = Command::new(std::env::current_exe()?)
             .args(["run", "--stop-with-parent", "--transport=udp"])
             .arg(format!("--name={name}"))
-            .arg(format!("--skew-offset={offset:.0}ns"))
+            .arg(format!("--skew-offset={offset_ns}ns"))
             .arg(format!("--skew-ppm={ppm}"))
             .args([Path::new("--config"), config])
             .args([Path::new("--run-dir"), &directory])
@@ -64,6 +75,8 @@ impl Host {
             .spawn()?;
         Ok(Self {
             name,
+            offset_ns,
+            ppm,
             daemon,
             directory,
         })
@@ -143,8 +156,8 @@ fn write_config(directory: &Path) -> Result<PathBuf> {
 pub struct Demo {
     clocks: Vec<Clock>,
     // The daemons must end before their directory is deleted.
-    _hosts: Vec<Host>,
-    _directory: TempDir,
+    pub(super) hosts: Vec<Host>,
+    directory: TempDir,
 }
 
 impl Demo {
@@ -158,9 +171,14 @@ impl Demo {
         let clocks = hosts.iter_mut().map(|host| host.await_clock(began, stop));
         Ok(Self {
             clocks: clocks.try_collect()?,
-            _hosts: hosts,
-            _directory: directory,
+            hosts,
+            directory,
         })
+    }
+
+    /// Where the hosts' state directories are.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     /// Compares each host but the first with the first, which is the root.

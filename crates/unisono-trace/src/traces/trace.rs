@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::inputs::{Input, output_names};
 use super::parallel;
-use super::request::Request;
+use super::request::Selection;
 use crate::formats::{Hints, NoTrace, Part, Recording, while_reading};
 use crate::progress::Progress;
 
@@ -34,20 +34,25 @@ pub struct Skipped {
 }
 
 impl<'a> Trace<'a> {
-    fn read(input: &'a Input, request: &Request, progress: Progress) -> Result<Self> {
+    fn read(input: &'a Input, hints: Hints, progress: Progress) -> Result<Self> {
         let hints = Hints {
-            clock: request.clock,
-            will_merge: request.merge,
             is_found: input.is_found,
+            ..hints
         };
-        let (recording, parts) = Recording::read(&input.path, hints, progress)?;
+        let (recording, mut parts) = Recording::read(&input.path, hints, progress)?;
         if let Some((own, given)) = parts[0].rank.zip(input.rank).filter(|it| it.0 != it.1) {
             bail!("it says that it is rank {own}, but --rank says {given}");
         }
+        let noted = recording
+            .activities
+            .first()
+            .and_then(|it| it.rank)
+            .filter(|_| input.rank.is_none());
+        parts[0].world_size = parts[0].world_size.or(noted.and_then(|it| it.1));
         Ok(Self {
             input,
             name: PathBuf::new(),
-            rank: parts[0].rank.or(input.rank),
+            rank: parts[0].rank.or(input.rank).or(noted.map(|it| it.0)),
             recording,
             parts,
         })
@@ -57,10 +62,11 @@ impl<'a> Trace<'a> {
 /// The traces are sorted by rank, and then by time.
 pub fn read_all<'a>(
     inputs: &'a [Input],
-    request: &Request,
+    selection: &Selection,
+    hints: Hints,
     progress: Progress,
 ) -> Result<(Vec<Trace<'a>>, Vec<Skipped>)> {
-    let read = |input: &'a Input, progress: Progress| match Trace::read(input, request, progress) {
+    let read = |input: &'a Input, progress: Progress| match Trace::read(input, hints, progress) {
         Err(cause) if input.is_found && cause.is::<NoTrace>() => Ok(Err(Skipped {
             file: input.path.to_string_lossy().into(),
             cause: cause.to_string(),
@@ -69,12 +75,12 @@ pub fn read_all<'a>(
             .map(Ok)
             .map_err(|cause| while_reading(&input.path, cause)),
     };
-    let results = parallel::map(inputs, request.jobs, progress, read)?;
+    let results = parallel::map(inputs, selection.jobs, progress, read)?;
     let (mut traces, skipped): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
     let first = (skipped.first()).map(|it| format!("; {} is none: {}", it.file, it.cause));
     ensure!(
         !traces.is_empty(),
-        "there is no trace to align{}",
+        "there is no trace{}",
         first.unwrap_or_default()
     );
     let names = output_names(traces.iter().map(|it| it.input));

@@ -1,46 +1,36 @@
-//! The SQLite exports of Nsight Systems.
-//!
-//! Times count from the session's start, which the export gives on the system clock. `nsys` takes
-//! them from the CPU's counter, and scales them to the monotonic clock's advance over the session.
+//! The two passes over an export.
 
-use std::io::{self, Seek};
+use std::io::Seek;
 use std::path::Path;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
-use rusqlite::types::{FromSql, Value};
+use rusqlite::types::Value;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
-use tempfile::NamedTempFile;
 use unisono_core::time::SECOND;
-use unisono_output::TEMPORARY_PREFIX;
 
-use super::compression::{Compression, open};
-use super::error::{CHANGED, NoTrace, failure, read_failure, while_reading};
-use super::output::Output;
-use super::part::{DATES_NS, MARK, MOST_PIDS, Part, Source};
-use crate::progress::{Progress, proceed};
+use super::database::{column, copy, damage, inspect, with_database};
+use super::work::activities;
+use crate::formats::activity::Activity;
+use crate::formats::error::{CHANGED, NoTrace, while_reading};
+use crate::formats::output::Output;
+use crate::formats::part::{DATES_NS, Hints, MARK, MOST_PIDS, Part, Source};
+use crate::progress::Progress;
 
 const SQLITE: &[u8] = b"SQLite format 3\0";
 /// Where SQLite's header has `application_id`.
 const MARK_AT: usize = 68;
-/// Where it has 2, if the database has a write-ahead log.
-const LOG_AT: usize = 18;
 const SESSION: &str = "TARGET_INFO_SESSION_START_TIME";
 const DETAILS: &str = "ANALYSIS_DETAILS";
 /// Some of its times are those of the analysis, and say nothing of when the session ran.
 const DIAGNOSTICS: &str = "DIAGNOSTIC_EVENT";
 /// A time that is further outside the session means nothing.
 const STRAY_NS: i64 = 60 * SECOND;
-const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Export {
-    start_ns: i64,
+    pub start_ns: i64,
     /// The times that are no strays.
     limits: [i64; 2],
     /// Each table that has times, with those columns. All names are quoted.
@@ -69,93 +59,19 @@ fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// A file that SQLite can open and change.
-fn copy(path: &Path, directory: &Path, progress: Progress) -> Result<NamedTempFile> {
-    let copy = tempfile::Builder::new()
-        .prefix(TEMPORARY_PREFIX)
-        .tempfile_in(directory);
-    let mut copy = copy.map_err(failure(directory))?;
-    io::copy(&mut open(path, progress)?, &mut copy).map_err(|error| match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => failure(directory)(error),
-        _ => read_failure(error),
-    })?;
-    Ok(copy)
-}
-
-/// Runs `work` on a database, and stops its statements if `progress` says so.
-fn with_database<T>(
-    path: &Path,
-    flags: OpenFlags,
-    progress: Progress,
-    work: impl FnOnce(&Connection) -> Result<T>,
-) -> Result<T> {
-    let database = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
-    database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
-    let ((working, done), handle) = (mpsc::channel::<()>(), database.get_interrupt_handle());
-    let outcome = thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, move || {
-            while done.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-                if !progress(0) {
-                    handle.interrupt();
-                }
-            }
-        })?;
-        let _working = working;
-        work(&database)
-    });
-    proceed(progress)?;
-    outcome
-}
-
-fn column<T: FromSql>(database: &Connection, query: &str) -> rusqlite::Result<Vec<T>> {
-    database
-        .prepare(query)?
-        .query_map([], |row| row.get(0))?
-        .collect()
-}
-
+/// The activities are those of its processes, if the hints ask for them.
 pub fn read(
     path: &Path,
-    compression: Compression,
-    head: &[u8],
+    hints: Hints,
     progress: Progress,
-) -> Result<(Export, Part)> {
-    // Even a reader of a database with a write-ahead log leaves files beside it.
-    let needs_copy = compression != Compression::None || head.get(LOG_AT) == Some(&2);
-    let copied = needs_copy
-        .then(|| copy(path, &std::env::temp_dir(), progress))
-        .transpose()?;
-    let (file, flags) = match &copied {
-        Some(copied) => (copied.path(), OpenFlags::SQLITE_OPEN_READ_WRITE),
-        None => (path, OpenFlags::SQLITE_OPEN_READ_ONLY),
-    };
-    let mut log = path.as_os_str().to_owned();
-    log.push("-wal");
-    let read = with_database(file, flags, progress, |database| {
-        let read = examine(database, file.metadata()?.len())?;
-        let is_whole = !Path::new(&log).metadata().is_ok_and(|it| it.len() > 0);
-        ensure!(
-            is_whole,
-            "some of it is still in {}; close the program that has it open",
-            log.display()
-        );
-        Ok(read)
-    });
-    progress(if needs_copy {
-        0
-    } else {
-        path.metadata()?.len()
-    });
-    read.map_err(|cause| match cause.is::<rusqlite::Error>() {
-        true => damage(cause),
-        false => cause,
+) -> Result<(Export, Part, Vec<Activity>)> {
+    inspect(path, progress, |database, bytes| {
+        let (export, part) = examine(database, bytes)?;
+        let activities = hints
+            .wants_activity
+            .then(|| activities(database, export.start_ns, &part.extent()));
+        Ok((export, part, activities.transpose()?.unwrap_or_default()))
     })
-}
-
-fn damage(cause: impl std::fmt::Display) -> Error {
-    anyhow!(
-        "it is truncated or damaged ({cause}); copy it again, or run `nsys export --type sqlite` again"
-    )
 }
 
 fn examine(database: &Connection, bytes: u64) -> Result<(Export, Part)> {
@@ -245,6 +161,8 @@ fn examine(database: &Connection, bytes: u64) -> Result<(Export, Part)> {
         "value",
         "name = 'Hostname' AND trim(value) != ''",
     )?;
+    let mark = value("META_DATA_EXPORT", "value", "name = 'UNISONO'")?;
+    part.mark = mark.and_then(|it| serde_json::from_str(&it).ok());
     if names.iter().any(|it| it == "ProcessStreams") {
         // A global id has the process's in bits 24 to 47.
         let query = format!(
@@ -321,12 +239,16 @@ fn retime(database: &Connection, source: &Source<Export>) -> Result<()> {
     database.execute(&format!("UPDATE {SESSION} SET utcEpochNs = {new_ns}"), [])?;
     // These only describe the session, and not every release has them.
     let _ = database.execute(&format!("UPDATE {SESSION} SET {utc}, {local}"), []);
-    let _ = database.execute(
-        &format!(
-            "INSERT INTO META_DATA_EXPORT (name, value) VALUES ('UNISONO_TIMELINE', '{timeline}')"
-        ),
+    let mut record = serde_json::to_value(&source.parts[0].aligned)?;
+    record["timeline"] = timeline.into();
+    database.execute(
+        "CREATE TABLE IF NOT EXISTS META_DATA_EXPORT (name TEXT, value TEXT)",
         [],
-    );
+    )?;
+    database.execute(
+        "INSERT INTO META_DATA_EXPORT (name, value) VALUES ('UNISONO_TIMELINE', ?), ('UNISONO', ?)",
+        [timeline.to_string(), record.to_string()],
+    )?;
     if export.has_details {
         let _ = database.execute(
             &format!("UPDATE {DETAILS} SET stopTime = startTime + moved(duration)"),

@@ -1,0 +1,258 @@
+//! What held a job up, in words.
+
+use std::fmt::Write;
+
+use itertools::Itertools;
+use unisono_output::text::line;
+use unisono_trace::stragglers::{Cause, Findings, Link, RankRow};
+use unisono_trace::traces::Missing;
+
+use crate::digest::{half_width, is_notable, listed, percent, shortened, span};
+
+const MOST_NAMED: usize = 8;
+const MOST_LINKS: usize = 3;
+const MOST_RANKS: usize = 16;
+const MOST_INCIDENTS: usize = 5;
+const LONGEST_OPERATION: usize = 100;
+
+/// As in `3, 5 and 8`.
+fn and(items: Vec<String>) -> String {
+    match &items[..] {
+        [some @ .., last] if !some.is_empty() && items.len() <= MOST_NAMED => {
+            format!("{} and {last}", some.join(", "))
+        }
+        _ => listed(items.iter(), MOST_NAMED),
+    }
+}
+
+/// As in `steps 3, 5 and 8-12`.
+fn numbered(noun: &str, numbers: impl ExactSizeIterator<Item = i128>) -> String {
+    let plural = if numbers.len() > 1 { "s" } else { "" };
+    let runs = numbers.map(|it| [it, it]).coalesce(|a, b| {
+        if a[1] + 1 == b[0] {
+            Ok([a[0], b[1]])
+        } else {
+            Err((a, b))
+        }
+    });
+    let items = runs.flat_map(|[first, last]| match last - first {
+        0 | 1 => Vec::from_iter((first..=last).map(|it| it.to_string())),
+        _ => vec![format!("{first}-{last}")],
+    });
+    format!("{noun}{plural} {}", and(items.collect()))
+}
+
+fn in_steps(steps: &[i64]) -> String {
+    match steps {
+        [] => String::new(),
+        _ => format!(
+            ", in {}",
+            numbered("step", steps.iter().map(|&it| it.into()))
+        ),
+    }
+}
+
+/// As in `ranks 2 and 3 on gpu7`.
+fn who(ranks: Vec<(u64, Option<&String>)>) -> String {
+    let hosts = Vec::from_iter(ranks.iter().flat_map(|it| it.1).unique().map(line));
+    let on = if hosts.is_empty() {
+        String::new()
+    } else {
+        format!(" on {}", and(hosts))
+    };
+    numbered("rank", ranks.iter().map(|it| it.0.into())) + &on
+}
+
+/// The ranks, with their hosts.
+pub fn missing(ranks: &[Missing]) -> String {
+    who(ranks.iter().map(|it| (it.rank, it.host.as_ref())).collect())
+}
+
+fn sentence(text: String) -> String {
+    text[..1].to_uppercase() + &text[1..] + "."
+}
+
+fn share(ns: i64, findings: &Findings) -> String {
+    format!(
+        "{:.0}%",
+        (100.0 * ns as f64 / findings.span_ns.max(1) as f64).min(100.0)
+    )
+}
+
+/// As in `gpu1 → gpu7`.
+pub fn direction(from: &str, to: &str, rail: Option<&str>) -> String {
+    let by = rail.map(|it| format!(" by {}", line(it)));
+    format!("{} → {}{}", line(from), line(to), by.unwrap_or_default())
+}
+
+fn slow_link(link: &Link) -> String {
+    let loss = is_notable(link.loss).then(|| format!(", {} lost", percent(link.loss)));
+    let name = direction(&link.from, &link.to, link.rail.as_deref());
+    format!(
+        "{name} (p99 {}, usually {}{})",
+        span(link.p99_ns),
+        span(link.usual_ns),
+        loss.unwrap_or_default()
+    )
+}
+
+/// One paragraph, whose first sentence is the verdict.
+pub fn verdict(findings: &Findings) -> String {
+    let mut parts = Vec::new();
+    let hang = findings
+        .hang
+        .map(|(name, ns)| format!("waited {} in their last {name}", span(ns)));
+    if !findings.missing.is_empty() {
+        let others = hang.as_ref().map(|it| format!(", and the others {it}"));
+        parts.push(format!(
+            "{} wrote no trace{}",
+            missing(&findings.missing),
+            others.unwrap_or_default()
+        ));
+    }
+    match &findings.cause {
+        Cause::Late {
+            ranks,
+            late_ns,
+            steps,
+            operation,
+        } => {
+            let rows = findings
+                .ranks
+                .iter()
+                .filter(|it| ranks.binary_search(&it.rank).is_ok());
+            let name = who(rows.map(|it| (it.rank, it.host.as_ref())).collect());
+            let operation = operation
+                .as_ref()
+                .map_or(", outside any traced operation".into(), |it| {
+                    format!(", in {}", shortened(it, LONGEST_OPERATION))
+                });
+            let together = if ranks.len() > 1 { " together" } else { "" };
+            parts.push(format!(
+                "{name} held the job up{together} by {} of {}{}{operation}",
+                span(*late_ns),
+                span(findings.span_ns),
+                in_steps(steps)
+            ));
+        }
+        Cause::Transfer { steps } => {
+            let most = if steps.is_empty() {
+                String::new()
+            } else {
+                format!(", above all{}", &in_steps(steps)[1..])
+            };
+            let (ns, share) = (findings.transfer_ns, share(findings.transfer_ns, findings));
+            parts.push(format!("the time went into transfer, and no rank is to blame: collectives took {} of {} ({share}) after all ranks had come{most}", span(ns), span(findings.span_ns)));
+        }
+        Cause::Nothing if parts.is_empty() => {
+            let latest_ns = findings.ranks.iter().map(|it| it.late_ns).fold(0, i64::max);
+            parts.push(format!(
+                "nothing stands out: of {}, the latest rank cost {}, and transfer took {}",
+                span(findings.span_ns),
+                span(latest_ns),
+                span(findings.transfer_ns)
+            ));
+        }
+        Cause::Nothing => {}
+    }
+    parts.extend(
+        hang.filter(|_| findings.missing.is_empty())
+            .map(|it| format!("the ranks {it}")),
+    );
+    let slow = Vec::from_iter(findings.links.iter().filter(|it| it.slow).map(slow_link));
+    if !slow.is_empty() {
+        parts.push(format!(
+            "slow links then: {}",
+            listed(slow.iter(), MOST_LINKS)
+        ));
+    } else if !findings.links.is_empty() && findings.cause != Cause::Nothing {
+        parts.push("no probed link was slow then".into());
+    }
+    parts.into_iter().map(sentence).join(" ")
+}
+
+/// What the verdict rests on.
+pub fn basis(findings: &Findings) -> String {
+    let clocks = match findings.bound_ns {
+        Some(ns) => format!("The clocks are within {}.", half_width(ns)),
+        None => {
+            "The traces are taken to be on one clock; pass --history if they are of several hosts."
+                .into()
+        }
+    };
+    let guessed = if findings.are_ranks_guessed {
+        " The traces state no ranks, so the processes are numbered in the order of their files."
+    } else {
+        ""
+    };
+    format!(
+        "{} collectives of {} ranks were matched. {clocks}{guessed}",
+        findings.collectives,
+        findings.ranks.len()
+    )
+}
+
+/// All of a small job in their order, or else the latest.
+pub fn shown_ranks(findings: &Findings, most: usize) -> Vec<&RankRow> {
+    let all = findings.ranks.iter();
+    match all.len() <= most {
+        true => all.collect(),
+        false => all.sorted_by_key(|it| -it.late_ns).take(most).collect(),
+    }
+}
+
+/// The verdict, the ranks and the worst incidents.
+pub fn describe(findings: &Findings) -> String {
+    let mut text = verdict(findings) + "\n\n";
+    let place = |it: &RankRow| {
+        line(
+            it.host
+                .as_ref()
+                .filter(|_| !findings.are_ranks_guessed)
+                .unwrap_or(&it.file),
+        )
+    };
+    let ranks = shown_ranks(findings, MOST_RANKS);
+    let width = ranks
+        .iter()
+        .map(|it| place(it).chars().count())
+        .fold(4, usize::max);
+    let mut row = |[rank, host, last, late, waited]: [&str; 5]| {
+        _ = writeln!(
+            text,
+            "{rank:>4}  {host:width$}  {last:>10}  {late:>9}  {waited:>9}"
+        )
+    };
+    row(["rank", "host", "times last", "late", "waited"]);
+    for it in &ranks {
+        row([
+            &it.rank.to_string(),
+            &place(it),
+            &it.times_last.to_string(),
+            &span(it.late_ns),
+            &span(it.waited_ns),
+        ]);
+    }
+    if ranks.len() < findings.ranks.len() {
+        _ = writeln!(
+            text,
+            "These are the {} latest of {} ranks; --json lists all.",
+            ranks.len(),
+            findings.ranks.len()
+        );
+    }
+    if !findings.incidents.is_empty() {
+        text += "\nrank   step       late  operation\n";
+    }
+    for it in findings.incidents.iter().take(MOST_INCIDENTS) {
+        let step = it.step.map_or("-".into(), |it| it.to_string());
+        _ = writeln!(
+            text,
+            "{:>4}  {step:>5}  {:>9}  {}",
+            it.rank,
+            span(it.late_ns),
+            shortened(&it.operation, LONGEST_OPERATION)
+        );
+    }
+    text + "\n" + &basis(findings) + "\n"
+}

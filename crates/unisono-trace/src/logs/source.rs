@@ -1,0 +1,220 @@
+//! One log as entries in the order of their times. An entry is a line with a time, and those without one after it.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use anyhow::{Error, Result};
+
+use super::failure::Watch;
+use super::hosts::Claim;
+use super::lines::Log;
+use crate::attribution::Converter;
+use crate::history::Converted;
+
+/// A longer entry goes on in another.
+const LONGEST_ENTRY: usize = 16 << 10;
+/// What an entry costs besides its text.
+const ENTRY_BYTES: usize = 128;
+/// The buffers of shorter entries are used again.
+const LONGEST_REUSED: usize = 512;
+
+/// What an entry's first line says of its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stated {
+    Time,
+    Nothing,
+    /// A time that the history does not have.
+    Uncovered,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    /// Its place in the order.
+    pub key_ns: i64,
+    /// Its own, or that of the line before it.
+    pub time: Option<Converted>,
+    pub stated: Stated,
+    /// Each line ends in LF.
+    pub text: Vec<u8>,
+}
+
+pub struct Source<'a> {
+    pub log: Log<'a>,
+    /// None for a log with no times.
+    converter: Option<Rc<RefCell<Converter>>>,
+    claim: Option<Claim>,
+    /// Threads and ranks write a log slightly out of order, so this many bytes are read ahead, and sorted.
+    ahead: usize,
+    held: usize,
+    entries: VecDeque<Entry>,
+    open: Option<Entry>,
+    spare: Vec<u8>,
+    is_over: bool,
+    pub watch: Watch,
+    /// How many lines have a time that cannot be converted, and why the first cannot.
+    pub uncovered: Option<(u64, Error)>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(
+        log: Log<'a>,
+        converter: Option<Rc<RefCell<Converter>>>,
+        claim: Option<Claim>,
+        ahead: usize,
+    ) -> Self {
+        Self {
+            log,
+            converter,
+            claim,
+            ahead,
+            held: 0,
+            entries: VecDeque::new(),
+            open: None,
+            spare: Vec::new(),
+            is_over: false,
+            watch: Watch::default(),
+            uncovered: None,
+        }
+    }
+
+    /// Reads ahead for the first time. `timeline` is that of all logs, once one has a time.
+    pub fn start(&mut self, timeline: &mut Option<u64>) -> Result<()> {
+        self.fill(timeline)?;
+        let first = self
+            .entries
+            .iter()
+            .chain(&self.open)
+            .find(|it| it.stated == Stated::Time);
+        let key_ns = match (
+            first,
+            self.uncovered.take_if(|_| first.is_none() && self.is_over),
+        ) {
+            (_, Some((_, cause))) => return Err(cause),
+            (Some(first), _) => first.key_ns,
+            (None, _) if self.is_over => i64::MAX,
+            (None, _) => i64::MIN,
+        };
+        // The lines before the first time stay just before it.
+        let leading = self
+            .entries
+            .iter_mut()
+            .take_while(|it| it.key_ns == i64::MIN);
+        leading.for_each(|it| it.key_ns = key_ns);
+        Ok(())
+    }
+
+    pub fn peek(&self) -> Option<&Entry> {
+        self.entries.front()
+    }
+
+    pub fn pop(&mut self, timeline: &mut Option<u64>) -> Result<Option<Entry>> {
+        let entry = self.entries.pop_front();
+        self.held -= entry
+            .as_ref()
+            .map_or(0, |it| it.text.capacity() + ENTRY_BYTES);
+        self.fill(timeline)?;
+        Ok(entry)
+    }
+
+    pub fn reuse(&mut self, text: Vec<u8>) {
+        if text.capacity() <= LONGEST_REUSED {
+            self.spare = text;
+        }
+    }
+
+    fn fill(&mut self, timeline: &mut Option<u64>) -> Result<()> {
+        while (self.held < self.ahead || self.entries.is_empty()) && !self.is_over {
+            self.is_over = !self.log.advance()?;
+            if self.is_over {
+                self.close();
+                break;
+            }
+            let (stated, time) = self.time(timeline)?;
+            let (log, before) = (&self.log, self.watch.last);
+            self.watch
+                .note((log.number, &log.line), log.labels.is_error, time);
+            if stated != Stated::Nothing
+                || self
+                    .open
+                    .as_ref()
+                    .is_none_or(|it| it.text.len() > LONGEST_ENTRY)
+            {
+                let inherited = self
+                    .open
+                    .as_ref()
+                    .and_then(|it| it.time)
+                    .filter(|_| stated == Stated::Nothing);
+                self.close();
+                let mut text = std::mem::take(&mut self.spare);
+                text.clear();
+                text.reserve(self.log.line.len() + 1);
+                let key_ns = time.or(before).map_or(i64::MIN, |it| it.estimate_ns);
+                self.open = Some(Entry {
+                    key_ns,
+                    time: time.or(inherited),
+                    stated,
+                    text,
+                });
+            }
+            if let Some(open) = &mut self.open {
+                open.text.extend_from_slice(&self.log.line);
+                open.text.push(b'\n');
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) {
+        let Some(entry) = self.open.take() else {
+            return;
+        };
+        self.held += entry.text.capacity() + ENTRY_BYTES;
+        if self
+            .entries
+            .back()
+            .is_none_or(|it| it.key_ns <= entry.key_ns)
+        {
+            return self.entries.push_back(entry);
+        }
+        // The rest of an entry whose start has been printed stays in front.
+        let begun = self
+            .entries
+            .iter()
+            .take_while(|it| it.stated == Stated::Nothing)
+            .count();
+        let place = self.entries.partition_point(|it| it.key_ns <= entry.key_ns);
+        let is_rest = entry.stated == Stated::Nothing;
+        self.entries
+            .insert(if is_rest { place } else { place.max(begun) }, entry);
+    }
+
+    fn time(&mut self, timeline: &mut Option<u64>) -> Result<(Stated, Option<Converted>)> {
+        if let Some((claim, rank)) = self.claim.as_mut().zip(self.log.labels.rank) {
+            claim.check(rank)?;
+        }
+        let Some(mut converter) = self.converter.as_ref().map(|it| it.borrow_mut()) else {
+            return Ok((Stated::Nothing, None));
+        };
+        let time = match self.log.reading(&*converter) {
+            Ok(None) => return Ok((Stated::Nothing, None)),
+            Ok(Some(reading)) => {
+                converter.forget_before(reading.ns);
+                converter
+                    .convert(reading.ns, reading.digit_ns)
+                    .map_err(|cause| self.log.fault(cause))
+            }
+            // A zone that is missing at the start is missing throughout.
+            Err(cause) if self.watch.last.is_none() => return Err(cause),
+            Err(cause) => Err(cause),
+        };
+        match time {
+            Ok(time) if *timeline.get_or_insert(time.timeline) == time.timeline => Ok((Stated::Time, Some(time))),
+            Ok(_) => Err(self.log.fault("it is on another timeline than the lines before it; pass the logs and the histories of one cluster")),
+            Err(cause) => {
+                self.uncovered.get_or_insert((0, cause)).0 += 1;
+                Ok((Stated::Uncovered, None))
+            }
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Finds what held a job up. docs/guides/stragglers.md is the manual.
+
+mod blame;
+mod findings;
+mod job;
+mod operations;
+mod periods;
+mod search;
+mod steps;
+mod verdict;
+mod waits;
+
+pub use findings::{Cause, Column, Findings, Incident, Link, RankRow};
+pub use search::Search;

@@ -1,0 +1,91 @@
+//! Who waited for whom, as the traces show it.
+
+use super::periods::Periods;
+use crate::collectives::Matching;
+
+/// The two latest of some times that are of different parties, each with its party.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Latest(pub [Option<(i64, usize)>; 2]);
+
+impl Latest {
+    #[inline]
+    pub fn push(&mut self, ns: i64, party: usize) {
+        let ([first, second], new) = (self.0, Some((ns, party)));
+        self.0 = match first {
+            Some((_, own)) if own == party => [first.max(new), second],
+            _ => [first.max(new), second.max(first.min(new))],
+        };
+    }
+
+    pub fn both(self) -> Option<[(i64, usize); 2]> {
+        Some([self.0[0]?, self.0[1]?])
+    }
+}
+
+/// A time in which only one party had yet to start a collective.
+#[derive(Clone, Copy, Debug)]
+pub struct Late {
+    pub party: usize,
+    pub collective: usize,
+    pub period: [i64; 2],
+}
+
+pub struct Waits<'a> {
+    matching: &'a Matching,
+    /// The latest starts of each collective.
+    starts: Vec<Latest>,
+}
+
+impl<'a> Waits<'a> {
+    pub fn new(matching: &'a Matching) -> Self {
+        let mut starts = vec![Latest::default(); matching.collectives.len()];
+        for rank in 0..matching.ranks.len() {
+            for call in matching.calls(rank) {
+                call.collective
+                    .inspect(|&at| starts[at].push(call.start_ns, rank));
+            }
+        }
+        Self { matching, starts }
+    }
+
+    /// The time between two ranks' instants, unless the clocks' bounds could explain it.
+    fn beyond_bounds(
+        &self,
+        [(to_ns, last), (from_ns, other)]: [(i64, usize); 2],
+    ) -> Option<[i64; 2]> {
+        let ranks = &self.matching.ranks;
+        (to_ns - from_ns > ranks[last].bound_ns + ranks[other].bound_ns).then_some([from_ns, to_ns])
+    }
+
+    /// Each rank is a party.
+    pub fn late(&self) -> impl Iterator<Item = Late> {
+        self.starts
+            .iter()
+            .enumerate()
+            .filter_map(|(collective, starts)| {
+                let both = starts.both()?;
+                Some(Late {
+                    party: both[0].1,
+                    collective,
+                    period: self.beyond_bounds(both)?,
+                })
+            })
+    }
+
+    pub fn waited(&self, rank: usize) -> Periods {
+        let calls = self.matching.calls(rank);
+        calls
+            .filter_map(|it| {
+                self.beyond_bounds([self.starts[it.collective?].0[0]?, (it.start_ns, rank)])
+            })
+            .collect()
+    }
+
+    pub fn transfer(&self) -> Periods {
+        self.matching
+            .collectives
+            .iter()
+            .map(|it| [it.last_start_ns, it.first_end_ns])
+            .collect()
+    }
+}
