@@ -1,0 +1,3 @@
+module unisono
+
+go 1.19
