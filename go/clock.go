@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+
+	"unisono/internal/counter"
 )
 
 // Clock reads one daemon's page. Goroutines may share it.
@@ -17,29 +19,27 @@ type Clock struct {
 // Open opens the page in a daemon's run directory.
 // It succeeds before the daemon has synchronized: reads fail until it has.
 func Open(dir string) (*Clock, error) {
-	return open(runDir{path: dir})
+	in, err := newRunDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	p, err := in.openPage()
+	if reason, ok := err.(Error); ok {
+		return nil, fmt.Errorf("%w (%s)", reason, in.pagePath())
+	} else if err != nil {
+		return nil, err
+	}
+	// Now, since the process may be about to give up /proc.
+	counter.LearnNamespace()
+	c := &Clock{dir: in}
+	c.page.Store(p)
+	return c, nil
 }
 
 // OpenDefault opens the page in $UNISONO_RUN_DIR, else in /run/unisono if that exists, else in
 // /dev/shm/unisono-UID. The last is refused if it is another user's, world-writable or a link.
 func OpenDefault() (*Clock, error) {
-	return open(defaultRunDir())
-}
-
-func open(dir runDir) (*Clock, error) {
-	dir, err := dir.anchored()
-	if err != nil {
-		return nil, err
-	}
-	p, err := dir.openPage()
-	if reason, ok := err.(Error); ok {
-		return nil, fmt.Errorf("%w (%s)", reason, dir.pagePath())
-	} else if err != nil {
-		return nil, err
-	}
-	c := &Clock{dir: dir}
-	c.page.Store(p)
-	return c, nil
+	return Open(defaultRunDir())
 }
 
 // Close makes later calls fail with ErrClosed. Other goroutines may still be reading.
@@ -87,6 +87,9 @@ func (c *Clock) read(utc bool) (Time, error) {
 
 		// The daemon may have moved on to another file.
 		current, pathErr := c.dir.currentPage(p)
+		if current == p && err == ErrOtherBoot && p.bootHasChanged() {
+			current, pathErr = c.dir.openPage()
+		}
 		if pathErr != nil {
 			return Time{}, pathErr
 		}

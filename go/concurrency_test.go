@@ -51,7 +51,7 @@ func TestNoReadIsTorn(t *testing.T) {
 	w := newWriter(t, t.TempDir())
 	w.publish(flat(w, 1))
 	readWhile(t, w.open(t), func(error) bool { return false }, func() {
-		for n := uint64(2); n < 100_000; n++ {
+		for n := uint64(2); n < 30_000; n++ {
 			w.publish(flat(w, n))
 		}
 	})

@@ -2,6 +2,7 @@ package unisono
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime/debug"
 	"syscall"
@@ -60,6 +61,28 @@ func TestADeletedPageStopsServingAtItsHorizon(t *testing.T) {
 	expectTime(t, clock.Now, Time{1_001_993, 1_002_003, 1_002_013, 8})
 }
 
+func TestADeletedPageThatItsPathStillReachesStopsServing(t *testing.T) {
+	stopRawAt(t, 2000)
+	w, _ := serving(t, steady)
+	file, err := os.Open(w.path)
+	must(t, err)
+	defer file.Close()
+	// Like a bind mount, but without root.
+	dir := t.TempDir()
+	must(t, os.Symlink(fmt.Sprint("/proc/self/fd/", file.Fd()), dir+"/page"))
+	clock, err := Open(dir)
+	must(t, err)
+	must(t, os.Remove(w.path))
+	expectError(t, clock.Now, ErrNoPage)
+}
+
+func TestAProcessThatIsRestoredOnAnotherBootReadsThatBootsPage(t *testing.T) {
+	stopRawAt(t, 1000)
+	_, clock := serving(t, steady)
+	clock.page.Load().local ^= 1 << 16
+	expectTime(t, clock.Now, Time{1_000_990, 1_001_000, 1_001_010, 7})
+}
+
 func TestAnOverduePageIsCheckedOnceInEachHorizon(t *testing.T) {
 	raw := stopRawAt(t, 2500)
 	flat := steady.with(fields{atTailGrowth: 0})
@@ -101,10 +124,13 @@ func TestTheEnvironmentNamesTheDefaultDirectory(t *testing.T) {
 }
 
 func TestADirectoryThatAnyoneCanCreateMustBeTheUsersOwn(t *testing.T) {
+	if named, err := newRunDir(userRunDir() + "/"); err != nil || named != (runDir{userRunDir(), true}) {
+		t.Errorf("got %v and %v for the user's directory by name", named, err)
+	}
 	dir := newWriter(t, t.TempDir()).dir
 	expect := func(path string, want error) {
 		t.Helper()
-		if _, err := open(runDir{path, true}); !errors.Is(err, want) {
+		if _, err := (runDir{path, true}).openPage(); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 	}

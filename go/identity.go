@@ -28,13 +28,8 @@ func localIdentity() (identity, error) {
 
 // mismatch says why a record with this identity cannot be read here.
 func (id identity) mismatch(local identity) error {
-	switch version := id & versionBits; {
-	case version == 0:
-		return ErrForeign
-	case version != local&versionBits:
-		return ErrNewerVersion
-	case id&bootBits != local&bootBits:
+	if id&versionBits == local&versionBits && id&bootBits != local&bootBits {
 		return ErrOtherBoot
 	}
-	return ErrNewerVersion
+	return ErrForeign
 }

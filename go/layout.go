@@ -66,7 +66,7 @@ func (s *slot) loadInto(r *record, utc bool) {
 	r.timeline, r.state = s.timeline.load(), s.state.load()
 	if utc {
 		s.utc.loadInto(&r.utc)
-		r.utcDisputed = s.utcDisputed.load() == 1
+		r.utcDisputed = s.utcDisputed.load() != 0
 		return
 	}
 	for i := range s.curve {

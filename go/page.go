@@ -53,6 +53,9 @@ func checkFile(info fs.FileInfo) error {
 	switch {
 	case !info.Mode().IsRegular():
 		return ErrForeign
+	case info.Sys().(*syscall.Stat_t).Nlink == 0:
+		// Deleted, though a container may still have it mounted.
+		return ErrNoPage
 	case info.Size() < minPageLength:
 		return ErrTruncated
 	}
@@ -74,6 +77,12 @@ func (p *page) checkHeader() (err error) {
 func (p *page) wasCheckedLately(r *record) bool {
 	at := p.checkedAt.Load()
 	return at != 0 && r.ticks-at < r.fit.horizon
+}
+
+// bootHasChanged reports whether the process was restored on another boot after it mapped the page.
+func (p *page) bootHasChanged() bool {
+	local, err := localIdentity()
+	return err == nil && local != p.local
 }
 
 // load copies the current slot, and reads its counter.
@@ -107,7 +116,7 @@ func (p *page) load(r *record, utc bool) (err error) {
 func (s *slot) readRaw() (uint64, error) {
 	ns, own, ok := counter.ReadRaw()
 	writers := int64(s.offset.load())
-	if s.offsetIsKnown.load() != 1 {
+	if s.offsetIsKnown.load() == 0 {
 		ok, writers = ok && own == 0, 0
 	}
 	if !ok {
@@ -121,7 +130,8 @@ func (s *slot) readRaw() (uint64, error) {
 func (p *page) leave(panicOnFault bool, err *error) {
 	debug.SetPanicOnFault(panicOnFault)
 	if cause := recover(); cause != nil {
-		if _, isFault := cause.(interface{ Addr() uintptr }); !isFault {
+		// Not only errors with an address: QEMU's user mode gives SIGBUS none.
+		if _, isFault := cause.(runtime.Error); !isFault {
 			panic(cause)
 		}
 		*err = ErrTruncated

@@ -46,12 +46,17 @@ func (r *record) evaluate(utc bool) (Time, error) {
 	case utc:
 		return r.evaluateUTC()
 	}
+	return r.fit.evaluate(r.ticks, r.segment(), r.timeline)
+}
+
+func (r *record) segment() segment {
 	for i := len(r.curve) - 1; i >= 0; i-- {
 		if r.curve[i].start <= r.ticks {
-			return r.fit.evaluate(r.ticks, r.curve[i], r.timeline)
+			return r.curve[i]
 		}
 	}
-	return Time{}, ErrForeign
+	// The curve is flat until it starts.
+	return segment{r.ticks, r.curve[0].line}
 }
 
 func (r *record) evaluateUTC() (Time, error) {

@@ -28,6 +28,7 @@ func TestRecordsAreEvaluatedAsSpecified(t *testing.T) {
 		"at the tail":           {bent, 1200, 1_001_190, 1_001_205, 1_001_210},
 		"a curve above the fit": {fields{atCommitted + 8: 2_000_000}, 1000, 1_000_990, 2_000_000, 2_000_000},
 		"a curve below the fit": {fields{atCommitted + 8: 5}, 1000, 5, 5, 1_001_010},
+		"before the curve":      {fields{atCommitted: 1005}, 1002, 1_000_992, 1_001_000, 1_001_012},
 		"a wide product":        {lasting, 1e18, 1e18 + 999_990, 1e18 + 1e6, 1e18 + 1_000_010},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -52,11 +53,10 @@ func TestDoubtfulRecordsGiveNoTime(t *testing.T) {
 		"at the expiry":      {fields{atExpiry: 500}, ErrExpired},
 		"before the base":    {fields{atBase: 1501, atExpiry: math.MaxUint64}, ErrExpired},
 		"another boot":       {fields{atIdentity: w.local ^ 1<<16 | counter.Raw}, ErrOtherBoot},
-		"a newer version":    {fields{atIdentity: w.local + 1<<8 | counter.Raw}, ErrNewerVersion},
-		"an unknown counter": {fields{atIdentity: w.local | 9}, ErrNewerVersion},
-		"another CPU":        {fields{atIdentity: w.local | foreignCPU}, ErrNewerVersion},
+		"a newer version":    {fields{atIdentity: w.local + 1<<8 | counter.Raw}, ErrForeign},
+		"an unknown counter": {fields{atIdentity: w.local | 9}, ErrForeign},
+		"another CPU":        {fields{atIdentity: w.local | foreignCPU}, ErrForeign},
 		"no identity":        {fields{atIdentity: 0}, ErrForeign},
-		"no segment":         {fields{atCommitted: never}, ErrForeign},
 		"a time that wraps":  {fields{atLatest: math.MaxInt64}, ErrForeign},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"syscall"
 )
@@ -14,30 +15,39 @@ const (
 )
 
 type runDir struct {
+	// path is absolute, since the process may change its directory.
 	path string
 	// squattable means that anyone could have created the directory.
 	squattable bool
 }
 
-func defaultRunDir() runDir {
+func defaultRunDir() string {
 	if path := os.Getenv("UNISONO_RUN_DIR"); path != "" {
-		return runDir{path: path}
+		return path
 	}
-	if _, err := os.Stat(systemRunDir); err == nil {
-		return runDir{path: systemRunDir}
+	if info, err := os.Stat(systemRunDir); err == nil && info.IsDir() {
+		return systemRunDir
 	}
-	return runDir{path: "/dev/shm/unisono-" + strconv.Itoa(os.Geteuid()), squattable: true}
+	return userRunDir()
 }
 
-// anchored keeps a relative path's meaning if the process changes its directory.
-// filepath.Abs would also clean the path, which is wrong for ".." after a link.
-func (d runDir) anchored() (runDir, error) {
-	if d.path != "" && d.path[0] == '/' {
-		return d, nil
+func userRunDir() string {
+	return "/dev/shm/unisono-" + strconv.Itoa(os.Geteuid())
+}
+
+func newRunDir(path string) (runDir, error) {
+	// filepath.Abs would also clean the path, which is wrong for ".." after a link.
+	if !filepath.IsAbs(path) {
+		current, err := syscall.Getwd()
+		if err != nil {
+			return runDir{}, &fs.PathError{Op: "getwd", Path: path, Err: err}
+		}
+		path = current + "/" + path
 	}
-	current, err := syscall.Getwd()
-	d.path = current + "/" + d.path
-	return d, os.NewSyscallError("getwd", err)
+	if user := userRunDir(); filepath.Clean(path) == user {
+		return runDir{path: user, squattable: true}, nil
+	}
+	return runDir{path: path}, nil
 }
 
 func (d runDir) pagePath() string {

@@ -15,6 +15,8 @@ const (
 
 func waitUntilPast(ctx context.Context, t Time, read func() (Time, error)) (Time, error) {
 	for {
+		// Before the read, so that a goroutine that was descheduled does not give up on a time long past.
+		ended := ctx.Err()
 		now, err := read()
 		switch {
 		case err != nil:
@@ -23,8 +25,8 @@ func waitUntilPast(ctx context.Context, t Time, read func() (Time, error)) (Time
 			return Time{}, ErrOtherTimeline
 		case now.DefinitelyAfter(t):
 			return now, nil
-		case ctx.Err() != nil:
-			return Time{}, ctx.Err()
+		case ended != nil:
+			return Time{}, ended
 		}
 		// Unsigned, since the distance may not fit an int64.
 		switch left := uint64(t.Latest - now.Earliest); {

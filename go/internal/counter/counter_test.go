@@ -26,7 +26,7 @@ func TestTheOffsetIsReadAgainOnlyWhenTheProcessHasMoved(t *testing.T) {
 			defer func() { offset = moveTo }()
 			return 100 + offset, true
 		},
-		offset: func() (int64, bool) { lookups++; return offset, offset >= 0 },
+		lookUp: func() (namespace, bool) { lookups++; return namespace{offset: offset}, offset >= 0 },
 	}
 	for _, step := range []struct{ moveTo, lookups int64 }{{0, 1}, {0, 1}, {30, 2}, {30, 2}, {0, 3}} {
 		moveTo = step.moveTo
@@ -37,6 +37,19 @@ func TestTheOffsetIsReadAgainOnlyWhenTheProcessHasMoved(t *testing.T) {
 	moveTo = -1
 	if _, _, ok := clock.read(); ok {
 		t.Error("a read succeeded with an unknown offset")
+	}
+}
+
+func TestInexactCoarseClocksMatterOnlyWithTimeNamespaces(t *testing.T) {
+	for _, isOnlyOne := range []bool{false, true} {
+		var calls int64
+		clock := rawClock{
+			gettime: func(uintptr) (int64, bool) { calls++; return calls * calls, true },
+			lookUp:  func() (namespace, bool) { return namespace{isOnlyOne: isOnlyOne}, true },
+		}
+		if _, _, ok := clock.read(); ok != isOnlyOne {
+			t.Errorf("got %v, want %v", ok, isOnlyOne)
+		}
 	}
 }
 
@@ -54,7 +67,7 @@ func TestANamespacesOffsetIsKnownOnlyIfProcDescribesIt(t *testing.T) {
 		"a kernel without them": {"", "", "", 0, true},
 	} {
 		proc := t.TempDir()
-		errs := []error{os.Mkdir(proc+"/ns", 0o700)}
+		errs := []error{os.MkdirAll(proc+"/ns/net", 0o700)}
 		if c.own != "" {
 			errs = append(errs,
 				os.Symlink(c.own, proc+"/ns/time"),
@@ -66,11 +79,11 @@ func TestANamespacesOffsetIsKnownOnlyIfProcDescribesIt(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if got, ok := namespaceOffset(proc); got != c.want || ok != c.ok {
-			t.Errorf("%s: got %d and %v", name, got, ok)
+		if got, ok := namespaceOf(proc); got != (namespace{c.want, c.own == ""}) || ok != c.ok {
+			t.Errorf("%s: got %v and %v", name, got, ok)
 		}
 	}
-	if _, ok := namespaceOffset(t.TempDir() + "/self"); ok {
+	if _, ok := namespaceOf(t.TempDir() + "/self"); ok {
 		t.Error("the offset is known without /proc")
 	}
 }

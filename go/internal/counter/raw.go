@@ -17,18 +17,26 @@ const (
 	maxAttempts = 100
 )
 
+var raw = rawClock{gettime: gettime, lookUp: func() (namespace, bool) { return namespaceOf("/proc/self") }}
+
 // ReadRaw gives CLOCK_MONOTONIC_RAW and the offset of the time namespace in which it was read,
 // unless that offset is unknown. It is a variable so that tests can choose the instant of a read.
-var ReadRaw = (&rawClock{gettime: gettime, offset: func() (int64, bool) { return namespaceOffset("/proc/self") }}).read
+var ReadRaw = raw.read
+
+// LearnNamespace spares the next ReadRaw its look at /proc.
+func LearnNamespace() { raw.read() }
 
 type rawClock struct {
 	gettime func(clock uintptr) (int64, bool)
-	offset  func() (int64, bool)
-	known   atomic.Pointer[namespace]
+	lookUp  func() (namespace, bool)
+	known   atomic.Pointer[knownNamespace]
 }
 
-// namespace is an offset that holds for as long as the clocks show the same fingerprint.
-type namespace struct{ fingerprint, offset int64 }
+// knownNamespace is the process's for as long as the clocks show the same fingerprint.
+type knownNamespace struct {
+	namespace
+	fingerprint int64
+}
 
 func (c *rawClock) read() (ns, offset int64, ok bool) {
 	for attempt := 0; attempt < maxAttempts; attempt++ {
@@ -37,10 +45,8 @@ func (c *rawClock) read() (ns, offset int64, ok bool) {
 		if !ok {
 			break
 		}
-		if known != nil {
-			if fingerprint, ok := c.fingerprint(); ok && fingerprint == known.fingerprint {
-				return ns, known.offset, true
-			}
+		if known != nil && c.isStillIn(known) {
+			return ns, known.offset, true
 		}
 		if !c.learn(known) {
 			break
@@ -49,15 +55,23 @@ func (c *rawClock) read() (ns, offset int64, ok bool) {
 	return 0, 0, false
 }
 
+func (c *rawClock) isStillIn(known *knownNamespace) bool {
+	if known.isOnlyOne {
+		return true
+	}
+	fingerprint, ok := c.fingerprint()
+	return ok && fingerprint == known.fingerprint
+}
+
 // learn reads the offset again, unless it was only a kernel tick that spoiled the fingerprint.
-func (c *rawClock) learn(known *namespace) bool {
+func (c *rawClock) learn(known *knownNamespace) bool {
 	before, ok := c.fingerprint()
 	if !ok || known != nil && before == known.fingerprint {
 		return ok
 	}
-	offset, ok := c.offset()
-	if after, stillOK := c.fingerprint(); ok && stillOK && after == before {
-		c.known.Store(&namespace{before, offset})
+	found, ok := c.lookUp()
+	if next := (&knownNamespace{found, before}); ok && c.isStillIn(next) {
+		c.known.Store(next)
 	}
 	return ok
 }

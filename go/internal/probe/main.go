@@ -3,7 +3,7 @@
 //	open DIR    opens a run directory
 //	at TICKS    stops CLOCK_MONOTONIC_RAW at that reading, in the host's time namespace
 //	now, utc    reads the clock
-//	wait        reads the clock, and then does a commit wait
+//	wait NS     waits until that cluster time has passed
 //
 // An answer is a result code of unisono.h, then a time's four fields, which are 0 if there is none.
 package main
@@ -54,6 +54,14 @@ func code(err error) int {
 	return codes[reason]
 }
 
+func number(text string) int64 {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return n
+}
+
 func main() {
 	var clock *unisono.Clock
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
@@ -63,8 +71,7 @@ func main() {
 		case "open":
 			clock, err = unisono.Open(argument)
 		case "at":
-			var ticks int64
-			ticks, err = strconv.ParseInt(argument, 10, 64)
+			ticks := number(argument)
 			counter.ReadRaw = func() (int64, int64, bool) { return ticks, 0, true }
 		case "now":
 			t, err = clock.Now()
@@ -72,6 +79,7 @@ func main() {
 			t, err = clock.NowUTC()
 		case "wait":
 			if t, err = clock.Now(); err == nil {
+				t.Latest = number(argument)
 				t, err = clock.WaitUntilPast(context.Background(), t)
 			}
 		default:
