@@ -5,6 +5,7 @@ mod disks;
 mod elections;
 mod exports;
 mod failover;
+mod go;
 mod history;
 mod install;
 mod interfaces;
