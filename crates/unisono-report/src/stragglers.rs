@@ -114,6 +114,7 @@ pub fn verdict(findings: &Findings) -> String {
         Cause::Late {
             ranks,
             late_ns,
+            is_upper_limit,
             steps,
             operation,
         } => {
@@ -127,9 +128,10 @@ pub fn verdict(findings: &Findings) -> String {
                 .map_or(", outside any traced operation".into(), |it| {
                     format!(", in {}", shortened(it, LONGEST_OPERATION))
                 });
+            let by = if *is_upper_limit { "by up to" } else { "by" };
             let together = if ranks.len() > 1 { " together" } else { "" };
             parts.push(format!(
-                "{name} held the job up{together} by {} of {}{}{operation}",
+                "{name} held the job up{together} {by} {} of {}{}{operation}",
                 span(*late_ns),
                 span(findings.span_ns),
                 in_steps(steps)

@@ -15,6 +15,17 @@ pub fn write_true(
     lead_ns: i64,
     uptimes_ns: impl IntoIterator<Item = i64>,
 ) {
+    write_wrong(state_dir, ("h", 0), boot, lead_ns, uptimes_ns);
+}
+
+/// The same for any host, whose system clock is `ahead_ns` ahead of cluster time.
+pub fn write_wrong(
+    state_dir: &Path,
+    (host, ahead_ns): (&str, i64),
+    boot: &str,
+    lead_ns: i64,
+    uptimes_ns: impl IntoIterator<Item = i64>,
+) {
     let mut readings = uptimes_ns.into_iter().map(|counter_ns| Reading {
         counter_ns,
         system_ns: lead_ns + counter_ns,
@@ -30,11 +41,11 @@ pub fn write_true(
     });
     let mut condenser = Condenser::new(readings.next().unwrap());
     for reading in readings {
-        let [earliest, latest] = [Time::new(reading.system_ns); 2];
+        let [earliest, latest] = [Time::new(reading.system_ns - ahead_ns); 2];
         condenser.push(Sample {
             reading,
             slack_ns: Some(0),
-            estimate_ns: reading.system_ns,
+            estimate_ns: reading.system_ns - ahead_ns,
             bound: Interval { earliest, latest },
             carried: Some(Interval { earliest, latest }),
             promised: None,
@@ -42,7 +53,7 @@ pub fn write_true(
             provenance: provenance.clone(),
         });
     }
-    let [host, machine, boot] = ["h", "h", boot].map(String::from);
+    let [host, machine, boot] = [host, host, boot].map(String::from);
     let owner = Owner {
         host,
         machine,

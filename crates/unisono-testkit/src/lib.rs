@@ -25,6 +25,7 @@ pub mod report;
 pub mod scrape;
 pub mod sickness;
 pub mod stepper;
+pub mod training;
 pub mod truth;
 pub mod usage;
 

@@ -6,6 +6,6 @@ mod offset;
 mod placing;
 mod rank;
 
-pub use matching::{Collective, Matching};
+pub use matching::{Call, Collective, Matching};
 pub use placing::place;
 pub use rank::{Rank, ranks};

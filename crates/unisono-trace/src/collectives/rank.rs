@@ -37,10 +37,10 @@ impl Rank {
     }
 
     /// The step that is under way at an instant.
-    pub fn step_at(&self, ns: i64) -> Option<i64> {
+    pub fn step_at(&self, ns: i64) -> Option<Step> {
         let begun = &self.steps[..self.steps.partition_point(|it| it.start_ns <= ns)];
         let is_current = |it: &&Step| it.start_ns >= self.source_at(ns).extent[0];
-        begun.last().filter(is_current).map(|it| it.number)
+        begun.last().filter(is_current).copied()
     }
 
     pub fn call_count(&self) -> usize {

@@ -89,6 +89,13 @@ impl Parser {
 }
 
 fn minute(text: &[u8]) -> Option<(Minute, bool)> {
+    // PyTorch does not pad the month, so `101` is the first of January.
+    let padded = [b"0", text].concat();
+    let text = if text.get(3) == Some(&b' ') && text[0].is_ascii_digit() {
+        &padded
+    } else {
+        text
+    };
     let read = FORMS
         .iter()
         .find_map(|form| BrokenDownTime::parse(form, text).ok())?;

@@ -3,7 +3,7 @@
 /// No label is longer.
 const LONGEST: usize = 48;
 const MOST: usize = 8;
-const LEVELS: [&[u8]; 8] = [
+const LEVELS: [&[u8]; 9] = [
     b"INFO",
     b"DEBUG",
     b"WARNING",
@@ -12,6 +12,7 @@ const LEVELS: [&[u8]; 8] = [
     b"CRITICAL",
     b"FATAL",
     b"TRACE",
+    b"USDT",
 ];
 /// The first key of a structured line, if that holds its time.
 const TIME_KEYS: [&[u8]; 5] = [

@@ -151,7 +151,7 @@ pub fn merge(
         name,
         host,
         is_empty: source.log.number <= 1,
-        end_ns: source.watch.last.map(|it| it.latest_ns),
+        end_ns: source.watch.last.map(|it| it.estimate_ns),
         failure: source.watch.failure,
         uncovered: source.uncovered,
     };

@@ -19,6 +19,8 @@ const ENTRY_BYTES: usize = 128;
 /// The buffers of shorter entries are used again.
 const LONGEST_REUSED: usize = 512;
 
+const OTHER_TIMELINE: &str = "it is on another timeline than the lines before it; pass the logs and the histories of one cluster";
+
 /// What an entry's first line says of its time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stated {
@@ -49,6 +51,8 @@ pub struct Source<'a> {
     held: usize,
     entries: VecDeque<Entry>,
     open: Option<Entry>,
+    /// That of the last entry that was begun.
+    key_ns: i64,
     spare: Vec<u8>,
     is_over: bool,
     pub watch: Watch,
@@ -71,6 +75,7 @@ impl<'a> Source<'a> {
             held: 0,
             entries: VecDeque::new(),
             open: None,
+            key_ns: i64::MIN,
             spare: Vec::new(),
             is_over: false,
             watch: Watch::default(),
@@ -130,8 +135,8 @@ impl<'a> Source<'a> {
                 self.close();
                 break;
             }
-            let (stated, time) = self.time(timeline)?;
-            let (log, before) = (&self.log, self.watch.last);
+            let (stated, time, digit_ns) = self.time(timeline)?;
+            let log = &self.log;
             self.watch
                 .note((log.number, &log.line), log.labels.is_error, time);
             if stated != Stated::Nothing
@@ -149,9 +154,16 @@ impl<'a> Source<'a> {
                 let mut text = std::mem::take(&mut self.spare);
                 text.clear();
                 text.reserve(self.log.line.len() + 1);
-                let key_ns = time.or(before).map_or(i64::MIN, |it| it.estimate_ns);
+                // A time that was cut to fewer digits does not put its line before the one above.
+                let is_cut = |it: &Converted| {
+                    (0..digit_ns - digit_ns / 100)
+                        .contains(&self.key_ns.saturating_sub(it.estimate_ns))
+                };
+                self.key_ns = time
+                    .filter(|it| !is_cut(it))
+                    .map_or(self.key_ns, |it| it.estimate_ns);
                 self.open = Some(Entry {
-                    key_ns,
+                    key_ns: self.key_ns,
                     time: time.or(inherited),
                     stated,
                     text,
@@ -189,19 +201,20 @@ impl<'a> Source<'a> {
             .insert(if is_rest { place } else { place.max(begun) }, entry);
     }
 
-    fn time(&mut self, timeline: &mut Option<u64>) -> Result<(Stated, Option<Converted>)> {
+    /// With one unit of its last digit.
+    fn time(&mut self, timeline: &mut Option<u64>) -> Result<(Stated, Option<Converted>, i64)> {
         if let Some((claim, rank)) = self.claim.as_mut().zip(self.log.labels.rank) {
             claim.check(rank)?;
         }
         let Some(mut converter) = self.converter.as_ref().map(|it| it.borrow_mut()) else {
-            return Ok((Stated::Nothing, None));
+            return Ok((Stated::Nothing, None, 0));
         };
         let time = match self.log.reading(&*converter) {
-            Ok(None) => return Ok((Stated::Nothing, None)),
+            Ok(None) => return Ok((Stated::Nothing, None, 0)),
             Ok(Some(reading)) => {
                 converter.forget_before(reading.ns);
-                converter
-                    .convert(reading.ns, reading.digit_ns)
+                let time = converter.convert(reading.ns, reading.digit_ns);
+                time.map(|it| (it, reading.digit_ns))
                     .map_err(|cause| self.log.fault(cause))
             }
             // A zone that is missing at the start is missing throughout.
@@ -209,11 +222,13 @@ impl<'a> Source<'a> {
             Err(cause) => Err(cause),
         };
         match time {
-            Ok(time) if *timeline.get_or_insert(time.timeline) == time.timeline => Ok((Stated::Time, Some(time))),
-            Ok(_) => Err(self.log.fault("it is on another timeline than the lines before it; pass the logs and the histories of one cluster")),
+            Ok((time, digit_ns)) if *timeline.get_or_insert(time.timeline) == time.timeline => {
+                Ok((Stated::Time, Some(time), digit_ns))
+            }
+            Ok(_) => Err(self.log.fault(OTHER_TIMELINE)),
             Err(cause) => {
                 self.uncovered.get_or_insert((0, cause)).0 += 1;
-                Ok((Stated::Uncovered, None))
+                Ok((Stated::Uncovered, None, 0))
             }
         }
     }

@@ -8,12 +8,13 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use super::episodes::{episodes, length_ns};
 use super::periods::Periods;
 use super::waits::{Late, Latest};
-use crate::collectives::{Collective, Matching};
+use crate::collectives::{Call, Collective, Matching};
 
 /// The most earlier calls that may excuse one.
-const LONGEST_LOOK_BACK: usize = 4096;
+const LONGEST_LOOK_BACK: usize = 512;
 /// The party of the suspects. Every other rank is a party by itself.
 const SUSPECTS: usize = usize::MAX;
 
@@ -31,10 +32,12 @@ pub struct Case {
     /// The suspects' own lateness.
     pub late: Vec<Late>,
     pub late_ns: i64,
-    /// That of the latest other rank.
+    /// That of the latest other rank, or for several suspects, of up to three such.
     pub chance_ns: i64,
     /// How much such a sum varies.
     pub noise_ns: i64,
+    /// The longest that another rank was late for one collective.
+    pub longest_chance_ns: i64,
 }
 
 impl<'a> Blame<'a> {
@@ -94,20 +97,25 @@ impl<'a> Blame<'a> {
         let (late, mut others): (Vec<_>, Vec<_>) =
             with.into_iter().partition(|it| it.party == SUSPECTS);
         others.extend(self.late(|rank| (!is_suspect(rank)).then_some(rank)));
-        let others = by_party(&others);
-        let lengths = || {
-            others
-                .values()
-                .flat_map(Periods::iter)
-                .map(|[from, to]| (to - from) as f64)
-        };
-        let variance = lengths().map(|it| it * it).sum::<f64>()
+        // A rank that falls behind is late for every collective until the step's end, so chance acts once a step.
+        let lengths = Vec::from_iter(
+            episodes(self.matching, &others)
+                .iter()
+                .map(|it| it.late_ns as f64),
+        );
+        let share = (1 + suspects.len()) as f64
             / (self.matching.ranks.len() - suspects.len()).max(1) as f64;
+        let variance = share * lengths.iter().map(|it| it * it).sum::<f64>();
         Case {
-            late_ns: Periods::from_iter(late.iter().map(|it| it.period)).length_ns(),
+            late_ns: length_ns(&late),
             late,
-            chance_ns: others.values().map(Periods::length_ns).fold(0, i64::max),
-            noise_ns: lengths().fold(variance.sqrt(), f64::max) as i64,
+            longest_chance_ns: others.iter().map(Late::length_ns).fold(0, i64::max),
+            chance_ns: by_party(&others)
+                .values()
+                .map(Periods::length_ns)
+                .fold(0, i64::max)
+                * suspects.len().min(3) as i64,
+            noise_ns: lengths.into_iter().fold(variance.sqrt(), f64::max) as i64,
         }
     }
 
@@ -169,29 +177,32 @@ fn meetings(matching: &Matching) -> Vec<i64> {
 /// transfer between may overlap computing. Any other call, such as a receive, loses all its time.
 fn losses(matching: &Matching, rank: usize, met_ns: &[i64]) -> Vec<f32> {
     let by_end = Vec::from_iter(matching.calls(rank).sorted_unstable_by_key(|it| it.end_ns));
-    let lost_ns = |start_ns: i64, since_ns: i64| {
+    let lost_ns = |start_ns: i64, at: usize| {
+        // A rank that fell behind stays behind for the step, unless its group's collectives block.
+        let own = &matching.collectives[at];
+        let step = matching.ranks[own.last_rank].step_at(own.last_start_ns);
+        let since_ns = step.map_or(met_ns[at], |it| it.start_ns.min(met_ns[at]));
+        let length = |from_ns: i64, to_ns: i64| (to_ns - from_ns.max(since_ns)).max(0);
+        let lost_in = |call: &Call| match call.collective.map(|at| &matching.collectives[at]) {
+            Some(all) if all.group == own.group => length(all.first_end_ns, call.end_ns),
+            Some(all) => {
+                length(call.start_ns, all.last_start_ns) + length(all.first_end_ns, call.end_ns)
+            }
+            None => length(call.start_ns, call.end_ns),
+        };
         let over = by_end[..by_end.partition_point(|it| it.end_ns <= start_ns)]
             .iter()
             .rev();
-        let length = |from_ns: i64, to_ns: i64| (to_ns - from_ns.max(since_ns)).max(0);
         let recent = over
             .take_while(|it| it.end_ns > since_ns)
             .take(LONGEST_LOOK_BACK);
-        let lost = recent.map(
-            |it| match it.collective.map(|at| &matching.collectives[at]) {
-                Some(all) => {
-                    length(it.start_ns, all.last_start_ns) + length(all.first_end_ns, it.end_ns)
-                }
-                None => length(it.start_ns, it.end_ns),
-            },
-        );
-        lost.map(|ns| ns as f32).sum()
+        recent.map(|it| lost_in(it) as f32).sum()
     };
-    let of = matching.calls(rank).map(|it| {
-        it.collective
-            .map_or(0.0, |at| lost_ns(it.start_ns, met_ns[at]))
-    });
     let mut all = Vec::with_capacity(by_end.len());
-    all.extend(of);
+    all.extend(
+        matching
+            .calls(rank)
+            .map(|it| it.collective.map_or(0.0, |at| lost_ns(it.start_ns, at))),
+    );
     all
 }

@@ -21,7 +21,7 @@ pub struct Findings {
     /// The kind of the collective in which the ranks hung at the end, and for how long, if they did.
     #[serde(skip)]
     pub hang: Option<(&'static str, i64)>,
-    /// How long the median rank was traced.
+    /// The length of the steps in which collectives were matched.
     pub span_ns: i64,
     /// The time between a collective's last start and its first end.
     pub transfer_ns: i64,
@@ -52,6 +52,8 @@ pub enum Cause {
         ranks: Vec<u64>,
         /// For how long, in the steps that stand out.
         late_ns: i64,
+        /// Whether the job may have lost less, since the others went on computing.
+        is_upper_limit: bool,
         /// Those steps.
         steps: Vec<i64>,
         /// What took them longer than their peers.

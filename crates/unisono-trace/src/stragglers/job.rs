@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use unisono_core::time::SECOND;
+use unisono_core::time::{MILLISECOND, SECOND};
 
 use super::findings::Link;
 use super::periods::Periods;
 use crate::archive::Archive;
 use crate::attribution::Catalog;
-use crate::collectives::{Matching, ranks};
+use crate::collectives::{Call, Matching, ranks};
 use crate::formats::{Hints, Placed};
 use crate::history::{Clock, Direction, Directions, loss};
 use crate::progress::Progress;
@@ -104,6 +104,15 @@ impl<'a> Job<'a> {
             None => "pass --history, or run `unisono align --by-collectives` first",
         };
         let matching = Matching::new(ranks, advice)?;
+        if let Some(rank) = timeline
+            .is_none()
+            .then(|| whole_steps_off(&matching))
+            .flatten()
+        {
+            bail!(
+                "the collectives of rank {rank} meet those of other steps on other ranks, so the traces are not on one time axis; {advice}"
+            );
+        }
         if matching.collectives.is_empty() && missing.is_empty() {
             ensure!(
                 matching.ranks.len() > 1,
@@ -171,6 +180,27 @@ impl<'a> Job<'a> {
             .map(link)
             .collect())
     }
+}
+
+/// Long collectives overlap even if a clock is wrong by whole steps. Then their steps differ, and so do their ends.
+fn whole_steps_off(matching: &Matching) -> Option<u64> {
+    let is_off = |&at: &usize| {
+        let differs = |call: Call| {
+            let all = &matching.collectives[call.collective?];
+            let steps = [(at, call.start_ns), (all.last_rank, all.last_start_ns)]
+                .map(|(rank, ns)| matching.ranks[rank].step_at(ns));
+            let lag_ns = call.end_ns - all.first_end_ns;
+            (all.last_rank != at).then_some(
+                steps[0]?.number != steps[1]?.number
+                    && lag_ns > MILLISECOND.max((call.end_ns - call.start_ns) / 10),
+            )
+        };
+        let votes = matching.calls(at).filter_map(differs).counts();
+        votes.get(&true) > votes.get(&false)
+    };
+    (0..matching.ranks.len())
+        .find(is_off)
+        .map(|at| matching.ranks[at].number)
 }
 
 fn host(trace: &Trace, placed: Option<&Vec<Placed>>, given: &HashMap<u64, &str>) -> Option<String> {

@@ -8,6 +8,8 @@ use itertools::Itertools;
 
 use super::job::Job;
 use super::steps::median;
+use super::waits::Late;
+use crate::collectives::Matching;
 use crate::formats::while_reading;
 use crate::formats::work::{Place, Work};
 use crate::progress::Progress;
@@ -25,6 +27,16 @@ pub struct Question {
     pub rank: usize,
     pub collective: usize,
     pub late_ns: i64,
+}
+
+impl Question {
+    pub fn of(matching: &Matching, late: Late) -> Self {
+        Self {
+            rank: matching.collectives[late.collective].last_rank,
+            collective: late.collective,
+            late_ns: late.length_ns(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

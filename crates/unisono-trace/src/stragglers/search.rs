@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::blame::Blame;
-use super::findings::{Cause, Column, Findings, Incident, RankRow};
+use super::episodes::episodes;
+use super::findings::{Cause, Column, Findings, Incident, Link, RankRow};
 use super::job::Job;
-use super::operations::{self, Question};
+use super::operations::{self, Answer, Question};
 use super::periods::Periods;
-use super::steps::{Steps, median};
-use super::verdict::{Judge, Suspects, length_ns};
+use super::steps::Steps;
+use super::verdict::{Judge, Suspects};
 use super::waits::{Late, Waits};
-use crate::collectives::{Matching, Rank};
+use crate::collectives::Rank;
 use crate::progress::Progress;
 use crate::traces::Selection;
 use crate::traces::inputs::{self, Input};
@@ -28,23 +29,6 @@ const PASSED_ON: &str = "earlier communication";
 pub struct Search<'a> {
     selection: &'a Selection,
     inputs: Vec<Input>,
-}
-
-/// One party's lateness in one step, or where steps are not marked, in one stretch.
-struct Episode {
-    step: Option<i64>,
-    late: Vec<Late>,
-    late_ns: i64,
-}
-
-impl Episode {
-    fn worst(&self) -> &Late {
-        let longest = self
-            .late
-            .iter()
-            .min_by_key(|it| it.period[0] - it.period[1]);
-        longest.expect("an episode has some lateness")
-    }
 }
 
 impl<'a> Search<'a> {
@@ -69,132 +53,56 @@ impl<'a> Search<'a> {
         let job = Job::read(&self.inputs, self.selection, progress)?;
         let (matching, ranks) = (&job.matching, &job.matching.ranks);
         let (waits, blame) = (Waits::new(matching), Blame::new(matching));
-        let (late, own, transfer) = (
-            Vec::from_iter(waits.late()),
-            blame.late(Some),
-            waits.transfer(),
-        );
-        let fullest = ranks.iter().min_by_key(|it| usize::MAX - it.steps.len());
-        let steps = Steps::of(fullest.unwrap_or(&ranks[0]), &transfer);
-        let span_ns = median(ranks.iter().map(|it| {
-            it.sources
-                .iter()
-                .map(|it| it.extent[1] - it.extent[0])
-                .sum()
-        }));
+        let (late, transfer) = (Vec::from_iter(waits.late()), waits.transfer());
+        let steps = Steps::of(matching, &transfer);
+        let span_ns = steps.span_ns();
         let judge = Judge {
             matching,
             steps: &steps,
             span_ns,
         };
-        let suspects = judge.suspects(&blame, &own);
+        let suspects = judge.suspects(&blame);
 
-        let mut incidents = episodes(matching, &late, |it| it.party);
+        let mut incidents = episodes(matching, &late);
         incidents.truncate(MOST_INCIDENTS);
-        let held = suspects
-            .as_ref()
-            .map(|it| holdups(matching, it))
-            .unwrap_or_default();
-        let question = |it: &Episode| {
-            let Late {
-                collective, period, ..
-            } = *it.worst();
-            Question {
-                rank: matching.collectives[collective].last_rank,
-                collective,
-                late_ns: period[1] - period[0],
-            }
-        };
-        let questions = Vec::from_iter(incidents.iter().chain(held.first()).map(question));
-        let answers = operations::answer(
+        let asked = incidents
+            .iter()
+            .chain(suspects.iter().flat_map(|it| it.episodes.first()));
+        let questions = Vec::from_iter(asked.map(|it| Question::of(matching, it.onset())));
+        let mut answers = operations::answer(
             &job,
             &questions,
             &blame.met_ns,
             self.selection.jobs,
             progress,
         )?;
+        let suspects = suspects.map(|it| (it, answers.pop().flatten()));
+        let (cause, links) = decide(&job, &judge, &blame, suspects, transfer.length_ns())?;
 
-        let (transfer_ns, slow_transfers) = (transfer.length_ns(), judge.slow_transfers());
-        let late_ns = length_ns(held.iter().flat_map(|it| &it.late));
-        let answer = answers.get(incidents.len()).cloned().flatten();
-        // A slow link or a missing rank also makes ranks late, in ways that no operation explains.
-        let is_doubtful = !job.missing.is_empty() || transfer_ns > (span_ns / 3).max(3 * late_ns);
-        let suspects =
-            suspects.filter(|_| !is_doubtful || answer.as_ref().is_some_and(|it| it.explains));
-        let slow: Periods = match &suspects {
-            Some(_) => held
-                .iter()
-                .flat_map(|it| &it.late)
-                .map(|it| [blame.met_ns[it.collective], it.period[1]])
-                .collect(),
-            None if slow_transfers.is_empty() => steps.all.iter().map(|it| it.times).collect(),
-            None => slow_transfers.iter().map(|it| it.times).collect(),
-        };
-        let links = job.links(&slow)?;
-        let least_transfer_ns = span_ns / if links.iter().any(|it| it.slow) { 5 } else { 2 };
-        let cause = match &suspects {
-            Some(suspects) => Cause::Late {
-                ranks: suspects.ranks.iter().map(|&it| ranks[it].number).collect(),
-                late_ns,
-                steps: held
-                    .iter()
-                    .flat_map(|it| it.step)
-                    .sorted()
-                    .dedup()
-                    .collect(),
-                operation: answer.map(|it| it.name),
-            },
-            None if job.missing.is_empty()
-                && (transfer_ns >= least_transfer_ns || !slow_transfers.is_empty()) =>
-            {
-                Cause::Transfer {
-                    steps: slow_transfers
-                        .iter()
-                        .flat_map(|it| it.steps)
-                        .map(|it| it[0])
-                        .collect(),
-                }
-            }
-            None => Cause::Nothing,
-        };
-        let incident =
-            |((episode, question), answer): ((&Episode, &Question), Option<operations::Answer>)| {
-                Incident {
-                    rank: ranks[question.rank].number,
-                    step: episode.step,
-                    late_ns: episode.late_ns,
-                    operation: match answer {
-                        Some(it) if it.explains => it.name,
-                        _ if blame.lost_ns(question.rank, question.collective)
-                            >= question.late_ns / 2 =>
-                        {
-                            PASSED_ON.into()
-                        }
-                        other => other.map_or(UNKNOWN.into(), |it| it.name),
-                    },
-                }
-            };
+        let incidents =
+            izip!(incidents, questions, answers).map(|(episode, question, answer)| Incident {
+                rank: ranks[question.rank].number,
+                step: episode.step,
+                late_ns: episode.late_ns,
+                operation: operation(&blame, question, answer),
+            });
         let columns = steps.columns();
         Ok(Findings {
-            culprit: suspects
-                .and_then(|it| it.ranks.into_iter().exactly_one().ok())
-                .map(|it| ranks[it].number),
+            culprit: match &cause {
+                Cause::Late { ranks, .. } if ranks.len() == 1 => Some(ranks[0]),
+                _ => None,
+            },
             cause,
             collectives: matching.collectives.len(),
             missing_ranks: job.missing.iter().map(|it| it.rank).collect(),
             missing: job.missing.clone(),
             hang: judge.hang(),
             span_ns,
-            transfer_ns,
+            transfer_ns: transfer.length_ns(),
             bound_ns: job.timeline.and(ranks.iter().map(|it| it.bound_ns).max()),
             ranks: rows(&job, &waits, &late, &columns),
             are_ranks_guessed: job.traces[0].rank.is_none(),
-            incidents: incidents
-                .iter()
-                .zip(&questions)
-                .zip(answers)
-                .map(incident)
-                .collect(),
+            incidents: incidents.collect(),
             links,
             columns,
             skipped: job.skipped.clone(),
@@ -202,47 +110,75 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The worst first. `party` tells whose lateness counts together.
-fn episodes(matching: &Matching, late: &[Late], party: impl Fn(&Late) -> usize) -> Vec<Episode> {
-    let step = |it: &Late| {
-        let collective = &matching.collectives[it.collective];
-        matching.ranks[collective.last_rank].step_at(collective.last_start_ns)
-    };
-    let mut all = Vec::<Episode>::new();
-    for &it in late.iter().sorted_by_key(|it| (party(it), it.period)) {
-        let goes_on = |last: &&mut Episode| {
-            let before = &last.late[last.late.len() - 1];
-            party(before) == party(&it)
-                && last.step == step(&it)
-                && (last.step.is_some() || it.period[0] <= before.period[1])
-        };
-        match all.last_mut().filter(goes_on) {
-            Some(last) => last.late.push(it),
-            None => all.push(Episode {
-                step: step(&it),
-                late: vec![it],
-                late_ns: 0,
-            }),
+/// The cause, and the links while it acted.
+fn decide(
+    job: &Job,
+    judge: &Judge,
+    blame: &Blame,
+    suspects: Option<(Suspects, Option<Answer>)>,
+    transfer_ns: i64,
+) -> Result<(Cause, Vec<Link>)> {
+    if let Some((Suspects { ranks, episodes }, answer)) = suspects {
+        let (late_ns, is_upper_limit) = judge.cost(&episodes);
+        // A slow link or a missing rank also makes ranks late, in ways that no operation explains.
+        let is_doubtful =
+            !job.missing.is_empty() || transfer_ns > (judge.span_ns / 3).max(3 * late_ns);
+        if !is_doubtful || answer.as_ref().is_some_and(|it| it.explains) {
+            let late = episodes.iter().flat_map(|it| &it.late);
+            let links = job.links(
+                &late
+                    .map(|it| [blame.met_ns[it.collective], it.period[1]])
+                    .collect(),
+            )?;
+            let cause = Cause::Late {
+                ranks: ranks
+                    .iter()
+                    .map(|&it| job.matching.ranks[it].number)
+                    .collect(),
+                late_ns,
+                is_upper_limit,
+                steps: episodes
+                    .iter()
+                    .flat_map(|it| it.step)
+                    .sorted()
+                    .dedup()
+                    .collect(),
+                operation: answer.map(|it| it.name),
+            };
+            return Ok((cause, links));
         }
     }
-    all.iter_mut()
-        .for_each(|it| it.late_ns = length_ns(&it.late));
-    all.sort_by_key(|it| -it.late_ns);
-    all
+    let slow = judge.slow_transfers();
+    let during = if slow.is_empty() {
+        &judge.steps.all
+    } else {
+        &slow
+    };
+    let links = job.links(&during.iter().map(|it| it.times).collect())?;
+    let least_ns = judge.span_ns / if links.iter().any(|it| it.slow) { 5 } else { 2 };
+    let steps = slow
+        .iter()
+        .flat_map(|it| it.steps)
+        .map(|it| it[0])
+        .collect();
+    let is_transfer = job.missing.is_empty() && (transfer_ns >= least_ns || !slow.is_empty());
+    Ok((
+        if is_transfer {
+            Cause::Transfer { steps }
+        } else {
+            Cause::Nothing
+        },
+        links,
+    ))
 }
 
-/// The episodes in which the suspects held the job up, without those that are small beside the worst.
-fn holdups(matching: &Matching, suspects: &Suspects) -> Vec<Episode> {
-    let mut all = episodes(matching, &suspects.late, |_| 0);
-    // The mean length of the episode in which a late instant lies.
-    let sum = |power| {
-        all.iter()
-            .map(|it| (it.late_ns as f64).powi(power))
-            .sum::<f64>()
-    };
-    let typical_ns = (sum(2) / sum(1)) as i64;
-    all.retain(|it| it.late_ns >= typical_ns / 3);
-    all
+fn operation(blame: &Blame, question: Question, answer: Option<Answer>) -> String {
+    let is_passed_on = blame.lost_ns(question.rank, question.collective) >= question.late_ns / 2;
+    match answer {
+        Some(it) if it.explains || !is_passed_on => it.name,
+        _ if is_passed_on => PASSED_ON.into(),
+        _ => UNKNOWN.into(),
+    }
 }
 
 fn rows(job: &Job, waits: &Waits, late: &[Late], columns: &[Column]) -> Vec<RankRow> {

@@ -30,6 +30,12 @@ pub struct Late {
     pub period: [i64; 2],
 }
 
+impl Late {
+    pub fn length_ns(&self) -> i64 {
+        self.period[1] - self.period[0]
+    }
+}
+
 pub struct Waits<'a> {
     matching: &'a Matching,
     /// The latest starts of each collective.

@@ -5,11 +5,83 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use unisono_core::telemetry::Traffic;
 use unisono_core::time::SECOND;
 use unisono_trace::history::{BoundParts, Clock, History, Span};
+use unisono_trace::history::{LinkPeriod, loss};
 
 use crate::history::{files, open, promising, steady};
 use crate::host::{EPOCH, RAW, SLICE, WEEK, condense, sample, write, writer};
+
+/// The second up to `to_ns`. A slow one has a queue on the way back.
+fn link(peer: usize, to_ns: i64, is_slow: bool) -> LinkPeriod {
+    let way = |ns, lost| Traffic {
+        delays_ns: Some([2000, ns, 2 * ns, 3 * ns]),
+        expected: 150,
+        lost,
+    };
+    LinkPeriod {
+        peer: format!("gpu{peer:04}"),
+        rail: None,
+        timeline: 1,
+        from_ns: to_ns - SECOND,
+        to_ns,
+        ways: [
+            way(3000, 0),
+            if is_slow {
+                way(5_000_000, 15)
+            } else {
+                way(3000, 0)
+            },
+        ],
+        bound_ns: 2500,
+    }
+}
+
+#[test]
+fn a_links_slow_seconds_keep_their_times_and_their_direction() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut writer = writer(directory.path(), "h", "boot", WEEK);
+    let mut second = 1;
+    for span in condense((0..8 * 60).map(|it| sample(it * SLICE, it * SLICE, EPOCH, 1))) {
+        if span.end.cluster_ns >= EPOCH + second * SECOND {
+            writer.note_link(link(
+                1,
+                EPOCH + second * SECOND,
+                (24..=26).contains(&second),
+            ));
+            second += 1;
+        }
+        assert!(writer.append(&span).unwrap());
+    }
+    writer.close().unwrap();
+    let all = Vec::from_iter(
+        open(directory.path())
+            .links(0..=i64::MAX)
+            .map(Result::unwrap),
+    );
+    assert!(
+        all.len() < 20
+            && all.iter().map(LinkPeriod::length_ns).sum::<i64>() == (second - 1) * SECOND
+    );
+    let [slow] = Vec::from_iter(all.iter().filter(|it| it.ways[1].lost > 0))[..] else {
+        panic!("{all:?}")
+    };
+    assert!(
+        (slow.from_ns - EPOCH - 23 * SECOND).abs() < 2_000_000 && slow.length_ns() == 3 * SECOND,
+        "{slow:?}"
+    );
+    let errors = slow
+        .ways
+        .iter()
+        .zip([3000.0, 5e6])
+        .map(|(way, ns)| way.delays_ns.unwrap()[1] as f64 / ns - 1.0);
+    assert!(
+        errors.map(f64::abs).all(|it| it < 0.045)
+            && loss(&slow.ways[1]) == Some(0.1)
+            && slow.bound_ns >= 2500
+    );
+}
 
 #[test]
 fn a_day_takes_less_than_10_mb_and_has_no_gap() {
@@ -38,7 +110,17 @@ fn a_day_takes_less_than_10_mb_and_has_no_gap() {
         }));
         let directory = tempfile::tempdir().unwrap();
         let mut writer = writer(directory.path(), "h", "boot", WEEK);
-        assert!(spans.iter().all(|span| writer.append(span).unwrap()));
+        let mut second_ns = EPOCH + SECOND;
+        for span in &spans {
+            // A wild host has ten links, and each changes every second.
+            if span.end.cluster_ns >= second_ns {
+                let is_slow = is_wild && second_ns / SECOND % 2 == 0;
+                (0..if is_wild { 10 } else { 2 })
+                    .for_each(|peer| writer.note_link(link(peer, second_ns, is_slow)));
+                second_ns += SECOND;
+            }
+            assert!(writer.append(span).unwrap());
+        }
         writer.close().unwrap();
 
         let sizes = files(directory.path()).into_iter();

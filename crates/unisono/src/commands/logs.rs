@@ -7,7 +7,6 @@ use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 use itertools::Itertools;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use unisono_api::units::span;
 use unisono_output::text::say;
 use unisono_trace::logs::{Failure, Outcome, first_failures, merge, moment};
 use unisono_trace::traces::{Selection, Subject};
@@ -148,26 +147,23 @@ fn tell_failure(logs: &[Outcome]) {
         }
     }
     // A host that is killed, or hangs, logs no error.
-    let lead_ns = |it: &Outcome| {
-        earliest
-            .1
-            .earliest_ns?
-            .checked_sub(it.end_ns?)
-            .filter(|&ns| ns > 0 && it.failure.is_none())
-    };
-    let has_no_other = |own: &&Outcome| {
-        logs.iter()
-            .all(|it| it.host != own.host || lead_ns(it).is_some())
-    };
-    let silent = logs
+    let by_ns = first
         .iter()
-        .filter(has_no_other)
-        .filter_map(|it| Some((lead_ns(it)?, it)))
-        .sorted_by_key(|it| -it.0);
-    if let Some(names) = named(silent.map(|(ns, it)| format!("{} ({} before)", host(it), span(ns))))
-    {
+        .flat_map(|it| it.1.latest_ns)
+        .fold(i64::MAX, i64::min);
+    let hosts = logs
+        .iter()
+        .filter(|it| it.end_ns.is_some())
+        .into_group_map_by(|it| host(it));
+    let quiet = hosts
+        .iter()
+        .filter(|(_, logs)| logs.iter().all(|it| it.failure.is_none()));
+    let ends =
+        quiet.filter_map(|(host, logs)| Some((logs.iter().map(|it| it.end_ns).max()??, host)));
+    let sooner = ends.filter(|it| it.0 < by_ns).sorted();
+    if let Some(names) = named(sooner.map(|(ns, host)| format!("{host} at {}", moment(ns)))) {
         say(format_args!(
-            "logs that end earlier, with no error: {names}"
+            "hosts whose logs may have ended sooner, with no error: {names}"
         ));
     }
 }

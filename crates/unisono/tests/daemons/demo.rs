@@ -57,6 +57,25 @@ fn it_shows_each_hosts_error_and_bound() {
 }
 
 #[test]
+fn it_finds_the_slow_rank_that_the_wrong_clocks_hide() {
+    let temporary = tempfile::tempdir().unwrap();
+    let text = finish(demo(temporary.path(), "1").arg("stragglers"))
+        .succeeded()
+        .stdout;
+    assert!(
+        text.contains("rank 0 is late by 7") && text.contains("16 collectives"),
+        "{text}"
+    );
+    // On a busy machine the other ranks may be late too, and spoil the verdict.
+    assert!(
+        text.lines()
+            .any(|it| it.starts_with("   1  ") && it.ends_with("enumerate(DataLoader)")),
+        "{text}"
+    );
+    assert_clean(temporary.path());
+}
+
+#[test]
 fn it_cleans_up_on_ctrl_c() {
     let temporary = tempfile::tempdir().unwrap();
     assert_eq!(interrupted(temporary.path(), Signal::INT), Some(1));

@@ -51,9 +51,10 @@ fn a_report_shows_a_live_cluster_and_then_the_failover_in_its_history() {
     };
     let failover = format!("<b>h{}</b> takes over from h{old}, in term", new.place);
     let page = eventually("the failover to be on record", || {
-        Some(report(&["--since", "1h"]).succeeded().stdout).filter(|page| page.contains(&failover))
+        Some(report(&["--since", "1h"]).succeeded().stdout)
+            .filter(|page| page.contains(&failover) && page.contains("Worst p99"))
     });
-    assert_shows(&page, &["History holds no delays", "class=\"edge\" style"]);
+    assert_shows(&page, &[" → h", "class=\"edge\" style"]);
     report(&["--until", "2001-01-01 00:00:00"]).refused(&["no time in this period"]);
 }
 

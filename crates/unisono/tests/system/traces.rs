@@ -86,17 +86,71 @@ fn restamp(mut trace: Value, clock: impl Fn(i64) -> i64, path: &Path) {
     fs::write(path, TIME_KEYS.into_iter().fold(trace.to_string(), convert)).unwrap();
 }
 
+fn dlrm(directory: &Path) -> Vec<Value> {
+    let mut tar = Command::new("tar");
+    tar.arg("xzf").arg(source("dlrm_kineto.tar.gz"));
+    finish(tar.current_dir(directory)).succeeded();
+    let files = fs::read_dir(directory.join("dlrm_kineto")).unwrap();
+    let mut ranks = Vec::from_iter(files.map(|file| load(&file.unwrap().path())));
+    ranks.sort_by_key(|trace| trace["distributedInfo"]["rank"].as_u64());
+    assert_eq!(ranks.len(), 8);
+    ranks
+}
+
+#[test]
+#[ignore = "needs the traces in UNISONO_TRACES"]
+fn eight_ranks_come_back_together_by_their_collectives() {
+    let directory = tempfile::tempdir().unwrap();
+    let (originals, mut rng) = (dlrm(directory.path()), fastrand::Rng::with_seed(1));
+    // Of a rank's eight kernels of NCCL, the fifth is the first all-reduce.
+    for most_removed in [0, 3, 5] {
+        let (mut ranks, mut shifts) = (originals.clone(), Vec::new());
+        fs::create_dir_all(directory.path().join("in")).unwrap();
+        for (rank, trace) in ranks.iter_mut().enumerate() {
+            let events = trace["traceEvents"].as_array_mut().unwrap();
+            let start = |it: &Value| {
+                it["ts"]
+                    .as_i64()
+                    .filter(|_| it["name"].as_str().unwrap().starts_with("ncclKernel"))
+            };
+            let mut starts = Vec::from_iter(events.iter().flat_map(start));
+            starts.sort_unstable();
+            let first = starts[(rank * 5 + 2) % (most_removed + 1)];
+            events.retain(|it| start(it).is_none_or(|ns| ns >= first));
+            shifts.push(rng.i64(-1_000_000_000..1_000_000_000));
+            restamp(
+                trace.clone(),
+                |ns| ns + shifts[rank],
+                &directory.path().join(format!("in/{rank}.json")),
+            );
+        }
+        let summary = unisono(
+            directory.path(),
+            &["align", "--by-collectives", "--json", "--out=out", "in"],
+        )
+        .succeeded()
+        .json();
+        for (rank, trace) in ranks.iter().enumerate() {
+            let aligned = times(&load(&directory.path().join(format!("out/{rank}.json"))));
+            let errors = aligned
+                .iter()
+                .zip(times(trace))
+                .map(|(aligned_ns, ns)| (aligned_ns - ns - shifts[0]).abs());
+            let (error_ns, bound_ns) = (
+                errors.max().unwrap(),
+                summary["traces"][rank]["bound_ns"].as_i64().unwrap(),
+            );
+            println!("Up to {most_removed} removed, rank {rank}: {error_ns} ns of {bound_ns}");
+            assert!(error_ns <= bound_ns.min(20_000));
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs the traces in UNISONO_TRACES"]
 fn eight_ranks_on_four_wrong_clocks_come_back_together() {
     let directory = tempfile::tempdir().unwrap();
-    let mut tar = Command::new("tar");
-    tar.arg("xzf").arg(source("dlrm_kineto.tar.gz"));
-    finish(tar.current_dir(&directory)).succeeded();
-    let files = fs::read_dir(directory.path().join("dlrm_kineto")).unwrap();
-    let mut ranks = Vec::from_iter(files.map(|file| load(&file.unwrap().path())));
-    ranks.sort_by_key(|trace| trace["distributedInfo"]["rank"].as_u64());
-    assert_eq!(ranks.len(), 8);
+    let ranks = dlrm(directory.path());
 
     let cluster = Cluster::new(Network::Loopback, 4).started();
     sleep(3 * SECOND);

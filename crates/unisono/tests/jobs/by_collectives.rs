@@ -1,0 +1,113 @@
+//! `align --by-collectives` on modeled jobs with wrong clocks.
+
+use std::fs;
+
+use serde_json::Value;
+use unisono_testkit::training::{BASE_NS, Dialect, Model};
+
+use crate::command::run;
+
+/// Rank 0 has the true time.
+fn clock(rank: usize, ns: i64) -> i64 {
+    let [ahead_ns, ppm] = [
+        [0, 0],
+        [731_000_000, 40],
+        [-954_000_000, -90],
+        [3_000_000, 11],
+    ][rank % 4];
+    ns + ahead_ns + rank as i64 * 1000 + ns * ppm / 1_000_000
+}
+
+#[test]
+fn every_time_comes_back_inside_the_stated_bound() {
+    let cases = [
+        (Dialect::Identified, 2),
+        (Dialect::Grouped, 4),
+        (Dialect::Bare, 1),
+        (Dialect::Gloo, 1),
+    ];
+    for (seed, (dialect, width)) in (0..12).zip(cases.into_iter().cycle()) {
+        let model = Model {
+            seed,
+            ranks: 8,
+            width,
+            dialect,
+            steps: 20,
+            first_steps: 5,
+            jitter: 0.08,
+            ..Model::plain()
+        };
+        let directory = tempfile::tempdir().unwrap();
+        model.write(&directory.path().join("in"), clock);
+        let summary = run(&directory, "align --by-collectives --json --out out in")
+            .succeeded()
+            .json();
+        for (rank, events) in model.run().iter().enumerate() {
+            let trace: Value = serde_json::from_slice(
+                &fs::read(directory.path().join(format!("out/rank{rank}.json"))).unwrap(),
+            )
+            .unwrap();
+            let base_ns = trace["baseTimeNanoseconds"].as_i64().unwrap() - BASE_NS;
+            let starts = trace["traceEvents"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .flat_map(|it| it["ts"].as_f64());
+            let errors = starts
+                .zip(events)
+                .map(|(ts, event)| (base_ns + (ts * 1e3).round() as i64 - event.times[0]).abs());
+            let (error_ns, bound_ns) = (
+                errors.max().unwrap(),
+                summary["traces"][rank]["bound_ns"].as_i64().unwrap(),
+            );
+            let allowed_ns = if dialect == Dialect::Gloo {
+                200_000
+            } else {
+                20_000
+            };
+            assert!(
+                error_ns <= bound_ns.min(allowed_ns) && bound_ns < 15_000_000,
+                "{model:?} {rank}: {error_ns} {bound_ns}"
+            );
+        }
+    }
+}
+
+#[test]
+fn even_steps_and_strangers_are_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    let write = |name: &str, rank: i64, start_us: fn(i64) -> i64| {
+        let event = |at| {
+            format!(
+                r#"{{"ph":"X","cat":"kernel","name":"ncclKernel_AllReduce","ts":{},"dur":300}}"#,
+                5000 + start_us(at)
+            )
+        };
+        let events = Vec::from_iter((0..20).map(event)).join(",");
+        fs::write(
+            directory.path().join(name),
+            format!(r#"{{"distributedInfo":{{"rank":{rank}}},"traceEvents":[{events}]}}"#),
+        )
+        .unwrap();
+    };
+    write("even0", 0, |at| at * 10_000);
+    write("even1", 1, |at| at * 10_000 + 777);
+    write("other1", 1, |at| at * 17_000);
+    run(&directory, "align --by-collectives --out out even0 even1").refused(&[
+        "even1",
+        "ambiguous",
+        "--history",
+    ]);
+    run(&directory, "align --by-collectives --out out even0 other1")
+        .refused(&["other1", "in no way"]);
+    run(&directory, "align --by-collectives --out out even0").refused(&["several ranks"]);
+    assert_eq!(
+        run(
+            &directory,
+            "align --by-collectives --history . --out out even0"
+        )
+        .code,
+        Some(2)
+    );
+    assert!(!directory.path().join("out").exists());
+}
