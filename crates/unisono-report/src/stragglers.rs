@@ -143,7 +143,10 @@ pub fn verdict(findings: &Findings) -> String {
             } else {
                 format!(", above all{}", &in_steps(steps)[1..])
             };
-            let (ns, share) = (findings.transfer_ns, share(findings.transfer_ns, findings));
+            let (ns, share) = (
+                findings.rank_transfer_ns,
+                share(findings.rank_transfer_ns, findings),
+            );
             parts.push(format!("the time went into transfer, and no rank is to blame: collectives took {} of {} ({share}) after all ranks had come{most}", span(ns), span(findings.span_ns)));
         }
         Cause::Nothing if parts.is_empty() => {
@@ -152,7 +155,7 @@ pub fn verdict(findings: &Findings) -> String {
                 "nothing stands out: of {}, the latest rank cost {}, and transfer took {}",
                 span(findings.span_ns),
                 span(latest_ns),
-                span(findings.transfer_ns)
+                span(findings.rank_transfer_ns)
             ));
         }
         Cause::Nothing => {}

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::time::ClockId;
 use tempfile::TempDir;
 use unisono_api::config::write::{Choices, write};
@@ -174,6 +175,17 @@ impl Demo {
             hosts,
             directory,
         })
+    }
+
+    /// Ends the daemons, and waits until their histories are whole.
+    pub fn stop(&mut self) -> Result<()> {
+        for host in &self.hosts {
+            kill_process(Pid::from_child(&host.daemon), Signal::TERM)?;
+        }
+        Ok(self
+            .hosts
+            .iter_mut()
+            .try_for_each(|it| it.daemon.wait().map(drop))?)
     }
 
     /// Where the hosts' state directories are.

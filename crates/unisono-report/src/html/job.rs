@@ -191,7 +191,7 @@ fn links(findings: &Findings) -> Markup {
     });
     html! {
         @if findings.links.is_empty() {
-            p.quiet { "No delays are on record. They come from --history." }
+            p.quiet { "No delays are on record. They come from --history, some ten seconds after the fact." }
         } @else {
             p.quiet {
                 "One-way delays during the slow steps, or else the whole job. "

@@ -18,12 +18,10 @@ impl Intervals {
         Self(all)
     }
 
-    /// The indexes of those that have a value from `from` to `to`, in order.
-    pub fn touching(&self, from: i64, to: i64) -> Vec<usize> {
+    /// The indexes of those that have a value from `from` to `to`, in the order of their first values.
+    pub fn touching(&self, from: i64, to: i64) -> impl Iterator<Item = usize> + Clone {
         let begun = &self.0[..self.0.partition_point(|it| it.0 <= to)];
         let near = &begun[begun.partition_point(|it| it.1 < from)..];
-        let mut found = Vec::from_iter(near.iter().filter(|it| it.2 >= from).map(|it| it.3));
-        found.sort_unstable();
-        found
+        near.iter().filter(move |it| it.2 >= from).map(|it| it.3)
     }
 }

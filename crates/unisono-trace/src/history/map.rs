@@ -110,7 +110,7 @@ impl Map {
 
     /// Whether anything was recorded from `from_ns` to `to_ns`. It is far quicker than a refusal.
     pub(crate) fn touches(&self, from_ns: i64, to_ns: i64) -> bool {
-        !self.indexes[0].touching(from_ns, to_ns).is_empty()
+        self.indexes[0].touching(from_ns, to_ns).next().is_some()
     }
 
     /// Whether this clock may have jumped, if the system clock's lead changed by `step_ns`.
@@ -192,9 +192,11 @@ impl Map {
                 && inner_to_ns <= run.last_ns
                 && (to_ns <= run.last_ns || !is_awaited)
         };
-        let touching = self.indexes[0].touching(from_ns, to_ns).into_iter();
-        let mut touching = touching.map(|index| &self.runs[index]);
-        let (first, second) = (touching.next(), touching.next());
+        let touching = self.indexes[0].touching(from_ns, to_ns);
+        // The two that were recorded first.
+        let first = touching.clone().min();
+        let second = touching.clone().filter(|&it| Some(it) != first).min();
+        let [first, second] = [first, second].map(|it| it.map(|index| &self.runs[index]));
         let show = |ns| Shown(self.clock, ns);
         let cause = match (first, second) {
             (Some(run), None) if holds(run) => {
@@ -221,14 +223,14 @@ impl Map {
             _ => self.gap_at(from_ns),
         };
         let has = |run: &Run| run.first_ns <= inner_to_ns && run.last_ns >= inner_from_ns;
-        let is_recorded = first.into_iter().chain(second).chain(touching).any(has);
+        let is_recorded = touching.map(|index| &self.runs[index]).any(has);
         Err(Unmapped { cause, is_recorded })
     }
 
     /// Says so if the clock may also have shown one of the readings while nothing was recorded.
     fn repetition(&self, run: &Run, from_ns: i64, to_ns: i64) -> Option<String> {
         let adjoins = |gap: &Range<i64>| gap.start == run.last_ns + 1 || gap.end == run.first_ns;
-        let gaps = self.indexes[1].touching(from_ns, to_ns).into_iter();
+        let gaps = self.indexes[1].touching(from_ns, to_ns);
         let mut gaps = gaps
             .map(|index| self.unrecorded[index].clone())
             .chain(self.to_repeat());

@@ -35,6 +35,13 @@ struct Piece {
     jitter_ns: i64,
 }
 
+impl Piece {
+    #[inline]
+    fn estimate_ns(&self, reading_ns: i64) -> i64 {
+        advanced([self.cluster_ns, self.gain], reading_ns - self.from_ns)
+    }
+}
+
 /// A stretch of one timeline with no gap and no step. Over it, the estimate never decreases.
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -130,8 +137,7 @@ impl Run {
     /// Cluster time at a reading for which [`super::Map::run`] gave this run.
     #[inline]
     pub(crate) fn estimate_ns(&self, reading_ns: i64) -> i64 {
-        let piece = &self.pieces[self.index_at(reading_ns)];
-        advanced([piece.cluster_ns, piece.gain], reading_ns - piece.from_ns)
+        self.pieces[self.index_at(reading_ns)].estimate_ns(reading_ns)
     }
 
     /// The run over `readings` of a clock that agrees with this one at both `ends`, and runs as the
@@ -175,8 +181,20 @@ impl Run {
 
     /// The estimate at a reading of this run, with a bound that holds within `margin_ns` of it.
     pub(super) fn convert(&self, reading_ns: i64, margin_ns: i64) -> Converted {
-        let estimate_ns = self.estimate_ns(reading_ns);
-        let [below_ns, above_ns] = self.sides(self.index_at(reading_ns));
+        let (from_ns, to_ns) = (reading_ns - margin_ns, reading_ns + margin_ns);
+        // Nearly always all readings are in one piece, and one search serves them.
+        let first = self.index_at(from_ns);
+        let next_ns = self.pieces.get(first + 1).map_or(i64::MAX, |it| it.from_ns);
+        let index_at = |ns| {
+            if ns < next_ns {
+                first
+            } else {
+                self.index_at(ns)
+            }
+        };
+        let estimate_at = |ns| self.pieces[index_at(ns)].estimate_ns(ns);
+        let estimate_ns = estimate_at(reading_ns);
+        let [below_ns, above_ns] = self.sides(index_at(reading_ns));
         let mut time = Converted {
             earliest_ns: estimate_ns - below_ns - margin_ns,
             estimate_ns,
@@ -184,17 +202,16 @@ impl Run {
             timeline: self.timeline,
         };
         // The clock's rate is not that of cluster time, and nearby pieces may be wider.
-        let (from_ns, to_ns) = (reading_ns - margin_ns, reading_ns + margin_ns);
-        for index in self.index_at(from_ns)..=self.index_at(to_ns) {
+        for index in first..=index_at(to_ns) {
             let next = self.pieces.get(index + 1);
             let first_ns = self.pieces[index].from_ns.max(from_ns);
             let last_ns = next.map_or(self.last_ns, |it| it.from_ns).min(to_ns);
             let [below_ns, above_ns] = self.sides(index);
             let before_ns = unrecorded_ns(self.first_ns - from_ns);
             let after_ns = unrecorded_ns(to_ns - self.last_ns);
-            let earliest_ns = self.estimate_ns(first_ns) - below_ns - before_ns;
+            let earliest_ns = estimate_at(first_ns) - below_ns - before_ns;
             time.earliest_ns = time.earliest_ns.min(earliest_ns);
-            let latest_ns = self.estimate_ns(last_ns) + above_ns + after_ns;
+            let latest_ns = estimate_at(last_ns) + above_ns + after_ns;
             time.latest_ns = time.latest_ns.max(latest_ns);
         }
         time

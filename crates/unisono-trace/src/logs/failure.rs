@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use itertools::Itertools;
 use unisono_core::time::SECOND;
 
@@ -23,8 +23,13 @@ const SIGNS: [&str; 13] = [
     "level=error",
     "\"level\":\"error\"",
 ];
-static SEARCH: LazyLock<AhoCorasick> =
-    LazyLock::new(|| AhoCorasick::new(SIGNS).expect("the signs are few"));
+static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    // This kind is searched with vector instructions.
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(SIGNS)
+        .expect("the signs are few")
+});
 /// A log has got over an error once it goes on without one for this many timed lines, and this long.
 const CALM: (u64, i64) = (20, 10 * SECOND);
 const LONGEST_TEXT: usize = 200;

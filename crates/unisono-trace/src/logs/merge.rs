@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::collections::{BinaryHeap, HashMap};
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -31,7 +31,6 @@ const MOST_LOGS: usize = 10_000;
 const AHEAD: usize = 16 << 20;
 const LEAST_AHEAD: usize = 4 << 10;
 const MOST_AHEAD: usize = 1 << 20;
-const WRITE_BYTES: usize = 256 << 10;
 
 /// What was seen in one log.
 #[derive(Debug)]
@@ -122,10 +121,7 @@ pub fn merge(
         "no line begins with a time; log with times such as 2026-03-01T12:00:00.250Z"
     );
 
-    let mut printer = Printer::new(
-        BufWriter::with_capacity(WRITE_BYTES, out),
-        labels(&hosts, &names),
-    );
+    let mut printer = Printer::new(out, labels(&hosts, &names));
     let firsts = sources
         .iter()
         .enumerate()
@@ -134,11 +130,7 @@ pub fn merge(
     while let Some(mut first) = next.peek_mut() {
         let Reverse((_, at)) = *first;
         let source = &mut sources[at];
-        let printed = source
-            .pop(&mut timeline)?
-            .map(|entry| printer.push(entry, at))
-            .transpose()?;
-        source.reuse(printed.flatten().unwrap_or_default());
+        source.pop(&mut timeline, |entry, lines| printer.push(entry, lines, at))?;
         match source.peek() {
             // The rest of a long entry follows at once.
             Some(entry) if entry.stated == Stated::Nothing => {}

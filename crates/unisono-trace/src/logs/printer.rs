@@ -1,4 +1,4 @@
-//! Prints entries after their prefixes. Each is held until the next shows whether their order is certain.
+//! Prints entries after their prefixes. None is written until the next has shown whether their order is certain.
 
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
@@ -6,7 +6,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use unisono_core::time::SECOND;
 
 use super::source::{Entry, Stated};
+use crate::history::Converted;
 
+const WRITE_BYTES: usize = 256 << 10;
 const NO_TIME: &[u8; 30] = b"-                             ";
 
 /// A time of the cluster, as RFC 3339 writes it.
@@ -16,10 +18,11 @@ pub fn moment(ns: i64) -> String {
 
 pub struct Printer<W> {
     out: W,
+    text: Vec<u8>,
     /// What follows the mark, for each log.
     labels: Vec<String>,
-    /// An entry, its log, and whether it may have come before an earlier one.
-    held: Option<(Entry, usize, bool)>,
+    /// Of the last entry, if it has a time and no mark: where in `text` its mark is, its log, and its latest time.
+    unmarked: Option<(usize, usize, i64)>,
     /// The highest of the latest times so far with its log, and the highest of any other log.
     latest: [(i64, usize); 2],
     highest_key_ns: i64,
@@ -33,8 +36,9 @@ impl<W: Write> Printer<W> {
     pub fn new(out: W, labels: Vec<String>) -> Self {
         Self {
             out,
+            text: Vec::new(),
             labels,
-            held: None,
+            unmarked: None,
             latest: [(i64::MIN, usize::MAX); 2],
             highest_key_ns: i64::MIN,
             time: (Vec::new(), i64::MIN),
@@ -42,60 +46,77 @@ impl<W: Write> Printer<W> {
         }
     }
 
-    /// Gives the buffer of the entry that it printed.
-    pub fn push(&mut self, entry: Entry, log: usize) -> io::Result<Option<Vec<u8>>> {
-        let time = entry.time.filter(|_| entry.stated == Stated::Time);
-        let mut is_doubtful = false;
-        if let Some(time) = time {
-            let [first, second] = self.latest;
-            is_doubtful = time.earliest_ns <= if first.1 == log { second.0 } else { first.0 };
-            let own = (time.latest_ns, log);
-            self.latest = if first.1 == log {
-                [first.max(own), second]
-            } else {
-                [first.max(own), second.max(first.min(own))]
-            };
-            if let Some((held, _, mark)) = self.held.as_mut().filter(|it| it.1 != log) {
-                *mark |= held.time.is_some_and(|it| time.earliest_ns <= it.latest_ns);
-            }
-        }
-        self.held
-            .replace((entry, log, is_doubtful))
-            .map(|it| self.print(it))
-            .transpose()
-    }
-
-    pub fn finish(&mut self) -> io::Result<()> {
-        self.held.take().map(|it| self.print(it)).transpose()?;
-        self.out.flush()
-    }
-
-    fn print(&mut self, (entry, log, is_doubtful): (Entry, usize, bool)) -> io::Result<Vec<u8>> {
-        let mut mark = match entry.stated {
-            Stated::Time if entry.key_ns < self.highest_key_ns => b" < ",
-            Stated::Time if is_doubtful => b" ~ ",
-            Stated::Time => b"   ",
-            Stated::Nothing => b" + ",
-            Stated::Uncovered => b" ? ",
+    pub fn push(&mut self, entry: &Entry, lines: &[u8], log: usize) -> io::Result<()> {
+        let mut mark = match (entry.stated, entry.time) {
+            (Stated::Time, Some(time)) => self.mark(entry.key_ns, time, log),
+            (Stated::Uncovered, _) => b'?',
+            _ => b'+',
         };
-        self.out_of_order += u64::from(mark == b" < ");
-        self.highest_key_ns = self.highest_key_ns.max(entry.key_ns);
+        if self.text.len() >= WRITE_BYTES {
+            self.finish()?;
+        }
+        let place = self.text.len() + NO_TIME.len() + 1;
+        self.unmarked = entry
+            .time
+            .filter(|_| mark == b' ')
+            .map(|it| (place, log, it.latest_ns));
         if let Some(time) = entry.time {
             self.set_time(time.estimate_ns);
         }
         let mut from = 0;
-        for end in memchr::memchr_iter(b'\n', &entry.text) {
-            self.out.write_all(if entry.time.is_some() {
-                &self.time.0
+        for end in memchr::memchr_iter(b'\n', lines) {
+            let time = if entry.time.is_some() {
+                &self.time.0[..]
             } else {
                 NO_TIME
-            })?;
-            self.out.write_all(mark)?;
-            self.out.write_all(self.labels[log].as_bytes())?;
-            self.out.write_all(&entry.text[from..=end])?;
-            (from, mark) = (end + 1, b" + ");
+            };
+            for part in [
+                time,
+                &[b' ', mark, b' '],
+                self.labels[log].as_bytes(),
+                &lines[from..=end],
+            ] {
+                self.text.extend_from_slice(part);
+            }
+            (from, mark) = (end + 1, b'+');
         }
-        Ok(entry.text)
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.out.write_all(&self.text)?;
+        self.text.clear();
+        self.out.flush()
+    }
+
+    /// Also marks the last entry, if this one may have come before it.
+    fn mark(&mut self, key_ns: i64, time: Converted, log: usize) -> u8 {
+        if let Some((place, ..)) = self
+            .unmarked
+            .filter(|it| it.1 != log && time.earliest_ns <= it.2)
+        {
+            self.text[place] = b'~';
+        }
+        let ([first, second], own) = (self.latest, (time.latest_ns, log));
+        let other = if first.1 == log { second } else { first };
+        self.latest = [
+            first.max(own),
+            if first.1 == log {
+                second
+            } else {
+                second.max(first.min(own))
+            },
+        ];
+        self.highest_key_ns = self.highest_key_ns.max(key_ns);
+        if key_ns < self.highest_key_ns {
+            self.out_of_order += 1;
+            return b'<';
+        }
+        if time.earliest_ns <= other.0 {
+            b'~'
+        } else {
+            b' '
+        }
     }
 
     fn set_time(&mut self, ns: i64) {

@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
@@ -15,9 +17,7 @@ use crate::history::Converted;
 /// A longer entry goes on in another.
 const LONGEST_ENTRY: usize = 16 << 10;
 /// What an entry costs besides its text.
-const ENTRY_BYTES: usize = 128;
-/// The buffers of shorter entries are used again.
-const LONGEST_REUSED: usize = 512;
+const ENTRY_BYTES: usize = size_of::<Entry>();
 
 const OTHER_TIMELINE: &str = "it is on another timeline than the lines before it; pass the logs and the histories of one cluster";
 
@@ -37,8 +37,8 @@ pub struct Entry {
     /// Its own, or that of the line before it.
     pub time: Option<Converted>,
     pub stated: Stated,
-    /// Each line ends in LF.
-    pub text: Vec<u8>,
+    /// Where its lines are in its source's text. Each ends in LF.
+    text: Range<usize>,
 }
 
 pub struct Source<'a> {
@@ -46,14 +46,15 @@ pub struct Source<'a> {
     /// None for a log with no times.
     converter: Option<Rc<RefCell<Converter>>>,
     claim: Option<Claim>,
-    /// Threads and ranks write a log slightly out of order, so this many bytes are read ahead, and sorted.
+    /// Threads and ranks write a log slightly out of order, so half to all of this many bytes are read ahead, and sorted.
     ahead: usize,
     held: usize,
     entries: VecDeque<Entry>,
     open: Option<Entry>,
     /// That of the last entry that was begun.
     key_ns: i64,
-    spare: Vec<u8>,
+    /// That of the entries, and maybe of some that are gone.
+    text: Vec<u8>,
     is_over: bool,
     pub watch: Watch,
     /// How many lines have a time that cannot be converted, and why the first cannot.
@@ -76,7 +77,7 @@ impl<'a> Source<'a> {
             entries: VecDeque::new(),
             open: None,
             key_ns: i64::MIN,
-            spare: Vec::new(),
+            text: Vec::new(),
             is_over: false,
             watch: Watch::default(),
             uncovered: None,
@@ -113,19 +114,32 @@ impl<'a> Source<'a> {
         self.entries.front()
     }
 
-    pub fn pop(&mut self, timeline: &mut Option<u64>) -> Result<Option<Entry>> {
-        let entry = self.entries.pop_front();
-        self.held -= entry
-            .as_ref()
-            .map_or(0, |it| it.text.capacity() + ENTRY_BYTES);
-        self.fill(timeline)?;
-        Ok(entry)
+    /// Shows the first entry and its lines to `take`, and drops it.
+    pub fn pop(
+        &mut self,
+        timeline: &mut Option<u64>,
+        take: impl FnOnce(&Entry, &[u8]) -> io::Result<()>,
+    ) -> Result<()> {
+        if let Some(entry) = self.entries.pop_front() {
+            self.held -= entry.text.len() + ENTRY_BYTES;
+            take(&entry, &self.text[entry.text.clone()])?;
+        }
+        // Many lines of one log at a time are several times as quick as one of each in turn.
+        if self.held <= self.ahead / 2 && !self.is_over {
+            self.compact();
+            self.fill(timeline)?;
+        }
+        Ok(())
     }
 
-    pub fn reuse(&mut self, text: Vec<u8>) {
-        if text.capacity() <= LONGEST_REUSED {
-            self.spare = text;
+    fn compact(&mut self) {
+        let mut text = Vec::with_capacity(self.ahead);
+        for entry in self.entries.iter_mut().chain(&mut self.open) {
+            let start = text.len();
+            text.extend_from_slice(&self.text[entry.text.clone()]);
+            entry.text = start..text.len();
         }
+        self.text = text;
     }
 
     fn fill(&mut self, timeline: &mut Option<u64>) -> Result<()> {
@@ -151,9 +165,6 @@ impl<'a> Source<'a> {
                     .and_then(|it| it.time)
                     .filter(|_| stated == Stated::Nothing);
                 self.close();
-                let mut text = std::mem::take(&mut self.spare);
-                text.clear();
-                text.reserve(self.log.line.len() + 1);
                 // A time that was cut to fewer digits does not put its line before the one above.
                 let is_cut = |it: &Converted| {
                     (0..digit_ns - digit_ns / 100)
@@ -166,12 +177,13 @@ impl<'a> Source<'a> {
                     key_ns: self.key_ns,
                     time: time.or(inherited),
                     stated,
-                    text,
+                    text: self.text.len()..self.text.len(),
                 });
             }
             if let Some(open) = &mut self.open {
-                open.text.extend_from_slice(&self.log.line);
-                open.text.push(b'\n');
+                self.text.extend_from_slice(&self.log.line);
+                self.text.push(b'\n');
+                open.text.end = self.text.len();
             }
         }
         Ok(())
@@ -181,7 +193,7 @@ impl<'a> Source<'a> {
         let Some(entry) = self.open.take() else {
             return;
         };
-        self.held += entry.text.capacity() + ENTRY_BYTES;
+        self.held += entry.text.len() + ENTRY_BYTES;
         if self
             .entries
             .back()

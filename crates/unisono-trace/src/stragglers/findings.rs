@@ -25,6 +25,8 @@ pub struct Findings {
     pub span_ns: i64,
     /// The time between a collective's last start and its first end.
     pub transfer_ns: i64,
+    /// The same in the collectives of one rank, for the rank with the most.
+    pub rank_transfer_ns: i64,
     /// The widest of the clocks' bounds. None if the traces are only said to be on one axis.
     pub bound_ns: Option<i64>,
     /// By rank.
@@ -129,6 +131,6 @@ pub struct Column {
     pub steps: Option<[i64; 2]>,
     /// Its start and its end.
     pub times: [i64; 2],
-    /// As in [`Findings`].
+    /// Its part of [`Findings::rank_transfer_ns`].
     pub transfer_ns: i64,
 }

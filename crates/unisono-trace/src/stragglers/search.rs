@@ -53,7 +53,7 @@ impl<'a> Search<'a> {
         let job = Job::read(&self.inputs, self.selection, progress)?;
         let (matching, ranks) = (&job.matching, &job.matching.ranks);
         let (waits, blame) = (Waits::new(matching), Blame::new(matching));
-        let (late, transfer) = (Vec::from_iter(waits.late()), waits.transfer());
+        let (late, transfer) = (Vec::from_iter(waits.late()), waits.longest_own_transfer());
         let steps = Steps::of(matching, &transfer);
         let span_ns = steps.span_ns();
         let judge = Judge {
@@ -98,7 +98,8 @@ impl<'a> Search<'a> {
             missing: job.missing.clone(),
             hang: judge.hang(),
             span_ns,
-            transfer_ns: transfer.length_ns(),
+            transfer_ns: waits.transfer().length_ns(),
+            rank_transfer_ns: transfer.length_ns(),
             bound_ns: job.timeline.and(ranks.iter().map(|it| it.bound_ns).max()),
             ranks: rows(&job, &waits, &late, &columns),
             are_ranks_guessed: job.traces[0].rank.is_none(),

@@ -87,6 +87,22 @@ impl<'a> Waits<'a> {
             .collect()
     }
 
+    /// That of the rank with the most. Among many groups, some collective is nearly always under way.
+    pub fn longest_own_transfer(&self) -> Periods {
+        let of = |rank| {
+            let own = self
+                .matching
+                .calls(rank)
+                .flat_map(|it| it.collective)
+                .map(|at| &self.matching.collectives[at]);
+            Periods::from_iter(own.map(|it| [it.last_start_ns, it.first_end_ns]))
+        };
+        (0..self.matching.ranks.len())
+            .map(of)
+            .max_by_key(Periods::length_ns)
+            .unwrap_or_default()
+    }
+
     pub fn transfer(&self) -> Periods {
         self.matching
             .collectives

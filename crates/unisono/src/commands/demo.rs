@@ -56,18 +56,19 @@ pub fn run(
     print(format!(
         "Starting {count} daemons on loopback, with wrong clocks.\n"
     ))?;
-    let demo = Demo::start(&stop)?;
+    let mut demo = Demo::start(&stop)?;
     let took = began.elapsed().as_secs_f64();
     print(format!("Synchronized after {took:.1} s. "))?;
     match story == Story::Stragglers || html.is_some() {
-        true => show_stragglers(&demo, html, &stop),
+        true => show_stragglers(&mut demo, html, &stop),
         false => show_clocks(&demo, seconds, &stop),
     }
 }
 
-fn show_stragglers(demo: &Demo, html: Option<PathBuf>, stop: &AtomicBool) -> Result<()> {
+fn show_stragglers(demo: &mut Demo, html: Option<PathBuf>, stop: &AtomicBool) -> Result<()> {
     print("Running a job of four ranks, each traced on its host's wrong clock.\n")?;
     let job = train(demo)?;
+    demo.stop()?;
     let (rank, ns) = job.seems_late;
     print(format!(
         "By those clocks, rank {rank} is late by {}. In cluster time:\n\n",
