@@ -10,7 +10,8 @@ use unisono_trace::traces::Missing;
 use crate::digest::{half_width, is_notable, listed, percent, shortened, span};
 
 const MOST_NAMED: usize = 8;
-const MOST_LINKS: usize = 3;
+/// Of links, and of ranks with their lateness.
+const MOST_DESCRIBED: usize = 3;
 const MOST_RANKS: usize = 16;
 const MOST_INCIDENTS: usize = 5;
 const LONGEST_OPERATION: usize = 100;
@@ -96,14 +97,40 @@ fn slow_link(link: &Link) -> String {
     )
 }
 
+/// The ranks of these numbers, which are sorted.
+fn named(findings: &Findings, ranks: &[u64]) -> String {
+    let rows = findings
+        .ranks
+        .iter()
+        .filter(|it| ranks.binary_search(&it.rank).is_ok());
+    who(rows.map(|it| (it.rank, it.host.as_ref())).collect())
+}
+
 /// One paragraph, whose first sentence is the verdict.
 pub fn verdict(findings: &Findings) -> String {
-    let mut parts = Vec::new();
+    let (mut parts, whole) = (Vec::new(), span(findings.span_ns));
     let hang = findings
         .hang
         .map(|(name, ns)| format!("waited {} in their last {name}", span(ns)));
+    let stalled = findings
+        .stalled
+        .iter()
+        .map(|&(rank, ns)| format!("{} by {}", named(findings, &[rank]), span(ns)));
+    let more = (findings.stalled.len() > MOST_DESCRIBED)
+        .then(|| format!("{} more", findings.stalled.len() - MOST_DESCRIBED));
+    let stalled = and(stalled.take(MOST_DESCRIBED).chain(more).collect());
     if !findings.missing.is_empty() {
-        let others = hang.as_ref().map(|it| format!(", and the others {it}"));
+        let in_transfer = match &findings.cause {
+            Cause::Transfer { steps } => Some(format!(
+                "waited far longer than usual{}",
+                &in_steps(steps)[1..]
+            )),
+            _ => None,
+        };
+        let others = hang
+            .clone()
+            .or(in_transfer)
+            .map(|it| format!(", and the others {it}"));
         parts.push(format!(
             "{} wrote no trace{}",
             missing(&findings.missing),
@@ -111,54 +138,29 @@ pub fn verdict(findings: &Findings) -> String {
         ));
     }
     match &findings.cause {
-        Cause::Late {
-            ranks,
-            late_ns,
-            is_upper_limit,
-            steps,
-            operation,
-        } => {
-            let rows = findings
-                .ranks
-                .iter()
-                .filter(|it| ranks.binary_search(&it.rank).is_ok());
-            let name = who(rows.map(|it| (it.rank, it.host.as_ref())).collect());
-            let operation = operation
-                .as_ref()
-                .map_or(", outside any traced operation".into(), |it| {
-                    format!(", in {}", shortened(it, LONGEST_OPERATION))
-                });
-            let by = if *is_upper_limit { "by up to" } else { "by" };
-            let together = if ranks.len() > 1 { " together" } else { "" };
-            parts.push(format!(
-                "{name} held the job up{together} {by} {} of {}{}{operation}",
-                span(*late_ns),
-                span(findings.span_ns),
-                in_steps(steps)
-            ));
-        }
-        Cause::Transfer { steps } => {
-            let most = if steps.is_empty() {
-                String::new()
-            } else {
-                format!(", above all{}", &in_steps(steps)[1..])
+        Cause::Late { ranks, late_ns, is_upper_limit, steps, operations } => {
+            let work = match operations.is_empty() {
+                true => "outside any traced operation".into(),
+                false => format!("in {}", and(operations.iter().map(|it| shortened(it, LONGEST_OPERATION)).collect())),
             };
-            let (ns, share) = (
-                findings.rank_transfer_ns,
-                share(findings.rank_transfer_ns, findings),
-            );
-            parts.push(format!("the time went into transfer, and no rank is to blame: collectives took {} of {} ({share}) after all ranks had come{most}", span(ns), span(findings.span_ns)));
+            let by = if *is_upper_limit { "by up to" } else { "by" };
+            let (name, together) = (named(findings, ranks), if ranks.len() > 1 { " together" } else { "" });
+            parts.push(format!("{name} held the job up{together} {by} {} of {whole}{}, {work}", span(*late_ns), in_steps(steps)));
+        }
+        Cause::Several => parts.push(format!("the time went into waiting, but no rank stands out from the rest: in {whole}, the late ones were {stalled}")),
+        Cause::Transfer { steps } if parts.is_empty() => {
+            let most = in_steps(steps).replacen(',', ", above all", 1);
+            let (took, share) = (span(findings.rank_transfer_ns), share(findings.rank_transfer_ns, findings));
+            parts.push(format!("the time went into transfer, and no rank is to blame: collectives took {took} of {whole} ({share}) after all ranks had come{most}"));
         }
         Cause::Nothing if parts.is_empty() => {
-            let latest_ns = findings.ranks.iter().map(|it| it.late_ns).fold(0, i64::max);
-            parts.push(format!(
-                "nothing stands out: of {}, the latest rank cost {}, and transfer took {}",
-                span(findings.span_ns),
-                span(latest_ns),
-                span(findings.rank_transfer_ns)
-            ));
+            let latest = span(findings.ranks.iter().map(|it| it.late_ns).fold(0, i64::max));
+            parts.push(format!("nothing stands out: of {whole}, no rank was late by over {latest}, and transfer took {}", span(findings.rank_transfer_ns)));
         }
-        Cause::Nothing => {}
+        Cause::Transfer { .. } | Cause::Nothing => {}
+    }
+    if !stalled.is_empty() && findings.cause != Cause::Several {
+        parts.push(format!("also late: {stalled}"));
     }
     parts.extend(
         hang.filter(|_| findings.missing.is_empty())
@@ -168,7 +170,7 @@ pub fn verdict(findings: &Findings) -> String {
     if !slow.is_empty() {
         parts.push(format!(
             "slow links then: {}",
-            listed(slow.iter(), MOST_LINKS)
+            listed(slow.iter(), MOST_DESCRIBED)
         ));
     } else if !findings.links.is_empty() && findings.cause != Cause::Nothing {
         parts.push("no probed link was slow then".into());
@@ -185,13 +187,21 @@ pub fn basis(findings: &Findings) -> String {
                 .into()
         }
     };
+    let unmatched = if findings.unmatched > 0 {
+        format!(
+            ", and {} calls that found no match are left out",
+            findings.unmatched
+        )
+    } else {
+        String::new()
+    };
     let guessed = if findings.are_ranks_guessed {
         " The traces state no ranks, so the processes are numbered in the order of their files."
     } else {
         ""
     };
     format!(
-        "{} collectives of {} ranks were matched. {clocks}{guessed}",
+        "{} collectives of {} ranks were matched{unmatched}. {clocks}{guessed}",
         findings.collectives,
         findings.ranks.len()
     )
@@ -209,14 +219,12 @@ pub fn shown_ranks(findings: &Findings, most: usize) -> Vec<&RankRow> {
 /// The verdict, the ranks and the worst incidents.
 pub fn describe(findings: &Findings) -> String {
     let mut text = verdict(findings) + "\n\n";
-    let place = |it: &RankRow| {
-        line(
-            it.host
-                .as_ref()
-                .filter(|_| !findings.are_ranks_guessed)
-                .unwrap_or(&it.file),
-        )
-    };
+    if findings.collectives == 0 {
+        return text + &basis(findings) + "\n";
+    }
+    let has_hosts =
+        !findings.are_ranks_guessed && findings.ranks.iter().all(|it| it.host.is_some());
+    let place = |it: &RankRow| line(it.host.as_ref().filter(|_| has_hosts).unwrap_or(&it.file));
     let ranks = shown_ranks(findings, MOST_RANKS);
     let width = ranks
         .iter()
@@ -228,7 +236,13 @@ pub fn describe(findings: &Findings) -> String {
             "{rank:>4}  {host:width$}  {last:>10}  {late:>9}  {waited:>9}"
         )
     };
-    row(["rank", "host", "times last", "late", "waited"]);
+    row([
+        "rank",
+        if has_hosts { "host" } else { "file" },
+        "times last",
+        "late",
+        "waited",
+    ]);
     for it in &ranks {
         row([
             &it.rank.to_string(),

@@ -16,6 +16,9 @@ use crate::history::{Clock, Converted, Map, Run};
 /// stepped back, which makes readings ambiguous that were not.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
+/// Ends the refusal of a reading that no history is near.
+pub const UNIT_ADVICE: &str = "; check --unit and --clock";
+
 /// The host and the boot, as far as the user names them.
 pub type Named<'a> = (Option<&'a str>, Option<&'a str>);
 
@@ -163,7 +166,7 @@ impl Window {
                     ))
                 });
             let (directory, cause) = refusal.ok_or_else(|| anyhow!(others[0].no_history()))?;
-            bail!("{directory} does not cover {reading_ns} ns: {cause}; check --unit and --clock");
+            bail!("{directory} does not cover {reading_ns} ns: {cause}{UNIT_ADVICE}");
         };
         let fits = |boot: &&Boot| {
             recorded.iter().any(|(it, _)| it.boot == boot.id)

@@ -28,6 +28,7 @@ pub struct Collective {
     pub last_start_ns: i64,
     pub last_rank: usize,
     pub first_end_ns: i64,
+    pub last_end_ns: i64,
 }
 
 /// One rank's part in some communication.
@@ -46,6 +47,8 @@ pub struct Matching {
     pub collectives: Vec<Collective>,
     /// The ranks of each group.
     pub groups: Vec<Vec<usize>>,
+    /// The calls that found no match, although all their ranks were traced then.
+    pub missed: usize,
     /// The collective of each call of each rank.
     indexes: Vec<BTreeMap<Key, Vec<u32>>>,
 }
@@ -70,6 +73,7 @@ impl Matching {
             ranks: Vec::new(),
             collectives: Vec::new(),
             groups: Vec::new(),
+            missed: 0,
         };
         let mut by_key = BTreeMap::<Key, Vec<Member>>::new();
         for (at, rank) in ranks.iter().enumerate() {
@@ -118,7 +122,7 @@ impl Matching {
                 "{missed} of {due} calls of collectives overlap none on another rank, so the traces are not of one job on one time axis; {advice}"
             );
         }
-        matching.ranks = ranks;
+        (matching.ranks, matching.missed) = (ranks, missed);
         Ok(matching)
     }
 
@@ -142,6 +146,7 @@ impl Matching {
                 last_start_ns: starts[starts.len() - 1].0,
                 last_rank: starts[starts.len() - 1].1,
                 first_end_ns: calls().map(|it| it[1]).fold(i64::MAX, i64::min),
+                last_end_ns: calls().map(|it| it[1]).fold(i64::MIN, i64::max),
             };
             if collective.last_start_ns > collective.first_end_ns + slack_ns {
                 return impossible += 1;

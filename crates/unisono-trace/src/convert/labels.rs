@@ -29,8 +29,8 @@ pub struct Labels {
     pub length: usize,
     /// From `[rank3]:`, or from the `3:` of `srun --label`.
     pub rank: Option<u64>,
-    /// Whether glog's letter says so.
-    pub is_error: bool,
+    /// What glog's letter says, if there is one.
+    pub is_error: Option<bool>,
 }
 
 #[inline]
@@ -52,7 +52,7 @@ pub fn read(line: &[u8]) -> Labels {
         ..,
     ] = rest
     {
-        (labels.is_error, rest) = (b"EFC".contains(letter), &rest[1..]);
+        (labels.is_error, rest) = (Some(b"EFC".contains(letter)), &rest[1..]);
     }
     Labels {
         length: line.len() - rest.len(),

@@ -2,32 +2,40 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, Match, MatchKind};
 use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use crate::history::Converted;
 
-const SIGNS: [&str; 13] = [
+/// They count as whole words, and not on a line whose level is lower.
+const SIGNS: [&str; 19] = [
     "Traceback (most recent call last)",
     "ERROR",
     "FATAL",
     "CRITICAL",
+    "[error]",
+    "error:",
     "Error:",
     "NCCL WARN",
     "Fatal Python error",
     "Segmentation fault",
+    "Bus error",
+    "core dumped",
     "terminate called",
     "panicked at",
     "Out of memory",
+    "oom-kill",
+    "oom_kill",
     "level=error",
     "\"level\":\"error\"",
 ];
+const LOWER_LEVELS: [&str; 3] = ["INFO", "DEBUG", "WARNING"];
 static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
     // This kind is searched with vector instructions.
     AhoCorasick::builder()
         .match_kind(MatchKind::LeftmostFirst)
-        .build(SIGNS)
+        .build(SIGNS.iter().chain(&LOWER_LEVELS))
         .expect("the signs are few")
 });
 /// A log has got over an error once it goes on without one for this many timed lines, and this long.
@@ -52,6 +60,8 @@ pub struct Failure {
 #[derive(Debug, Default)]
 pub struct Watch {
     pub failure: Option<Failure>,
+    /// The last that the log got over.
+    pub survived: Option<Failure>,
     /// The time of the last line that has one.
     pub last: Option<Converted>,
     /// The timed lines since the last error, and the time of that.
@@ -60,9 +70,20 @@ pub struct Watch {
 
 impl Watch {
     #[inline]
-    pub fn note(&mut self, (number, line): (u64, &[u8]), is_error: bool, time: Option<Converted>) {
+    pub fn note(
+        &mut self,
+        (number, line): (u64, &[u8]),
+        is_error: Option<bool>,
+        time: Option<Converted>,
+    ) {
         self.last = time.or(self.last);
-        if is_error || SEARCH.is_match(line) {
+        if is_error.unwrap_or_else(|| shows_error(line)) {
+            // Ranks that share a log may write it out of order.
+            self.failure.take_if(|it| {
+                it.estimate_ns
+                    .zip(time)
+                    .is_some_and(|(ns, time)| time.latest_ns < ns)
+            });
             self.calm = (0, self.last.map_or(i64::MIN, |it| it.estimate_ns));
             self.failure.get_or_insert_with(|| Failure {
                 line: number,
@@ -76,10 +97,23 @@ impl Watch {
             failure.latest_ns.get_or_insert(time.latest_ns);
             self.calm.0 += 1;
             if self.calm.0 > CALM.0 && time.estimate_ns.saturating_sub(self.calm.1) > CALM.1 {
-                self.failure = None;
+                self.survived = self.failure.take();
             }
         }
     }
+}
+
+/// By the first sign or level in it.
+fn shows_error(line: &[u8]) -> bool {
+    let is_in_word = |at: Option<&u8>| at.is_some_and(|it| it.is_ascii_uppercase() || *it == b'_');
+    let stands_alone = |it: &Match| {
+        let is_exception = line[it.range()] == *b"Error:";
+        (is_exception || !is_in_word(line[..it.start()].last())) && !is_in_word(line.get(it.end()))
+    };
+    SEARCH
+        .find_iter(line)
+        .find(stands_alone)
+        .is_some_and(|it| it.pattern().as_usize() < SIGNS.len())
 }
 
 /// Those that may have come first, the likeliest first.

@@ -45,6 +45,8 @@ pub struct Outcome {
     pub end_ns: Option<i64>,
     /// The error that it did not get over.
     pub failure: Option<Failure>,
+    /// The last that it did.
+    pub survived: Option<Failure>,
     /// How many of its lines have a time that cannot be converted, and why the first cannot.
     pub uncovered: Option<(u64, Error)>,
 }
@@ -145,6 +147,7 @@ pub fn merge(
         is_empty: source.log.number <= 1,
         end_ns: source.watch.last.map(|it| it.estimate_ns),
         failure: source.watch.failure,
+        survived: source.watch.survived,
         uncovered: source.uncovered,
     };
     let logs = sources

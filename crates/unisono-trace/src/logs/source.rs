@@ -11,7 +11,7 @@ use anyhow::{Error, Result};
 use super::failure::Watch;
 use super::hosts::Claim;
 use super::lines::Log;
-use crate::attribution::Converter;
+use crate::attribution::{Converter, UNIT_ADVICE};
 use crate::history::Converted;
 
 /// A longer entry goes on in another.
@@ -226,8 +226,13 @@ impl<'a> Source<'a> {
             Ok(Some(reading)) => {
                 converter.forget_before(reading.ns);
                 let time = converter.convert(reading.ns, reading.digit_ns);
-                time.map(|it| (it, reading.digit_ns))
-                    .map_err(|cause| self.log.fault(cause))
+                time.map(|it| (it, reading.digit_ns)).map_err(|cause| {
+                    self.log.fault(
+                        cause
+                            .to_string()
+                            .replace(UNIT_ADVICE, "; check its host and --zone"),
+                    )
+                })
             }
             // A zone that is missing at the start is missing throughout.
             Err(cause) if self.watch.last.is_none() => return Err(cause),

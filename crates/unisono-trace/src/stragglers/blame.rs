@@ -90,13 +90,14 @@ impl<'a> Blame<'a> {
         latest.into_iter().enumerate().filter_map(own).collect()
     }
 
-    /// `suspects` are sorted.
-    pub fn case(&self, suspects: &[usize]) -> Case {
+    /// `suspects` are sorted. The lateness of the rank `excepted` is not put down to chance.
+    pub fn case(&self, suspects: &[usize], excepted: Option<usize>) -> Case {
         let is_suspect = |rank| suspects.binary_search(&rank).is_ok();
         let with = self.late(|rank| Some(if is_suspect(rank) { SUSPECTS } else { rank }));
         let (late, mut others): (Vec<_>, Vec<_>) =
             with.into_iter().partition(|it| it.party == SUSPECTS);
         others.extend(self.late(|rank| (!is_suspect(rank)).then_some(rank)));
+        others.retain(|it| Some(it.party) != excepted);
         // A rank that falls behind is late for every collective until the step's end, so chance acts once a step.
         let lengths = Vec::from_iter(
             episodes(self.matching, &others)

@@ -12,8 +12,13 @@ pub struct Findings {
     pub cause: Cause,
     /// The rank that did, if one stands out.
     pub culprit: Option<u64>,
+    /// The other ranks that stalled, with the time by which each was late by its own doing. The latest first.
+    #[serde(skip)]
+    pub stalled: Vec<(u64, i64)>,
     /// How many collectives were matched.
     pub collectives: usize,
+    /// The calls of collectives that found no match, although all their ranks were traced then.
+    pub unmatched: usize,
     /// The ranks that have no trace.
     pub missing_ranks: Vec<u64>,
     /// The same, with their hosts.
@@ -58,9 +63,11 @@ pub enum Cause {
         is_upper_limit: bool,
         /// Those steps.
         steps: Vec<i64>,
-        /// What took them longer than their peers.
-        operation: Option<String>,
+        /// What took them longer than their peers, the costliest first.
+        operations: Vec<String>,
     },
+    /// The ranks of [`Findings::stalled`], each in its turn.
+    Several,
     /// The collectives themselves.
     Transfer {
         /// The steps in which they took far longer than usual, if they did not always.

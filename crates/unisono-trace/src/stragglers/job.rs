@@ -189,10 +189,10 @@ fn whole_steps_off(matching: &Matching) -> Option<u64> {
             let all = &matching.collectives[call.collective?];
             let steps = [(at, call.start_ns), (all.last_rank, all.last_start_ns)]
                 .map(|(rank, ns)| matching.ranks[rank].step_at(ns));
-            let lag_ns = call.end_ns - all.first_end_ns;
+            let lag_ns = all.last_end_ns - all.first_end_ns;
             (all.last_rank != at).then_some(
                 steps[0]?.number != steps[1]?.number
-                    && lag_ns > MILLISECOND.max((call.end_ns - call.start_ns) / 10),
+                    && lag_ns > (MILLISECOND / 2).max((call.end_ns - all.last_start_ns) / 10),
             )
         };
         let votes = matching.calls(at).filter_map(differs).counts();

@@ -1,6 +1,7 @@
 //! Finds what held a job up. docs/guides/stragglers.md is the manual.
 
 mod blame;
+mod cause;
 mod episodes;
 mod findings;
 mod job;

@@ -44,10 +44,20 @@ pub struct Answer {
     pub name: String,
     /// Whether it makes up half of the lateness.
     pub explains: bool,
+    /// The middle of its longest run.
+    pub at_ns: i64,
 }
 
-/// The time of each name, and whether it is a frame of Python's.
-type Totals = HashMap<Vec<u8>, (i64, bool)>;
+#[derive(Clone, Copy, Debug)]
+struct Total {
+    ns: i64,
+    is_python: bool,
+    /// The length and the middle of the longest run.
+    longest: (i64, i64),
+}
+
+/// By name.
+type Totals = HashMap<Vec<u8>, Total>;
 
 /// One rank's work between two times.
 struct Window {
@@ -127,10 +137,21 @@ fn measure(job: &Job, index: usize, windows: &[Window], progress: Progress) -> R
                 continue;
             }
             let name = &work.name[..work.name.len().min(LONGEST_NAME)];
-            if let Some((total_ns, _)) = totals.get_mut(name) {
-                *total_ns = total_ns.saturating_add(length_ns);
+            let longest = (length_ns, start_ns.max(window.times[0]) + length_ns / 2);
+            if let Some(total) = totals.get_mut(name) {
+                (total.ns, total.longest) = (
+                    total.ns.saturating_add(length_ns),
+                    total.longest.max(longest),
+                );
             } else if totals.len() < MOST_NAMES {
-                totals.insert(name.into(), (length_ns, work.place == Place::Python));
+                totals.insert(
+                    name.into(),
+                    Total {
+                        ns: length_ns,
+                        is_python: work.place == Place::Python,
+                        longest,
+                    },
+                );
             }
         }
     };
@@ -146,21 +167,23 @@ fn measure(job: &Job, index: usize, windows: &[Window], progress: Progress) -> R
 /// is the shortest, but Python's frames come last.
 fn longest(own: &Totals, peers: &[&Totals], late_ns: i64) -> Option<Answer> {
     let excess_ns =
-        |name, ns: i64| ns - median(peers.iter().map(|it| it.get(name).map_or(0, |it| it.0)));
+        |name, ns: i64| ns - median(peers.iter().map(|it| it.get(name).map_or(0, |it| it.ns)));
     let all = Vec::from_iter(
         own.iter()
-            .map(|(name, &(ns, is_python))| (excess_ns(name, ns), (is_python, ns, name))),
+            .map(|(name, it)| (excess_ns(name, it.ns), (it.is_python, it.ns, name))),
     );
     let explaining = all
         .iter()
         .filter(|it| it.0 >= late_ns / 2)
         .min_by_key(|it| it.1);
     let (_, (.., name)) = explaining.or(all.iter().filter(|it| it.0 >= late_ns / 10).max())?;
+    let at_ns = own[*name].longest.1;
     // A trace's names are JSON's strings.
     let text = String::from_utf8_lossy(name);
     let name = serde_json::from_str(&format!("\"{text}\"")).unwrap_or_else(|_| text.into());
     Some(Answer {
         name,
         explains: explaining.is_some(),
+        at_ns,
     })
 }

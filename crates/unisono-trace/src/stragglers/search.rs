@@ -3,16 +3,17 @@
 use std::path::Path;
 
 use anyhow::Result;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
 use super::blame::Blame;
+use super::cause::{blamed, operation, other_cause, step_shift};
 use super::episodes::episodes;
-use super::findings::{Cause, Column, Findings, Incident, Link, RankRow};
+use super::findings::{Cause, Column, Findings, Incident, RankRow};
 use super::job::Job;
-use super::operations::{self, Answer, Question};
+use super::operations::{self, Question};
 use super::periods::Periods;
 use super::steps::Steps;
-use super::verdict::{Judge, Suspects};
+use super::verdict::Judge;
 use super::waits::{Late, Waits};
 use crate::collectives::Rank;
 use crate::progress::Progress;
@@ -20,10 +21,8 @@ use crate::traces::Selection;
 use crate::traces::inputs::{self, Input};
 
 const MOST_INCIDENTS: usize = 50;
-/// The operation of a rank that was late for no traced reason, and of one that others made late.
-const UNKNOWN: &str = "unknown";
-const PASSED_ON: &str = "earlier communication";
-
+/// The operation is looked for in so many of the suspects' steps.
+const MOST_ASKED: usize = 12;
 /// A selection whose files have been found.
 #[derive(Debug)]
 pub struct Search<'a> {
@@ -61,30 +60,54 @@ impl<'a> Search<'a> {
             steps: &steps,
             span_ns,
         };
-        let suspects = judge.suspects(&blame);
+        let own = blame.late(Some);
+        let (suspects, mut stalled) = (judge.suspects(&blame, &own), judge.stalled(&own));
 
         let mut incidents = episodes(matching, &late);
         incidents.truncate(MOST_INCIDENTS);
+        let held = suspects.as_ref().map_or(&[][..], |it| &it.episodes);
         let asked = incidents
             .iter()
-            .chain(suspects.iter().flat_map(|it| it.episodes.first()));
+            .chain(held.iter().step_by(held.len().div_ceil(MOST_ASKED).max(1)));
         let questions = Vec::from_iter(asked.map(|it| Question::of(matching, it.onset())));
-        let mut answers = operations::answer(
+        let answers = operations::answer(
             &job,
             &questions,
             &blame.met_ns,
             self.selection.jobs,
             progress,
         )?;
-        let suspects = suspects.map(|it| (it, answers.pop().flatten()));
-        let (cause, links) = decide(&job, &judge, &blame, suspects, transfer.length_ns())?;
+        let answered = Vec::from_iter(questions.into_iter().zip(answers));
+        let (of_incidents, of_suspects) = answered.split_at(incidents.len());
+        let blamed = suspects
+            .as_ref()
+            .and_then(|it| blamed(&job, &judge, it, of_suspects, transfer.length_ns()));
+        let (cause, links) = match blamed.zip(suspects) {
+            Some((cause, suspects)) => {
+                stalled.retain(|it| !suspects.ranks.contains(&it.0));
+                let late = suspects.episodes.iter().flat_map(|it| &it.late);
+                (
+                    cause,
+                    job.links(
+                        &late
+                            .map(|it| [blame.met_ns[it.collective], it.period[1]])
+                            .collect(),
+                    )?,
+                )
+            }
+            None => other_cause(&job, &judge, transfer.length_ns(), &stalled)?,
+        };
+        // Without a missing rank, others seem late that only waited for it.
+        stalled.retain(|_| job.missing.is_empty());
 
-        let incidents =
-            izip!(incidents, questions, answers).map(|(episode, question, answer)| Incident {
-                rank: ranks[question.rank].number,
-                step: episode.step,
+        let incidents = incidents
+            .iter()
+            .zip(of_incidents)
+            .map(|(episode, answered)| Incident {
+                rank: ranks[answered.0.rank].number,
+                step: episode.step.map(|it| it + step_shift(&job, answered)),
                 late_ns: episode.late_ns,
-                operation: operation(&blame, question, answer),
+                operation: operation(&blame, answered),
             });
         let columns = steps.columns();
         Ok(Findings {
@@ -93,7 +116,12 @@ impl<'a> Search<'a> {
                 _ => None,
             },
             cause,
+            stalled: stalled
+                .into_iter()
+                .map(|(rank, ns)| (ranks[rank].number, ns))
+                .collect(),
             collectives: matching.collectives.len(),
+            unmatched: matching.missed,
             missing_ranks: job.missing.iter().map(|it| it.rank).collect(),
             missing: job.missing.clone(),
             hang: judge.hang(),
@@ -108,77 +136,6 @@ impl<'a> Search<'a> {
             columns,
             skipped: job.skipped.clone(),
         })
-    }
-}
-
-/// The cause, and the links while it acted.
-fn decide(
-    job: &Job,
-    judge: &Judge,
-    blame: &Blame,
-    suspects: Option<(Suspects, Option<Answer>)>,
-    transfer_ns: i64,
-) -> Result<(Cause, Vec<Link>)> {
-    if let Some((Suspects { ranks, episodes }, answer)) = suspects {
-        let (late_ns, is_upper_limit) = judge.cost(&episodes);
-        // A slow link or a missing rank also makes ranks late, in ways that no operation explains.
-        let is_doubtful =
-            !job.missing.is_empty() || transfer_ns > (judge.span_ns / 3).max(3 * late_ns);
-        if !is_doubtful || answer.as_ref().is_some_and(|it| it.explains) {
-            let late = episodes.iter().flat_map(|it| &it.late);
-            let links = job.links(
-                &late
-                    .map(|it| [blame.met_ns[it.collective], it.period[1]])
-                    .collect(),
-            )?;
-            let cause = Cause::Late {
-                ranks: ranks
-                    .iter()
-                    .map(|&it| job.matching.ranks[it].number)
-                    .collect(),
-                late_ns,
-                is_upper_limit,
-                steps: episodes
-                    .iter()
-                    .flat_map(|it| it.step)
-                    .sorted()
-                    .dedup()
-                    .collect(),
-                operation: answer.map(|it| it.name),
-            };
-            return Ok((cause, links));
-        }
-    }
-    let slow = judge.slow_transfers();
-    let during = if slow.is_empty() {
-        &judge.steps.all
-    } else {
-        &slow
-    };
-    let links = job.links(&during.iter().map(|it| it.times).collect())?;
-    let least_ns = judge.span_ns / if links.iter().any(|it| it.slow) { 5 } else { 2 };
-    let steps = slow
-        .iter()
-        .flat_map(|it| it.steps)
-        .map(|it| it[0])
-        .collect();
-    let is_transfer = job.missing.is_empty() && (transfer_ns >= least_ns || !slow.is_empty());
-    Ok((
-        if is_transfer {
-            Cause::Transfer { steps }
-        } else {
-            Cause::Nothing
-        },
-        links,
-    ))
-}
-
-fn operation(blame: &Blame, question: Question, answer: Option<Answer>) -> String {
-    let is_passed_on = blame.lost_ns(question.rank, question.collective) >= question.late_ns / 2;
-    match answer {
-        Some(it) if it.explains || !is_passed_on => it.name,
-        _ if is_passed_on => PASSED_ON.into(),
-        _ => UNKNOWN.into(),
     }
 }
 

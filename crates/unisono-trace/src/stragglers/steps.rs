@@ -21,7 +21,7 @@ pub struct Steps {
 }
 
 impl Steps {
-    /// Only the time in which collectives were matched counts, and not a job's start-up or its end.
+    /// Only the steps in which collectives were matched count, and not a job's start-up or its end.
     pub fn of(matching: &Matching, transfer: &Periods) -> Self {
         let fullest = matching
             .ranks
@@ -40,6 +40,10 @@ impl Steps {
             marked(rank, to_ns).filter(|(_, [start, end])| from_ns < *end && *start < to_ns),
         );
         if all.is_empty() {
+            let (from_ns, to_ns) = (
+                rank.sources[0].extent[0],
+                rank.source_at(i64::MAX).extent[1],
+            );
             let length_ns = (to_ns - from_ns) / EQUAL_PARTS + 1;
             all.extend(
                 (0..EQUAL_PARTS).map(|at| (None, [at, at + 1].map(|at| from_ns + at * length_ns))),

@@ -31,51 +31,93 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     /// The first that stands out: the rank that is latest in all, the one with the longest stall, or the ranks
-    /// that are often behind.
-    pub fn suspects(&self, blame: &Blame) -> Option<Suspects> {
-        let tried = |ranks: Vec<usize>| {
-            let case = blame.case(&ranks);
-            (self.has_stall(&case) || self.is_always_late(&case)).then(|| Suspects {
+    /// that are often behind together. `own` is each rank's own lateness.
+    pub fn suspects(&self, blame: &Blame, own: &[Late]) -> Option<Suspects> {
+        let tried = |ranks: Vec<usize>, excepted, is_fit: &dyn Fn(&Case) -> bool| {
+            let case = blame.case(&ranks, excepted);
+            let stands_out =
+                self.has_stall(&case) && excepted.is_none() || self.is_always_late(&case);
+            (stands_out && is_fit(&case)).then(|| Suspects {
                 ranks,
                 episodes: self.holdups(&case.late),
             })
         };
-        let own = blame.late(Some);
-        let latest = by_party(&own)
-            .into_iter()
-            .map(|(rank, it)| (it.length_ns(), rank))
-            .max();
-        let stalled = own.iter().map(|it| (it.length_ns(), it.party)).max();
-        let mut alone = [latest, stalled]
-            .into_iter()
-            .flatten()
+        let totals = by_party(own);
+        let latest = totals
+            .iter()
+            .map(|(&rank, it)| (it.length_ns(), rank))
+            .max()
+            .map(|it| it.1);
+        let stalled = own
+            .iter()
+            .map(|it| (it.length_ns(), it.party))
+            .max()
             .map(|it| it.1)
-            .dedup();
-        alone.find_map(|it| tried(vec![it])).or_else(|| {
+            .filter(|&it| Some(it) != latest);
+        let alone = |rank: Option<usize>| tried(vec![rank?], None, &|_| true);
+        let beside_stall = || {
+            let found = alone(stalled)?;
+            let is_worse = |case: &Case| case.late_ns > 2 * totals[&found.ranks[0]].length_ns();
+            tried(vec![latest?], stalled, &is_worse).or(Some(found))
+        };
+        alone(latest).or_else(beside_stall).or_else(|| {
             let behind =
                 Vec::from_iter((0..self.matching.ranks.len()).map(|it| blame.behind_ns(it)));
             let most_ns = behind.iter().copied().max()?;
             let ranks = Vec::from_iter(behind.iter().positions(|&ns| ns > most_ns / 3));
+            let sum_ns: i64 = ranks.iter().map(|&it| behind[it]).sum();
+            let are_together = |case: &Case| 2 * sum_ns >= 3 * case.late_ns;
             (2..=behind.len() / 2)
                 .contains(&ranks.len())
-                .then(|| tried(ranks))?
+                .then(|| tried(ranks, None, &are_together))?
         })
+    }
+
+    fn least_stall_ns(&self) -> i64 {
+        match self.steps.are_marked() {
+            true => self.steps.usual_ns / 3,
+            false => self.span_ns / 20,
+        }
     }
 
     fn has_stall(&self, case: &Case) -> bool {
         let longest_ns = case.late.iter().map(Late::length_ns).fold(0, i64::max);
-        let least_ns = if self.steps.are_marked() {
-            self.steps.usual_ns / 3
-        } else {
-            self.span_ns / 20
-        };
-        longest_ns >= least_ns && longest_ns > STALL_FACTOR * case.longest_chance_ns
+        longest_ns >= self.least_stall_ns() && longest_ns > STALL_FACTOR * case.longest_chance_ns
     }
 
     fn is_always_late(&self, case: &Case) -> bool {
         let lead_ns = case.late_ns - case.chance_ns;
-        lead_ns >= (self.span_ns / 25).max(self.steps.usual_ns / 2)
-            && lead_ns > NOISE_FACTOR * case.noise_ns
+        // With no steps, one lag that shows at several collectives passes for several, and the noise for less.
+        let least_ns = match self.steps.are_marked() {
+            true => (self.span_ns / 25).max(self.steps.usual_ns / 2),
+            false => self.span_ns / 10,
+        };
+        lead_ns >= least_ns && lead_ns > NOISE_FACTOR * case.noise_ns
+    }
+
+    /// Each rank that stalled, with its own lateness, the latest first. If that of all ranks is a quarter of
+    /// the job, they all count.
+    pub fn stalled(&self, own: &[Late]) -> Vec<(usize, i64)> {
+        let (all, totals) = (episodes(self.matching, own), by_party(own));
+        let worst = all
+            .iter()
+            .map(|it| (it.step, it.longest_ns()))
+            .into_grouping_map()
+            .max();
+        let is_much = self.steps.are_marked() && worst.values().sum::<i64>() >= self.span_ns / 4;
+        let stalls = own.iter().filter(|it| {
+            it.length_ns()
+                >= if is_much {
+                    1
+                } else {
+                    2 * self.least_stall_ns()
+                }
+        });
+        let ranks = stalls
+            .map(|it| it.party)
+            .unique()
+            .map(|it| (it, totals[&it].length_ns()));
+        ranks.sorted_by_key(|&(rank, ns)| (-ns, rank)).collect()
     }
 
     /// Leaves out the episodes that are small beside the worst.
@@ -98,7 +140,10 @@ impl Judge<'_> {
         let late_ns = length_ns(episodes.iter().flat_map(|it| &it.late));
         let least_ns: i64 = episodes.iter().map(Episode::longest_ns).sum();
         if !self.steps.are_marked() || 2 * episodes.len() >= self.steps.all.len() {
-            return (late_ns, late_ns - least_ns > late_ns / 10);
+            return (
+                late_ns,
+                late_ns - least_ns > late_ns / 10 || !self.steps.are_marked(),
+            );
         }
         let lengths = self
             .steps

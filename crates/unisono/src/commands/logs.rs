@@ -146,6 +146,28 @@ fn tell_failure(logs: &[Outcome]) {
             say(format_args!("or one of {} more", first.len() - MOST_NAMED));
         }
     }
+    // An error may be harmless, or fatal to a program that logs on.
+    let is_other = |it: &(&Outcome, &Failure)| first.iter().all(|own| host(own.0) != host(it.0));
+    let later = logs
+        .iter()
+        .filter_map(|it| Some((it, it.failure.as_ref()?)))
+        .filter(is_other);
+    if let Some(next) = later.min_by_key(|it| it.1.earliest_ns) {
+        say(format_args!("then {}, {}", host(next.0), place(&next)));
+    }
+    let survived = logs
+        .iter()
+        .filter_map(|it| Some((it, it.survived.as_ref()?)));
+    if let Some(last) = survived
+        .filter(|it| it.1.earliest_ns < earliest.1.earliest_ns)
+        .max_by_key(|it| it.1.earliest_ns)
+    {
+        say(format_args!(
+            "{} went on after an earlier error, {}",
+            host(last.0),
+            place(&last)
+        ));
+    }
     // A host that is killed, or hangs, logs no error.
     let by_ns = first
         .iter()

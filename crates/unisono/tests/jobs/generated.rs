@@ -94,6 +94,72 @@ fn a_slow_host_is_named_with_all_its_ranks() {
     }
 }
 
+/// Twenty steps of 60 ms on four ranks, in which `extra_ms` gives a rank's work after its all-reduce, and its name.
+fn verdict_on(extra_ms: impl Fn(usize, i64) -> (i64, &'static str)) -> String {
+    let (directory, mut events, mut now_ms) =
+        (tempfile::tempdir().unwrap(), vec![Vec::new(); 4], [1000; 4]);
+    for step in 0..20 {
+        let end_ms = now_ms.iter().max().unwrap() + 60;
+        for (rank, began_ms) in now_ms.iter_mut().enumerate() {
+            let (ms, name) = extra_ms(rank, step);
+            let times = [(&*format!("ProfilerStep#{step}"), *began_ms, end_ms + ms), ("gloo:all_reduce", *began_ms + 50, end_ms), (name, end_ms, end_ms + ms)]
+                .map(|(name, from, to)| json!({"ph": "X", "name": name, "ts": from * 1000, "dur": (to - from) * 1000}));
+            events[rank].extend(times);
+            *began_ms = end_ms + ms;
+        }
+    }
+    for (rank, events) in events.iter().enumerate() {
+        let trace = json!({"distributedInfo": {"rank": rank}, "traceEvents": events});
+        fs::write(
+            directory.path().join(format!("{rank}.json")),
+            trace.to_string(),
+        )
+        .unwrap();
+    }
+    run(&directory, "stragglers .")
+        .succeeded()
+        .stdout
+        .lines()
+        .next()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn several_causes_are_told_apart() {
+    let verdict = verdict_on(|rank, step| (if (rank, step) == (2, 6) { 300 } else { 0 }, "save"));
+    assert!(
+        verdict.starts_with("Rank 2 held the job up by 300 ms")
+            && verdict.ends_with("in step 6, in save."),
+        "{verdict}"
+    );
+    let verdict = verdict_on(|rank, step| match (rank, step) {
+        (1, _) => (25, "log"),
+        (3, 9) => (150, "save"),
+        _ => (0, ""),
+    });
+    assert!(
+        verdict.starts_with("Rank 1 held")
+            && verdict.ends_with("in log. Also late: rank 3 by 125 ms."),
+        "{verdict}"
+    );
+    let verdict = verdict_on(|rank, step| (if step % 4 == rank as i64 { 70 } else { 0 }, "save"));
+    assert!(
+        verdict.starts_with("The time went into waiting") && verdict.contains("rank 0 by 350 ms"),
+        "{verdict}"
+    );
+    let verdict = verdict_on(|rank, step| {
+        if rank != 1 {
+            (0, "")
+        } else if step % 4 == 0 {
+            (60, "save")
+        } else {
+            (30, "log")
+        }
+    });
+    assert!(verdict.ends_with("in log and save."), "{verdict}");
+}
+
 /// Each rank's calls are in microseconds. With `bound_ns`, the traces are marked as aligned.
 fn of_calls(ranks: &[&[[i64; 2]]], bound_ns: Option<i64>) -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();

@@ -79,6 +79,38 @@ fn lines_come_in_the_true_order_and_a_traceback_stays_whole() {
 }
 
 #[test]
+fn only_a_real_error_fails_a_host_and_the_earliest_counts() {
+    let harmless = "[W1211 14:40:05.000 a.cpp:1] NCCL_ASYNC_ERROR_HANDLING is deprecated\n\
+        2026-12-11T14:40:06.000Z INFO retried after error: busy\n2026-12-11T14:40:07.000Z TORCH_ERROR_LEVEL=1\n\
+        2026-12-11T14:40:10.200Z ERROR peer closed\n";
+    for error in [
+        "[error] boom",
+        "slurmstepd: error: oom-kill",
+        "Bus error (core dumped)",
+        "torch.OutOfMemoryError: no",
+    ] {
+        let log = format!(
+            "2026-12-11T14:40:13.400Z ERROR second rank\n2026-12-11T14:40:13.000Z {error}\n"
+        );
+        let directory = hosts(&[
+            ("gpu1.log", harmless.as_bytes()),
+            ("gpu2.log", log.as_bytes()),
+        ]);
+        let told = run(directory, "logs --history clocks gpu1.log gpu2.log")
+            .succeeded()
+            .stderr;
+        assert!(
+            told.starts_with("unisono: gpu2 failed first, at 2026-12-11T14:40:10.000"),
+            "{told}"
+        );
+        assert!(
+            told.contains("then gpu1, at 2026-12-11T14:40:10.200"),
+            "{told}"
+        );
+    }
+}
+
+#[test]
 fn an_order_that_the_times_do_not_prove_is_marked() {
     let one = b"2026-12-11T14:40:10.100Z a\n2026-12-11T14:40:11.100Z b\n2026-12-11T14:40:11.200Z c\nTraceback (most recent call last):\n";
     let two = b"2026-12-11T14:40:13.101Z d\n2026-12-11T14:40:14.104Z e\n2026-12-11T14:40:20.000Z ERROR f\n";
