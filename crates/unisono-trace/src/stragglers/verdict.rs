@@ -15,6 +15,7 @@ const STALL_FACTOR: i64 = 3;
 const NOISE_FACTOR: i64 = 4;
 /// The last collective is a hang if it took this many times as long as all others, and over a second.
 const HANG_FACTOR: i64 = 5;
+const MANY_COLLECTIVES: usize = 16;
 
 /// Ranks that held the job up.
 pub struct Suspects {
@@ -82,7 +83,13 @@ impl Judge<'_> {
 
     fn has_stall(&self, case: &Case) -> bool {
         let longest_ns = case.late.iter().map(Late::length_ns).fold(0, i64::max);
-        longest_ns >= self.least_stall_ns() && longest_ns > STALL_FACTOR * case.longest_chance_ns
+        // With no steps to measure it by, a short stall needs more evidence.
+        let is_clear = !self.steps.are_marked()
+            && self.matching.collectives.len() >= MANY_COLLECTIVES
+            && longest_ns >= (self.span_ns / 66).max(5 * case.longest_chance_ns);
+        is_clear
+            || longest_ns >= self.least_stall_ns()
+                && longest_ns > STALL_FACTOR * case.longest_chance_ns
     }
 
     fn is_always_late(&self, case: &Case) -> bool {
@@ -92,11 +99,24 @@ impl Judge<'_> {
             true => (self.span_ns / 25).max(self.steps.usual_ns / 2),
             false => self.span_ns / 10,
         };
-        lead_ns >= least_ns && lead_ns > NOISE_FACTOR * case.noise_ns
+        let matters = lead_ns >= least_ns || lead_ns >= self.span_ns / 25 && self.is_steady(case);
+        matters && lead_ns > NOISE_FACTOR * case.noise_ns
+    }
+
+    /// Whether the suspects are late by much the same each time: by ten standard errors.
+    fn is_steady(&self, case: &Case) -> bool {
+        let lengths = Vec::from_iter(self.holdups(&case.late).iter().map(|it| it.late_ns as f64));
+        let (count, sum) = (lengths.len() as f64, lengths.iter().sum::<f64>());
+        let variance = lengths
+            .iter()
+            .map(|it| (it - sum / count).powi(2))
+            .sum::<f64>()
+            / (count - 1.0);
+        count >= 3.0 && sum > 10.0 * (count * variance).sqrt() && case.late_ns > 5 * case.chance_ns
     }
 
     /// Each rank that stalled, with its own lateness, the latest first. If that of all ranks is a quarter of
-    /// the job, they all count.
+    /// the job, shorter stalls count too.
     pub fn stalled(&self, own: &[Late]) -> Vec<(usize, i64)> {
         let (all, totals) = (episodes(self.matching, own), by_party(own));
         let worst = all
@@ -105,14 +125,10 @@ impl Judge<'_> {
             .into_grouping_map()
             .max();
         let is_much = self.steps.are_marked() && worst.values().sum::<i64>() >= self.span_ns / 4;
-        let stalls = own.iter().filter(|it| {
-            it.length_ns()
-                >= if is_much {
-                    1
-                } else {
-                    2 * self.least_stall_ns()
-                }
-        });
+        let longest_ns = own.iter().map(Late::length_ns).fold(0, i64::max);
+        let least_ns =
+            (2 * self.least_stall_ns()).min(if is_much { longest_ns / 4 } else { i64::MAX });
+        let stalls = own.iter().filter(|it| it.length_ns() >= least_ns);
         let ranks = stalls
             .map(|it| it.party)
             .unique()
