@@ -9,10 +9,8 @@ mod output;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    let command = commands::Command::try_parse();
+    let command = commands::Command::read();
     let command = command.unwrap_or_else(|error| output::usage(error).exit());
     let Err(error) = command.run() else {
         return ExitCode::SUCCESS;

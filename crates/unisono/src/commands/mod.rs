@@ -27,13 +27,32 @@ mod traces;
 mod wait;
 
 use anyhow::Result;
-use clap::CommandFactory;
+use clap::{CommandFactory, FromArgMatches};
+
+/// The commands, by the user's job.
+const GROUPS: [(&str, &[&str]); 6] = [
+    ("Try it", &["demo", "sim"]),
+    (
+        "Find out why a job was slow",
+        &["exec", "stragglers", "logs", "align", "convert"],
+    ),
+    (
+        "Run a cluster's clock",
+        &["init", "check", "run", "hand-over", "retire"],
+    ),
+    ("Read the time", &["wait", "now"]),
+    (
+        "Watch the clock and the network",
+        &["status", "top", "report", "delays", "ping"],
+    ),
+    ("Find a fault", &["doctor", "selftest", "fabric", "replay"]),
+];
 
 /// One clock for every host of a cluster, with a guaranteed error bound.
 #[derive(Debug, clap::Parser)]
 #[command(name = "unisono", bin_name = "unisono", version)]
 pub enum Command {
-    /// Synchronize daemons with wrong clocks on this machine, and show their true errors or a job's slow rank
+    /// Run daemons with wrong clocks here, and show their errors or a job's slow rank
     Demo(demo::Args),
     /// Write the configuration and the key that all hosts share
     Init(init::Args),
@@ -85,6 +104,26 @@ pub enum Command {
 }
 
 impl Command {
+    /// From the process's arguments.
+    pub fn read() -> Result<Self, clap::Error> {
+        // clap lists subcommands only under one heading.
+        let mut command = Self::command();
+        let style = *command.get_styles().get_header();
+        let mut template = "{about}\n\n{usage-heading} {usage}\n".to_owned();
+        for (heading, names) in GROUPS {
+            template += &format!("\n{style}{heading}:{style:#}\n");
+            for it in names.iter().flat_map(|name| command.find_subcommand(name)) {
+                template += &format!(
+                    "  {:12}{}\n",
+                    it.get_name(),
+                    it.get_about().unwrap_or_default()
+                );
+            }
+        }
+        command = command.help_template(template + &format!("\n{style}Options:{style:#}\n{{options}}\n\n`unisono COMMAND --help` lists a command's flags."));
+        Self::from_arg_matches(&command.try_get_matches()?)
+    }
+
     pub fn run(self) -> Result<()> {
         match self {
             Self::Demo(args) => demo::run(args),
@@ -112,5 +151,23 @@ impl Command {
             Self::Sim(args) => sim::run(args),
             Self::Fabric(args) => fabric::run(args),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_help_lists_every_command() {
+        let command = Command::command();
+        let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
+        let grouped = GROUPS.iter().flat_map(|it| it.1).copied();
+        assert_eq!(
+            BTreeSet::from_iter(shown.map(|it| it.get_name())),
+            grouped.collect()
+        );
     }
 }

@@ -2,4 +2,5 @@
 
 mod debian;
 mod kubernetes;
+mod rpm;
 mod wheel;

@@ -17,8 +17,9 @@ fn package() -> &'static Path {
     static PACKAGE: OnceLock<PathBuf> = OnceLock::new();
     PACKAGE.get_or_init(|| {
         let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let library = c_library();
         let built = tempfile::tempdir().unwrap();
-        for file in [Path::new(program()), &c_library()] {
+        for file in [Path::new(program()), &library, &library.with_extension("a")] {
             symlink(file, built.path().join(file.file_name().unwrap())).unwrap();
         }
         let path = succeed(
