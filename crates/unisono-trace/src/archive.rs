@@ -10,7 +10,7 @@ use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use crate::history::History;
-use crate::listing::{Listing, RUN};
+use crate::listing::{Listing, RUN, holds_nothing};
 use crate::notes::{self, Life, NotesByHost};
 use crate::progress::{Progress, proceed};
 
@@ -54,8 +54,7 @@ impl Archive {
             let own = std::mem::take(&mut listing.runs);
             ensure!(
                 rest.add(listing, progress)? || !own.is_empty(),
-                "{} holds no history; give a daemon's state directory, or a directory of them",
-                directory.display()
+                holds_nothing(directory)
             );
             for run in own.into_iter().sorted() {
                 proceed(progress)?;

@@ -74,6 +74,14 @@ impl Listing {
     }
 }
 
+/// The refusal of a directory in which nothing was found.
+pub fn holds_nothing(directory: &Path) -> String {
+    format!(
+        "{} holds no history; give a daemon's state directory, or a directory of them",
+        directory.display()
+    )
+}
+
 /// `unisono exec` ends a run's name in a time and eight random digits.
 fn is_run(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

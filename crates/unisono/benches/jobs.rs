@@ -132,7 +132,10 @@ fn main() -> ExitCode {
             uptimes_ns,
         );
     }
-    let parts: [(&str, fn(&Path) -> bool); 2] = [("stragglers", stragglers), ("logs", logs)];
+    let parts = [
+        ("stragglers", stragglers as fn(&Path) -> bool),
+        ("logs", logs),
+    ];
     let chosen = parts
         .iter()
         .filter(|(name, _)| words.len() == 1 || words.iter().any(|it| it == name));

@@ -9,22 +9,19 @@ use itertools::Itertools;
 use serde::Serialize;
 use unisono_core::time::SECOND;
 
-use crate::archive::Archive;
-use crate::attribution::Catalog;
 use crate::collectives;
 use crate::formats::{self, Hints, Rewriter, Source};
 pub use crate::formats::{Aligned, Collectives};
-use crate::history::Clock;
 use crate::progress::Progress;
 use crate::traces::inputs::{self, Input};
-use crate::traces::{self, Missing, Selection, Skipped, parallel};
+use crate::traces::{self, Missing, Read, Selection, Skipped, parallel};
 use output::{Outputs, Planned};
 
 /// What to align, and with what.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Request {
-    /// The traces and the histories.
+    /// The traces and the histories. With none of those, the traces go on the lowest rank's clock, by their collectives.
     pub inputs: Selection,
     /// The directory to write in.
     pub out: PathBuf,
@@ -32,8 +29,6 @@ pub struct Request {
     pub merge: bool,
     /// Whether to write the traces even if their collectives prove the result wrong.
     pub ignore_collectives: bool,
-    /// Whether to put the traces on the lowest rank's clock by their collectives, with no history.
-    pub by_collectives: bool,
 }
 
 /// What was done.
@@ -90,20 +85,17 @@ impl<'a> Alignment<'a> {
     /// Aligns the traces. If any is refused, nothing is written.
     pub fn run(&self, progress: Progress) -> Result<Summary> {
         let (request, selection) = (self.request, &self.request.inputs);
-        let archive = (!request.by_collectives)
-            .then(|| Archive::open(&selection.histories, None, progress))
-            .transpose()?;
         let given = traces::of_ranks(selection)?;
         let hints = Hints {
-            // Collectives place a trace wherever its times count from.
-            clock: selection
-                .clock
-                .or(request.by_collectives.then_some(Clock::Monotonic)),
             will_merge: request.merge,
-            wants_activity: request.by_collectives,
+            wants_activity: selection.histories.is_empty(),
             ..Hints::default()
         };
-        let (mut traces, skipped) = traces::read_all(&self.inputs, selection, hints, progress)?;
+        let Read {
+            mut traces,
+            skipped,
+            mut catalog,
+        } = traces::read_all(&self.inputs, selection, hints, progress)?;
         let plan = output::plan(&traces, request.merge);
         let paths = |it: &Planned| {
             it.traces
@@ -116,17 +108,9 @@ impl<'a> Alignment<'a> {
             plan.iter().map(|it| (paths(it), it.name.clone())),
         )?;
 
-        let (placed, catalog) = match archive {
-            Some(archive) => {
-                let readings = traces
-                    .iter()
-                    .flat_map(|it| &it.parts)
-                    .map(|it| (it.clock, it.extent()));
-                let mut catalog =
-                    Catalog::open(archive, readings, selection.boot.clone(), progress)?;
-                (traces::place(&mut catalog, &given, &traces)?, Some(catalog))
-            }
-            None => (collectives::place(&mut traces, &given, progress)?, None),
+        let placed = match &mut catalog {
+            Some(catalog) => traces::place(catalog, &given, &traces)?,
+            None => collectives::place(&mut traces, &given, progress)?,
         };
         let missing = traces::missing(&traces, catalog.as_ref(), |at| placed[at][0].clock);
         let timeline = placed[0][0].run.timeline();

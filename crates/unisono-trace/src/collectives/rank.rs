@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 
+use crate::decimal;
 use crate::formats::about;
 use crate::formats::activity::{Key, Series, Step};
 use crate::traces::Trace;
+
+/// Sums of a few hundred such lengths cannot overflow.
+const LONGEST_NS: u64 = 1 << 55;
 
 #[derive(Debug, Default)]
 pub struct Rank {
@@ -51,6 +56,14 @@ impl Rank {
 /// Takes the traces' activities. `map` puts a time of the trace with some index on the shared axis.
 /// If the traces state no ranks, each process is numbered in turn.
 pub fn ranks(traces: &mut [Trace], map: impl Fn(usize, i64) -> i64) -> Result<Vec<Rank>> {
+    let ends = traces
+        .iter()
+        .flat_map(|it| [it.parts[0].first_ns, it.parts[0].last_ns]);
+    let (first_ns, last_ns) = ends.minmax().into_option().unwrap_or_default();
+    ensure!(
+        first_ns.abs_diff(last_ns) < LONGEST_NS && last_ns.unsigned_abs() < decimal::LIMIT,
+        "the traces' times are over a year apart, or after the year 2116; pass the traces of one job"
+    );
     let is_numbered = |it: &Trace| it.rank.is_some() && it.recording.activities.len() == 1;
     let are_numbered = traces.iter().any(is_numbered);
     let mut order = Vec::from_iter(0..traces.len());

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
+use unisono_core::time::MILLISECOND;
 
 use super::work::{Kind, Pattern, Place, Work, hash};
 
@@ -54,8 +55,8 @@ impl Series {
             both.sort_unstable();
             // One collective may take several kernels.
             both.dedup_by(|next, (id, call)| {
-                let is_same =
-                    next.0 == *id && next.1[0] < call[1] + (call[1] - call[0]).max(1_000_000);
+                let near_ns = call[1].saturating_sub(call[0]).max(MILLISECOND);
+                let is_same = next.0 == *id && next.1[0] < call[1].saturating_add(near_ns);
                 if is_same {
                     call[1] = call[1].max(next.1[1]);
                 }
@@ -190,7 +191,7 @@ impl Gatherer {
             steps,
             ..Activity::default()
         };
-        activity.retime(|ns| ns + base_ns);
+        activity.retime(|ns| ns.saturating_add(base_ns).min(*extent.end()));
         activity
     }
 }

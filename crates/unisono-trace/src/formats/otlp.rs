@@ -244,3 +244,24 @@ fn each_time(
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_files_that_mention_its_keys_are_not_taken_for_it() {
+        for text in [
+            "{}\n{\"resourceLogs\":[]}",
+            "00\",\"endTimeUnixNano\":\"1\"}]}]}]}\n",
+        ] {
+            assert!(recognizes(text.as_bytes()), "{text}");
+        }
+        for text in [
+            "{\"run\":{\"startTimeUnixNano\":1}}",
+            "started\nsent {\"resourceSpans\":[]}",
+        ] {
+            assert!(!recognizes(text.as_bytes()), "{text}");
+        }
+    }
+}

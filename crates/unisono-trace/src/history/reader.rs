@@ -15,7 +15,7 @@ use unisono_net::clock::kernel_ns;
 use super::file::{self, Head, Spans};
 use super::stretch::{self, Stretch};
 use super::{Clock, DIRECTORY, LinkPeriod, Map, Span, kernel};
-use crate::listing::{EXTENSION, Listing};
+use crate::listing::{EXTENSION, Listing, holds_nothing};
 use crate::progress::{Progress, UNWATCHED, proceed};
 
 /// A daemon that runs has written its history up to less than this long ago.
@@ -52,11 +52,7 @@ impl History {
     /// `directory`, by directory and host. Finding none is an error.
     pub fn find(directory: &Path) -> Result<Vec<Self>> {
         let found = Self::find_any(directory)?;
-        ensure!(
-            !found.is_empty(),
-            "{} holds no history; give a daemon's state directory, or a directory of them",
-            directory.display()
-        );
+        ensure!(!found.is_empty(), holds_nothing(directory));
         Ok(found)
     }
 

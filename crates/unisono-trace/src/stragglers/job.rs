@@ -8,14 +8,13 @@ use unisono_core::time::{MILLISECOND, SECOND};
 
 use super::findings::Link;
 use super::periods::Periods;
-use crate::archive::Archive;
 use crate::attribution::Catalog;
 use crate::collectives::{Call, Matching, ranks};
 use crate::formats::{Hints, Placed};
-use crate::history::{Clock, Direction, Directions, loss};
+use crate::history::{Direction, Directions, loss};
 use crate::progress::Progress;
 use crate::traces::inputs::Input;
-use crate::traces::{self, Missing, Selection, Skipped, Trace};
+use crate::traces::{self, Missing, Read, Selection, Skipped, Trace};
 
 /// A link's usual delay is looked for this far before and after the slow steps.
 const AROUND_NS: i64 = 60 * SECOND;
@@ -42,28 +41,18 @@ impl<'a> Job<'a> {
         selection: &Selection,
         progress: Progress<'a>,
     ) -> Result<Self> {
-        let has_history = !selection.histories.is_empty();
-        let archive = has_history
-            .then(|| Archive::open(&selection.histories, None, progress))
-            .transpose()?;
         let given = traces::of_ranks(selection)?;
         let hints = Hints {
-            // Traces on one axis may count from anywhere.
-            clock: selection
-                .clock
-                .or((!has_history).then_some(Clock::Monotonic)),
             wants_activity: true,
             may_be_aligned: true,
             ..Hints::default()
         };
-        let (mut traces, skipped) = traces::read_all(inputs, selection, hints, progress)?;
+        let Read {
+            mut traces,
+            skipped,
+            mut catalog,
+        } = traces::read_all(inputs, selection, hints, progress)?;
         let marked = marked_timeline(&traces)?;
-        let readings = traces
-            .iter()
-            .map(|it| (it.parts[0].clock, it.parts[0].readings()));
-        let mut catalog = archive
-            .map(|it| Catalog::open(it, readings, selection.boot.clone(), progress))
-            .transpose()?;
         let placed = match &mut catalog {
             Some(catalog) if marked.is_none() => traces::place(catalog, &given, &traces)?,
             _ => Vec::new(),

@@ -10,4 +10,4 @@ pub use hosts::Missing;
 pub(crate) use hosts::{missing, of_ranks, place};
 pub use request::{Selection, Subject};
 pub use trace::Skipped;
-pub(crate) use trace::{Trace, read_all};
+pub(crate) use trace::{Read, Trace, read_all};

@@ -9,7 +9,10 @@ use serde::Serialize;
 use super::inputs::{Input, output_names};
 use super::parallel;
 use super::request::Selection;
+use crate::archive::Archive;
+use crate::attribution::Catalog;
 use crate::formats::{Hints, NoTrace, Part, Recording, while_reading};
+use crate::history::Clock;
 use crate::progress::Progress;
 
 /// A file that has been read once.
@@ -59,13 +62,30 @@ impl<'a> Trace<'a> {
     }
 }
 
-/// The traces are sorted by rank, and then by time.
+/// Traces after their first pass.
+pub struct Read<'a> {
+    /// By rank, and then by time.
+    pub traces: Vec<Trace<'a>>,
+    pub skipped: Vec<Skipped>,
+    /// The clocks that ran then, if there are histories.
+    pub catalog: Option<Catalog<'a>>,
+}
+
 pub fn read_all<'a>(
     inputs: &'a [Input],
     selection: &Selection,
     hints: Hints,
-    progress: Progress,
-) -> Result<(Vec<Trace<'a>>, Vec<Skipped>)> {
+    progress: Progress<'a>,
+) -> Result<Read<'a>> {
+    let has_history = !selection.histories.is_empty();
+    let archive = has_history
+        .then(|| Archive::open(&selection.histories, None, progress))
+        .transpose()?;
+    // With no history, it does not matter from when times count.
+    let clock = selection
+        .clock
+        .or((!has_history).then_some(Clock::Monotonic));
+    let hints = Hints { clock, ..hints };
     let read = |input: &'a Input, progress: Progress| match Trace::read(input, hints, progress) {
         Err(cause) if input.is_found && cause.is::<NoTrace>() => Ok(Err(Skipped {
             file: input.path.to_string_lossy().into(),
@@ -88,5 +108,16 @@ pub fn read_all<'a>(
         trace.name = name;
     }
     traces.sort_by_key(|it| (it.rank, it.parts[0].first_ns));
-    Ok((traces, skipped))
+    let readings = traces
+        .iter()
+        .flat_map(|it| &it.parts)
+        .map(|it| (it.clock, it.readings()));
+    let catalog = archive
+        .map(|it| Catalog::open(it, readings, selection.boot.clone(), progress))
+        .transpose()?;
+    Ok(Read {
+        traces,
+        skipped,
+        catalog,
+    })
 }

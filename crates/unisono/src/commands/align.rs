@@ -47,8 +47,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut request = Request::default();
     request.inputs = args.clocks.select(args.traces, args.history);
     (request.out, request.merge) = (args.out, args.merge);
-    (request.ignore_collectives, request.by_collectives) =
-        (args.ignore_collectives, args.by_collectives);
+    request.ignore_collectives = args.ignore_collectives;
     let summary = watched("aligning", |bar, progress| {
         let alignment = Alignment::new(&request, progress)?;
         bar.set_length(alignment.bytes());
@@ -116,7 +115,8 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
         writeln!(text, "\nRanks with no trace: {}.", list(&summary.missing))?;
     }
     let collectives = summary.collectives;
-    if request.by_collectives {
+    let by_collectives = request.inputs.histories.is_empty();
+    if by_collectives {
         text += "\nTimes are on the first trace's clock. Each bound follows from the collectives: none ends before all ranks have started it.\n";
     } else if collectives.matched == 0 && summary.traces.iter().any(|it| it.rank.is_some()) {
         text += "\nNo collectives were checked: the traces identify none on more than one rank.\n";
@@ -127,7 +127,7 @@ fn describe(summary: &Summary, request: &Request) -> Result<String> {
             collectives.impossible_before, collectives.matched, collectives.impossible_after
         )?;
     }
-    if collectives.unidentified > 0 && !request.by_collectives {
+    if collectives.unidentified > 0 && !by_collectives {
         writeln!(
             text,
             "Events of collectives with no `Seq` or `Comms Id` to match them by: {}. \
