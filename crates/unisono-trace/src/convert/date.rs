@@ -58,24 +58,18 @@ pub struct Parser {
 impl Parser {
     /// The date at the start of `text`, and its length.
     pub fn parse(&mut self, text: &[u8]) -> Option<(Date, usize)> {
-        let is_time = |it: &[u8]| {
-            matches!(
-                it,
-                [
-                    b':',
-                    b'0'..=b'9',
-                    b'0'..=b'9',
-                    b':',
-                    b'0'..=b'9',
-                    b'0'..=b'9'
-                ]
-            )
-        };
         let written = &text[..text.len().min(LONGEST)];
-        let seconds_at = written[..written.len().min(LONGEST / 2)]
-            .windows(6)
-            .position(is_time)?
-            + 4;
+        // A web server puts a colon before the hour too.
+        let is_seconds = |&at: &usize| {
+            let two_digits = |at: usize| {
+                written
+                    .get(at..at + 2)
+                    .is_some_and(|it| it.iter().all(u8::is_ascii_digit))
+            };
+            let is_part = |at: usize| written.get(at - 1) == Some(&b':') && two_digits(at);
+            is_part(at) && is_part(at - 3) && !is_part(at + 3)
+        };
+        let seconds_at = (4..LONGEST / 2).find(is_seconds)?;
         let mut capitals = [0; LONGEST];
         let text = &mut capitals[..written.len()];
         text.copy_from_slice(written);

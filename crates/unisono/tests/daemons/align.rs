@@ -67,7 +67,7 @@ fn what_cannot_be_aligned_is_named() {
         ("formats/traces.tar.gz", &["tar archive", "unpack"]),
         ("formats/rank1.pftrace", &["Perfetto", "traceconv"]),
         ("formats/nccl_trace_rank_1", &["flight recorder"]),
-        ("logs", &["no trace to align"]),
+        ("logs", &["there is no trace"]),
     ] {
         let (outcome, out) = align(path);
         outcome.refused(&[words, &[path]].concat());
