@@ -11,6 +11,8 @@ use crate::formats::activity::{Group, Key, Series};
 use crate::formats::work::{PROFILER_ERROR_NS, Pattern};
 
 const UNMATCHED: u32 = u32::MAX;
+/// Times are usually far better than wide bounds say. With more slack, a call could be matched with the next.
+const WIDEST_SLACK_NS: i64 = 300_000;
 /// A kind in which ranks need not wait for each other counts only if this share of its calls overlap all the same.
 const LEAST_LOOSE_SHARE: f64 = 0.9;
 /// If more of the calls that must match do not, the traces are not of one job on one time axis.
@@ -93,27 +95,22 @@ impl Matching {
             );
             let slack_ns =
                 2 * all.iter().map(|&it| ranks[it].bound_ns).fold(0, i64::max) + PROFILER_ERROR_NS;
-            for (key, members) in keys {
-                let least = if key.kind.pattern == Pattern::Exchange {
-                    3
-                } else {
-                    2
+            let whole = if group == Group::Unknown {
+                2
+            } else {
+                all.len()
+            };
+            for (key, members) in keys
+                .into_iter()
+                .filter(|it| all.len() >= fewest_ranks(it.0.kind.pattern))
+            {
+                let [found, impossible] = matching.add_all(*key, members, whole, slack_ns);
+                let counts = match (key.kind.pattern, group) {
+                    (Pattern::Mutual, Group::Unknown) => [found + impossible, impossible],
+                    (Pattern::Mutual, _) => matching.count_missed(*key, members, &all, &ranks),
+                    _ => [0, 0],
                 };
-                if all.len() < least || key.kind.pattern == Pattern::Pairwise {
-                    continue;
-                }
-                let whole = if group == Group::Unknown {
-                    2
-                } else {
-                    all.len()
-                };
-                let count = matching.add_all(*key, members, whole, slack_ns);
-                if key.kind.pattern == Pattern::Mutual && group != Group::Unknown {
-                    let counts = matching.count_missed(*key, members, &all, &ranks);
-                    (due, missed) = (due + counts[0], missed + counts[1]);
-                } else if key.kind.pattern == Pattern::Mutual {
-                    (due, missed) = (due + count[0] + count[1], missed + count[1]);
-                }
+                (due, missed) = (due + counts[0], missed + counts[1]);
             }
             matching.groups.push(all);
         }
@@ -162,7 +159,7 @@ impl Matching {
         match is_identified {
             _ if members.len() < whole => {}
             true => by_identifier(members, whole, &mut add),
-            false => by_overlap(members, slack_ns, &mut add),
+            false => by_overlap(members, slack_ns.min(WIDEST_SLACK_NS), &mut add),
         }
         let count = self.collectives.len() - first;
         let fewest = members.iter().map(|it| it.1.calls.len()).min().unwrap_or(0);
@@ -182,7 +179,7 @@ impl Matching {
         [count, impossible]
     }
 
-    /// How many calls lie in a time in which all the group's ranks called collectives, and how many of those are unmatched.
+    /// How many calls lie in a time in which all the group's ranks were traced, and how many of those are unmatched.
     fn count_missed(
         &self,
         key: Key,
@@ -221,6 +218,15 @@ impl Matching {
                 end_ns,
                 collective: (index != UNMATCHED).then_some(index as usize),
             })
+    }
+}
+
+/// In a group of fewer, its calls are not matched. Two ranks that exchange are more likely a pipeline than an all-to-all.
+fn fewest_ranks(pattern: Pattern) -> usize {
+    match pattern {
+        Pattern::Mutual | Pattern::Loose => 2,
+        Pattern::Exchange => 3,
+        Pattern::Pairwise => usize::MAX,
     }
 }
 

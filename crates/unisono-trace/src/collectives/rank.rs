@@ -120,5 +120,9 @@ pub fn ranks(traces: &mut [Trace], map: impl Fn(usize, i64) -> i64) -> Result<Ve
         ranks.iter().any(|it| it.call_count() > 0),
         "the traces have no collectives of NCCL or gloo; for NCCL, the profiler must record CUDA kernels"
     );
+    if let Some(idle) = ranks.iter().find(|it| it.call_count() == 0) {
+        let cause = "it has no collectives, so it does not show when its rank came to those of the others; leave it out";
+        return Err(about(&traces[idle.sources[0].trace].input.path, cause));
+    }
     Ok(ranks)
 }

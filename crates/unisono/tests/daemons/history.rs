@@ -114,9 +114,13 @@ fn check_cut(state: &Path, moments: &[Moment], input: &str) {
         .write(true)
         .open(file.unwrap().unwrap().path());
     let (file, whole) = (file.unwrap(), convert(state, &[], input).stdout);
-    file.set_len(file.metadata().unwrap().len() - 5).unwrap();
-    let cut = convert(state, &[], input).stdout;
-    assert!(cut.lines().count() > 15 && cut != whole);
+    // The file ends with the link's record, and the last span stands before that.
+    let shorten = |_| {
+        file.set_len(file.metadata().unwrap().len() - 15).unwrap();
+        convert(state, &[], input).stdout
+    };
+    let cut = (0..8).map(shorten).find(|cut| *cut != whole).unwrap();
+    assert!(cut.lines().count() > 15);
     assert_eq!(cut.lines().next(), whole.lines().next());
     for (moment, line) in moments.iter().zip(cut.lines()) {
         moment.check(line);

@@ -138,8 +138,7 @@ fn every_public_command_has_a_man_page_and_completions() {
     run(&["manual", "--out", "."]).succeeded();
 
     let help = run(&["--help"]).succeeded().stdout;
-    let (_, commands) = help.split_once("Commands:\n").unwrap();
-    let rows = commands.lines().take_while(|row| !row.is_empty());
+    let rows = help.split_once("Options:\n").unwrap().0.lines();
     let names = rows.filter_map(|row| row.strip_prefix("  ")?.split(' ').next());
     let names = Vec::from_iter(names.filter(|name| !["", "help"].contains(name)));
     assert!(names.contains(&"run"), "{names:?}");

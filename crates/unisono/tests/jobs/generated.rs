@@ -254,4 +254,9 @@ fn traces_that_cannot_be_judged_are_refused() {
     .unwrap();
     run(&directory, "stragglers idle.json").refused(&["no collectives"]);
     run(&directory, "stragglers 0.json idle.json").refused(&["--rank idle.json=RANK"]);
+    run(
+        &directory,
+        "stragglers --rank idle.json=2 0.json 1.json idle.json",
+    )
+    .refused(&["idle.json", "no collectives"]);
 }
