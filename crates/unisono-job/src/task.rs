@@ -50,6 +50,8 @@ struct Task<'a> {
     memory: Option<AgentsMemory>,
     /// The agent that a task finds may be an earlier run's, and about to end.
     may_join_again: bool,
+    /// Whether the agent has said that its files are complete.
+    is_over: bool,
     require_clock: bool,
     /// Why the clock failed.
     failure: Option<String>,
@@ -71,6 +73,7 @@ pub fn run(
         agent: None,
         memory: None,
         may_join_again: true,
+        is_over: false,
         require_clock,
         failure: None,
         told_to_end: false,
@@ -155,7 +158,9 @@ impl Task<'_> {
         match self.events.recv_timeout(timeout).ok()? {
             Event::Agent(FromAgent::Warning(text)) => say(format_args!("warning: {text}")),
             Event::Agent(FromAgent::NoClock { cause, warn }) => self.record_failure(cause, warn),
-            Event::Agent(FromAgent::Over) => self.agent = None,
+            // The agent may live in this task's container, and must first tell the other tasks too.
+            Event::Agent(FromAgent::Over) => self.is_over = true,
+            Event::AgentGone if self.is_over => self.agent = None,
             Event::AgentGone if self.agent.is_some() && !self.may_join_again => {
                 self.fail("this host's `unisono exec --keeper` was killed".into())
             }
