@@ -95,6 +95,7 @@ impl Matching {
             );
             let slack_ns =
                 2 * all.iter().map(|&it| ranks[it].bound_ns).fold(0, i64::max) + PROFILER_ERROR_NS;
+            let shared = shared_time(keys.iter().flat_map(|it| it.1));
             let whole = if group == Group::Unknown {
                 2
             } else {
@@ -107,7 +108,7 @@ impl Matching {
                 let [found, impossible] = matching.add_all(*key, members, whole, slack_ns);
                 let counts = match (key.kind.pattern, group) {
                     (Pattern::Mutual, Group::Unknown) => [found + impossible, impossible],
-                    (Pattern::Mutual, _) => matching.count_missed(*key, members, &all, &ranks),
+                    (Pattern::Mutual, _) => matching.count_missed(*key, members, shared),
                     _ => [0, 0],
                 };
                 (due, missed) = (due + counts[0], missed + counts[1]);
@@ -179,28 +180,13 @@ impl Matching {
         [count, impossible]
     }
 
-    /// How many calls lie in a time in which all the group's ranks were traced, and how many of those are unmatched.
-    fn count_missed(
-        &self,
-        key: Key,
-        members: &[Member],
-        all: &[usize],
-        ranks: &[Rank],
-    ) -> [usize; 2] {
-        let from_ns = all
-            .iter()
-            .map(|&it| ranks[it].sources[0].extent[0])
-            .fold(i64::MIN, i64::max);
-        let to_ns = all
-            .iter()
-            .flat_map(|&it| ranks[it].sources.last())
-            .map(|it| it.extent[1])
-            .fold(i64::MAX, i64::min);
+    /// How many calls meet the `shared` time, and how many of those are unmatched.
+    fn count_missed(&self, key: Key, members: &[Member], [from_ns, to_ns]: [i64; 2]) -> [usize; 2] {
         let calls = members
             .iter()
             .flat_map(|&(rank, series)| series.calls.iter().zip(&self.indexes[rank][&key]));
         let due = calls
-            .filter(|(call, index)| **index != UNMATCHED || from_ns <= call[0] && call[1] <= to_ns);
+            .filter(|(call, index)| **index != UNMATCHED || from_ns <= call[1] && call[0] <= to_ns);
         due.fold([0, 0], |[due, missed], (_, &index)| {
             [due + 1, missed + usize::from(index == UNMATCHED)]
         })
@@ -219,6 +205,19 @@ impl Matching {
                 collective: (index != UNMATCHED).then_some(index as usize),
             })
     }
+}
+
+/// From when all ranks have made a call, to when the first has made its last. A profiler may begin to
+/// record kernels later than other events, so the traces' extents would not do.
+fn shared_time<'a>(series: impl Iterator<Item = &'a Member<'a>>) -> [i64; 2] {
+    let ends =
+        series.filter_map(|(rank, it)| Some((rank, [it.calls.first()?[0], it.calls.last()?[1]])));
+    let extents = ends
+        .into_grouping_map()
+        .reduce(|a, _, b| [a[0].min(b[0]), a[1].max(b[1])]);
+    extents.into_values().fold([i64::MIN, i64::MAX], |a, b| {
+        [a[0].max(b[0]), a[1].min(b[1])]
+    })
 }
 
 /// In a group of fewer, its calls are not matched. Two ranks that exchange are more likely a pipeline than an all-to-all.

@@ -26,7 +26,7 @@ fn it_installs_a_program_its_service_and_a_static_library() {
         export PKG_CONFIG_SYSROOT_DIR=root PKG_CONFIG_LIBDIR=root/usr/lib64/pkgconfig
         rm root/usr/lib64/libunisono.so
         cc root/usr/share/doc/unisono/examples/now.c $(pkg-config --static --cflags --libs unisono) -o now
-        XDG_STATE_HOME=$PWD root/usr/bin/unisono exec --require-clock -- ./now"#;
+        XDG_STATE_HOME=$PWD/state root/usr/bin/unisono exec --require-clock -- ./now"#;
     let mut shell = Command::new("sh");
     shell
         .args(["-ec", script, "sh"])
