@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tempfile::TempDir;
 use unisono_trace::align::{Alignment, Request};
-use unisono_trace::traces::Subject;
 use unisono_trace::progress::UNWATCHED;
+use unisono_trace::traces::Subject;
 
 const HISTORY: &str = "../crates/unisono/tests/inputs/0.1.0/history/b";
 
