@@ -20,6 +20,17 @@ spec:
     matchExpressions:
       - { scopeName: PriorityClass, operator: In, values: [system-node-critical] }
 ---
+# A name for the nodes that have the time, at which a new node asks to join once the founders are gone.
+apiVersion: v1
+kind: Service
+metadata:
+  name: unisono
+  namespace: unisono
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: unisono
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -48,7 +59,7 @@ spec:
     spec:
       # Probes must be stamped at the node's own interface, with no overlay in between.
       hostNetwork: true
-      dnsPolicy: Default
+      dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
       nodeSelector:
@@ -101,6 +112,7 @@ spec:
             - run
             - --config=/etc/unisono/cluster.toml
             - --name=$(NODE_NAME)
+            - --join=unisono.unisono.svc
             - --run-dir=/run/unisono
             - --state-dir=/var/lib/unisono
           env:

@@ -36,6 +36,6 @@ pub use election::{ElectionEvent, Vote};
 pub use joining::Obstacle;
 pub use membership::directory::MAX_JOINED;
 pub use membership::{layout, roster, rules, voters};
-pub use node::{Counters, Event, Node, Startup};
+pub use node::{Counters, Event, Node, NodeStatus, Startup};
 pub use selection::SelectionEvent;
 pub use utc::{NoUtc, ReferenceState};

@@ -185,7 +185,7 @@ fn ping(host: &mut ThisHost, name: &str) -> PingReply {
             "{from} is pinging {MAX_ON_DEMAND} hosts already; try again in two seconds"
         ));
     }
-    match host.node.diagnosis(now).delays(id) {
+    match host.node.status().diagnosis(now).delays(id) {
         Some([forward, back]) if host.node.link(id).is_some_and(|link| link.is_heard(now)) => {
             PingReply::Measured(Box::new(Echo {
                 from,

@@ -18,7 +18,7 @@ use unisono_net::clock::{HostClock, Skew};
 
 use crate::host::ThisHost;
 use crate::ports::{
-    AdapterScale, Context, Finder, Notice, Oddities, Port, PortEvent, Udp, named_interface,
+    AdapterScale, Context, Finder, Notice, Oddities, Port, PortEvent, Seeds, Udp, named_interface,
 };
 
 /// The most descriptors that a sleep watches: one for each port, and the caller's.
@@ -30,6 +30,7 @@ pub struct Network {
     /// By their places, as of the last sleep.
     are_readable: [bool; MOST_WATCHED],
     finder: Finder,
+    seeds: Option<Seeds>,
     batch: Batch,
 }
 
@@ -39,6 +40,7 @@ impl Network {
             ports: vec![Box::new(Udp::open(config, own, named_interface(config))?)],
             are_readable: [false; MOST_WATCHED],
             finder: Finder::start(config, own, skew)?,
+            seeds: config.join.clone().map(Seeds::start).transpose()?,
             batch: Batch::default(),
         };
         network.add_ports();
@@ -57,6 +59,17 @@ impl Network {
         self.notify(Notice::Refreshed, host);
         for (number, port) in self.rdma_ports().filter(|(_, port)| port.ability().is_ok()) {
             host.node.name_port(number, || name(port));
+        }
+        let is_applying = host.node.status().is_applying();
+        match self.seeds.as_mut().and_then(|it| it.poll(is_applying)) {
+            Some(Ok(seeds)) => host.node.set_seeds(seeds),
+            // The listed hosts may do, so a failure matters only beside an obstacle.
+            Some(Err(error)) if host.node.status().obstacle(host.now()).is_some() => {
+                let message =
+                    format_args!("cannot look up the name of --join, will retry: {error}");
+                host.warnings.warn("seeds", None, message);
+            }
+            _ => {}
         }
     }
 
@@ -187,7 +200,7 @@ impl Network {
         let status = |(number, port): (u8, &dyn Port)| PortStatus {
             name: name(port),
             timestamps: port.ability().ok().map(|it| it.stamps),
-            reaches_peers: host.node.reaches_peers(number, host.now()),
+            reaches_peers: host.node.status().reaches_peers(number, host.now()),
             problem: port
                 .ability()
                 .map_or_else(Some, |it| it.reason)

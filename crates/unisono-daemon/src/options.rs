@@ -25,6 +25,7 @@ named_enum! {
 pub struct Options {
     pub config: PathBuf,
     pub name: Option<String>,
+    pub join: Option<String>,
     pub run_dir: PathBuf,
     pub state_dir: Option<PathBuf>,
     pub transport: Option<TransportChoice>,
@@ -46,6 +47,9 @@ impl Options {
         let mut config = Config::load(&self.config)?;
         config.network.transport = self.transport.unwrap_or(config.network.transport);
         config.network.device = self.device.clone().or(config.network.device);
+        if let Some(address) = &self.join {
+            config.set_join(address)?;
+        }
         Ok(config)
     }
 }

@@ -1,16 +1,15 @@
 //! Which job this task belongs to, and where that runs, from the flags and the launcher's variables.
 
 use std::collections::BTreeSet;
-use std::net::UdpSocket;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unisono_api::config;
 use unisono_api::config::hostlist::check_ranges;
 use unisono_api::config::hosts::{self, Host};
-use unisono_api::config::{self, Config};
 
 use crate::launcher::{Launcher, master};
 use crate::secret;
@@ -218,7 +217,7 @@ fn place(listed: Vec<String>, launcher: &Launcher, name: &str, port: u16) -> Res
             let entries = vec![first.entry.clone()];
             let hosts = expand(&entries, port).context("the job's first host, in MASTER_ADDR or the scheduler's list, is wrong; mend that, or pass --hosts")?;
             let is_first =
-                first.is_here || place_of(name, &hosts[..1]).is_ok() || is_here(&hosts[0]);
+                first.is_here || hosts::place_of(name, &hosts[..1]).is_some() || is_here(&hosts[0]);
             return Ok(Placed {
                 entries,
                 count: first.count.unwrap_or(MOST_HOSTS).min(MOST_HOSTS),
@@ -230,7 +229,16 @@ fn place(listed: Vec<String>, launcher: &Launcher, name: &str, port: u16) -> Res
         _ => bail!("the launcher does not say which hosts the job has; pass --hostfile or --hosts"),
     };
     let hosts = expand(&entries, port)?;
-    let place = place_of(name, &hosts)?;
+    if let Some(twice) = hosts.iter().duplicates_by(|it| it.id()).next() {
+        bail!(
+            "host {:?} is listed twice; give every host its own name",
+            twice.name
+        );
+    }
+    let place = hosts::place_of(name, &hosts).with_context(|| {
+        let names = hosts::names(&hosts);
+        format!("no host is called {name:?}; add it to the job's hosts, or pass --name with one of: {names}")
+    })?;
     Ok(Placed {
         entries,
         names: Some(hosts.iter().map(|host| host.name.to_lowercase()).join(" ")),
@@ -244,10 +252,7 @@ fn place(listed: Vec<String>, launcher: &Launcher, name: &str, port: u16) -> Res
 fn is_here(host: &Host) -> bool {
     let mut addresses = host.address.look_up().unwrap_or_default();
     addresses.retain(|it| !it.ip().is_loopback());
-    !addresses.is_empty()
-        && addresses
-            .iter()
-            .all(|it| UdpSocket::bind((it.ip(), 0)).is_ok())
+    !addresses.is_empty() && addresses.iter().all(|it| hosts::is_own(it.ip()))
 }
 
 fn expand(entries: &[String], port: u16) -> Result<Vec<Host>> {
@@ -261,12 +266,4 @@ fn expand(entries: &[String], port: u16) -> Result<Vec<Host>> {
         "a job has at most {MOST_HOSTS} hosts; start `unisono run` on more, and pass its --run-dir"
     );
     Ok(hosts)
-}
-
-/// Finds a host by the rules that a daemon finds itself by.
-fn place_of(name: &str, hosts: &[Host]) -> Result<usize> {
-    let names = toml::Value::from(Vec::from_iter(hosts.iter().map(|host| &*host.name)));
-    let version = config::VERSION;
-    let text = format!("version = {version}\ncluster = 'job'\nkey_file = ''\nhosts = {names}");
-    Config::parse_without_key(&text)?.place_of(name)
 }

@@ -46,7 +46,7 @@ impl Launcher {
         if variable("TORCHELASTIC_RUN_ID").is_some() {
             return Self::torchrun(outer.unwrap_or_default());
         }
-        outer.unwrap_or_else(Self::other)
+        outer.unwrap_or_else(Self::pytorch)
     }
 
     /// Whether it says that all of its tasks are on this host.
@@ -88,7 +88,7 @@ impl Launcher {
         Some(Self {
             allocation: allocation.label.clone(),
             may_be_local: false,
-            ..Self::other().within(allocation, None)
+            ..Self::pytorch().within(allocation, None)
         })
     }
 
@@ -170,26 +170,26 @@ impl Launcher {
     }
 
     /// PyTorch's variables, as a script or an operator of Kubernetes sets them.
-    fn other() -> Self {
-        let any = |names: &[&str]| names.iter().find_map(|name| number(name));
-        // These are for a torchrun that the command will start, and so count one task to a host.
-        let hosts = variable("PET_NNODES").or(variable("NNODES"));
-        // An elastic job gives the least and the most.
-        let hosts = hosts.and_then(|it| it.rsplit(':').next()?.parse::<u32>().ok());
-        let place = any(&["PET_NODE_RANK", "NODE_RANK", "JOB_COMPLETION_INDEX"]);
-        let (rank, all_tasks) = match (hosts.and(place), any(&["RANK", "JOB_COMPLETION_INDEX"])) {
-            (Some(place), _) if number("LOCAL_RANK").is_none() => (Some(place), hosts),
-            (_, rank) => (rank, rank.and(number("WORLD_SIZE"))),
+    fn pytorch() -> Self {
+        let place = first_number(&["PET_NODE_RANK", "NODE_RANK", "JOB_COMPLETION_INDEX"]);
+        let (hosts, world) = (torchruns_hosts(), number("WORLD_SIZE"));
+        // A task that will start torchrun is the only one on its host.
+        let starts_torchrun = hosts.and(place).is_some() && number("LOCAL_RANK").is_none();
+        let (rank, all_tasks) = match first_number(&["RANK", "JOB_COMPLETION_INDEX"]) {
+            _ if starts_torchrun => (place, hosts),
+            Some(rank) => (Some(rank), world),
+            None => (None, None),
         };
         // Where only the hosts are numbered, there are no more of them than processes.
-        let hosts = hosts.or(place.and(number("WORLD_SIZE")));
-        let (master, most) = (master().map(|it| it.0), all_tasks.or(hosts));
-        let is_local = most.is_none_or(|it| it == 1) || master.as_deref().is_some_and(is_loopback);
+        let most_hosts = all_tasks.or(hosts).or(place.and(world));
+        let master = master().map(|it| it.0);
+        let is_local =
+            most_hosts.is_none_or(|it| it == 1) || master.as_deref().is_some_and(is_loopback);
         Self {
             first: master.filter(|_| !is_local).map(|entry| First {
                 entry,
                 is_here: rank.or(place) == Some(0),
-                count: most.map(|it| it as usize),
+                count: most_hosts.map(|it| it as usize),
             }),
             rank,
             all_tasks,
@@ -197,6 +197,16 @@ impl Launcher {
             ..Self::default()
         }
     }
+}
+
+fn first_number(names: &[&str]) -> Option<u32> {
+    names.iter().find_map(|name| number(name))
+}
+
+/// How many hosts torchrun is to wait for. An elastic job gives the least and the most, and the most counts.
+fn torchruns_hosts() -> Option<u32> {
+    let hosts = variable("PET_NNODES").or(variable("NNODES"))?;
+    hosts.rsplit(':').next()?.parse().ok()
 }
 
 /// The host and the port at which PyTorch's processes meet, which no two running jobs share.

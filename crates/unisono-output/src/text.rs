@@ -61,6 +61,16 @@ pub fn shorten(text: &str, room: usize) -> String {
     head.chain(['…']).chain(tail).collect()
 }
 
+/// The first `most` items, and how many more there are.
+pub fn listed(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = Vec::from_iter(items.by_ref().take(most).map(|it| it.to_string())).join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
 /// Whether the text has as many hexadecimal digits in a row as a cluster's key.
 pub fn holds_key(text: impl AsRef<[u8]>) -> bool {
     let mut runs = text.as_ref().split(|byte| !byte.is_ascii_hexdigit());

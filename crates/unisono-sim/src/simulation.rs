@@ -209,7 +209,14 @@ impl Simulation {
         });
         let (_, root) = roots.max()?;
         let now = self.counter(root);
-        Some(self.hosts[root].node.as_ref()?.own_table(now).telemetry())
+        Some(
+            self.hosts[root]
+                .node
+                .as_ref()?
+                .status()
+                .own_table(now)
+                .telemetry(),
+        )
     }
 
     /// Every host's state, bound and root at this instant, from its own daemon. A host without one
@@ -219,7 +226,7 @@ impl Simulation {
         let row = |place| {
             let now = self.counter(place);
             match &self.hosts[place].node {
-                Some(node) => node.diagnosis(now).host_row(),
+                Some(node) => node.status().diagnosis(now).host_row(),
                 None => HostRow::silent(&self.roster.members()[place].name),
             }
         };

@@ -240,7 +240,7 @@ fn hosts_that_joined_outlive_the_founders_and_find_each_other_after_restarts() {
     ] {
         let mut simulation = without_founders(fault, 175);
         assert_unbroken(&simulation.run());
-        assert!((3..9).all(|host| node(&mut simulation, host).voters().count() == 5));
+        assert!((3..9).all(|host| node(&mut simulation, host).status().voters().count() == 5));
     }
 }
 

@@ -171,7 +171,7 @@ fn a_starved_host_gets_time_and_is_probed_less() {
         );
         let mut simulation = simulation("nodes = 5\nduration = '30s'\nwarm_up = '15s'", &throttle);
         assert_unbroken(&simulation.run());
-        let starvation = |node: &unisono_core::Node| node.starvation();
+        let starvation = |node: &unisono_core::Node| node.status().starvation();
         let starved = [3, 4].map(|host| simulation.node(host).as_ref().and_then(starvation));
         assert!(matches!(starved, [None, Some(0.6..)]), "{starved:?}");
         assert!(half_width(&mut simulation, 4) < 1_000_000);

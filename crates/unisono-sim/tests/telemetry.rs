@@ -258,7 +258,7 @@ fn probing_on_demand_measures_any_host_and_then_ends() {
         let node = simulation.node(5).as_mut().unwrap();
         assert!(!asks || node.probe_on_demand(other, now));
         (
-            node.diagnosis(now).delays(other),
+            node.status().diagnosis(now).delays(other),
             node.link(other).is_some(),
         )
     };

@@ -50,6 +50,7 @@ fn of_two_candidates_that_disagree_the_roots_clock_is_taken_and_both_know_of_it(
             .node(it)
             .as_ref()
             .unwrap()
+            .status()
             .system_clocks_disagree()
     }));
 }
@@ -123,6 +124,7 @@ fn every_host_of_a_tree_has_utc_through_a_failover_and_loses_it_with_the_majorit
     let leaf = simulation.node(12).as_ref().unwrap();
     assert!(leaf.view().is_some() && leaf.utc() == Err(NoUtc::TooFew));
     let silent = leaf
+        .status()
         .references(now)
         .filter(|it| it.1 == ReferenceState::Silent);
     assert_eq!(silent.count(), 2);

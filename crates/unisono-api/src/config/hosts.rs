@@ -2,13 +2,13 @@
 //! optional `rack=label`.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs, UdpSocket};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unisono_core::roster::MAX_HOSTS;
 use unisono_core::{HostId, LONGEST_NAME, is_name};
-use unisono_output::text::holds_key;
+use unisono_output::text::{holds_key, listed};
 
 use super::hostlist;
 
@@ -83,6 +83,41 @@ pub fn expand(entries: &[String], default_port: u16) -> Result<Vec<Host>> {
     Ok(hosts)
 }
 
+/// This machine's name.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Where the host called `name` stands. It may have or lack a domain if that leaves only one host.
+pub fn place_of(name: &str, hosts: &[Host]) -> Option<usize> {
+    let (name, names) = (name.trim(), || hosts.iter().map(|host| host.name.as_str()));
+    let shortens_to = |long: &str, short: &str| {
+        long.split_once('.')
+            .is_some_and(|(first, _)| first.eq_ignore_ascii_case(short))
+    };
+    let alike = names().positions(|host| shortens_to(host, name) || shortens_to(name, host));
+    let exact = names().position(|host| host.eq_ignore_ascii_case(name));
+    // A host file may list addresses in place of names.
+    let by_address = || {
+        names()
+            .positions(|it| it.parse().is_ok_and(is_own))
+            .exactly_one()
+            .ok()
+    };
+    let found = exact.or(alike.exactly_one().ok());
+    found.or_else(|| (name == host_name()).then(by_address)?)
+}
+
+/// Whether this machine has the address.
+pub fn is_own(ip: IpAddr) -> bool {
+    UdpSocket::bind((ip, 0)).is_ok()
+}
+
+/// The first few names, for a message.
+pub fn names(hosts: &[Host]) -> String {
+    listed(hosts.iter().map(|it| &it.name), 8)
+}
+
 /// Without spaces around `=` and `,`, and with single spaces elsewhere.
 pub fn tidy(entry: &str) -> String {
     let tighten = |text: String, mark| text.split(mark).map(str::trim).join(mark);
@@ -136,7 +171,7 @@ pub(super) fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn parse_address(text: &str, default_port: u16) -> Result<Address> {
+pub(super) fn parse_address(text: &str, default_port: u16) -> Result<Address> {
     ensure!(
         !text.contains('%'),
         "a zone means nothing to other hosts; use an address that is not link-local"

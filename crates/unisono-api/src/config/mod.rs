@@ -9,16 +9,16 @@ mod text;
 mod utc;
 pub mod write;
 
+pub use hosts::host_name;
 pub use text::LARGEST_FILE;
 pub use utc::UtcSettings;
 
-use std::net::{IpAddr, UdpSocket};
+use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use unisono_core::layout::Member;
@@ -154,6 +154,8 @@ pub struct Config {
     pub rdma: RdmaSettings,
     pub history: HistorySettings,
     pub utc: UtcSettings,
+    /// Where an unlisted host also asks to join. A flag gives it, not the file.
+    pub join: Option<Address>,
 }
 
 impl Config {
@@ -235,6 +237,7 @@ impl Config {
             rdma: file.rdma,
             history: file.history,
             utc: UtcSettings::default(),
+            join: None,
         };
         let find = |name: &str| match config.find(name) {
             Err(_) if file.open => hosts::check_name(name.trim()).map(|_| HostId::of(name.trim())),
@@ -247,6 +250,12 @@ impl Config {
         let references = references.map(|all| all.iter().map(|it| it.0).collect());
         config.roster = Arc::new(roster.with_references(references));
         Ok(config)
+    }
+
+    pub fn set_join(&mut self, address: &str) -> Result<()> {
+        self.join =
+            Some(hosts::parse_address(address.trim(), self.network.port).context("--join")?);
+        Ok(())
     }
 
     pub fn host(&self, id: HostId) -> Option<&Host> {
@@ -288,7 +297,8 @@ impl Config {
         );
         hosts::check_name(name).context("this host cannot join; pass another --name")?;
         let candidates = self.roster.candidates().filter_map(|id| self.host(id));
-        let mut addresses = candidates.flat_map(|host| host.address.look_up().unwrap_or_default());
+        let addresses = candidates.map(|host| &host.address).chain(&self.join);
+        let mut addresses = addresses.flat_map(|it| it.look_up().unwrap_or_default());
         let ip = addresses.find_map(|address| {
             // Connecting sends nothing, and has the kernel choose the route.
             let any = if address.is_ipv4() {
@@ -321,35 +331,12 @@ impl Config {
 
     /// The host called `name`, which may have or lack a domain if that leaves only one host.
     pub fn find(&self, name: &str) -> Result<&Host> {
-        Ok(&self.hosts[self.place_of(name)?])
+        let place = hosts::place_of(name, &self.hosts).with_context(|| {
+            let (name, names) = (name.trim(), hosts::names(&self.hosts));
+            format!("no host is called {name:?}; add it to `hosts`, set `open = true`, or pass --name with one of: {names}")
+        })?;
+        Ok(&self.hosts[place])
     }
-
-    /// Where the host that [`find`](Self::find) gives stands in the list.
-    pub fn place_of(&self, name: &str) -> Result<usize> {
-        let name = name.trim();
-        let names = || self.hosts.iter().map(|host| host.name.as_str());
-        let shortens_to = |long: &str, short: &str| {
-            long.split_once('.')
-                .is_some_and(|(first, _)| first.eq_ignore_ascii_case(short))
-        };
-        let alike = names().positions(|host| shortens_to(host, name) || shortens_to(name, host));
-        let exact = names().position(|host| host.eq_ignore_ascii_case(name));
-        // A host file may list addresses in place of names.
-        let is_own =
-            |host: &str| (host.parse()).is_ok_and(|ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok());
-        let by_address = || names().positions(is_own).exactly_one().ok();
-        let found = exact.or(alike.exactly_one().ok());
-        found.or_else(|| (name == host_name()).then(by_address)?).with_context(|| {
-            let more = if self.hosts.len() > 8 { ", ..." } else { "" };
-            let listed = names().take(8).join(", ");
-            format!("no host is called {name:?}; add it to `hosts`, set `open = true`, or pass --name with one of: {listed}{more}")
-        })
-    }
-}
-
-/// This machine's name.
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
 }
 
 /// An error quotes the line at fault, and is itself one line.

@@ -7,6 +7,9 @@
 pub struct HostId(pub u64);
 
 impl HostId {
+    /// As the recipient of an application: whichever host has the address.
+    pub const ANY: Self = Self(0);
+
     /// The identity of the host called `name`.
     pub fn of(name: &str) -> Self {
         Self(hash_to_u64(name.to_lowercase().as_bytes()))

@@ -59,7 +59,7 @@ impl Applicant {
             due: now,
             nonces: [rng.u64(1..), 0],
             asked: None,
-            last: (HostId(0), None),
+            last: (HostId::ANY, None),
             turns: 0,
             root_heard: now,
             heard: now,
@@ -77,10 +77,10 @@ impl Applicant {
     }
 
     /// Notes that a request goes, and gives its recipient. One that has not answered the last is not asked again.
-    /// It asks `contacts` and the listed hosts in turn.
+    /// It asks `contacts` and the listed hosts in turn, and between those one of `seeds`.
     pub fn send(
         &mut self,
-        contacts: impl Iterator<Item = HostId>,
+        (contacts, seeds): (impl Iterator<Item = HostId>, &[SocketAddr]),
         roster: &Roster,
         rng: &mut Rng,
         now: Time<Cpu>,
@@ -88,11 +88,15 @@ impl Applicant {
         self.due = now + INTERVAL / 2 + rng.i64(0..INTERVAL);
         self.failures = (self.failures).saturating_add(self.source.take().is_some().into());
         self.last = self.asked.take().unwrap_or_else(|| {
+            self.nonces[1] = 0;
+            if self.last.0 != HostId::ANY && !seeds.is_empty() {
+                return (HostId::ANY, rng.choice(seeds).copied());
+            }
             // Each is asked twice, since the first request may only have had its name looked up.
             let listed = roster.members()[..roster.listed()].iter().map(|it| it.id);
             let hosts = Vec::from_iter(contacts.chain(listed));
             let place = self.turns / 2 % hosts.len();
-            (self.turns, self.nonces[1]) = (self.turns + 1, 0);
+            self.turns += 1;
             (hosts[place], roster.joined_address(hosts[place]))
         });
         self.last
@@ -105,7 +109,7 @@ impl Applicant {
         admission: Option<Admission>,
         now: Time<Cpu>,
     ) {
-        if from != self.last.0 {
+        if ![from, HostId::ANY].contains(&self.last.0) {
             return;
         }
         let is_new_cookie = std::mem::replace(&mut self.nonces[1], cookie) != cookie;

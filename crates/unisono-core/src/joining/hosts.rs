@@ -45,6 +45,8 @@ pub(crate) struct Hosts {
     name: String,
     directory: Directory,
     contacts: Contacts,
+    /// Addresses of hosts whose names are not known.
+    pub seeds: Vec<SocketAddr>,
     /// What the present roster was made of, and when.
     laid_out: (Head, Time<Cpu>),
     /// Whether the directory that it was made of has this host.
@@ -77,6 +79,7 @@ impl Hosts {
             name: name.into(),
             directory: Directory::default(),
             contacts,
+            seeds: Vec::new(),
             laid_out: (Head::default(), Time::MIN),
             is_placed: false,
             has_joined: false,
@@ -120,6 +123,10 @@ impl Hosts {
         if let Some(theirs) = Introduction::read(records).filter(|_| self.listed.is_open()) {
             self.contacts.introduce(from, theirs, now);
         }
+    }
+
+    pub fn is_applying(&self) -> bool {
+        self.applicant.is_some()
     }
 
     pub fn obstacle(&self, now: Time<Cpu>) -> Option<Obstacle> {
@@ -312,7 +319,7 @@ impl Hosts {
                 .entries()
                 .map(|it| it.id)
                 .filter(|&it| it != id);
-            let to = applicant.send(others, roster, rng, now);
+            let to = applicant.send((others, &self.seeds), roster, rng, now);
             let (name, failures) = (&*self.name, applicant.failures);
             let header = Header::new(Kind::APPLY, id, to.0, applicant.nonces);
             out.push(roster.key(), &header, |it| {

@@ -3,7 +3,9 @@
 mod event;
 mod payload;
 mod source;
+mod status;
 mod wiring;
 
 pub use event::{Counters, Event};
+pub use status::NodeStatus;
 pub use wiring::{Node, Startup};

@@ -1,5 +1,6 @@
 //! The node: it passes the driver's inputs to the parts, and their outputs to each other.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -7,23 +8,24 @@ use fastrand::Rng;
 use super::event::{Counters, Event};
 use super::payload::Outgoing;
 use super::source::Source;
+use super::status::NodeStatus;
 use crate::base::host::{HostId, hash_to_u64};
 use crate::base::pace::TIMER_SLACK;
 use crate::base::promise::{Promise, Relay, State};
 use crate::base::reference::{Reading, Refusal};
 use crate::base::route::{Offer, PortId, RELIABLE_ENDPOINT_LEN};
 use crate::base::stamp::{ClockId, LocalStamp};
-use crate::base::time::{Adapter, Cpu, Interval, System, Time, Utc, nanos};
+use crate::base::time::{Adapter, Cpu, Interval, System, Time, Utc};
 use crate::clocks::{Clocks, Load, View};
 use crate::context::Context;
 use crate::election::{Election, Vote};
-use crate::joining::{Hosts, Obstacle};
+use crate::joining::Hosts;
 use crate::link::{Arrival, Link, Links, Stamped, Transmit};
 use crate::membership::roster::Roster;
 use crate::rails::Rails;
 use crate::selection::Calls;
-use crate::telemetry::{Collector, Diagnosis, LinkSecond, OnDemand, Queries, Table};
-use crate::utc::{NoUtc, ReferenceState};
+use crate::telemetry::{Collector, OnDemand, Queries, Table};
+use crate::utc::NoUtc;
 use crate::wire::{self, Batch, Header, Kind, ProbeRecord, Reader, Rejection, StampedEvent};
 
 /// What a node starts from.
@@ -150,6 +152,11 @@ impl Node {
         }
     }
 
+    /// Takes addresses at which any host of an open cluster may answer. An applicant asks there too.
+    pub fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
+        self.hosts.seeds = seeds;
+    }
+
     /// Says what telemetry should call an RDMA port.
     pub fn name_port(&mut self, port: u8, name: impl FnOnce() -> String) {
         self.collector.rails.names.entry(port).or_insert_with(name);
@@ -201,9 +208,10 @@ impl Node {
     ) -> Result<(), Rejection> {
         let (context, rng) = (&mut self.context, &mut self.rng);
         let (header, records) = wire::open(context.roster.key(), packet)?;
-        if header.recipient != context.id || header.sender == context.id {
-            // A ping that tries the wrong fabric may find any host there.
-            let is_stray = header.kind == Kind::PING;
+        let is_for_any = (header.kind, header.recipient) == (Kind::APPLY, HostId::ANY);
+        if (header.recipient != context.id && !is_for_any) || header.sender == context.id {
+            // A ping that tries the wrong fabric may find any host there, and an applicant may find itself.
+            let is_stray = is_for_any || header.kind == Kind::PING;
             return Err(if is_stray {
                 Rejection::NoSession
             } else {
@@ -521,18 +529,6 @@ impl Node {
         self.source.references.served()
     }
 
-    /// What it knows of each reference, while it has cluster time.
-    pub fn references(&self, now: Time<Cpu>) -> impl Iterator<Item = (HostId, ReferenceState)> {
-        self.source.references.states(now)
-    }
-
-    /// Whether the candidates' system clocks have no majority near each other. Only a candidate can tell.
-    pub fn system_clocks_disagree(&self) -> bool {
-        let clocks = &self.source.root.system_clocks;
-        self.view()
-            .is_some_and(|it| clocks.disagree(it.origin.timeline))
-    }
-
     /// The state at `now`.
     pub fn state(&self, now: Time<Cpu>) -> State {
         let (view, holdover) = (self.view(), &self.context.roster.settings().holdover);
@@ -559,65 +555,14 @@ impl Node {
         self.source.election.vote()
     }
 
-    /// The known candidates that have a vote, and are not just about to get one.
-    pub fn voters(&self) -> impl Iterator<Item = HostId> {
-        let (roster, membership) = (&self.context.roster, self.vote().membership);
-        let has_vote =
-            move |host| membership.is_none_or(|it| it.voters().any(|it| it.host == host));
-        (roster.candidates()).filter(move |&it| roster.contains(it) && has_vote(it))
-    }
-
-    /// The candidates that are silent, or have lost their state directories. Only a candidate hears them all.
-    pub fn missing_candidates(&self) -> impl Iterator<Item = HostId> {
-        (self.context.roster.candidates()).filter(|&it| !self.source.election.can_vote(it))
-    }
-
     /// The hosts as this one knows them. It is replaced when they or the candidates change.
     pub fn roster(&self) -> &Arc<Roster> {
         &self.context.roster
     }
 
-    /// What keeps this host from joining an open cluster, if anything does.
-    pub fn obstacle(&self, now: Time<Cpu>) -> Option<Obstacle> {
-        self.hosts.obstacle(now)
-    }
-
     /// What this host can probe with.
     pub fn offer(&self) -> &Offer {
         &self.context.links.own.hello.offer
-    }
-
-    /// Whether an RDMA port has lately reached any peer.
-    pub fn reaches_peers(&self, port: u8, now: Time<Cpu>) -> bool {
-        let uses = |link: &Link| {
-            link.route()
-                .and(link.rail())
-                .is_some_and(|it| it[0] == port)
-        };
-        self.rails.reach(port, now) || self.links().any(|(_, link)| uses(link))
-    }
-
-    /// The share of the time that this host has lately waited for the CPU, if that starves it.
-    pub fn starvation(&self) -> Option<f64> {
-        self.load.starvation()
-    }
-
-    /// The half-width of cluster time as `peer` passes it on, however wide. None unless it is fresh and in no doubt.
-    pub fn bound_through(&self, peer: HostId, now: Time<Cpu>) -> Option<i64> {
-        let view = self.context.view_through(peer)?;
-        let after = nanos(self.context.roster.settings().holdover.after);
-        let is_sound = !view.is_in_doubt && now - view.cpu.confirmed < after;
-        is_sound.then(|| view.cpu.map.bound.half_width())
-    }
-
-    /// Whether `peer` has given much worse time than others for seconds, so that this host avoids it.
-    pub fn avoids(&self, peer: HostId) -> bool {
-        self.source.selector.is_poor(peer) || self.source.candidates.refuses(peer)
-    }
-
-    /// Whether a peer's machine has this one's name too, as clones of one image do.
-    pub fn has_namesake(&self) -> bool {
-        self.context.links.own.has_namesake
     }
 
     /// The link to `peer`.
@@ -630,20 +575,16 @@ impl Node {
         self.context.links.iter()
     }
 
-    /// The figures of this host and its links at `now`.
-    pub fn diagnosis(&self, now: Time<Cpu>) -> Diagnosis<'_> {
-        (self.collector).diagnosis(&self.context, self.source.standing(), now)
-    }
-
-    /// The last second of each link that this host measures, where that closed after `since`.
-    pub fn link_seconds(&self, since: Time<Cpu>) -> impl Iterator<Item = LinkSecond<'_>> {
-        self.collector.link_seconds(since)
-    }
-
-    /// The telemetry that this host holds itself: the whole cluster's, if it is the root.
-    pub fn own_table(&self, now: Time<Cpu>) -> Table {
-        self.collector
-            .table(&self.context, self.source.standing(), now)
+    /// The rest of what it knows.
+    pub fn status(&self) -> NodeStatus<'_> {
+        NodeStatus {
+            context: &self.context,
+            hosts: &self.hosts,
+            rails: &self.rails,
+            source: &self.source,
+            load: &self.load,
+            collector: &self.collector,
+        }
     }
 
     /// Running totals.

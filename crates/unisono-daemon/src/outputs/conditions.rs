@@ -28,7 +28,7 @@ impl Conditions {
     }
 
     pub fn observe(&mut self, state: State, host: &ThisHost, network: &Network) {
-        if let Some(share) = host.node.starvation() {
+        if let Some(share) = host.node.status().starvation() {
             let message = format_args!(
                 "this daemon is starved: it waits for the CPU {:.0}% of the time, so it probes less and its bound is wider; raise its CPU quota or its priority",
                 share * 100.0
@@ -39,7 +39,7 @@ impl Conditions {
                 host.warnings.observe("starved candidate", None, message);
             }
         }
-        let obstacle = host.node.obstacle(host.now());
+        let obstacle = host.node.status().obstacle(host.now());
         obstacle.inspect(|&it| observe_obstacle(it, host));
         if state == State::Synced {
             self.last_synced = Instant::now();
@@ -63,11 +63,15 @@ impl Conditions {
 fn observe_obstacle(obstacle: Obstacle, host: &ThisHost) {
     let (roster, own) = (&host.config.roster, host.name());
     let names = roster.candidates().map(|id| roster.name(id)).join(", ");
+    let seeds = match &host.config.join {
+        Some(address) => format!(", nor any host at {}", address.host),
+        None => " (if they are gone for good, pass --join with a host that runs)".into(),
+    };
     let (topic, why) = match obstacle {
         Obstacle::Unanswered => (
             "join",
             format!(
-                "none of {names} answers; see that they run with the same key and `open = true`, and that UDP passes both ways"
+                "none of {names} answers{seeds}; see that they run with the same key and `open = true`, and that UDP passes both ways"
             ),
         ),
         Obstacle::NoRoot => (
@@ -89,7 +93,7 @@ fn observe_obstacle(obstacle: Obstacle, host: &ThisHost) {
 
 fn observe_majority(host: &ThisHost) {
     let roster = &host.config.roster;
-    let missing = || host.node.missing_candidates();
+    let missing = || host.node.status().missing_candidates();
     if roster.is_candidate(host.id) && 2 * missing().count() >= roster.candidates().len() {
         let names = missing().map(|peer| roster.name(peer)).join(", ");
         let stored = host.node.vote().membership.map(|it| it.generation);
@@ -159,7 +163,7 @@ fn observe_source(
             ),
         );
     }
-    if is_usual && margin > 0 && host.node.avoids(peer) {
+    if is_usual && margin > 0 && host.node.status().avoids(peer) {
         observe(
             "avoided",
             format_args!(
@@ -170,7 +174,7 @@ fn observe_source(
     }
     let (most, through) = (
         nanos(settings.holdover.max_bound),
-        host.node.bound_through(peer, host.now()),
+        host.node.status().bound_through(peer, host.now()),
     );
     let needed = through.unwrap_or(margin);
     let parent = host.node.parent();

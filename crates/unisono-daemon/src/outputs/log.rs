@@ -53,7 +53,7 @@ impl Log {
             routes: HashMap::new(),
             rejections: HashMap::new(),
             timeline,
-            candidates: host.node.voters().collect(),
+            candidates: host.node.status().voters().collect(),
             source_lines: Budget(Instant::now()),
             route_lines: Budget(Instant::now()),
         }
@@ -68,9 +68,19 @@ impl Log {
 
     fn log_candidates(&mut self, host: &ThisHost) {
         let roster = &host.config.roster;
-        if host.node.voters().ne(self.candidates.iter().copied()) {
-            self.candidates = host.node.voters().collect();
-            let names = host.node.voters().map(|id| roster.name(id)).join(", ");
+        if host
+            .node
+            .status()
+            .voters()
+            .ne(self.candidates.iter().copied())
+        {
+            self.candidates = host.node.status().voters().collect();
+            let names = host
+                .node
+                .status()
+                .voters()
+                .map(|id| roster.name(id))
+                .join(", ");
             tracing::info!("the candidates are now {names}");
         }
     }

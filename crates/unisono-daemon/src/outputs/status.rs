@@ -17,7 +17,7 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
     let (view, name) = (node.view(), |id| roster.name(id).to_owned());
     let bound = view.and_then(|view| view.cpu.bound_at(now));
     let estimate = view.map(|view| view.cpu.map.estimate_at(system_at).rounded());
-    let diagnosis = node.diagnosis(now);
+    let diagnosis = node.status().diagnosis(now);
     // The root has no parent, so its best link is shown.
     let best = || Some(node.links().max_by_key(|(_, link)| link.route())?.0);
     let main_peer = node.parent().or_else(best);
@@ -47,7 +47,7 @@ pub fn describe(decision: &Decision, host: &ThisHost, network: &Network) -> Stat
         state: decision.state_at(now, &host.settings().holdover),
         root: name(node.root()),
         parent: node.parent().map(name),
-        candidates: host.node.voters().map(name).collect(),
+        candidates: host.node.status().voters().map(name).collect(),
         transport: route.transport,
         timestamps: route.stamps,
         reason: network.describe(host, main_peer),

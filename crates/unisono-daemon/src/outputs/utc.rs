@@ -61,7 +61,11 @@ pub fn references(host: &ThisHost) -> Vec<ReferenceStatus> {
         },
         problem: fault(state),
     };
-    host.node.references(host.now()).map(describe).collect()
+    host.node
+        .status()
+        .references(host.now())
+        .map(describe)
+        .collect()
 }
 
 /// Why there is no bound to UTC.
@@ -104,7 +108,7 @@ impl ClockWarnings {
         if !has_time || decision.utc == Err(NoUtc::Waiting) {
             return;
         }
-        if let Some(error) = node.diagnosis(now).wrong_clock_ns() {
+        if let Some(error) = node.status().diagnosis(now).wrong_clock_ns() {
             let right = match decision.utc {
                 Ok(_) => "UTC; check its NTP or PTP",
                 Err(_) => {
@@ -128,7 +132,7 @@ impl ClockWarnings {
                     );
                     warnings.observe("far from utc", None, message);
                 }
-                let own = node.references(now).find(|it| it.0 == host.id);
+                let own = node.status().references(now).find(|it| it.0 == host.id);
                 if let Some(fault) = own.and_then(|it| fault(it.1)) {
                     warnings.observe(
                         "reference",
@@ -145,7 +149,7 @@ impl ClockWarnings {
                         format_args!("there is no bound to UTC: {problem}"),
                     );
                 }
-                if node.system_clocks_disagree() {
+                if node.status().system_clocks_disagree() {
                     let message = "the candidates' system clocks disagree, so cluster time may be far from UTC; see `unisono status --all`, and check their NTP";
                     warnings.observe("system clocks", None, message);
                 }

@@ -6,4 +6,4 @@ mod udp;
 
 pub use port::{AdapterScale, Context, Notice, Oddities, Port, PortEvent};
 pub use rdma::{AdapterClock, Finder, named_interface, verbs_options};
-pub use udp::{Udp, await_address};
+pub use udp::{Seeds, Udp, await_address};

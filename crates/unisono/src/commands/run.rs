@@ -27,6 +27,9 @@ pub struct Args {
     /// This host's name in the configuration [default: the machine's name]
     #[arg(long)]
     name: Option<String>,
+    /// In an open cluster, also ask to join at this name or address, where any of its hosts may answer
+    #[arg(long, value_name = "HOST[:PORT]")]
+    join: Option<String>,
     #[command(flatten)]
     run_dir: RunDir,
     /// The directory of what must survive a restart [default: $XDG_STATE_HOME/unisono/NAME, or NAME@2 for a second cluster]
@@ -129,6 +132,7 @@ pub fn run(args: Args) -> Result<()> {
     let options = Options {
         config: args.config,
         name: args.name,
+        join: args.join,
         run_dir: args.run_dir.path(),
         state_dir: args.state_dir,
         transport: args.transport,

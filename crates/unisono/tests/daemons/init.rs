@@ -68,8 +68,8 @@ fn every_launchers_host_file() {
 fn a_machine_finds_itself_by_an_address_that_stands_for_a_name() {
     let text = "version = 1\ncluster = 'c'\nkey_file = ''\nhosts = ['203.0.113.9', '127.0.0.1']";
     let config = Config::parse_without_key(text).unwrap();
-    assert_eq!(config.place_of(&host_name()).unwrap(), 1);
-    assert!(config.place_of("mistyped").is_err());
+    assert_eq!(config.find(&host_name()).unwrap().name, "127.0.0.1");
+    assert!(config.find("mistyped").is_err());
 }
 
 #[test]

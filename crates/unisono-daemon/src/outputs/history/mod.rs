@@ -88,7 +88,7 @@ impl HistoryWriter {
         };
         let now = host.now();
         let state = view.cpu.state(now, &self.holdover);
-        let has_namesake = host.node.has_namesake();
+        let has_namesake = host.node.status().has_namesake();
         let source = (view.origin, view.parent, state, has_namesake);
         let name = |id| host.config.roster.name(id).to_owned();
         let provenance = match &self.last {
@@ -107,7 +107,10 @@ impl HistoryWriter {
             provenance,
             source,
         };
-        for second in (host.node).link_seconds(std::mem::replace(&mut self.links_taken, now)) {
+        for second in (host.node)
+            .status()
+            .link_seconds(std::mem::replace(&mut self.links_taken, now))
+        {
             let to_ns = view.cpu.map.estimate_at(now).rounded().nanos();
             self.disk.note_link(LinkPeriod {
                 peer: name(second.peer),
@@ -119,7 +122,7 @@ impl HistoryWriter {
                 bound_ns: second.bound_ns,
             });
         }
-        let parts = host.node.diagnosis(now).bound_parts();
+        let parts = host.node.status().diagnosis(now).bound_parts();
         self.sample(knowledge, &host.system, parts);
     }
 

@@ -3,8 +3,10 @@
 mod address;
 mod pace;
 mod resolver;
+mod seeds;
 
 pub use address::await_address;
+pub use seeds::Seeds;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
