@@ -2,13 +2,12 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::HashMap;
-use std::fmt::Display;
 
 use itertools::Itertools;
 use unisono_api::units;
 use unisono_core::telemetry::{Delay, HostRow, HostState, LinkRow, PathChange, Telemetry};
 use unisono_core::time::SECOND;
-use unisono_output::text::{line, shorten};
+use unisono_output::text::{line, listed, shorten};
 use unisono_trace::history::NOTABLE_LOSS;
 
 /// Every state, the worst first.
@@ -84,17 +83,6 @@ pub fn unsynced(hosts: &[HostRow]) -> Vec<&HostRow> {
     let is_unsynced = |it: &&HostRow| !matches!(it.state, HostState::Synced | HostState::Unknown);
     let unsynced = hosts.iter().filter(is_unsynced);
     unsynced.sorted_by_key(|it| worst_host_first(it)).collect()
-}
-
-/// The first `most` names, and how many more there are.
-pub fn listed(names: impl ExactSizeIterator<Item = impl Display>, most: usize) -> String {
-    match (
-        names.len().saturating_sub(most),
-        names.take(most).join(", "),
-    ) {
-        (0, named) => named,
-        (more, named) => format!("{named} and {more} more"),
-    }
 }
 
 /// The bound of a host whose reads succeed.

@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use itertools::Itertools;
-use unisono_output::text::line;
+use unisono_output::text::{line, listed};
 use unisono_trace::stragglers::{Cause, Findings, Link, RankRow};
 use unisono_trace::traces::Missing;
 
-use crate::digest::{half_width, is_notable, listed, percent, shortened, span};
+use crate::digest::{half_width, is_notable, percent, shortened, span};
 
 const MOST_NAMED: usize = 8;
 /// Of links, and of ranks with their lateness.
@@ -156,6 +156,9 @@ pub fn verdict(findings: &Findings) -> String {
         Cause::Nothing if parts.is_empty() => {
             let latest = span(findings.ranks.iter().map(|it| it.late_ns).fold(0, i64::max));
             parts.push(format!("nothing stands out: of {whole}, no rank was late by over {latest}, and transfer took {}", span(findings.rank_transfer_ns)));
+            if findings.unmatched_ns >= findings.span_ns / 10 {
+                parts.push(format!("but a rank spent {} in calls that have no match, such as sends and receives, where a steady wait blames nobody", span(findings.unmatched_ns)));
+            }
         }
         Cause::Transfer { .. } | Cause::Nothing => {}
     }
@@ -200,11 +203,12 @@ pub fn basis(findings: &Findings) -> String {
     } else {
         ""
     };
-    format!(
-        "{} collectives of {} ranks were matched{unmatched}. {clocks}{guessed}",
-        findings.collectives,
-        findings.ranks.len()
-    )
+    let matched = match (findings.collectives, findings.ranks.len()) {
+        (0, _) => "No collective was".into(),
+        (1, ranks) => format!("One collective of {ranks} ranks was"),
+        (count, ranks) => format!("{count} collectives of {ranks} ranks were"),
+    };
+    format!("{matched} matched{unmatched}. {clocks}{guessed}")
 }
 
 /// All of a small job in their order, or else the latest.

@@ -201,7 +201,7 @@ fn table(headings: &[&str], words: usize, rows: impl Iterator<Item = Vec<String>
 pub fn those(telemetry: &Telemetry, state: HostState) -> Option<String> {
     let hosts = telemetry.hosts.iter().filter(|host| host.state == state);
     let names = Vec::from_iter(hosts.map(|host| host.name.as_str()));
-    (!names.is_empty()).then(|| format!("{state}: {}", digest::listed(names.iter(), MOST_NAMED)))
+    (!names.is_empty()).then(|| format!("{state}: {}", text::listed(names.iter(), MOST_NAMED)))
 }
 
 /// Fails if the telemetry leaves hosts out.

@@ -8,6 +8,7 @@ pub mod convert;
 mod decimal;
 mod formats;
 pub mod history;
+mod latest;
 mod listing;
 pub mod logs;
 pub mod notes;

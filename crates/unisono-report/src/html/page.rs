@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use maud::{Markup, html};
 use unisono_core::telemetry::{BoundParts, HostRow, HostState, LinkRow, Telemetry};
-use unisono_output::text::line;
+use unisono_output::text::{line, listed};
 use unisono_trace::history::{Direction, loss};
 
 use super::series::{TimeBase, TimeSeries};
@@ -86,7 +86,7 @@ fn trouble(hosts: &[HostRow]) -> Markup {
     let describe = |host: &&HostRow| format!("{} ({})", line(&host.name), host.state);
     html! {
         @if !unsynced.is_empty() {
-            p.warning { "Not synced: " (digest::listed(unsynced.iter().map(describe), LISTED)) }
+            p.warning { "Not synced: " (listed(unsynced.iter().map(describe), LISTED)) }
         }
         @if let Some(names) = digest::wrong_clocks(hosts, LISTED) {
             p.warning { "Wrong system clock: " (names) }

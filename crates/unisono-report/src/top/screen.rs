@@ -144,7 +144,7 @@ fn summary(telemetry: &Telemetry) -> Text<'static> {
     let unsynced = digest::unsynced(hosts);
     if let Some(worst) = unsynced.first() {
         let names = unsynced.iter().map(|it| shortened(&it.name, BRIEF_NAME));
-        let line = format!("not synced: {}", digest::listed(names, 3));
+        let line = format!("not synced: {}", text::listed(names, 3));
         text.push_line(Line::styled(line, style_of(worst.state)));
     }
     let utc = hosts.iter().filter_map(digest::utc_bound).max();

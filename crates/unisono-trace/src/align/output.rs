@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, bail};
 use itertools::Itertools;
+use unisono_output::text::listed;
 use unisono_output::{Inputs, Kind, TEMPORARY_PREFIX, Target, Whole};
 use walkdir::WalkDir;
 
@@ -101,18 +102,14 @@ impl Outputs {
         let deepest = replaced.iter().filter_map(depth).fold(1, usize::max);
         let entries = WalkDir::new(&self.directory).max_depth(deepest).into_iter();
         let paths = entries.flatten().map(|entry| entry.into_path());
-        let leftovers = Vec::from_iter(paths.filter(is_leftover));
-        let Some(first) = leftovers.iter().min() else {
+        let leftovers = Vec::from_iter(paths.filter(is_leftover).sorted());
+        if leftovers.is_empty() {
             return Ok(());
-        };
-        let more = match leftovers.len() - 1 {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
+        }
         bail!(
-            "an earlier run of `align` left {}{more}, which would not be replaced, and would load as part of this job; \
+            "an earlier run of `align` left {}, which would not be replaced, and would load as part of this job; \
              delete what it left, or pass another --out",
-            first.display()
+            listed(leftovers.iter().map(|it| it.display()), 1)
         )
     }
 

@@ -10,10 +10,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use unisono_core::time::SECOND;
 
+use super::candidate::Candidate;
 use super::candidates::Candidates;
 use super::evidence::Evidence;
 use super::{refusal, rule};
 use crate::archive::{ALWAYS, Archive};
+use crate::history::are_alike;
 use crate::progress::UNWATCHED;
 
 /// A history may lag this far behind a log that is still being written.
@@ -63,6 +65,29 @@ impl Clocks {
         }
         let all = self.read(&[ALWAYS])?;
         Ok(self.all.get_or_init(|| all).clone())
+    }
+
+    /// The other hosts of the run in which the first of `hosts` had its reading.
+    pub fn others_of_run(&self, hosts: &[(&str, i64)]) -> Result<Vec<String>> {
+        let Some(&(host, ns)) = hosts.first() else {
+            return Ok(Vec::new());
+        };
+        let near = self.near(Some(ns..=ns))?;
+        let noted = || {
+            near.all
+                .iter()
+                .filter_map(|it| Some((it, &it.noted.as_ref()?.run)))
+        };
+        let is_named = |it: &Candidate, name| are_alike(&it.host, name) || it.is_on_machine(name);
+        let own = noted().filter(|it| is_named(it.0, host) && it.0.was_running(&(ns..=ns)));
+        let run = own.map(|it| it.1).all_equal_value().ok();
+        let others = noted()
+            .filter(|it| Some(it.1) == run && !hosts.iter().any(|given| is_named(it.0, given.0)));
+        Ok(others
+            .map(|it| it.0.host.clone())
+            .sorted()
+            .dedup()
+            .collect())
     }
 
     /// Those outside the runs, and those of the runs near `readings`.

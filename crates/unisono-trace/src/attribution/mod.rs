@@ -25,8 +25,8 @@ pub(crate) use clocks::{Clocks, Coverage, host_of};
 pub use converter::Converter;
 pub(crate) use evidence::{Evidence, Rank};
 use rule::Doubt;
-pub(crate) use window::UNIT_ADVICE;
 use window::Window;
+pub(crate) use window::explain;
 
 /// A history is read this far past each end of a file. A host's other files cover nearly the same
 /// time, and then need no second read.

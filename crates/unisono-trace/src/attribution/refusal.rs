@@ -1,9 +1,9 @@
 //! The words of each refusal: what is in doubt, and the flag that settles it.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
 use itertools::Itertools;
+use unisono_output::text::listed;
 
 use super::candidate::Candidate;
 use super::evidence::Evidence;
@@ -34,7 +34,7 @@ pub fn describe(all: &[Candidate], evidence: &Evidence, doubt: &Doubt) -> String
         ),
         Doubt::OtherRanks(indexes) => format!(
             "its host has no history: {rank} did not run on {}; add its host's directory to --history, or pass {flag}",
-            listed(all, indexes)
+            candidates(all, indexes)
         ),
         Doubt::MissingHost(index) => format!(
             "{rank} may have run on a host that has no history here, since not all hosts of the run {} were given; give --history all the directories of its own run and no other's, or pass {flag}",
@@ -78,7 +78,7 @@ pub fn several(all: &[Candidate], evidence: &Evidence, indexes: &[usize]) -> Str
     };
     format!(
         "it may have been stamped by {}; {fix}",
-        listed(all, indexes)
+        candidates(all, indexes)
     )
 }
 
@@ -93,7 +93,7 @@ pub fn different_timelines(clocks: [(&Candidate, u64); 2]) -> String {
 
 pub fn hosts(all: &[Candidate]) -> String {
     let names = all.iter().map(|it| &it.host);
-    list(BTreeSet::from_iter(names), ", ")
+    listed(BTreeSet::from_iter(names), MOST_LISTED)
 }
 
 pub fn uncovered(candidate: &Candidate, evidence: &Evidence, cause: &Unmapped) -> String {
@@ -103,20 +103,13 @@ pub fn uncovered(candidate: &Candidate, evidence: &Evidence, cause: &Unmapped) -
     )
 }
 
-fn listed(all: &[Candidate], indexes: &[usize]) -> String {
+fn candidates(all: &[Candidate], indexes: &[usize]) -> String {
     let candidates = indexes.iter().map(|&index| &all[index]);
-    list(candidates, ", or ")
+    listed(candidates, MOST_LISTED)
 }
 
 fn extent(evidence: &Evidence) -> String {
     let [from, to] = [evidence.readings.start(), evidence.readings.end()];
     let [from, to] = [from, to].map(|&ns| Shown(Clock::System, ns));
     format!("from {from} to {to}")
-}
-
-pub fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    let mut items = items.into_iter().map(|item| item.to_string());
-    let mut shown = Vec::from_iter(items.by_ref().take(MOST_LISTED));
-    shown.extend(items.next().map(|_| format!("{} more", items.count() + 1)));
-    shown.join(separator)
 }

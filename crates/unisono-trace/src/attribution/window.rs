@@ -8,16 +8,18 @@ use itertools::Itertools;
 
 use super::boots::{self, Boot};
 use super::candidate::Candidate;
-use super::refusal::{hosts, list};
+use super::refusal::hosts;
 use super::rule;
-use crate::history::{Clock, Converted, Map, Run};
+use crate::history::{Clock, Converted, Map, Run, Shown};
 
 /// Histories are looked at this often. A running daemon may record that the system clock was
 /// stepped back, which makes readings ambiguous that were not.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
-/// Ends the refusal of a reading that no history is near.
-pub const UNIT_ADVICE: &str = "; check --unit and --clock";
+/// The refusal of a reading that no history has. What to check depends on where the reading came from.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NotCovered(String);
 
 /// The host and the boot, as far as the user names them.
 pub type Named<'a> = (Option<&'a str>, Option<&'a str>);
@@ -166,7 +168,10 @@ impl Window {
                     ))
                 });
             let (directory, cause) = refusal.ok_or_else(|| anyhow!(others[0].no_history()))?;
-            bail!("{directory} does not cover {reading_ns} ns: {cause}{UNIT_ADVICE}");
+            bail!(NotCovered(format!(
+                "{directory} does not cover {}: {cause}",
+                Shown(self.clock, reading_ns)
+            )));
         };
         let fits = |boot: &&Boot| {
             recorded.iter().any(|(it, _)| it.boot == boot.id)
@@ -179,9 +184,8 @@ impl Window {
             );
         }
         let doubt = |other: &Candidate| {
-            let both = list([first, other], " and ");
             bail!(
-                "{both} may both have read {reading_ns} ns, and disagree; pass --history with one of them"
+                "{first} and {other} may both have read {reading_ns} ns, and disagree; pass --history with one of them"
             )
         };
         let is_rival = |other: &&Candidate| {
@@ -210,4 +214,12 @@ fn agree(one: &Converted, other: &Converted) -> bool {
     one.timeline == other.timeline
         && one.earliest_ns <= other.latest_ns
         && other.earliest_ns <= one.latest_ns
+}
+
+/// The text of a conversion's error, with `advice` if no history has the reading.
+pub fn explain(error: anyhow::Error, advice: &str) -> String {
+    match error.is::<NotCovered>() {
+        true => format!("{error}; {advice}"),
+        false => error.to_string(),
+    }
 }

@@ -142,7 +142,9 @@ fn offsets(ranks: &[Rank], traces: &[Trace], progress: Progress) -> Result<Vec<O
             .map(|&(failure, known)| (failure, trace(known).name.display()))
         {
             Some((Failure::Ambiguous, other)) => {
-                format!("its match with {other} is ambiguous: their collectives repeat too evenly")
+                format!(
+                    "its match with {other} is ambiguous: their collectives fit in several ways, and in none far better, as where steps are even"
+                )
             }
             Some((Failure::Impossible, other)) => format!(
                 "its collectives fit those of {other} in no way: they share too few, are of different jobs, or have several process groups"

@@ -158,8 +158,12 @@ fn finish(
 fn seconds(text: &[u8]) -> Option<(Number, &[u8])> {
     let whole = i64::from((text[0] - b'0') * 10 + text[1] - b'0');
     let fraction = match &text[2..] {
-        [b'.' | b',', rest @ ..] => {
-            &rest[..rest.iter().take_while(|it| it.is_ascii_digit()).count()]
+        [mark @ (b'.' | b','), rest @ ..] => {
+            match rest.split_at(rest.iter().take_while(|it| it.is_ascii_digit()).count()) {
+                // A number with a point is a column of its own.
+                (_, [b'.', b'0'..=b'9', ..]) if *mark == b',' => &[],
+                (digits, _) => digits,
+            }
         }
         _ => &[],
     };
@@ -256,7 +260,7 @@ impl Calendar {
                 let offsets = (least..=most).flat_map(|it| Offset::from_seconds(it * QUARTER_S));
                 let fits = |it: &Offset| readings(&TimeZone::fixed(*it)).iter().any(is_near);
                 if !offsets.filter(fits).eq([Offset::UTC]) {
-                    return Err("the date states no zone, and the history does not show it to be UTC; pass --zone, such as UTC or Europe/Berlin".into());
+                    return Err("the date states no zone, and the history does not show it to be UTC; check that the history covers it, and pass --zone, such as UTC or Europe/Berlin".into());
                 }
                 self.zone.insert(TimeZone::UTC).clone()
             }

@@ -6,6 +6,9 @@ use super::date::{Date, Parser};
 use super::labels;
 use crate::decimal::{self, Number};
 
+const LONGEST_QUOTED: usize = 36;
+const AMBIGUOUS_COMMA: &str = "the comma after the timestamp may be a decimal comma, or may start a column; pass --comma decimal or --comma column";
+
 /// The unit of numbers. Each is ten to the power of its value, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -55,7 +58,7 @@ impl Syntax<'_> {
     pub fn line(self, line: &[u8]) -> Result<Option<Split<'_>>, String> {
         let line = line.trim_ascii_start();
         let found = self.bare(line)?.or_else(|| self.enclosed(line));
-        let found = found.or_else(|| self.after_prefix(line));
+        let found = found.map_or_else(|| self.after_prefix(line), |it| Ok(Some(it)))?;
         // If a time in an unknown form were passed on as text, it would be taken for cluster time.
         let is_suspect = match line {
             [b'"' | b'[', rest @ ..] => starts_with_year(rest) && rest.get(4) == Some(&b'-'),
@@ -72,14 +75,34 @@ impl Syntax<'_> {
         let comma = self
             .comma
             .or((self.unit == Unit::S).then_some(Comma::Decimal));
+        let decimal = Self {
+            comma: Some(Comma::Decimal),
+            ..self
+        };
+        if let Ok(Some((date, []))) = decimal.date(text) {
+            return Ok(date);
+        }
         let split = Self { comma, ..self }.bare(text).ok().flatten();
         let whole = split.filter(|it| it.after.is_empty());
         whole.map(|it| it.stamp).ok_or_else(|| refusal(text))
     }
 
-    fn date(self, text: &[u8]) -> Option<(Stamp, &[u8])> {
-        let (date, length) = self.dates?.borrow_mut().parse(text)?;
-        Some((Stamp::Date(date), &text[length..]))
+    fn date(self, text: &[u8]) -> Result<Option<(Stamp, &[u8])>, &'static str> {
+        let parse = |text| self.dates?.borrow_mut().parse(text);
+        let mut found = parse(text);
+        if let Some((_, length)) = found
+            && let Some(comma) = memchr::memchr(b',', &text[..length])
+        {
+            // Python's logs have a decimal comma, and then a space.
+            let may_be_column = text[comma + 1..length].iter().all(u8::is_ascii_digit)
+                && matches!(text[length..].trim_ascii_end(), [] | [b',', ..]);
+            match self.comma {
+                None if may_be_column => return Err(AMBIGUOUS_COMMA),
+                Some(Comma::Column) => found = parse(&text[..comma]),
+                _ => {}
+            }
+        }
+        Ok(found.map(|(date, length)| (Stamp::Date(date), &text[length..])))
     }
 
     fn bare(self, text: &[u8]) -> Result<Option<Split<'_>>, &'static str> {
@@ -94,8 +117,8 @@ impl Syntax<'_> {
         let number = decimal::parse(word, self.unit as u32).map(|it| (Stamp::Number(it), rest));
         // Only glog's dates begin like a number.
         let may_be_date = number.is_none() || word.len() <= "YYYYMMDD".len();
-        let found = may_be_date.then(|| self.date(text)).flatten().or(number);
-        Ok(found.map(|(stamp, after)| Split {
+        let date = if may_be_date { self.date(text)? } else { None };
+        Ok(date.or(number).map(|(stamp, after)| Split {
             before: &[],
             stamp,
             after,
@@ -116,14 +139,18 @@ impl Syntax<'_> {
     }
 
     /// A date after labels.
-    fn after_prefix(self, line: &[u8]) -> Option<Split<'_>> {
+    fn after_prefix(self, line: &[u8]) -> Result<Option<Split<'_>>, &'static str> {
         let (before, rest) = line.split_at(labels::read(line).length);
-        let (stamp, after) = (!before.is_empty()).then(|| self.date(rest))??;
-        Some(Split {
+        let date = if before.is_empty() {
+            None
+        } else {
+            self.date(rest)?
+        };
+        Ok(date.map(|(stamp, after)| Split {
             before,
             stamp,
             after,
-        })
+        }))
     }
 
     /// Whether the comma between `whole` and `fraction` is a decimal one.
@@ -139,9 +166,7 @@ impl Syntax<'_> {
         // Fractions are common only of seconds, so in other units two columns alone are a table.
         let is_alone = after.trim_ascii().is_empty() && self.unit != Unit::S;
         if self.comma.is_none() && self.unit != Unit::Ns && !after.starts_with(b",") && !is_alone {
-            return Err(
-                "the comma after the timestamp may be a decimal comma, or may start a column; pass --comma decimal or --comma column",
-            );
+            return Err(AMBIGUOUS_COMMA);
         }
         Ok(self.comma == Some(Comma::Decimal))
     }
@@ -149,7 +174,14 @@ impl Syntax<'_> {
 
 /// The message for a line that should start with a timestamp.
 pub fn no_timestamp(line: &[u8]) -> String {
-    refusal(first_word(line.trim_ascii_start()).0)
+    // A date has several words, and the fault may be in any.
+    let line = line.trim_ascii();
+    let is_date = starts_with_year(line) && matches!(line.get(4), Some(b'-' | b'/'));
+    refusal(if is_date {
+        &line[..line.len().min(LONGEST_QUOTED)]
+    } else {
+        first_word(line).0
+    })
 }
 
 fn refusal(text: &[u8]) -> String {

@@ -10,7 +10,7 @@ use super::column::{self, Column, Quotes};
 use super::date::{Calendar, Parser};
 use super::line::{LONGEST_LINE, Lines};
 use super::stamp::{self, Comma, Split, Stamp, Syntax, Unit};
-use crate::attribution::Converter;
+use crate::attribution::{Converter, explain};
 use crate::decimal::{self, Number};
 use crate::history::{Clock, Converted};
 
@@ -178,12 +178,7 @@ impl<'a> Conversion<'a> {
 
     /// Adds the estimate, the earliest and the latest time, and the timeline.
     fn time(&mut self, line: u64, stamp: Stamp, separator: u8) -> Result<(), String> {
-        let reading = match stamp {
-            Stamp::Number(number) => number,
-            Stamp::Date(date) => self.format.calendar.reading(date, &*self.converter)?,
-        };
-        let time = self.converter.convert(reading.ns, reading.digit_ns);
-        let time = time.map_err(|cause| cause.to_string())?;
+        let time = self.convert(stamp)?;
         self.converted += 1;
         if self.format.json {
             (self.text).extend(if self.converted == 1 { JSON_START } else { "," }.bytes());
@@ -196,6 +191,18 @@ impl<'a> Conversion<'a> {
         }
         self.text.extend(time.timeline.to_string().bytes());
         Ok(())
+    }
+
+    fn convert(&mut self, stamp: Stamp) -> Result<Converted, String> {
+        let (reading, advice) = match stamp {
+            Stamp::Number(number) => (number, "check --unit and --clock"),
+            Stamp::Date(date) => (
+                self.format.calendar.reading(date, &*self.converter)?,
+                "check --host and --zone",
+            ),
+        };
+        let time = self.converter.convert(reading.ns, reading.digit_ns);
+        time.map_err(|it| explain(it, advice))
     }
 
     fn keep(&mut self, parts: &[&[u8]]) {
@@ -214,7 +221,7 @@ impl<'a> Conversion<'a> {
         if let Some((number, refusal)) = first_untimed.as_ref().filter(|_| self.converted == 0) {
             // If every number was too small to be a date, the converter's error names the flag to change.
             if let Some((number, stamp)) = self.first_small {
-                (self.converter.convert(stamp.ns, stamp.digit_ns)).map_err(at(number))?;
+                self.convert(Stamp::Number(stamp)).map_err(at(number))?;
             }
             return Err(at(*number)(refusal));
         }

@@ -180,7 +180,7 @@ impl Map {
         let (from_ns, to_ns) = readings.into_inner();
         if from_ns > to_ns || !self.wanted.contains(&from_ns) || !self.wanted.contains(&to_ns) {
             return Err(Unmapped {
-                cause: "that part of the history was not read".into(),
+                cause: "it is too coarse; give it more digits".into(),
                 is_recorded: false,
             });
         }

@@ -3,39 +3,51 @@
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, Match, MatchKind};
-use itertools::Itertools;
 use unisono_core::time::SECOND;
 
 use crate::history::Converted;
 
-/// They count as whole words, and not on a line whose level is lower.
-const SIGNS: [&str; 19] = [
+/// The words of a crash. They count on a line of any level, since a launcher may relay them as its own.
+const CRASHES: [&str; 9] = [
     "Traceback (most recent call last)",
-    "ERROR",
-    "FATAL",
-    "CRITICAL",
-    "[error]",
-    "error:",
-    "Error:",
-    "NCCL WARN",
     "Fatal Python error",
     "Segmentation fault",
     "Bus error",
     "core dumped",
     "terminate called",
     "panicked at",
-    "Out of memory",
     "oom-kill",
     "oom_kill",
+];
+/// They count as whole words, and not on a line whose level is lower.
+const ERRORS: [&str; 19] = [
+    "ERROR",
+    "FATAL",
+    "CRITICAL",
+    "[error]",
+    "[crit]",
+    "[alert]",
+    "[emerg]",
+    "error:",
+    "Error:",
+    "NCCL WARN",
+    "Out of memory",
     "level=error",
+    "level=fatal",
     "\"level\":\"error\"",
+    "\"level\":\"fatal\"",
+    "Check failed:",
+    "panic:",
+    // TensorFlow's and XLA's, after the time.
+    ": E ",
+    ": F ",
 ];
 const LOWER_LEVELS: [&str; 3] = ["INFO", "DEBUG", "WARNING"];
 static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
     // This kind is searched with vector instructions.
     AhoCorasick::builder()
         .match_kind(MatchKind::LeftmostFirst)
-        .build(SIGNS.iter().chain(&LOWER_LEVELS))
+        .build(CRASHES.iter().chain(&ERRORS).chain(&LOWER_LEVELS))
         .expect("the signs are few")
 });
 /// A log has got over an error once it goes on without one for this many timed lines, and this long.
@@ -103,28 +115,23 @@ impl Watch {
     }
 }
 
-/// By the first sign or level in it.
+/// By a crash anywhere in it, or else by the first error or level.
 fn shows_error(line: &[u8]) -> bool {
     let is_in_word = |at: Option<&u8>| at.is_some_and(|it| it.is_ascii_uppercase() || *it == b'_');
-    let stands_alone = |it: &Match| {
-        let is_exception = line[it.range()] == *b"Error:";
-        (is_exception || !is_in_word(line[..it.start()].last())) && !is_in_word(line.get(it.end()))
+    let stands_alone = |it: &Match| match (&line[..it.start()], &line[it.range()]) {
+        (before, [b':', ..]) => before.last().is_some_and(u8::is_ascii_digit),
+        // A variable of the environment, such as `LOG_LEVEL=ERROR`.
+        ([.., b'A'..=b'Z', b'='], _) => false,
+        (before, sign) => {
+            (sign == b"Error:" || !is_in_word(before.last())) && !is_in_word(line.get(it.end()))
+        }
     };
-    SEARCH
+    let mut signs = SEARCH
         .find_iter(line)
-        .find(stands_alone)
-        .is_some_and(|it| it.pattern().as_usize() < SIGNS.len())
-}
-
-/// Those that may have come first, the likeliest first.
-pub fn first_failures<'a, T>(all: impl Iterator<Item = (T, &'a Failure)>) -> Vec<(T, &'a Failure)> {
-    let mut all = Vec::from_iter(
-        all.sorted_by_key(|(_, it)| it.estimate_ns.or(it.earliest_ns).unwrap_or(i64::MAX)),
-    );
-    let by_ns = all
-        .iter()
-        .flat_map(|it| it.1.latest_ns)
-        .fold(i64::MAX, i64::min);
-    all.retain(|it| it.1.earliest_ns <= Some(by_ns));
-    all
+        .filter(stands_alone)
+        .map(|it| it.pattern().as_usize());
+    signs
+        .next()
+        .is_some_and(|it| it < CRASHES.len() + ERRORS.len())
+        || signs.any(|it| it < CRASHES.len())
 }

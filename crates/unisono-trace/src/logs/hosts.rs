@@ -11,7 +11,7 @@ use super::lines::Log;
 use crate::attribution::{Candidates, Coverage, Evidence, Rank, host_of};
 use crate::convert::Calendar;
 use crate::formats::about;
-use crate::history::Clock;
+use crate::history::{Clock, Shown};
 use crate::progress::UNWATCHED;
 
 /// So many lines are searched for a rank and a time, and more until one has a time near the history.
@@ -54,6 +54,16 @@ impl Head {
                     .unwrap_or(reading.ns);
                 readings = Some((first_ns.min(reading.ns), first_ns.max(reading.ns)));
             }
+        }
+        if let Some((ns, _)) = readings.filter(|it| !is_near(it.0) && !is_near(it.1)) {
+            let (shown, advice) = (
+                Shown(Clock::System, ns),
+                "check --zone, and add its job's directory to --history",
+            );
+            return Err(about(
+                path,
+                format_args!("no history is near its times, such as {shown}; {advice}"),
+            ));
         }
         let evidence = readings.map(|(first_ns, last_ns)| Evidence {
             path: path.into(),

@@ -9,15 +9,15 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use unisono_output::text::line;
 
-use super::failure::Failure;
 use super::hosts::{Claim, Head};
 use super::lines::Log;
 use super::printer::Printer;
 use super::source::{Source, Stated};
+use super::summary::{Outcome, Summary};
 use crate::attribution::{Clocks, Converter};
 use crate::convert::Calendar;
 use crate::formats::about;
@@ -31,34 +31,6 @@ const MOST_LOGS: usize = 10_000;
 const AHEAD: usize = 16 << 20;
 const LEAST_AHEAD: usize = 4 << 10;
 const MOST_AHEAD: usize = 1 << 20;
-
-/// What was seen in one log.
-#[derive(Debug)]
-pub struct Outcome {
-    /// Its file's name, after the directories that tell it from another's.
-    pub name: PathBuf,
-    /// None if it has no times.
-    pub host: Option<String>,
-    /// Whether it has no lines.
-    pub is_empty: bool,
-    /// The time of its last line that has one.
-    pub end_ns: Option<i64>,
-    /// The error that it did not get over.
-    pub failure: Option<Failure>,
-    /// The last that it did.
-    pub survived: Option<Failure>,
-    /// How many of its lines have a time that cannot be converted, and why the first cannot.
-    pub uncovered: Option<(u64, Error)>,
-}
-
-/// What was seen in all.
-#[derive(Debug)]
-pub struct Summary {
-    /// In the order in which they were given.
-    pub logs: Vec<Outcome>,
-    /// How many lines stood too far down in their logs to be put in order.
-    pub out_of_order: u64,
-}
 
 /// Writes every line of the selection's files to `out`. `begin` is told how many bytes they have.
 pub fn merge(
@@ -141,6 +113,9 @@ pub fn merge(
         }
     }
     printer.finish()?;
+    let heard = (sources.iter().zip(&hosts))
+        .filter_map(|(it, host)| Some((host.as_deref()?, it.reading_ns?)));
+    let unheard = clocks.others_of_run(&Vec::from_iter(heard))?;
     let outcome = |((source, host), name): ((Source, Option<String>), PathBuf)| Outcome {
         name,
         host,
@@ -159,6 +134,7 @@ pub fn merge(
     Ok(Summary {
         logs,
         out_of_order: printer.out_of_order,
+        unheard,
     })
 }
 

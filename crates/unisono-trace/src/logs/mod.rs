@@ -6,7 +6,8 @@ mod lines;
 mod merge;
 mod printer;
 mod source;
+mod summary;
 
-pub use failure::{Failure, first_failures};
-pub use merge::{Outcome, Summary, merge};
-pub use printer::moment;
+pub use failure::Failure;
+pub use merge::merge;
+pub use summary::{Outcome, Summary};

@@ -7,6 +7,7 @@ use unisono_core::time::SECOND;
 
 use super::source::{Entry, Stated};
 use crate::history::Converted;
+use crate::latest::Latest;
 
 const WRITE_BYTES: usize = 256 << 10;
 const NO_TIME: &[u8; 30] = b"-                             ";
@@ -23,8 +24,8 @@ pub struct Printer<W> {
     labels: Vec<String>,
     /// Of the last entry, if it has a time and no mark: where in `text` its mark is, its log, and its latest time.
     unmarked: Option<(usize, usize, i64)>,
-    /// The highest of the latest times so far with its log, and the highest of any other log.
-    latest: [(i64, usize); 2],
+    /// Of the upper ends of the times so far, with the logs as parties.
+    latest: Latest,
     highest_key_ns: i64,
     /// The last time that was written, and its second.
     time: (Vec<u8>, i64),
@@ -39,7 +40,7 @@ impl<W: Write> Printer<W> {
             text: Vec::new(),
             labels,
             unmarked: None,
-            latest: [(i64::MIN, usize::MAX); 2],
+            latest: Latest::default(),
             highest_key_ns: i64::MIN,
             time: (Vec::new(), i64::MIN),
             out_of_order: 0,
@@ -97,22 +98,13 @@ impl<W: Write> Printer<W> {
         {
             self.text[place] = b'~';
         }
-        let ([first, second], own) = (self.latest, (time.latest_ns, log));
-        let other = if first.1 == log { second } else { first };
-        self.latest = [
-            first.max(own),
-            if first.1 == log {
-                second
-            } else {
-                second.max(first.min(own))
-            },
-        ];
+        self.latest.push(time.latest_ns, log);
         self.highest_key_ns = self.highest_key_ns.max(key_ns);
         if key_ns < self.highest_key_ns {
             self.out_of_order += 1;
             return b'<';
         }
-        if time.earliest_ns <= other.0 {
+        if Some(time.earliest_ns) <= self.latest.except(log) {
             b'~'
         } else {
             b' '

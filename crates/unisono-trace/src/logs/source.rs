@@ -11,7 +11,7 @@ use anyhow::{Error, Result};
 use super::failure::Watch;
 use super::hosts::Claim;
 use super::lines::Log;
-use crate::attribution::{Converter, UNIT_ADVICE};
+use crate::attribution::{Converter, explain};
 use crate::history::Converted;
 
 /// A longer entry goes on in another.
@@ -57,6 +57,8 @@ pub struct Source<'a> {
     text: Vec<u8>,
     is_over: bool,
     pub watch: Watch,
+    /// The last reading of its host's clock that was converted.
+    pub reading_ns: Option<i64>,
     /// How many lines have a time that cannot be converted, and why the first cannot.
     pub uncovered: Option<(u64, Error)>,
 }
@@ -80,6 +82,7 @@ impl<'a> Source<'a> {
             text: Vec::new(),
             is_over: false,
             watch: Watch::default(),
+            reading_ns: None,
             uncovered: None,
         }
     }
@@ -226,13 +229,9 @@ impl<'a> Source<'a> {
             Ok(Some(reading)) => {
                 converter.forget_before(reading.ns);
                 let time = converter.convert(reading.ns, reading.digit_ns);
-                time.map(|it| (it, reading.digit_ns)).map_err(|cause| {
-                    self.log.fault(
-                        cause
-                            .to_string()
-                            .replace(UNIT_ADVICE, "; check its host and --zone"),
-                    )
-                })
+                self.reading_ns = time.as_ref().map_or(self.reading_ns, |_| Some(reading.ns));
+                time.map(|it| (it, reading.digit_ns))
+                    .map_err(|it| self.log.fault(explain(it, "check its host and --zone")))
             }
             // A zone that is missing at the start is missing throughout.
             Err(cause) if self.watch.last.is_none() => return Err(cause),

@@ -10,8 +10,11 @@ use itertools::Itertools;
 
 use super::episodes::{episodes, length_ns};
 use super::periods::Periods;
-use super::waits::{Late, Latest};
+use super::stalls;
+use super::steps::Steps;
+use super::waits::Late;
 use crate::collectives::{Call, Collective, Matching};
+use crate::latest::Latest;
 
 /// The most earlier calls that may excuse one.
 const LONGEST_LOOK_BACK: usize = 512;
@@ -24,6 +27,8 @@ pub struct Blame<'a> {
     pub met_ns: Vec<i64>,
     /// What each call's rank had lost since then, in the order of [`Matching::calls`].
     lost_ns: Vec<Vec<f32>>,
+    /// The ranks' own lateness that no collective shows.
+    pub stalls: Vec<Late>,
 }
 
 /// How late some suspects were, and how late ranks are without them.
@@ -41,16 +46,19 @@ pub struct Case {
 }
 
 impl<'a> Blame<'a> {
-    pub fn new(matching: &'a Matching) -> Self {
+    pub fn new(matching: &'a Matching, steps: &Steps) -> Self {
         let met_ns = meetings(matching);
         let lost_ns = (0..matching.ranks.len())
             .map(|rank| losses(matching, rank, &met_ns))
             .collect();
-        Self {
+        let mut blame = Self {
             matching,
             met_ns,
             lost_ns,
-        }
+            stalls: Vec::new(),
+        };
+        blame.stalls = stalls::find(matching, steps, &blame.late(Some));
+        blame
     }
 
     /// The parties' own lateness. A rank with no party is left out.
@@ -74,20 +82,32 @@ impl<'a> Blame<'a> {
             }
         }
         let own =
-            |(collective, (starts, (_, rank), net)): (usize, (Latest, (i64, usize), Latest))| {
+            |(collective, (starts, (_, last), net)): (usize, (Latest, (i64, usize), Latest))| {
                 let ([(last_ns, party), (from_ns, _)], [(net_ns, net_party), (other_ns, _)]) =
                     (starts.both()?, net.both()?);
-                let rank = &self.matching.ranks[rank];
+                let rank = &self.matching.ranks[last];
                 let to_ns = (last_ns - 2 * rank.bound_ns).min(from_ns + net_ns - other_ns);
                 // Until its trace began, a rank was only late with its profiler.
                 let from_ns = from_ns.max(rank.source_at(last_ns).extent[0]);
                 (party == net_party && from_ns < to_ns).then_some(Late {
                     party,
+                    rank: last,
                     collective,
                     period: [from_ns, to_ns],
                 })
             };
-        latest.into_iter().enumerate().filter_map(own).collect()
+        let stalls = self.stalls.iter().filter_map(|it| {
+            Some(Late {
+                party: party_of(it.party)?,
+                ..*it
+            })
+        });
+        latest
+            .into_iter()
+            .enumerate()
+            .filter_map(own)
+            .chain(stalls)
+            .collect()
     }
 
     /// `suspects` are sorted. The lateness of the rank `excepted` is not put down to chance.

@@ -19,6 +19,8 @@ pub struct Findings {
     pub collectives: usize,
     /// The calls of collectives that found no match, although all their ranks were traced then.
     pub unmatched: usize,
+    /// The most time that one rank spent in calls that have no match, such as sends and receives.
+    pub unmatched_ns: i64,
     /// The ranks that have no trace.
     pub missing_ranks: Vec<u64>,
     /// The same, with their hosts.

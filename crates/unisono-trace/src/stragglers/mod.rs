@@ -8,6 +8,7 @@ mod job;
 mod operations;
 mod periods;
 mod search;
+mod stalls;
 mod steps;
 mod verdict;
 mod waits;

@@ -9,7 +9,6 @@ use itertools::Itertools;
 use super::job::Job;
 use super::steps::median;
 use super::waits::Late;
-use crate::collectives::Matching;
 use crate::formats::while_reading;
 use crate::formats::work::{Place, Work};
 use crate::progress::Progress;
@@ -30,9 +29,9 @@ pub struct Question {
 }
 
 impl Question {
-    pub fn of(matching: &Matching, late: Late) -> Self {
+    pub fn of(late: Late) -> Self {
         Self {
-            rank: matching.collectives[late.collective].last_rank,
+            rank: late.rank,
             collective: late.collective,
             late_ns: late.length_ns(),
         }
@@ -93,7 +92,7 @@ pub fn answer(
             .filter(|&rank| rank != it.rank);
         let punctual = members
             .flat_map(start_ns)
-            .filter(|it| it.1 <= collective.median_start_ns);
+            .filter(|peer| peer.1 <= collective.median_start_ns || it.rank != collective.last_rank);
         for (rank, to_ns) in start_ns(it.rank).into_iter().chain(punctual.take(PEERS)) {
             let source = matching.ranks[rank].source_at(to_ns);
             let window = Window {

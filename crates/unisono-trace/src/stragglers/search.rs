@@ -23,6 +23,7 @@ use crate::traces::inputs::{self, Input};
 const MOST_INCIDENTS: usize = 50;
 /// The operation is looked for in so many of the suspects' steps.
 const MOST_ASKED: usize = 12;
+
 /// A selection whose files have been found.
 #[derive(Debug)]
 pub struct Search<'a> {
@@ -51,9 +52,11 @@ impl<'a> Search<'a> {
     pub fn run(&self, progress: Progress) -> Result<Findings> {
         let job = Job::read(&self.inputs, self.selection, progress)?;
         let (matching, ranks) = (&job.matching, &job.matching.ranks);
-        let (waits, blame) = (Waits::new(matching), Blame::new(matching));
-        let (late, transfer) = (Vec::from_iter(waits.late()), waits.longest_own_transfer());
+        let waits = Waits::new(matching);
+        let transfer = waits.longest_own_transfer();
         let steps = Steps::of(matching, &transfer);
+        let blame = Blame::new(matching, &steps);
+        let late = Vec::from_iter(waits.late().chain(blame.stalls.iter().copied()));
         let span_ns = steps.span_ns();
         let judge = Judge {
             matching,
@@ -69,7 +72,7 @@ impl<'a> Search<'a> {
         let asked = incidents
             .iter()
             .chain(held.iter().step_by(held.len().div_ceil(MOST_ASKED).max(1)));
-        let questions = Vec::from_iter(asked.map(|it| Question::of(matching, it.onset())));
+        let questions = Vec::from_iter(asked.map(|it| Question::of(it.onset())));
         let answers = operations::answer(
             &job,
             &questions,
@@ -122,6 +125,7 @@ impl<'a> Search<'a> {
                 .collect(),
             collectives: matching.collectives.len(),
             unmatched: matching.missed,
+            unmatched_ns: waits.longest_unmatched_ns(),
             missing_ranks: job.missing.iter().map(|it| it.rank).collect(),
             missing: job.missing.clone(),
             hang: judge.hang(),

@@ -2,30 +2,14 @@
 
 use super::periods::Periods;
 use crate::collectives::Matching;
-
-/// The two latest of some times that are of different parties, each with its party.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Latest(pub [Option<(i64, usize)>; 2]);
-
-impl Latest {
-    #[inline]
-    pub fn push(&mut self, ns: i64, party: usize) {
-        let ([first, second], new) = (self.0, Some((ns, party)));
-        self.0 = match first {
-            Some((_, own)) if own == party => [first.max(new), second],
-            _ => [first.max(new), second.max(first.min(new))],
-        };
-    }
-
-    pub fn both(self) -> Option<[(i64, usize); 2]> {
-        Some([self.0[0]?, self.0[1]?])
-    }
-}
+use crate::latest::Latest;
 
 /// A time in which only one party had yet to start a collective.
 #[derive(Clone, Copy, Debug)]
 pub struct Late {
     pub party: usize,
+    /// The last of the party.
+    pub rank: usize,
     pub collective: usize,
     pub period: [i64; 2],
 }
@@ -72,6 +56,7 @@ impl<'a> Waits<'a> {
                 let both = starts.both()?;
                 Some(Late {
                     party: both[0].1,
+                    rank: both[0].1,
                     collective,
                     period: self.beyond_bounds(both)?,
                 })
@@ -101,6 +86,18 @@ impl<'a> Waits<'a> {
             .map(of)
             .max_by_key(Periods::length_ns)
             .unwrap_or_default()
+    }
+
+    /// The most time that a rank spent in calls that have no match.
+    pub fn longest_unmatched_ns(&self) -> i64 {
+        let of = |rank| {
+            let calls = self
+                .matching
+                .calls(rank)
+                .filter(|it| it.collective.is_none());
+            Periods::from_iter(calls.map(|it| [it.start_ns, it.end_ns])).length_ns()
+        };
+        (0..self.matching.ranks.len()).map(of).fold(0, i64::max)
     }
 
     pub fn transfer(&self) -> Periods {

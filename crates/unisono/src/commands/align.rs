@@ -4,9 +4,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use itertools::Itertools;
 use unisono_api::units::span;
-use unisono_output::text::{line, say};
+use unisono_output::text::{line, listed, say};
 use unisono_trace::align::{Alignment, Request, Summary};
 use unisono_trace::traces::Missing;
 
@@ -80,10 +79,7 @@ fn list(missing: &[Missing]) -> String {
         Some(host) => format!("{} on {}", it.rank, line(host)),
         None => it.rank.to_string(),
     };
-    let named = missing.iter().take(MOST_MISSING_NAMED).map(name);
-    let more = missing.len().saturating_sub(MOST_MISSING_NAMED);
-    let more = (more > 0).then(|| format!("and {more} more, which --json lists"));
-    named.chain(more).join(", ")
+    listed(missing.iter().map(name), MOST_MISSING_NAMED)
 }
 
 fn describe(summary: &Summary, request: &Request) -> Result<String> {

@@ -112,6 +112,9 @@ fn a_comma_that_may_be_a_decimal_one_needs_a_flag() {
     for input in [log, "1798259740,751987", "1798259740,751987;step"] {
         on_b(&["--unit", "s"], input).refused(&["line 1", "--comma decimal"]);
     }
+    for input in ["2026-12-26 04:35:40,512,7", "2026-12-26 04:35:40,512"] {
+        on_b(&[], input).refused(&["--comma column"]);
+    }
     on_b(&["--unit", "ms"], "1798259740751,987 step").refused(&["comma"]);
     let decimal = on_b(&["--unit", "s", "--comma", "decimal"], log).succeeded();
     assert_eq!(
@@ -133,6 +136,9 @@ fn a_comma_that_may_be_a_decimal_one_needs_a_flag() {
         (&["--unit", "ms"], "1798259740751", ",42"),
         (&[], "1798259740751987000", ",42 steps"),
         (&[], "2026-12-26T04:35:40Z", ",42"),
+        (&[], "2026-12-26 04:35:40", ",0.53"),
+        (&["--comma", "column"], "2026-12-26 04:35:40", ",512,7"),
+        (&["--comma", "decimal"], "2026-12-26 04:35:40,512", ",7"),
     ] {
         let output = on_b(flags, &format!("{stamp}{columns}")).succeeded().stdout;
         assert!(

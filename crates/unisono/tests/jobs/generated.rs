@@ -160,6 +160,63 @@ fn several_causes_are_told_apart() {
     assert!(verdict.ends_with("in log and save."), "{verdict}");
 }
 
+/// Twelve steps on three ranks, in which rank 1 takes `extra_ms` longer before it sends. Rank 2 waits for that in `call`,
+/// and rank 0 only in the all-reduce.
+fn verdict_behind(call: &str, extra_ms: impl Fn(i64) -> i64) -> String {
+    let (directory, mut events, mut now_ms) =
+        (tempfile::tempdir().unwrap(), vec![Vec::new(); 3], 1000);
+    for step in 0..12 {
+        let (sent_ms, name) = (now_ms + 40 + extra_ms(step), format!("ProfilerStep#{step}"));
+        for (rank, events) in events.iter_mut().enumerate() {
+            let [from_ms, to_ms] = [
+                [now_ms + 30, now_ms + 31],
+                [sent_ms, sent_ms + 1],
+                [now_ms + 35, sent_ms + 1],
+            ][rank];
+            let work = [
+                (&*name, now_ms, sent_ms + 20),
+                ("read", now_ms, from_ms),
+                (call, from_ms, to_ms),
+                ("gloo:all_reduce", to_ms + 9, sent_ms + 20),
+            ];
+            events.extend(work.map(|(name, from, to)| json!({"ph": "X", "name": name, "ts": from * 1000, "dur": (to - from) * 1000})));
+        }
+        now_ms = sent_ms + 20;
+    }
+    for (rank, events) in events.iter().enumerate() {
+        let trace = json!({"distributedInfo": {"rank": rank}, "traceEvents": events});
+        fs::write(
+            directory.path().join(format!("{rank}.json")),
+            trace.to_string(),
+        )
+        .unwrap();
+    }
+    run(&directory, "stragglers .")
+        .succeeded()
+        .stdout
+        .lines()
+        .next()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn a_stall_behind_calls_that_have_no_match_is_found_and_a_steady_wait_is_mentioned() {
+    for call in ["gloo:recv", "gloo:gather"] {
+        let verdict = verdict_behind(call, |step| if step % 4 == 2 { 300 } else { 0 });
+        assert!(
+            verdict.starts_with("Rank 1 held the job up by 900 ms")
+                && verdict.ends_with("in steps 2, 6 and 10, in read."),
+            "{verdict}"
+        );
+        let verdict = verdict_behind(call, |_| 100);
+        assert!(
+            verdict.contains("1.27 s in calls that have no match"),
+            "{verdict}"
+        );
+    }
+}
+
 /// Each rank's calls are in microseconds. With `bound_ns`, the traces are marked as aligned.
 fn of_calls(ranks: &[&[[i64; 2]]], bound_ns: Option<i64>) -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();

@@ -81,13 +81,16 @@ fn lines_come_in_the_true_order_and_a_traceback_stays_whole() {
 #[test]
 fn only_a_real_error_fails_a_host_and_the_earliest_counts() {
     let harmless = "[W1211 14:40:05.000 a.cpp:1] NCCL_ASYNC_ERROR_HANDLING is deprecated\n\
-        2026-12-11T14:40:06.000Z INFO retried after error: busy\n2026-12-11T14:40:07.000Z TORCH_ERROR_LEVEL=1\n\
+        2026-12-11T14:40:06.000Z INFO retried after error: busy\n2026-12-11T14:40:07.000Z TORCH_ERROR_LEVEL=1 LOG_LEVEL=ERROR note: E is even\n\
         2026-12-11T14:40:10.200Z ERROR peer closed\n";
     for error in [
         "[error] boom",
         "slurmstepd: error: oom-kill",
         "Bus error (core dumped)",
         "torch.OutOfMemoryError: no",
+        "[crit] disk full",
+        "INFO worker: Segmentation fault",
+        "7: F x.cc:92] no device",
     ] {
         let log = format!(
             "2026-12-11T14:40:13.400Z ERROR second rank\n2026-12-11T14:40:13.000Z {error}\n"
@@ -232,6 +235,11 @@ fn a_missing_host_or_zone_is_asked_for() {
         "logs --history clocks --zone Europe/Berlin train.log",
     )
     .refused(&["--host train.log=NAME"]);
+    run(
+        &directory,
+        "logs --history clocks --zone Asia/Tokyo train.log",
+    )
+    .refused(&["no history is near", "--zone"]);
     let merged = run(
         &directory,
         "logs --history clocks --zone Europe/Berlin --host train.log=gpu2 train.log",
@@ -271,6 +279,17 @@ fn a_ranks_label_gives_its_host_by_the_notes_of_exec() {
             .succeeded()
             .stdout
             .contains(" node3 | [rank2]:")
+    );
+    fs::write(
+        directory.path().join("last"),
+        format!("[rank2]:{ns} ERROR a\n"),
+    )
+    .unwrap();
+    fs::write(directory.path().join("killed"), "").unwrap();
+    let told = merge("last killed").succeeded().stderr;
+    assert!(
+        told.contains("may be: killed\n") && told.ends_with("sooner: node1, node2, node4\n"),
+        "{told}"
     );
     merge("both").refused(&["rank 3, which ran on node4", "one log for each host"]);
 }
