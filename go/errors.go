@@ -30,5 +30,6 @@ const (
 // The call cannot succeed.
 const (
 	ErrOtherTimeline Error = "the time is of another timeline, and will never be known to have passed"
+	ErrZeroTime      Error = "the time to wait for is the zero Time: check the error of the read that gave it"
 	ErrClosed        Error = "the clock is not open"
 )

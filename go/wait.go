@@ -14,6 +14,10 @@ const (
 )
 
 func waitUntilPast(ctx context.Context, t Time, read func() (Time, error)) (Time, error) {
+	// A failed read gives this, and it would pass for UTC in 1970.
+	if t == (Time{}) {
+		return Time{}, ErrZeroTime
+	}
 	for {
 		// Before the read, so that a goroutine that was descheduled does not give up on a time long past.
 		ended := ctx.Err()

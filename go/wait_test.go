@@ -53,7 +53,14 @@ func TestAWaitThatCannotSucceedFails(t *testing.T) {
 
 	ctx = context.Background()
 	expectError(t, waiting(ctx, clock, Time{Timeline: 8}), ErrOtherTimeline)
-	expectError(t, waiting(ctx, clock, Time{Timeline: 0}), ErrNoUTC)
+	expectError(t, waiting(ctx, clock, Time{Latest: 1}), ErrNoUTC)
 	time.AfterFunc(5*time.Millisecond, func() { w.publish(steady.with(fields{atState: 2})) })
 	expectError(t, waiting(ctx, clock, distant), ErrWithdrawn)
+}
+
+func TestTheTimeOfAFailedReadIsNeverPast(t *testing.T) {
+	utc := func() (Time, error) { return Time{Earliest: 5, Estimate: 6, Latest: 7}, nil }
+	if _, err := waitUntilPast(context.Background(), Time{}, utc); err != ErrZeroTime {
+		t.Errorf("got %v", err)
+	}
 }

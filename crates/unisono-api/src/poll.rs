@@ -5,9 +5,11 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use unisono_client::Clock;
+use unisono_client::{Clock, Error, Time};
 
-use crate::control::{Echo, PingReply, Progress, is_listening, request_order, request_ping};
+use crate::control::{
+    Echo, PingReply, Progress, is_listening, request_order, request_ping, request_status,
+};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// So many probes each way are enough to stop early.
@@ -16,17 +18,42 @@ const ENOUGH: u64 = 100;
 /// withdrawn such a page once it listens, and within this time.
 const START_DELAY: Duration = Duration::from_secs(1);
 
+/// Reads cluster time or UTC. Only the daemon knows why there is no UTC, so it is asked.
+pub fn read(run_dir: &Path, is_utc: bool) -> Result<Time> {
+    let time = try_read(run_dir, is_utc);
+    if let Err(Error::NoUtc | Error::UtcDisputed) = time
+        && let Some(problem) = request_status(run_dir).ok().and_then(|it| it.utc_problem)
+    {
+        bail!("there is no bound to UTC: {problem}");
+    }
+    Ok(time?)
+}
+
+fn try_read(run_dir: &Path, is_utc: bool) -> Result<Time, Error> {
+    let clock = Clock::open(run_dir)?;
+    if is_utc { clock.now_utc() } else { clock.now() }
+}
+
 /// Returns once the time can be read in `run_dir`.
-pub fn await_time(run_dir: &Path, timeout: humantime::Duration) -> Result<()> {
+pub fn await_time(run_dir: &Path, is_utc: bool, timeout: humantime::Duration) -> Result<()> {
     let began = Instant::now();
-    loop {
+    while began.elapsed() < *timeout {
         let is_settled = began.elapsed() >= START_DELAY || is_listening(run_dir);
         // Even a missing or damaged page is worth waiting on: a starting daemon replaces it.
-        let read = Clock::open(run_dir).and_then(|clock| clock.now());
-        if (read.is_ok() && is_settled) || began.elapsed() >= *timeout {
-            return (read.map(drop)).with_context(|| format!("no time after {timeout}"));
+        if try_read(run_dir, is_utc).is_ok() && is_settled {
+            return Ok(());
         }
         sleep(Duration::from_millis(10));
+    }
+    match read(run_dir, is_utc) {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::NotSynchronized)) => {
+            bail!(
+                "no time after {timeout}: the clock is not synchronized yet; `unisono doctor` says why"
+            )
+        }
+        read => read
+            .map(drop)
+            .with_context(|| format!("no time after {timeout}")),
     }
 }
 

@@ -39,6 +39,10 @@ fn entry(line: &str) -> String {
 }
 
 fn without_user_and_count(word: &str) -> &str {
+    // MPICH also takes its keys after colons.
+    let word = LAUNCHERS_KEYS.iter().fold(word, |word, key| {
+        word.split(&format!(":{key}=")).next().unwrap_or(word)
+    });
     if word.contains('=') {
         return word;
     }
@@ -69,6 +73,7 @@ mod tests {
             "node1 4 main.q@node1 UNDEFINED\nnode2 4 main.q@node2 <NULL>\nnode1 1 b.q@node1 0,0:0,1",
             "trainer@node1 slots=2\ntrainer@node2 SLOTS=2 max-slots=4",
             "node1 0,1 0 1\nnode1 2,3 0 1\nnode2 0,1 0 1",
+            "node1:2:ifhn=10.0.0.1\nnode2:2:user=u:ifhn=ib2",
             "node1\nnode1\nnode2\nnode2",
         ] {
             assert_eq!(entries(text), ["node1", "node2"], "{text}");

@@ -350,7 +350,13 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
             let quoted = text.lines().nth(index).unwrap_or_default();
             format!("line {}, `{}`: ", index + 1, line(quoted.trim()))
         });
-        anyhow!("{place}{}", line(error.message()))
+        let above = error.span().and_then(|it| text.get(..it.start)).unwrap_or_default();
+        let is_in_table = above.lines().any(|it| it.trim_start().starts_with('[') && it.contains(']'));
+        let advice = match is_in_table && error.message().starts_with("unknown field") {
+            true => "; it counts as a key of the last [table] above it, so move any other to the top of the file",
+            false => "",
+        };
+        anyhow!("{place}{}{advice}", line(error.message()))
     })
 }
 

@@ -180,7 +180,7 @@ impl Log {
                 }
                 // News of a host that joins or leaves takes a moment to spread.
                 Rejection::Stranger | Rejection::Misaddressed if !host.config.roster.is_open() => {
-                    "name the wrong hosts; give every host the same `hosts`"
+                    "name the wrong hosts; give every host the same `hosts`, and a --name of its own"
                 }
                 _ => continue,
             };

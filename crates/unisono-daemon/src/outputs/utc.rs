@@ -70,13 +70,17 @@ pub fn references(host: &ThisHost) -> Vec<ReferenceStatus> {
 
 /// Why there is no bound to UTC.
 pub fn problem(decision: &Decision, host: &ThisHost) -> Option<String> {
-    let cause = match decision.utc.err()? {
-        _ if !matches!(decision.served, Served::Time(_)) => "this host has no cluster time",
-        NoUtc::InDoubt => "a clock has just broken an assumption",
-        NoUtc::Waiting => "no majority of the references has been heard yet",
-        NoUtc::TooFew => "no majority of the references gives it",
-        NoUtc::Disputed => "no majority of the references agrees, so check their sources",
-    };
+    let cause =
+        match decision.utc.err()? {
+            _ if !matches!(decision.served, Served::Time(_)) => "this host has no cluster time",
+            NoUtc::InDoubt => "a clock has just broken an assumption",
+            NoUtc::Waiting => return Some(
+                "no majority of the references has been heard yet; wait with `unisono wait --utc`"
+                    .into(),
+            ),
+            NoUtc::TooFew => "no majority of the references gives it",
+            NoUtc::Disputed => "no majority of the references agrees, so check their sources",
+        };
     let faults = references(host)
         .into_iter()
         .filter_map(|it| Some((it.problem?, it.name)));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::net::IpAddr;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, TryRecvError, channel};
 
 use unisono_api::config::Config;
 
@@ -16,8 +16,8 @@ pub struct OwnAddresses {
 }
 
 impl OwnAddresses {
-    /// The first call begins to look names up, which no reading waits for.
-    pub fn contains(&mut self, ip: IpAddr, config: &Config) -> bool {
+    /// None while that is not yet known. The first call begins to look names up.
+    pub fn contains(&mut self, ip: IpAddr, config: &Config) -> Option<bool> {
         let roster = &config.roster;
         let lookups = self.lookups.get_or_insert_with(|| {
             let addresses = config.hosts[..roster.listed()]
@@ -31,16 +31,24 @@ impl OwnAddresses {
                     .filter_map(|it| Some(it.literal()?.ip().to_canonical())),
             );
             let (sender, lookups) = channel();
-            let _ = spawn("lookup", move || {
-                let mut found = named.iter().flat_map(|it| it.look_up().unwrap_or_default());
-                let _ = found.try_for_each(|it| sender.send(it.ip().to_canonical()));
-            });
+            if !named.is_empty() {
+                let _ = spawn("lookup", move || {
+                    let mut found = named.iter().flat_map(|it| it.look_up().unwrap_or_default());
+                    let _ = found.try_for_each(|it| sender.send(it.ip().to_canonical()));
+                });
+            }
             lookups
         });
-        self.listed.extend(lookups.try_iter());
+        let is_whole = loop {
+            match lookups.try_recv() {
+                Ok(found) => self.listed.insert(found),
+                Err(error) => break error == TryRecvError::Disconnected,
+            };
+        };
         let mut joined = roster.members()[roster.listed()..]
             .iter()
             .filter_map(|it| roster.joined_address(it.id));
-        self.listed.contains(&ip) || joined.any(|it| it.ip() == ip)
+        let is_own = self.listed.contains(&ip) || joined.any(|it| it.ip() == ip);
+        (is_own || is_whole).then_some(is_own)
     }
 }

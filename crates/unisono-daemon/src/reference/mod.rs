@@ -67,7 +67,15 @@ impl Reference {
             let Some(answer) = self.chronyd.get_or_insert_with(start).last_answer() else {
                 return;
             };
-            answer.and_then(|answer| self.judge(answer, config))
+            let is_loop = match answer.map(|it| it.tracking.source) {
+                Ok(Source::Server(ip)) => self.own_addresses.contains(ip, config),
+                source => Some(matches!(source, Ok(Source::Refclock(OWN_ID)))),
+            };
+            match is_loop {
+                None => return,
+                Some(true) => Err(Refusal::Loop),
+                Some(false) => answer.and_then(|answer| judge(answer, config)),
+            }
         } else {
             self.chronyd = None;
             return;
@@ -78,36 +86,32 @@ impl Reference {
         });
         host.node.handle_utc(word, host.now());
     }
+}
 
-    fn judge(&mut self, answer: Answer, config: &Config) -> Result<Reading<Cpu>, Refusal> {
-        let Answer {
-            tracking,
-            at,
-            system_ns,
-            slack_ns,
-        } = answer;
-        let more = match tracking.source {
-            Source::None => return Err(Refusal::Unsynchronized),
-            Source::Local => return Err(Refusal::Local),
-            Source::Refclock(OWN_ID) => return Err(Refusal::Loop),
-            Source::Refclock(_) => config.utc.refclock_error.ok_or(Refusal::Refclock)?,
-            Source::Server(ip) if self.own_addresses.contains(ip, config) => {
-                return Err(Refusal::Loop);
-            }
-            Source::Server(_) => 0,
-        };
-        let utc_ns = system_ns.saturating_add(tracking.correction);
-        let oldest = (tracking.update_interval.saturating_mul(8)).clamp(OLDEST[0], OLDEST[1]);
-        if utc_ns.abs_diff(tracking.updated) > oldest as u64 {
-            return Err(Refusal::Outdated);
-        }
-        Ok(reading(
-            at,
-            utc_ns,
-            tracking.error + slack_ns + more,
-            tracking.will_leap,
-        ))
+fn judge(answer: Answer, config: &Config) -> Result<Reading<Cpu>, Refusal> {
+    let Answer {
+        tracking,
+        at,
+        system_ns,
+        slack_ns,
+    } = answer;
+    let more = match tracking.source {
+        Source::None => return Err(Refusal::Unsynchronized),
+        Source::Local => return Err(Refusal::Local),
+        Source::Refclock(_) => config.utc.refclock_error.ok_or(Refusal::Refclock)?,
+        Source::Server(_) => 0,
+    };
+    let utc_ns = system_ns.saturating_add(tracking.correction);
+    let oldest = (tracking.update_interval.saturating_mul(8)).clamp(OLDEST[0], OLDEST[1]);
+    if utc_ns.abs_diff(tracking.updated) > oldest as u64 {
+        return Err(Refusal::Outdated);
     }
+    Ok(reading(
+        at,
+        utc_ns,
+        tracking.error + slack_ns + more,
+        tracking.will_leap,
+    ))
 }
 
 fn reading(at: Time<Cpu>, utc_ns: i64, error: i64, may_leap: bool) -> Reading<Cpu> {

@@ -31,6 +31,8 @@ named_enum! {
         Unstamped = "unstamped",
         /// Something must be mended.
         Faulty = "faulty",
+        /// No port could be opened.
+        Untested = "untested",
     }
 }
 
@@ -118,6 +120,7 @@ pub fn examine(options: &Options, settings: &Settings, duration: Duration) -> Re
         .collect();
     Ok(Outcome {
         selftest: match adapters.iter().any(|it| it.endpoint.clock().is_some()) {
+            _ if adapters.is_empty() && report.problems() > 0 => Verdict::Untested,
             _ if report.problems() > 0 => Verdict::Faulty,
             true => Verdict::Sound,
             false => Verdict::Unstamped,
@@ -315,6 +318,7 @@ impl fmt::Display for Outcome {
         let meaning = match self.selftest {
             Verdict::Sound => "No stamp contradicts what a daemon assumes",
             Verdict::Unstamped => "No adapter has a clock, so a daemon would use UDP",
+            Verdict::Untested => "No port could be opened",
             Verdict::Faulty => "See the problems above",
         };
         writeln!(

@@ -2,10 +2,8 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Result, bail};
-use unisono_api::control::request_status;
+use anyhow::Result;
 use unisono_api::units::duration;
-use unisono_client::{Clock, Error};
 
 use super::shared::RunDir;
 use crate::output::print_as;
@@ -23,19 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let run_dir = args.run_dir.path();
-    let clock = Clock::open(&run_dir)?;
-    let time = if args.utc {
-        clock.now_utc()
-    } else {
-        clock.now()
-    };
-    if let Err(Error::NoUtc | Error::UtcDisputed) = time
-        && let Some(problem) = request_status(&run_dir).ok().and_then(|it| it.utc_problem)
-    {
-        bail!("there is no bound to UTC: {problem}");
-    }
-    let time = time?;
+    let time = unisono_api::poll::read(&args.run_dir.path(), args.utc)?;
     let json = serde_json::json!({
         "earliest_ns": time.earliest_ns,
         "estimate_ns": time.estimate_ns,

@@ -128,6 +128,28 @@ fn a_reply_that_proves_nothing_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_server_that_is_a_host_listed_by_name_never_gives_a_reading() {
+    let (cluster, chronyds) = with_chronyds(1);
+    let port = cluster.hosts[0].address.port();
+    let id = [127, 0, 0, 1];
+    chronyds[0].answer(move || Some(Reply { id, ..Reply::GOOD }));
+    // The first reading counts only if the host has cluster time by then, as it has at a reload.
+    let named = format!("hosts = ['h0=localhost:{port}']");
+    let cluster = cluster.configured(&named).started();
+    let (host, clock) = (&cluster.hosts[0], cluster.hosts[0].clock());
+    assert!(host.reload().contains("reloaded"));
+    for _ in 0..150 {
+        assert!(clock.now_utc().is_err());
+        sleep(SECOND / 100);
+    }
+    host.unisono(&["wait", "--utc", "--timeout=100ms"])
+        .refused(&["may be a loop"]);
+    chronyds[0].answer(|| Some(Reply::GOOD));
+    host.unisono(&["wait", "--utc"]).succeeded();
+    assert!(clock.now_utc().is_ok());
+}
+
+#[test]
 fn a_named_reference_with_a_stated_error_needs_no_chronyd_and_wrong_clocks_show_everywhere() {
     let settings = "utc.references = [' H3']\nutc.system_clock_error.h3 = '1ms'";
     let mut cluster = Cluster::with_layout(Network::Loopback, 4, "tree").configured(settings);

@@ -98,6 +98,18 @@ impl Finder {
         let refusal =
             errors.and_then(|all| all.first().copied().or(searched.as_ref()?.as_ref().err()));
         match (refusal, &options.device) {
+            (
+                Some(
+                    error @ (Error::NoDevice
+                    | Error::NoLibrary { .. }
+                    | Error::UnknownDevice { .. }),
+                ),
+                Some(name),
+            ) => {
+                bail!(
+                    "cannot use the device {name:?}: it is no network interface (`ip link` lists those), and {error}"
+                )
+            }
             (Some(error), Some(name)) => bail!("cannot use the device {name:?}: {error}"),
             (Some(error), _) if choice == TransportChoice::Rdma => {
                 bail!("cannot use RDMA: {error}")
