@@ -77,7 +77,7 @@ pub fn several(all: &[Candidate], evidence: &Evidence, indexes: &[usize]) -> Str
         (false, _) => format!("{by_history}, or pass {}", evidence.host_flag),
     };
     format!(
-        "it may have been stamped by {}; {fix}",
+        "it may have been stamped by any of {}; {fix}",
         candidates(all, indexes)
     )
 }

@@ -94,7 +94,7 @@ fn a_running_daemons_own_history_serves_until_the_job_leaves_a_copy() {
         );
     }
     let request = bench.file("0", trace(0, "", EVENT)).request(&["0"]);
-    assert!(run(&request).unwrap_err().to_string().contains(", or b in"));
+    assert!(run(&request).unwrap_err().to_string().contains(", b in"));
 
     let copied = condense((0..8).map(|slice| sample(slice * SLICE, slice * SLICE, EPOCH, 1)));
     write(&bench.path("clocks/old/b"), "b", &copied);

@@ -54,7 +54,7 @@ fn a_trace_that_cannot_be_trusted_is_refused() {
             "\"stranger\", which has no history",
         ),
         (trace(1, "", EVENT), "pass --host 1=NAME"),
-        (trace(7, "", EVENT), ", or d in"),
+        (trace(7, "", EVENT), ", d in"),
         (trace(1, "b", EVENT), "different timelines"),
         (format!("[{EVENT}]"), "no origin"),
         (

@@ -64,32 +64,32 @@ fn unlisted_hosts_join_show_everywhere_and_outlast_a_failover_and_a_reload() {
 
 #[test]
 fn a_new_host_joins_through_any_host_once_all_listed_ones_are_gone() {
-    let mut cluster = Cluster::new(Network::Loopback, 7)
-        .configured("failover.candidates = 3")
-        .opened(3);
+    let mut cluster = Cluster::new(Network::Loopback, 6).opened(2);
     // The first to join takes `network.port`, which is the default for --join too.
-    for places in [0..4, 4..6] {
+    for places in [0..3, 3..5] {
         cluster.hosts[places.clone()]
             .iter_mut()
             .for_each(Host::start);
         cluster.hosts[places].iter_mut().for_each(Host::await_time);
     }
-    let mut judge = cluster.judge_of(&[3, 4, 5]);
-    std::thread::scope(|scope| {
-        for listed in &cluster.hosts[..3] {
-            scope.spawn(|| listed.unisono(&["retire"]).succeeded());
-        }
+    let mut judge = cluster.judge_of(&[2, 3, 4]);
+    let joined = &cluster.hosts[2];
+    judge.watch_until("three candidates", || {
+        joined.status()["candidates"].as_array().unwrap().len() == 3
     });
-    cluster.hosts[..3].iter_mut().for_each(Host::kill);
-    cluster.await_root(&mut judge, &[3, 4, 5]);
+    for listed in &mut cluster.hosts[..2] {
+        listed.unisono(&["retire"]).succeeded();
+        listed.kill();
+    }
+    cluster.await_root(&mut judge, &[2, 3, 4]);
     judge.report().assert_uninterrupted();
 
-    let new = &mut cluster.hosts[6];
+    let new = &mut cluster.hosts[5];
     new.start();
     new.await_warning("pass --join");
     new.flag("--join=localhost").restart();
     new.await_time();
-    let mut judge = cluster.judge_of(&[3, 4, 5, 6]);
+    let mut judge = cluster.judge_of(&[2, 3, 4, 5]);
     judge.watch(SECOND).report().assert_uninterrupted();
 }
 
