@@ -8,7 +8,8 @@ use itertools::Itertools;
 
 use crate::decimal;
 use crate::formats::about;
-use crate::formats::activity::{Key, Series, Step};
+use crate::formats::activity::{Key, Series};
+use crate::formats::steps::Step;
 use crate::traces::Trace;
 
 /// Sums of a few hundred such lengths cannot overflow.

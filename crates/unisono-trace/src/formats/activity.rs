@@ -1,14 +1,15 @@
 //! What the first pass keeps of one rank's work: its collectives and its steps.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 use unisono_core::time::MILLISECOND;
 
+use super::steps::{Ranges, Step};
 use super::work::{Kind, Pattern, Place, Work, hash};
 
-/// The most collectives and steps of one rank.
+/// The most collectives and marked ranges of one rank.
 const MOST_KEPT: usize = 4_000_000;
 
 /// What the calls of a [`Series`] have in common.
@@ -72,12 +73,6 @@ impl Series {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Step {
-    pub number: i64,
-    pub start_ns: i64,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Activity {
     /// As in [`Work::process`].
@@ -85,7 +80,7 @@ pub struct Activity {
     /// The rank and the size of the world, where the trace's part does not have them.
     pub rank: Option<(u64, Option<u64>)>,
     pub series: BTreeMap<Key, Series>,
-    /// In the order of time, and as the GPU saw them if it did.
+    /// In the order of time.
     pub steps: Vec<Step>,
     /// The ranks of each of its process groups, in the order of their making. The world's may be empty.
     pub groups: Vec<Vec<u64>>,
@@ -103,31 +98,28 @@ impl Activity {
     }
 }
 
-/// Arrays of two hold what is preferred, then what serves if there is none of that.
 #[derive(Debug, Default)]
 pub struct Gatherer {
+    /// The calls that do the work, then those that queue it, which serve if there are no others.
     series: [BTreeMap<Key, Series>; 2],
-    steps: [Vec<Step>; 2],
-    count: usize,
+    ranges: Ranges,
+    call_count: usize,
 }
 
 impl Gatherer {
     #[inline]
     pub fn note(&mut self, work: &Work) -> Result<()> {
-        if let Some(number) = work.step() {
-            let start_ns = work.times[0];
-            self.steps[usize::from(work.place != Place::GpuRange)].push(Step { number, start_ns });
-        } else if (work.does_the_work() || self.series[0].is_empty() && work.place == Place::Cpu)
+        self.ranges.note(work);
+        let is_on_cpu = matches!(work.place, Place::Cpu | Place::CpuRange);
+        if (work.does_the_work() || self.series[0].is_empty() && is_on_cpu)
             && let Some(kind) = work.kind()
         {
             self.note_call(work, kind);
-        } else {
-            return Ok(());
+            self.call_count += 1;
         }
-        self.count += 1;
         ensure!(
-            self.count <= MOST_KEPT,
-            "it has more than the limit of {MOST_KEPT} collectives and steps; profile fewer steps"
+            self.call_count.max(self.ranges.len()) <= MOST_KEPT,
+            "it has more than the limit of {MOST_KEPT} collectives or marked ranges; profile fewer steps"
         );
         Ok(())
     }
@@ -176,19 +168,9 @@ impl Gatherer {
             series.absorb(Series::default());
         }
         series.retain(|_, it| !it.calls.is_empty());
-        let mut steps = self
-            .steps
-            .into_iter()
-            .find(|it| !it.is_empty())
-            .unwrap_or_default();
-        steps.retain(|it| is_real(it.start_ns));
-        steps.sort_by_key(|it| it.start_ns);
-        // Each stream of a GPU has a range of its own.
-        let mut seen = HashSet::new();
-        steps.retain(|it| seen.insert(it.number));
         let mut activity = Activity {
             series,
-            steps,
+            steps: self.ranges.into_steps(is_real),
             ..Activity::default()
         };
         activity.retime(|ns| ns.saturating_add(base_ns).min(*extent.end()));

@@ -14,6 +14,7 @@ mod output;
 mod part;
 mod pcap;
 mod recording;
+pub mod steps;
 pub mod work;
 
 pub use chrome::{Collectives, Rewriter};

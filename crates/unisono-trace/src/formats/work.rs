@@ -12,7 +12,9 @@ pub enum Place {
     /// A frame of Python's stack.
     Python,
     Kernel,
-    /// A range that the program marked around kernels.
+    /// A range that the program marked.
+    CpuRange,
+    /// The kernels that such a range launched, but not those of ranges inside it.
     GpuRange,
 }
 

@@ -43,7 +43,7 @@ pub struct Answer {
     pub name: String,
     /// Whether it makes up half of the lateness.
     pub explains: bool,
-    /// The middle of its longest run.
+    /// The middle of the part of its longest run that made the rank late, which is the last.
     pub at_ns: i64,
 }
 
@@ -51,7 +51,7 @@ pub struct Answer {
 struct Total {
     ns: i64,
     is_python: bool,
-    /// The length and the middle of the longest run.
+    /// The length and the end of the longest run.
     longest: (i64, i64),
 }
 
@@ -136,7 +136,7 @@ fn measure(job: &Job, index: usize, windows: &[Window], progress: Progress) -> R
                 continue;
             }
             let name = &work.name[..work.name.len().min(LONGEST_NAME)];
-            let longest = (length_ns, start_ns.max(window.times[0]) + length_ns / 2);
+            let longest = (length_ns, end_ns.min(window.times[1]));
             if let Some(total) = totals.get_mut(name) {
                 (total.ns, total.longest) = (
                     total.ns.saturating_add(length_ns),
@@ -176,7 +176,8 @@ fn longest(own: &Totals, peers: &[&Totals], late_ns: i64) -> Option<Answer> {
         .filter(|it| it.0 >= late_ns / 2)
         .min_by_key(|it| it.1);
     let (_, (.., name)) = explaining.or(all.iter().filter(|it| it.0 >= late_ns / 10).max())?;
-    let at_ns = own[*name].longest.1;
+    let (length_ns, end_ns) = own[*name].longest;
+    let at_ns = end_ns - length_ns.min(late_ns) / 2;
     // A trace's names are JSON's strings.
     let text = String::from_utf8_lossy(name);
     let name = serde_json::from_str(&format!("\"{text}\"")).unwrap_or_else(|_| text.into());

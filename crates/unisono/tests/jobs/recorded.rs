@@ -1,4 +1,4 @@
-//! Real PyTorch jobs on wrong clocks, as scripts/record-slow-jobs left them.
+//! Real PyTorch jobs on wrong clocks, as scripts/record-slow-jobs left them, and on a GPU.
 
 use std::fs;
 use std::path::PathBuf;
@@ -56,6 +56,29 @@ fn a_loader_that_sleeps_is_named_with_its_steps() {
             );
         }
     }
+}
+
+#[test]
+fn jobs_on_a_gpu_get_the_right_rank_steps_and_operation() {
+    let found = |fault: &str| {
+        let job = input("nccl-jobs").join(fault);
+        run(job, "stragglers --json .").succeeded().json()
+    };
+    for (fault, operation) in [
+        ("loader", "enumerate(DataLoader)"),
+        ("kernel-async", "at::cuda::"),
+    ] {
+        let found = found(fault);
+        let expected = format!("in steps 5, 8 and 10, in {operation}");
+        let verdict = found["verdict"].as_str().unwrap();
+        assert!(
+            found["culprit"] == 2 && verdict.contains(&expected),
+            "{verdict}"
+        );
+    }
+    let healthy = found("fsdp-healthy");
+    let verdict = healthy["verdict"].as_str().unwrap();
+    assert!(verdict.starts_with("Nothing stands out"), "{verdict}");
 }
 
 #[test]

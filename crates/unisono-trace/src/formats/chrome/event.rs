@@ -116,6 +116,7 @@ impl Event<'_> {
     pub fn as_work<T>(&self, times: [i64; 2], visit: impl FnOnce(&Work) -> T) -> T {
         let place = match self.text(&self.fields.cat) {
             b"kernel" | b"Kernel" => Place::Kernel,
+            b"user_annotation" => Place::CpuRange,
             b"gpu_user_annotation" => Place::GpuRange,
             b"python_function" => Place::Python,
             _ => Place::Cpu,
