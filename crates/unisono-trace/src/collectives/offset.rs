@@ -15,6 +15,8 @@ const USUAL_DRIFT: f64 = 40e-6;
 const LEAST_SCATTER_NS: f64 = 2000.0;
 /// A match is taken only if the ends of every other possible one scatter this many times as much.
 const MARGIN: f64 = 4.0;
+/// A match of fewer pairs than this needs a wider margin over a longer one.
+const ENOUGH_PAIRS: usize = 9;
 /// Two traces must share this part of the shorter one's collectives.
 const LEAST_SHARE: usize = 4;
 /// A match is tried on this many of its pairs.
@@ -25,6 +27,7 @@ pub struct Call {
     pub times: [i64; 2],
     pub kind: &'static str,
     pub id: Option<u64>,
+    pub step: Option<i64>,
 }
 
 /// What must be added to a reading to put it on the other clock.
@@ -54,6 +57,8 @@ impl Offset {
 pub enum Failure {
     Impossible,
     Ambiguous,
+    /// The best match pairs calls of different steps.
+    OtherSteps,
 }
 
 /// One collective's times on the known clock, and on the one in question.
@@ -122,13 +127,35 @@ fn only_match(known: &[Call], own: &[Call], slack_ns: i64) -> Result<Vec<Pair>, 
             && both(skip).all(|(one, other)| one.kind == other.kind);
         is_possible.then(|| (skip, fit(&Vec::from_iter(sample.map(times))).1))
     };
-    let possible = skips
-        .filter(|&it| both(it).len() >= least)
-        .flat_map(scatter);
-    match Vec::from_iter(possible.k_smallest_by(2, |one, other| one.1.total_cmp(&other.1)))[..] {
-        [] => Err(Failure::Impossible),
-        [best, next] if next.1 < MARGIN * best.1 => Err(Failure::Ambiguous),
-        [(skip, _), ..] => Ok(both(skip).map(times).collect()),
+    let possible = Vec::from_iter(
+        skips
+            .filter(|&it| both(it).len() >= least)
+            .flat_map(scatter),
+    );
+    let best = possible
+        .iter()
+        .min_by(|one, other| one.1.total_cmp(&other.1));
+    let &(skip, least_ns) = best.ok_or(Failure::Impossible)?;
+    let is_rival = |&(other, ns): &_| {
+        other != skip && ns < margin(both(skip).len(), both(other).len()) * least_ns
+    };
+    if possible.iter().any(is_rival) {
+        return Err(Failure::Ambiguous);
+    }
+    let agree = both(skip)
+        .filter_map(|(one, other)| Some(one.step? == other.step?))
+        .counts();
+    if agree.get(&false) > agree.get(&true) {
+        return Err(Failure::OtherSteps);
+    }
+    Ok(both(skip).map(times).collect())
+}
+
+/// Few pairs may agree by chance: each after the first is `r` times closer than usual about once in `r`.
+fn margin(pairs: usize, other_pairs: usize) -> f64 {
+    match pairs < other_pairs.min(ENOUGH_PAIRS) {
+        true => MARGIN.powf((ENOUGH_PAIRS - 1) as f64 / (pairs - 1) as f64),
+        false => MARGIN,
     }
 }
 

@@ -146,6 +146,9 @@ fn offsets(ranks: &[Rank], traces: &[Trace], progress: Progress) -> Result<Vec<O
                     "its match with {other} is ambiguous: their collectives fit in several ways, and in none far better, as where steps are even"
                 )
             }
+            Some((Failure::OtherSteps, other)) => format!(
+                "its match with {other} is ambiguous: their collectives fit best where the numbers of their steps differ"
+            ),
             Some((Failure::Impossible, other)) => format!(
                 "its collectives fit those of {other} in no way: they share too few, are of different jobs, or have several process groups"
             ),
@@ -185,6 +188,7 @@ fn calls(rank: &Rank, group: Group) -> Vec<Call> {
             times,
             kind: key.kind.name,
             id: series.ids.get(at).copied(),
+            step: rank.step_at(times[0]).map(|it| it.number),
         })
     });
     calls.sorted_by_key(|it| it.times).collect()

@@ -8,6 +8,7 @@ use super::findings::{Cause, Link};
 use super::job::Job;
 use super::operations::{Answer, Question};
 use super::verdict::{Judge, Suspects};
+use super::waits::Late;
 
 /// The operation of a rank that was late for no traced reason, and of one that others made late.
 const UNKNOWN: &str = "unknown";
@@ -113,10 +114,16 @@ pub fn step_shift(job: &Job, (question, answer): &Answered) -> i64 {
     )
 }
 
-pub fn operation(blame: &Blame, (question, answer): &Answered) -> String {
+/// `own` is the lateness that is the ranks' own doing.
+pub fn operation(blame: &Blame, own: &[Late], (question, answer): &Answered) -> String {
     let is_passed_on = blame.lost_ns(question.rank, question.collective) >= question.late_ns / 2;
+    // A CPU that waits for its GPU's earlier collective is in an operation that seems to explain the lateness.
+    let is_own = own.iter().any(|it| {
+        (it.rank, it.collective) == (question.rank, question.collective)
+            && it.length_ns() >= question.late_ns / 2
+    });
     match answer {
-        Some(it) if it.explains || !is_passed_on => it.name.clone(),
+        Some(it) if it.explains && is_own || !is_passed_on => it.name.clone(),
         _ if is_passed_on => PASSED_ON.into(),
         _ => UNKNOWN.into(),
     }

@@ -110,7 +110,7 @@ impl<'a> Search<'a> {
                 rank: ranks[answered.0.rank].number,
                 step: episode.step.map(|it| it + step_shift(&job, answered)),
                 late_ns: episode.late_ns,
-                operation: operation(&blame, answered),
+                operation: operation(&blame, &own, answered),
             });
         let columns = steps.columns();
         Ok(Findings {

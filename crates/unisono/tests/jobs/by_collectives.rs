@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use unisono_testkit::training::{BASE_NS, Dialect, Model};
 
 use crate::command::run;
@@ -110,4 +110,34 @@ fn even_steps_and_strangers_are_refused() {
         Some(2)
     );
     assert!(!directory.path().join("out").exists());
+}
+
+#[test]
+fn a_match_by_chance_or_of_other_steps_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    // Each step has one collective, which ends the given time into it.
+    let write = |name: &str, rank: i64, first_step: Option<i64>, ends_us: &[i64]| {
+        let events = (0..).zip(ends_us).flat_map(|(at, end_us)| {
+            let ts = 5000 + at * 100_000;
+            let step = first_step.map(|first| json!({"ph": "X", "name": format!("ProfilerStep#{}", first + at), "ts": ts, "dur": 99_000}));
+            let call = json!({"ph": "X", "cat": "kernel", "name": "ncclKernel_AllReduce", "ts": ts + 1, "dur": end_us});
+            step.into_iter().chain([call])
+        });
+        let trace =
+            json!({"distributedInfo": {"rank": rank}, "traceEvents": Vec::from_iter(events)});
+        fs::write(directory.path().join(name), trace.to_string()).unwrap();
+    };
+    // The last two ends of one are as far apart as the first two of the other.
+    write("few0", 0, None, &[9000, 12_000, 7000, 8000]);
+    write("few1", 1, None, &[9500, 10_500, 7900, 7100]);
+    run(&directory, "align --by-collectives --out out few0 few1")
+        .refused(&["few1", "in none far better"]);
+
+    let ends_us = Vec::from_iter((0..40).map(|at| 9000 + at * at * at * 37 % 5003));
+    write("third0", 0, Some(3), &ends_us);
+    write("third1", 1, Some(3), &ends_us);
+    write("fifth1", 1, Some(5), &ends_us);
+    run(&directory, "align --by-collectives --out out third0 fifth1")
+        .refused(&["fifth1", "steps differ"]);
+    run(&directory, "align --by-collectives --out out third0 third1").succeeded();
 }

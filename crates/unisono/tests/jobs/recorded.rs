@@ -66,6 +66,7 @@ fn jobs_on_a_gpu_get_the_right_rank_steps_and_operation() {
     };
     for (fault, operation) in [
         ("loader", "enumerate(DataLoader)"),
+        ("groups-loader", "enumerate(DataLoader)"),
         ("kernel-async", "at::cuda::"),
     ] {
         let found = found(fault);
@@ -76,6 +77,12 @@ fn jobs_on_a_gpu_get_the_right_rank_steps_and_operation() {
             "{verdict}"
         );
     }
+    // Rank 3 waits for rank 2 in their pair, and is then late for rank 1.
+    let groups = found("groups-loader");
+    let incidents = groups["incidents"].as_array().unwrap();
+    let passed_on = incidents.iter().find(|it| it["rank"] == 3).unwrap();
+    assert_eq!(passed_on["operation"], "earlier communication");
+
     let healthy = found("fsdp-healthy");
     let verdict = healthy["verdict"].as_str().unwrap();
     assert!(verdict.starts_with("Nothing stands out"), "{verdict}");
