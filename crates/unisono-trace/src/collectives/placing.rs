@@ -128,7 +128,8 @@ fn offsets(ranks: &[Rank], traces: &[Trace], progress: Progress) -> Result<Vec<O
                         of_files.insert(file, offset);
                         queue.push_back((other, offset));
                     }
-                    Err(failure) => _ = failures.insert(other, (failure, known)),
+                    // The first group is the busiest, and its failure says most.
+                    Err(failure) => _ = failures.entry(other).or_insert((failure, known)),
                 }
             }
         }

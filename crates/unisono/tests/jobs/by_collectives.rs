@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use unisono_testkit::input;
 use unisono_testkit::training::{BASE_NS, Dialect, Model};
 
 use crate::command::run;
@@ -140,4 +141,16 @@ fn a_match_by_chance_or_of_other_steps_is_refused() {
     run(&directory, "align --by-collectives --out out third0 fifth1")
         .refused(&["fifth1", "steps differ"]);
     run(&directory, "align --by-collectives --out out third0 third1").succeeded();
+}
+
+/// The first kernels of these traces were launched before them, so they form a tiny group of their own.
+#[test]
+fn a_refusal_gives_the_cause_in_the_busiest_group() {
+    let directory = tempfile::tempdir().unwrap();
+    let out = directory.path().display();
+    run(
+        input("nccl-jobs/kernel-async"),
+        &format!("align --by-collectives --out {out} ."),
+    )
+    .refused(&["rank1", "steps are even"]);
 }
