@@ -27,9 +27,14 @@ fn the_manifests_fit_the_schema() {
                 .args(files),
         )
     };
-    let verdict =
-        validate(&["daemonset.yaml", "job.yaml", "reader.yaml"].map(manifest)).succeeded();
-    assert_eq!(verdict.stdout.matches("passed").count(), 6, "{verdict:#?}");
+    for file in ["daemonset.yaml", "job.yaml", "reader.yaml"].map(manifest) {
+        // The tool skips a resource whose schema it lacks, and still succeeds.
+        let text = fs::read_to_string(&file).unwrap();
+        let resources = text.matches("\nkind: ").count();
+        let verdict = validate(&[file]).succeeded();
+        let passed = verdict.stdout.matches("passed").count();
+        assert_eq!(passed, resources, "{verdict:#?}");
+    }
 
     let scratch = tempfile::tempdir().unwrap();
     let misspelled = scratch.path().join("misspelled.yaml");
