@@ -82,7 +82,8 @@ func TestPagesMayBeReplacedAndClosedUnderReadersAndAreThenUnmapped(t *testing.T)
 		w := newWriter(t, dir)
 		w.publish(flat(w, 1))
 		clock := w.open(t)
-		readWhile(t, clock, func(err error) bool { return err == ErrClosed }, func() {
+		// A reader that races a rename can find the old file with no link, which is a deleted page.
+		readWhile(t, clock, func(err error) bool { return err == ErrClosed || err == ErrNoPage }, func() {
 			for n := uint64(2); n < 20; n++ {
 				next := newWriter(t, dir)
 				next.publish(flat(next, n))
